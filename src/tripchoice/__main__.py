@@ -1,0 +1,3 @@
+from tripchoice.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""The `tripchoice` command. Modules here import the library inside their commands, so that --help is quick."""
+
+import typer
+
+from tripchoice.console import user_messages
+
+app = typer.Typer(
+    help="Learn how travellers choose, and rank what to show them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+def main() -> None:
+    with user_messages():
+        app()

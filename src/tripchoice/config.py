@@ -1,0 +1,52 @@
+"""Typed settings that refuse unknown keys, and reading them from YAML."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from tripchoice.errors import InputError, suggest
+
+
+class Settings(BaseModel):
+    """Base of every group of settings. A mistyped key is an error that suggests the right one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if values is None:  # a YAML section with nothing under it
+            return {}
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = suggest(str(key), cls.model_fields) if cls.model_fields else "There are no settings here."
+                raise ValueError(f"unknown key '{key}'. {hint}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, source: object) -> Self:
+        """Validate `values`, naming `source` and the key at fault in any error."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = [
+                ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
+                for fault in error.errors()
+            ]
+            raise InputError(f"{source}: {'; '.join(faults)}") from None
+
+    @classmethod
+    def from_yaml(cls, path: str | Path) -> Self:
+        return cls.parse(read_yaml(path), path)
+
+
+def read_yaml(path: str | Path) -> Any:
+    try:
+        return yaml.safe_load(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None

@@ -1,0 +1,55 @@
+"""The errors and warnings that tripchoice raises on purpose. Commands print them without a traceback."""
+
+import importlib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from types import ModuleType
+
+
+class TripchoiceError(Exception):
+    """Base of every error whose message is written for the user."""
+
+
+class InputError(TripchoiceError, ValueError):
+    """A file, table or setting cannot be used. The message names the place and the cure."""
+
+
+class FitError(TripchoiceError):
+    """Estimation gave no usable model."""
+
+
+class MissingExtraError(TripchoiceError, ImportError):
+    """An optional part of the package is not installed."""
+
+
+class DataWarning(UserWarning):
+    """Odd data was handled by a documented rule."""
+
+
+class FitWarning(UserWarning):
+    """A model was fitted, but some of its estimates need care."""
+
+
+def suggest(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the closest known name, or else lists them."""
+    names = {str(candidate).lower(): str(candidate) for candidate in known}
+    if close := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean '{names[close[0]]}'?"
+    return f"Choose from: {examples(names.values(), limit=30)}."
+
+
+def examples(values: Iterable[object], limit: int = 3) -> str:
+    """The first few values, for a message."""
+    texts = [str(value) for value in values]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that needs an optional extra, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs '{error.name}', which is not installed. Install tripchoice with its '{extra}' extra: "
+            f"pip install 'tripchoice[{extra}]', or pip install '.[{extra}]' in a checkout."
+        ) from error
