@@ -1,0 +1,63 @@
+"""Finding the header among a file's first rows, and matching its names to the ones asked for."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tripchoice.errors import InputError, examples, suggest
+
+HEADER_ROWS = 40
+"""The header is looked for among this many rows."""
+
+
+def name_key(name: str) -> str:
+    """What is left of a column's name without case, padding and word separators: `Search ID ` is `search_id`."""
+    return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
+    """The first row with the most wanted names, or else with the most distinct words, and those two counts."""
+    keys = {name_key(name) for name in wanted}
+
+    def score(row: Sequence[str]) -> tuple[int, int]:
+        words = {name_key(cell) for cell in row if re.search(r"[^\W\d]", cell)}
+        return len(words & keys), len(words)
+
+    scores = [score(row) for row in rows[:HEADER_ROWS]] or [(0, 0)]
+    if not max(scores)[0]:  # a header may have blanks or numbers, so a data row must beat it clearly
+        first = next(row for row, (_, words) in enumerate(scores) if words >= 0.75 * max(scores)[1])
+        return first, scores[first]
+    return scores.index(max(scores)), max(scores)
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    """Names without padding. A blank one stays blank, and a repeat gets a number as in `price.1`."""
+    names: list[str] = []
+    for cell in cells:
+        name = unicodedata.normalize("NFC", cell).strip(" \t\r\n\ufeff\xa0")
+        repeats = sum(earlier.strip() == cell.strip() for earlier in cells[: len(names)])
+        names.append(f"{name}.{repeats}" if name and repeats else name)
+    return names
+
+
+def locate(path: Path, header: Sequence[str], wanted: Collection[str], required: Collection[str]) -> dict[str, str]:
+    """For each wanted name that the file has, the file's own spelling of it."""
+    keys = [name_key(name) for name in header]
+    found = {}
+    for name in wanted:
+        alike = (
+            [name] if name in header else [own for own, key in zip(header, keys, strict=True) if key == name_key(name)]
+        )
+        if len(alike) > 1 or (alike and f"{alike[0]}.1" in header and f"{name}.1" not in wanted):
+            raise InputError(f"{path} has more than one column called '{name}'. Rename or remove all but one.")
+        if alike:
+            found[name] = alike[0]
+    if missing := [name for name in required if name not in found]:
+        spare = [name for name in header if name and name not in found.values()]
+        # When no name matches, the row taken for a header may be data, which must not be quoted.
+        hint = (
+            suggest(missing[0], spare) if found and spare else "Check the header row, or name the file's own columns."
+        )
+        raise InputError(f"{path} has no column {examples((f'{name!r}' for name in missing), 12)}. {hint}")
+    return found

@@ -1,0 +1,178 @@
+"""Users' tables as data frames."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tripchoice.errors import InputError
+from tripchoice.tables.files import find_files
+from tripchoice.tables.formats import open_source
+from tripchoice.tables.habits import FileHabits
+from tripchoice.tables.header import locate
+from tripchoice.tables.inference import Kind, convert, kind_of, widest
+from tripchoice.tables.source import Batch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class BadRow(NamedTuple):
+    path: Path
+    row: int
+    reason: str
+
+
+def table_columns(path: str | Path, wanted: Collection[str] = ()) -> list[str]:
+    """The names of the first file's columns. Those that match a `wanted` name are spelled like it."""
+    return list(_File(find_files(path)[0], None, wanted, ()).names)
+
+
+def read_table(
+    path: str | Path,
+    columns: Sequence[str] | None = None,
+    *,
+    optional: Collection[str] = (),
+    text: Collection[str] = (),
+    numbers: Collection[str] = (),
+    times: Collection[str] = (),
+    on_bad_row: Callable[[BadRow], object] | None = None,
+) -> "pd.DataFrame":
+    """Read a file, a folder or a glob.
+
+    `columns` must be there and `optional` ones are read if they are; with no `columns`, all are read. Names match
+    whatever their case and padding. `text` stays text, `numbers` and `times` (UTC, without a zone) are parsed, and
+    the rest is inferred. A row with too few or too many fields, or with a value that cannot be parsed, is an error,
+    unless `on_bad_row` is given: then the row is passed to it and left out.
+    """
+    request = _Request(path, columns, optional, text, numbers, times, on_bad_row)
+    batches = [(file, batch) for file in request.files for batch in file.batches(file.names)]
+    kinds = request.settle(batches)
+    frame = _to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]), numbers)
+    for name in numbers if not all(file.source.typed for file in request.files) else ():
+        if name in frame and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
+            whole = frame[name].astype(np.int64)
+            frame[name] = whole if (whole == frame[name]).all() else frame[name]
+    return frame
+
+
+def iter_table(
+    path: str | Path,
+    columns: Sequence[str] | None = None,
+    *,
+    optional: Collection[str] = (),
+    text: Collection[str] = (),
+    numbers: Collection[str] = (),
+    times: Collection[str] = (),
+    on_bad_row: Callable[[BadRow], object] | None = None,
+    batch_rows: int = 500_000,
+) -> Iterator["pd.DataFrame"]:
+    """`read_table` in bounded memory: frames of `batch_rows` rows, then the rest. There is at least one frame.
+
+    A column has one type throughout, so `numbers` of a text file are floats, and columns whose type is left to
+    inference cost a first pass over a text file.
+    """
+    request = _Request(path, columns, optional, text, numbers, times, on_bad_row)
+    loose = [(file, [name for name in file.names if name not in request.asked]) for file in request.files]
+    kinds = request.settle(
+        (file, batch) for file, names in loose if names and not file.source.typed for batch in file.batches(names)
+    )
+    held: list[pa.Table] = []
+    started = False
+    for file in request.files:
+        for batch in file.batches(file.names):
+            held.append(request.typed(file, batch, kinds))
+            while sum(map(len, held)) >= batch_rows:
+                table = request.join(held)
+                held, started = [table[batch_rows:]], True
+                yield _to_frame(table[:batch_rows], numbers)
+    if sum(map(len, held)) or not started:
+        yield _to_frame(request.join(held), numbers)
+
+
+class _File:
+    def __init__(self, path: Path, read: Sequence[str] | None, wanted: Collection[str], required: Collection[str]):
+        self.source = open_source(path, wanted)
+        found = locate(path, self.source.header, wanted, required)
+        asked = {own: name for name, own in found.items()}
+        self.names = {asked.get(own, own): own for own in self.source.header if own}
+        """The file's own name of each column to read."""
+        if read is not None:
+            self.names = {name: found[name] for name in read if name in found}
+        self.habits = FileHabits(self.source)
+
+    def batches(self, names: Iterable[str]) -> Iterator[Batch]:
+        return self.source.batches(list(dict.fromkeys(self.names[name] for name in names)))
+
+
+@dataclass
+class _Request:
+    path: str | Path
+    columns: Sequence[str] | None
+    optional: Collection[str]
+    text: Collection[str]
+    numbers: Collection[str]
+    times: Collection[str]
+    on_bad_row: Callable[[BadRow], object] | None
+
+    def __post_init__(self) -> None:
+        groups = ((Kind.NUMBER, self.numbers), (Kind.TIME, self.times), (Kind.TEXT, self.text))
+        self.asked = {name: kind for kind, names in groups for name in names}
+        read = None if self.columns is None else [*self.columns, *self.optional]
+        wanted = dict.fromkeys([*self.optional, *self.asked] if read is None else read)
+        required = [name for name in self.columns or () if name not in self.optional]
+        self.files = [_File(path, read, wanted, required) for path in find_files(self.path)]
+        for file in self.files:
+            file.habits.times = [own for name, own in file.names.items() if name in self.times]
+            file.habits.numbers = [own for name, own in file.names.items() if name not in (*self.text, *self.times)]
+
+    def settle(self, batches: Iterable[tuple[_File, Batch]]) -> dict[str, Kind]:
+        """The narrowest kind that fits all the values of each column."""
+        kinds: dict[str, Kind] = {}
+        for file, batch in batches:
+            for name, own in () if file.source.typed else file.names.items():
+                if name not in self.asked and own in batch.table.column_names and kinds.get(name) is not Kind.TEXT:
+                    kinds[name] = widest(kinds.get(name, Kind.EMPTY), kind_of(batch.table[own], own, file.habits))
+        return kinds | self.asked
+
+    def typed(self, file: _File, batch: Batch, kinds: dict[str, Kind]) -> pa.Table:
+        faults, arrays = dict(batch.broken), {}
+        for name, own in file.names.items():
+            arrays[name] = cells = batch.table[own]
+            if name in self.asked or not file.source.typed:
+                arrays[name], bad = convert(cells, kinds[name], own, file.habits)
+                places = np.flatnonzero(bad) if bad is not None else []
+                for place in places[: None if self.on_bad_row else 1]:
+                    shown = str(cells[int(place)].as_py())[:40]
+                    faults.setdefault(int(batch.rows[place]), f"{shown!r} in column '{own}' is not {kinds[name].value}")
+        for row, reason in sorted(faults.items()):
+            bad_row = BadRow(file.source.path, row + file.source.rows_above, reason)
+            if not self.on_bad_row:
+                raise InputError(f"{bad_row.path}, row {bad_row.row}: {reason}. Correct or remove that row.")
+            self.on_bad_row(bad_row)
+        table = pa.table(arrays)
+        return table.filter(pc.invert(pa.array(np.isin(batch.rows, list(faults))))) if faults else table
+
+    def join(self, tables: list[pa.Table]) -> pa.Table:
+        try:
+            return pa.concat_tables(
+                [table for table in tables if len(table)] or tables[:1], promote_options="permissive"
+            )
+        except pa.ArrowException as error:
+            raise InputError(f"{self.path}: the files' columns differ in type ({error}). Save them alike.") from None
+
+
+def _to_frame(table: pa.Table, numbers: Collection[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = table.to_pandas(split_blocks=False, ignore_metadata=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+            # As floats, long ids would lose digits.
+            exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
+            frame[name] = column.cast(pa.float64(), safe=False) if name in numbers else exact.__from_arrow__(column)
+    return frame

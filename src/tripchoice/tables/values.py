@@ -1,0 +1,122 @@
+"""Text and numbers as people spell them. A clean column takes one Arrow cast; the rest goes by distinct value."""
+
+import re
+from collections.abc import Callable
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_TEXT = pa.array(["", "NULL", "null", "Null", "\\N"])
+NO_VALUE = pa.array(["", "null", "\\n", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "-"])
+"""Missing numbers and times. In a text column NA is Namibia."""
+
+PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED = r"^[+-]?(\d*|[1-9]\d{0,2}([G ']\d{2,3})*[G ']\d{3})(D\d*)?([eE][+-]?\d+)?$"
+NUMBER_WITH = {".": _GROUPED.replace("G", ",").replace("D", r"\."), ",": _GROUPED.replace("G", ".").replace("D", ",")}
+
+
+class Habits(Protocol):
+    """What a file's other values tell about an ambiguous one. Each method raises when they tell nothing."""
+
+    separator: str
+
+    def decimal_mark(self, example: str, column: str) -> str: ...
+
+    def day_first(self, example: str, column: str) -> bool: ...
+
+
+def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One plain array, with 32-bit text offsets."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    textual = pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type)
+    return column.cast(pa.string()) if textual or pa.types.is_null(column.type) else column
+
+
+def blank_to_null(cells: pa.Array) -> pa.Array:
+    lengths = pc.binary_length(cells)
+    return cells if pc.min(lengths).as_py() else _null_where(cells, pc.equal(lengths, 0))
+
+
+def _null_where(cells: pa.Array, missing: pa.Array) -> pa.Array:
+    if cells.offset or cells.null_count:
+        return pc.if_else(missing, None, cells)
+    return pa.Array.from_buffers(cells.type, len(cells), [pc.invert(missing).buffers()[1], *cells.buffers()[1:]])
+
+
+def parse_text(column: pa.Array) -> pa.Array:
+    """Text without padding, in one Unicode form. Blank and NULL are missing."""
+    cells = flat(column).cast(pa.string())
+    data = cells.buffers()[2].to_pybytes() if cells.buffers()[2] else b""
+    if not data.isascii():
+        cells = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFC"))
+    elif any(space in data for space in (b" ", b"\t", b"\r", b"\n", b"\0")):
+        cells = pc.ascii_trim(cells, " \t\r\n\0")
+    if b"\\" in data or (b"U" in data and b"ULL" in data) or (b"u" in data and b"ull" in data):
+        return _null_where(cells, pc.is_in(cells, NO_TEXT))
+    return blank_to_null(cells)
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Numbers or times as bare ASCII text, with the usual words for missing as nulls."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.replace_substring(
+            pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-"), "\u2019", "'"
+        )
+    cells = pc.ascii_trim(cells, " \t\r\n\0")
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), NO_VALUE), None, cells)
+
+
+def by_distinct_value(cells: pa.Array, parse: Callable[[pa.Array], pa.Array]) -> tuple[pa.Array, pa.Array]:
+    """The parsed values, and where a value that is not missing could not be parsed."""
+    coded = cells.dictionary_encode()
+    distinct = tidy(coded.dictionary)
+    parsed = parse(distinct)
+    bad = pc.and_(distinct.is_valid(), parsed.is_null())
+    return parsed.take(coded.indices), bad.take(coded.indices).fill_null(False)
+
+
+def try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
+    try:
+        cells[:64].cast(to)  # a failing cast is slow, as it writes a message for every bad value
+        return cells.cast(to)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def first_match(cells: pa.Array, pattern: str) -> str | None:
+    hits = cells.filter(pc.match_substring_regex(cells, pattern))
+    return hits[0].as_py() if len(hits) else None
+
+
+def parse_numbers(column: pa.Array, name: str, habits: Habits) -> tuple[pa.Array, pa.Array | None]:
+    """Numbers, and where the text is no number (None if nowhere). A typed column keeps its type."""
+    column = flat(column)
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())
+    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
+        return column, None
+    cells = blank_to_null(column.cast(pa.string()))
+    if (numbers := try_cast(cells, pa.float64())) is not None:
+        example = None if habits.separator == "," else first_match(cells, EITHER_MARK)
+        if example is None or habits.decimal_mark(example, name) == ".":
+            return numbers, None
+    return by_distinct_value(cells, lambda distinct: _spelled_numbers(distinct, name, habits))
+
+
+def _spelled_numbers(cells: pa.Array, name: str, habits: Habits) -> pa.Array:
+    cells = pc.replace_substring_regex(cells, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")  # accountants' negatives
+    for word, number in (("true|yes", "1"), ("false|no", "0")):
+        cells = pc.replace_substring_regex(cells, f"(?i)^({word})$", number)
+    example = first_match(cells, r"^[+-]?[\d. ']*,[\d,.]+([eE][+-]?\d+)?$|^[+-]?\d+(\.\d{3}){2,}$") or first_match(
+        cells, EITHER_MARK
+    )
+    mark = habits.decimal_mark(example, name) if example else "."
+    cells = pc.if_else(pc.match_substring_regex(cells, NUMBER_WITH[mark]), cells, None)
+    cells = pc.replace_substring_regex(cells, rf"[^\d{re.escape(mark)}eE+-]", "")
+    cells = pc.replace_substring(cells, mark, ".")
+    return pc.if_else(pc.match_substring_regex(cells, PLAIN_NUMBER), cells, None).cast(pa.float64())
