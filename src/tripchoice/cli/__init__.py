@@ -2,6 +2,7 @@
 
 import typer
 
+from tripchoice.cli import simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -11,6 +12,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(simulate.app)
 
 
 @app.callback()

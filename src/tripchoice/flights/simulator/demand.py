@@ -1,0 +1,115 @@
+"""Who searches for what, and when: a table of searches for each day, without their offers."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.flights.simulator.geography import DAY, HOUR, to_utc
+from tripchoice.flights.simulator.settings import SimulatorSettings
+from tripchoice.flights.simulator.world import World, stream
+
+# What becomes of a search. An UNLOGGED one is booked, but is missing from the search logs.
+BOOKED, CANCELLED, UNLOGGED, BROWSED = range(4)
+MOST_OFFERS = 50
+POOL_STARTS = 2**20 - 1024
+# Shares of the booked searches.
+CANCELLED_SHARE, UNLOGGED_SHARE, REPEATED_SHARE, RECHECKED_SHARE, SAME_TRIP_SHARE = 0.04, 0.05, 0.25, 0.03, 0.10
+
+Columns = dict[str, np.ndarray]
+
+
+def day_number(day: date) -> int:
+    return (day - date(1970, 1, 1)).days
+
+
+def daily_searches(settings: SimulatorSettings, world: World) -> Iterator[pd.DataFrame]:
+    """Each UTC day's searches in order of time. A search's id tells its day and nothing of its fate."""
+    first = day_number(settings.start)
+    counts = np.diff(np.arange(settings.days + 1) * settings.sessions // settings.days)
+    drawn = (_draw_day(settings, world, first + index, count) for index, count in enumerate(counts))
+    around = [next(drawn)]  # searches for the same trip can fall on the day before or after
+    for day in range(first, first + settings.days):
+        around = [*around[-2:], *([following] if (following := next(drawn, None)) else [])]
+        near = _stack(around)
+        today = np.flatnonzero(near["searched_at"] // DAY == day)
+        searches = _take(near, today[np.argsort(near["searched_at"][today], kind="stable")])
+        searches["search_id"] = day * 10**8 + np.arange(len(today))
+        yield pd.DataFrame(searches)
+
+
+def _draw_day(settings: SimulatorSettings, world: World, day: int, count: int) -> Columns:
+    booked = _draw_trips(settings, world, stream("booked", settings.seed, day), day, np.full(count, BOOKED))
+    rng = stream("others", settings.seed, day)
+    shares = [CANCELLED_SHARE * settings.noise, UNLOGGED_SHARE * settings.noise, settings.browsing]
+    fates = np.repeat([CANCELLED, UNLOGGED, BROWSED], rng.poisson(np.multiply(shares, count)))
+    parts = [booked, _draw_trips(settings, world, rng, day, fates)]
+    if settings.noise:
+        parts += _echoes(rng, booked)
+    return _stack(parts)
+
+
+def _draw_trips(
+    settings: SimulatorSettings, world: World, rng: np.random.Generator, day: int, fate: np.ndarray
+) -> Columns:
+    count = len(fate)
+    market = rng.choice(world.markets, count, p=world.share)
+    others = settings.offices - 1
+    local = np.where(rng.random(count) < 0.6, (market - 1) % others, (others * rng.random(count) ** 2).astype(int))
+    office = np.where(rng.random(count) < settings.largest_office_share, 0, 1 + local)
+    office_hours = (rng.normal(14, 4, count) % 24 * HOUR).astype(int)
+    searched_at = day * DAY + to_utc(world.office_airport[office], day * DAY + office_hours) % DAY
+
+    far = world.distance[market] > 3500
+    short_notice = rng.random(count) < 0.4 + 0.15 * np.tanh(world.office_business[office])
+    lead = np.where(short_notice, rng.gamma(1.6, 6, count), rng.gamma(1.6, 28 + 12 * far, count))
+    stay = np.where(short_notice, rng.gamma(1.8, 1.5 + 1.5 * far, count), rng.gamma(2, 3 + 3 * far, count))
+    trip_day = day + np.minimum(2 + lead.astype(int), 300)
+
+    # Most book within minutes, some sleep on it; nobody books after the earliest flight anywhere has left.
+    delay = np.where(rng.random(count) < 0.07, rng.uniform(6, 22, count) * HOUR, 45 + rng.lognormal(6, 1, count))
+    booked_at = np.minimum(searched_at + delay.astype(int), trip_day * DAY - 8 * HOUR)
+    return {
+        "fate": fate,
+        "market": market,
+        "office": office,
+        "searched_at": searched_at,
+        "booked_at": booked_at,
+        "trip_day": trip_day,
+        "stay_days": np.clip(stay.astype(int), world.usual_shortest_stay[market], 50),
+        "one_way": rng.random(count) < 0.12,
+        "offers": np.minimum(rng.integers(1, 69, count), MOST_OFFERS),
+        "trip_noise": rng.integers(POOL_STARTS, size=count),
+        "search_noise": rng.integers(POOL_STARTS, size=count),
+        "choice_draw": rng.random(count),
+    }
+
+
+def _echoes(rng: np.random.Generator, booked: Columns) -> list[Columns]:
+    """Unbooked searches for a booked trip at the same office: earlier tries, later checks and other travellers."""
+
+    def echo(share: float, moment: str, earliest: int, latest: int) -> Columns:
+        again = _take(booked, np.flatnonzero(rng.random(len(booked["fate"])) < share))
+        count = len(again["fate"])
+        return again | {
+            "fate": np.full(count, BROWSED),
+            "searched_at": again[moment] + rng.integers(earliest, latest, count),
+            "search_noise": rng.integers(POOL_STARTS, size=count),
+        }
+
+    colleagues = echo(SAME_TRIP_SHARE, "searched_at", -8 * HOUR, 8 * HOUR)
+    return [
+        echo(REPEATED_SHARE, "searched_at", -HOUR, -20),
+        echo(REPEATED_SHARE / 2, "searched_at", -20 * HOUR, -HOUR),
+        echo(RECHECKED_SHARE, "booked_at", 30, HOUR),
+        colleagues | {"offers": rng.integers(10, MOST_OFFERS + 1, len(colleagues["fate"]))},
+    ]
+
+
+def _take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _stack(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
