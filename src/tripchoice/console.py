@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from tripchoice.errors import TripchoiceError
 
@@ -18,7 +19,8 @@ def user_messages() -> Iterator[None]:
     log.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: log.warning("Warning: %s", message)
+            warn_once = cache(lambda text: log.warning("Warning: %s", text))
+            warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             yield
     except TripchoiceError as error:
         sys.exit(f"Error: {error}")

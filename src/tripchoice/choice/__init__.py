@@ -1,0 +1,1 @@
+"""Choice sets as flat arrays, operations within a session, features and metrics."""

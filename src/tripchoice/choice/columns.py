@@ -1,0 +1,114 @@
+"""A column is either an array of floats, with NaN for missing, or a Category."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.errors import InputError
+
+
+@dataclass(frozen=True)
+class Category:
+    """Text values as codes into sorted levels. A missing value is the level ''."""
+
+    codes: np.ndarray
+    levels: list[str]
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Category":
+        return Category(self.codes[rows], self.levels)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @classmethod
+    def from_labels(cls, codes: np.ndarray, labels: Sequence[str]) -> "Category":
+        """From codes into labels that may repeat and be in any order."""
+        levels = sorted(set(labels))
+        return cls(Category(codes, list(labels)).recode(levels), levels)
+
+    def recode(self, levels: Sequence[str]) -> np.ndarray:
+        """Each value's position in `levels`, or -1."""
+        position = {level: index for index, level in enumerate(levels)}
+        return np.array([position.get(level, -1) for level in self.levels], dtype=np.int32)[self.codes]
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.levels))
+
+    def labels(self) -> np.ndarray:
+        return np.array(self.levels, dtype=object)[self.codes]
+
+
+Column = np.ndarray | Category
+
+
+def raw(column: Column) -> np.ndarray:
+    """The numbers of a numeric column, or the codes of a category."""
+    return column.codes if isinstance(column, Category) else column
+
+
+def as_array(values: Any) -> Any:
+    return values if isinstance(values, pd.Series | np.ndarray) else np.array(values, dtype=object)
+
+
+def as_category(values: Any) -> Category:
+    codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
+    return Category.from_labels(codes, [_label(value) for value in distinct.tolist()])
+
+
+def _label(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if pd.isna(value):
+        return ""
+    # A column of whole numbers becomes floats as soon as one is missing.
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    values = as_array(values)
+    if values.dtype.kind in "mM":
+        raise InputError(f"Column '{name}' holds dates or times. Turn them into numbers, such as minutes or days.")
+    try:
+        numbers = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        series = pd.Series(values).astype(object)
+        numbers = pd.to_numeric(series, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        unreadable = np.isnan(numbers) & (series.map(_label) != "").to_numpy()
+        refuse_rows(unreadable, series, name, "which is not a number. Correct it or leave it blank")
+    if values.dtype.kind not in "iub":
+        refuse_rows(np.isinf(numbers), numbers, name, "which is not finite. Correct it or leave it blank")
+    return numbers
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Numbers stay numbers, and text becomes a category."""
+    values = as_array(values)
+    if values.dtype.kind in "iufbmM":
+        return as_numbers(values, name)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        if pd.api.types.infer_dtype(values) not in ("string", "mixed", "mixed-integer") or pd.isna(values).all():
+            return as_numbers(values, name)
+        return _category_unless_spoilt_numbers(values, name)
+    return as_category(values)
+
+
+def _category_unless_spoilt_numbers(values: Any, name: str) -> Category:
+    """One typing slip must not turn a column of fares into thousands of categories."""
+    category = as_category(values)
+    if len(category.levels) > 20:
+        levels = pd.Series(category.levels)
+        is_text = (pd.to_numeric(levels, errors="coerce").isna() & (levels != "")).to_numpy()
+        if is_text.mean() < 0.1:
+            cure = "among numbers. Correct it, or declare the column as categorical"
+            refuse_rows(is_text[category.codes], values, name, cure)
+    return category
+
+
+def refuse_rows(faulty: np.ndarray, values: Any, name: str, why: str) -> None:
+    if faulty.any():
+        row, count = int(faulty.argmax()), int(faulty.sum())
+        others = f" ({count - 1} more rows are like it)" if count > 1 else ""
+        raise InputError(f"Column '{name}', row {row + 1} holds '{np.asarray(values)[row]}', {why}{others}.")

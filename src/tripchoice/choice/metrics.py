@@ -1,0 +1,60 @@
+"""How good a ranking is. Tied scores share their credit, so the order of rows changes nothing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.sets import ChoiceSets
+
+HEADLINE_TOPS = (1, 5, 15)
+
+
+def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
+    """Scores for ordering, on which offers that differ by rounding error alone are tied."""
+    return np.round(log_probabilities, 6)
+
+
+def nll(sets: ChoiceSets, utilities: np.ndarray) -> float:
+    """The mean negative log-likelihood of a choice."""
+    return float(-(sets.weighted_choices @ sets.groups.log_softmax(utilities)) / sets.mass.sum())
+
+
+def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] = HEADLINE_TOPS) -> pd.DataFrame:
+    """A row per session with its `weight`, `nll`, `mrr` and `top_N`, each a mean over the session's choices.
+
+    A chosen offer with `a` offers above it, tied with `t` including itself, is equally likely to take any place
+    from a + 1 to a + t. So it earns clip((N - a) / t, 0, 1) for top-N, and the mean of 1 / place for MRR.
+    """
+    log_probabilities = sets.groups.log_softmax(utilities)
+    picked = np.flatnonzero(sets.choices)
+    above, tied = (count[picked] for count in sets.groups.standing(-tie_keys(log_probabilities)))
+    harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, sets.groups.sizes.max() + 1))])
+    credit = {"nll": -log_probabilities[picked], "mrr": (harmonic[above + tied] - harmonic[above]) / tied}
+    credit |= {f"top_{top}": np.clip((top - above) / tied, 0, 1) for top in tops}
+    session = sets.groups.index[picked]
+    share = sets.choices[picked] / sets.groups.sum(sets.choices)[session]
+    scores = {name: np.bincount(session, share * value, len(sets)) for name, value in credit.items()}
+    return pd.DataFrame({"weight": sets.mass} | scores)
+
+
+def mean_scores(scores: pd.DataFrame) -> pd.Series:
+    return scores.drop(columns="weight").mul(scores.weight, axis=0).sum() / scores.weight.sum()
+
+
+def bootstrap_means(
+    values: np.ndarray, weight: np.ndarray, people: np.ndarray, draws: int = 1000, seed: int = 0
+) -> np.ndarray:
+    """(draws, columns) weighted means of the (sessions, columns) `values`, resampling whole people.
+
+    All columns see the same draws, so the difference between two columns is a paired comparison.
+    """
+    totals = pd.DataFrame(np.column_stack([values * weight[:, None], weight])).groupby(people).sum().to_numpy()
+    random, size = np.random.default_rng(seed), len(totals)
+    sums = np.array([np.bincount(random.integers(size, size=size), minlength=size) @ totals for _ in range(draws)])
+    return sums[:, :-1] / sums[:, -1:]
+
+
+def interval(draws: np.ndarray) -> np.ndarray:
+    """The lower and upper ends of the central 95% of bootstrap draws."""
+    return np.quantile(draws, [0.025, 0.975], axis=0)

@@ -1,0 +1,185 @@
+"""The array operations that derive features. Saved models name them, so each keeps its meaning for good.
+
+Those that read the price are monotone: when one offer's price rises, its own value can move only one way and its
+rivals' values only the other way. That is what lets a model promise that a higher price never helps.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError
+
+MAX_RIVALS = 10_000
+OPERATIONS: dict[str, Callable[..., Any]] = {}
+
+
+def _operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    OPERATIONS[function.__name__] = function
+    return function
+
+
+def derive(sets: ChoiceSets, operation: str, *arguments: Any) -> Any:
+    """An operation's value for each offer, computed once for these sets."""
+    key = (operation, *arguments)
+    if key not in sets.memo:
+        sets.memo[key] = OPERATIONS[operation](sets, *arguments)
+    return sets.memo[key]
+
+
+def _numbers(columns: dict[str, Column], name: str) -> np.ndarray:
+    column = columns[name]
+    if isinstance(column, Category):
+        raise InputError(f"Column '{name}' holds text such as '{column.levels[-1]}', but the model needs numbers.")
+    return column
+
+
+def _single(values: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """In single precision, and missing where the source is."""
+    result = values.astype(np.float32)
+    result[np.isnan(source)] = np.nan
+    return result
+
+
+@_operation
+def number(sets: ChoiceSets, column: str) -> np.ndarray:
+    return _numbers(sets.features, column)
+
+
+@_operation
+def category(sets: ChoiceSets, column: str) -> Column:
+    return sets.features[column]
+
+
+@_operation
+def context_number(sets: ChoiceSets, column: str) -> np.ndarray:
+    return sets.groups.spread(_numbers(sets.context, column).astype(np.float32))
+
+
+@_operation
+def context_category(sets: ChoiceSets, column: str) -> Column:
+    return sets.context[column][sets.groups.index]
+
+
+@_operation
+def set_size(sets: ChoiceSets) -> np.ndarray:
+    return sets.groups.spread(np.log(sets.groups.sizes, dtype=np.float32))
+
+
+@_operation
+def logarithm(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
+    """log(value + floor): the floor keeps a price of zero finite."""
+    return np.log(np.maximum(number(sets, column), 0) + floor)
+
+
+@_operation
+def above_min(sets: ChoiceSets, column: str) -> np.ndarray:
+    values = number(sets, column)
+    return (values - sets.groups.spread(sets.groups.min(values))).astype(np.float32)
+
+
+@_operation
+def above_mean(sets: ChoiceSets, column: str) -> np.ndarray:
+    values = number(sets, column)
+    return (values - sets.groups.spread(sets.groups.mean(values))).astype(np.float32)
+
+
+@_operation
+def is_min(sets: ChoiceSets, column: str) -> np.ndarray:
+    gap = derive(sets, "above_min", column)
+    return _single(gap == 0, gap)
+
+
+@_operation
+def log_over_min(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
+    logs = derive(sets, "logarithm", column, floor)
+    return (logs - sets.groups.spread(sets.groups.min(logs))).astype(np.float32)
+
+
+@_operation
+def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
+    """log(1 + the number of offers with a lower value)."""
+    values = number(sets, column)
+    return _single(np.log1p(sets.groups.standing(values)[0], dtype=np.float32), values)
+
+
+@_operation
+def day_share(sets: ChoiceSets, column: str, day: int, minutes_later: str = "") -> np.ndarray:
+    """A time of day from 0 to 1, optionally moved on by a column of minutes."""
+    share = number(sets, column) / day + (number(sets, minutes_later) / 1_440 if minutes_later else 0)
+    return (share - np.floor(share)).astype(np.float32)
+
+
+@_operation
+def harmonic(sets: ChoiceSets, wave: str, cycles: int, *clock: Any) -> np.ndarray:
+    return (np.sin if wave == "sin" else np.cos)(np.float32(2 * np.pi * cycles) * derive(sets, "day_share", *clock))
+
+
+@_operation
+def log_position(sets: ChoiceSets) -> np.ndarray:
+    """log(1 + offers displayed earlier). Without positions every offer stands fifth, as good a place as any."""
+    if sets.position is None:
+        return np.full(sets.n_offers, np.log(5), dtype=np.float32)
+    return _single(np.log1p(sets.groups.standing(sets.position)[0]), sets.position)
+
+
+@_operation
+def peers(sets: ChoiceSets, column: str) -> tuple[np.ndarray, Any]:
+    return sets.groups.split_by(raw(sets.features[column]))
+
+
+@_operation
+def log_peer_count(sets: ChoiceSets, shared: str) -> np.ndarray:
+    """The log of how many offers of the session share this one's value of a column."""
+    order, alike = derive(sets, "peers", shared)
+    counts = np.empty(sets.n_offers, dtype=np.float32)
+    counts[order] = alike.spread(np.log(alike.sizes))
+    return counts
+
+
+@_operation
+def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
+    """The log of a value over the lowest among the offers that share another column."""
+    order, alike = derive(sets, "peers", shared)
+    logs = derive(sets, "logarithm", column, floor)[order]
+    ratios = np.empty(sets.n_offers, dtype=np.float32)
+    ratios[order] = logs - alike.spread(alike.min(logs))
+    return ratios
+
+
+def _log_count_pairs(sets: ChoiceSets, related: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    if len(sets) and sets.groups.sizes.max() > MAX_RIVALS:
+        session = sets.ids[sets.groups.sizes.argmax()]
+        raise InputError(f"Session {session} has over {MAX_RIVALS:,} offers, the limit. Check the session column.")
+    counts = np.empty(sets.n_offers, dtype=np.float32)
+    for rows in sets.groups.rectangles():
+        counts[rows] = related(rows).sum(axis=1, dtype=np.int16)
+    return np.log1p(counts)
+
+
+def _differences(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[session, rival, offer]: the rival's value less the offer's."""
+    return values[rows][:, :, None] - values[rows][:, None, :]
+
+
+@_operation
+def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
+    """log(1 + rivals that are no higher on all the columns and lower on one). With sign -1: rivals so beaten."""
+    gaps = [sign * derive(sets, "above_min", column) for column in columns]
+
+    def beats(rows: np.ndarray) -> np.ndarray:
+        no_higher = np.logical_and.reduce([gap[rows][:, :, None] <= gap[rows][:, None, :] for gap in gaps])
+        return no_higher & ~no_higher.transpose(0, 2, 1)
+
+    return _log_count_pairs(sets, beats)
+
+
+@_operation
+def near_duplicates(sets: ChoiceSets, carrier: str, departure: str, day: int) -> np.ndarray:
+    """log(1 + offers of the same carrier that leave within about an hour, itself included)."""
+    # Carriers lie two days apart on one line, so a single distance tests both conditions.
+    line = raw(sets.features[carrier]) * 2.0 + derive(sets, "day_share", departure, day).astype(np.float64)
+    return _log_count_pairs(sets, lambda rows: np.abs(_differences(line, rows)) < 60.5 / 1_440)

@@ -1,0 +1,167 @@
+"""ChoiceSets: the offers of many sessions as flat arrays."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.layout import Layout
+from tripchoice.choice.within import Groups
+from tripchoice.errors import DataWarning, InputError, examples
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChoiceSets:
+    """Sessions and their offers. The offers of a session are adjacent; `rows` leads back to the table's order."""
+
+    layout: Layout
+    groups: Groups
+    # One value per offer.
+    features: dict[str, Column]
+    rows: np.ndarray
+    chosen: np.ndarray | None
+    position: np.ndarray | None
+    # One value per session.
+    ids: np.ndarray
+    context: dict[str, Column]
+    weight: np.ndarray
+    panel: np.ndarray | None
+    time: np.ndarray | None
+    market: Category | None
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+    """Derived features, shared by the models that ask for the same ones."""
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame | Mapping[str, Any],
+        *,
+        session: str,
+        features: Sequence[str],
+        choice: str | None = None,
+        context: Sequence[str] = (),
+        weight: str | None = None,
+        panel: str | None = None,
+        **layout: Any,
+    ) -> "ChoiceSets":
+        """From a long table, a row per offer. Further keywords are the other fields of `Layout`."""
+        named = {"session": session, "choice": choice, "weight": weight, "panel": panel, "engineered": False}
+        named |= {"features": features, "context": () if context is None else context}
+        return Layout.parse(named | layout, "ChoiceSets.from_frame").sets(frame)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __repr__(self) -> str:
+        return f"<ChoiceSets: {len(self):,} sessions, {self.n_offers:,} offers>"
+
+    @property
+    def n_offers(self) -> int:
+        return self.groups.n_rows
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return self.groups.offsets
+
+    @property
+    def choices(self) -> np.ndarray:
+        """How often each offer was chosen."""
+        if self.chosen is None:
+            column = f"column '{self.layout.choice}'" if self.layout.choice else "choice column"
+            raise InputError(f"The table has no {column}. Training and evaluation need to know what was chosen.")
+        return self.chosen
+
+    @cached_property
+    def weighted_choices(self) -> np.ndarray:
+        """What each offer's log-probability counts for in the likelihood."""
+        return self.choices * self.groups.spread(self.weight)
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """The weighted number of choices in each session."""
+        return self.groups.sum(self.choices) * self.weight
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        """Who made each session's choice, numbered from 0 in the order of the panel's ids, or else the sessions'."""
+        return pd.factorize(self.ids if self.panel is None else self.panel, sort=True)[0]
+
+    def in_table_order(self, per_offer: np.ndarray) -> np.ndarray:
+        """Values per offer, put in the order in which the table had those offers."""
+        if (self.rows[1:] > self.rows[:-1]).all():
+            return per_offer
+        return per_offer[np.argsort(self.rows)]
+
+    def take(self, sessions: np.ndarray) -> "ChoiceSets":
+        """Some sessions, by position or by mask."""
+        sessions = np.flatnonzero(sessions) if sessions.dtype == bool else sessions
+        return self._select(sessions, *self.groups.rows_of(sessions))
+
+    def span(self, start: int, stop: int) -> "ChoiceSets":
+        """A range of sessions, without copying."""
+        offsets = self.offsets[start : stop + 1]
+        return self._select(slice(start, stop), slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0]))
+
+    def first_offers(self) -> "ChoiceSets":
+        """Each session with one offer, which is enough to read its context."""
+        return self._select(slice(None), self.groups.starts, Groups(np.arange(len(self) + 1)))
+
+    def reorder(self, offers: np.ndarray) -> "ChoiceSets":
+        """The same sessions with their offers in another order, as `groups.argsort` gives."""
+        return self._select(slice(None), offers, self.groups)
+
+    def canonical(self) -> "ChoiceSets":
+        """An order that depends on the content alone, for methods that draw random numbers by position."""
+        if self.memo.get("canonical"):
+            return self
+        fingerprint = np.zeros(self.n_offers, dtype=np.uint64)
+        for column in [*self.features.values(), self.position, self.chosen]:
+            if column is not None:
+                fingerprint = pd.util.hash_array(fingerprint) ^ pd.util.hash_array(raw(column))
+        sessions = np.argsort(self.ids, kind="stable")
+        offers, groups = self.groups.rows_of(sessions)
+        ordered = self._select(sessions, self.groups.argsort(fingerprint)[offers], groups)
+        ordered.memo["canonical"] = True
+        return ordered
+
+    def undisplayed(self) -> "ChoiceSets":
+        """The same offers with no display position, so that none gains from where it stood."""
+        return self if self.position is None else replace(self, position=None)
+
+    def census(self) -> dict[str, int]:
+        """Counts of sessions, and of those that the rules for odd sessions apply to."""
+        offers_chosen = self.groups.sum((self.choices > 0).astype(np.int64))
+        return {
+            "sessions": len(self),
+            "offers": self.n_offers,
+            "sessions_with_no_choice": int((offers_chosen == 0).sum()),
+            "sessions_with_several_choices": int((offers_chosen > 1).sum()),
+            "sessions_with_one_offer": int((self.groups.sizes == 1).sum()),
+        }
+
+    def with_choices(self) -> "ChoiceSets":
+        """The sessions that a model can learn from or be judged on: those with a choice and a weight."""
+        kept = self.mass > 0
+        if not kept.any():
+            raise InputError(f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1.")
+        if kept.all():
+            return self
+        message = f"{(~kept).sum():,} of {len(self):,} sessions have no choice, or no weight, and are left out"
+        warnings.warn(f"{message}: {examples(self.ids[~kept])}.", DataWarning, stacklevel=3)
+        return self.take(kept)
+
+    def _select(self, sessions: np.ndarray | slice, offers: np.ndarray | slice, groups: Groups) -> "ChoiceSets":
+        def pick(values: Any, where: np.ndarray | slice) -> Any:
+            if isinstance(values, dict):
+                return {name: column[where] for name, column in values.items()}
+            return None if values is None else values[where]
+
+        parts = {name: pick(getattr(self, name), offers) for name in ("features", "rows", "chosen", "position")}
+        for name in ("ids", "context", "weight", "panel", "time", "market"):
+            parts[name] = pick(getattr(self, name), sessions)
+        return ChoiceSets(self.layout, groups, **parts)

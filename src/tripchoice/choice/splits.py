@@ -1,0 +1,43 @@
+"""Splits that keep sessions, and the people of a panel, whole."""
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError
+
+
+def fold_numbers(sets: ChoiceSets, folds: int) -> np.ndarray:
+    """Each session's fold: its place in the order of ids, modulo `folds`. For ids 0, 1, 2... that is id % folds."""
+    return sets.people % folds
+
+
+def held_out(sets: ChoiceSets, share: float, fold: int = 0) -> np.ndarray:
+    """A mask of about `share` of the sessions: the latest where there are times, and else one fold of 1 / share."""
+    if sets.time is not None and not np.isnat(sets.time).any():
+        late = sets.time >= np.sort(sets.time)[min(int(len(sets) * (1 - share)), len(sets) - 1)]
+        if late.mean() <= (1 + share) / 2:  # not so where nearly all sessions bear one date
+            return late
+    folds = max(2, round(1 / share))
+    return fold_numbers(sets, folds) == fold % folds
+
+
+def split(sets: ChoiceSets, share: float = 0.2, fold: int = 0) -> tuple[ChoiceSets, ChoiceSets]:
+    """Sessions to learn from, and held-out ones."""
+    held = held_out(sets, share, fold)
+    if held.all() or not held.any():
+        raise InputError(f"{len(sets)} sessions, from {sets.people.max() + 1} people, are too few to hold some out.")
+    return sets.take(~held), sets.take(held)
+
+
+def cross_splits(sets: ChoiceSets, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the sessions to learn from and to hold out, for each fold that has sessions."""
+    numbers = fold_numbers(sets, folds)
+    if not numbers.any():
+        raise InputError("Cross-validation needs the sessions of at least two people. Add more sessions.")
+    return [(numbers != fold, numbers == fold) for fold in np.unique(numbers)]
+
+
+def thin(sets: ChoiceSets, sessions: int) -> ChoiceSets:
+    """About `sessions` sessions, spread evenly over the order of ids."""
+    step = round(len(sets) / sessions)
+    return sets if step <= 1 else sets.take(fold_numbers(sets, step) == 0)

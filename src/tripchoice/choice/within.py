@@ -1,0 +1,121 @@
+"""Operations within each session, on flat arrays without padding."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+_CELLS_PER_RECTANGLE = 400_000  # pairs of offers compared at once: stays in cache
+
+
+class Groups:
+    """Runs of adjacent rows: group g holds rows offsets[g] to offsets[g + 1]. Operations act on the last axis."""
+
+    def __init__(self, offsets: np.ndarray) -> None:
+        self.offsets = offsets
+        self.starts = offsets[:-1]
+        self.sizes = offsets[1:] - offsets[:-1]
+        self.n_rows = int(offsets[-1])
+
+    @classmethod
+    def from_sizes(cls, sizes: np.ndarray) -> "Groups":
+        return cls(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64))
+
+    @classmethod
+    def from_runs(cls, keys: np.ndarray) -> "Groups":
+        """A group for each run of equal keys."""
+        changes = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+        return cls(np.concatenate([[0], changes, [len(keys)]]) if len(keys) else np.zeros(1, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The group of each row."""
+        return self.spread(np.arange(len(self)))
+
+    def spread(self, per_group: np.ndarray) -> np.ndarray:
+        return per_group.repeat(self.sizes, axis=-1)
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def min(self, values: np.ndarray) -> np.ndarray:
+        """Ignores missing values, as do `max` and `mean`."""
+        return np.fmin.reduceat(values, self.starts, axis=-1)
+
+    def max(self, values: np.ndarray) -> np.ndarray:
+        return np.fmax.reduceat(values, self.starts, axis=-1)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        known = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            return self.sum(np.where(known, values, 0)) / self.sum(known.astype(values.dtype))
+
+    def normalise(self, utilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The softmax of each row, and the log of the sum of exponentials of each group."""
+        peak = self.max(utilities)
+        shares = np.exp(utilities - self.spread(peak))
+        total = self.sum(shares)
+        shares /= self.spread(total)
+        return shares, peak + np.log(total)
+
+    def softmax(self, utilities: np.ndarray) -> np.ndarray:
+        return self.normalise(utilities)[0]
+
+    def log_softmax(self, utilities: np.ndarray) -> np.ndarray:
+        return utilities - self.spread(self.normalise(utilities)[1])
+
+    def rows_of(self, groups: np.ndarray) -> tuple[np.ndarray, "Groups"]:
+        """The rows of some groups, in the order asked for, and how those rows are grouped."""
+        taken = Groups.from_sizes(self.sizes[groups])
+        return np.arange(taken.n_rows) + taken.spread(self.starts[groups] - taken.starts), taken
+
+    def spans(self, rows: int) -> list[tuple[int, int]]:
+        """Ranges of whole groups with about `rows` rows each."""
+        cuts = np.searchsorted(self.offsets, np.arange(0, self.n_rows, rows))
+        return list(pairwise(np.unique(np.append(cuts, len(self))).tolist()))
+
+    @cached_property
+    def _by_size(self) -> list[np.ndarray]:
+        order = np.argsort(self.sizes, kind="stable")
+        runs = pairwise(Groups.from_runs(self.sizes[order]).offsets)
+        return [self.starts[order[a:b], None] + np.arange(self.sizes[order[a]]) for a, b in runs]
+
+    def rectangles(self) -> Iterator[np.ndarray]:
+        """Row numbers as (groups, size) matrices of equally large groups, few enough to compare all pairs."""
+        for rows in self._by_size:
+            step = max(1, _CELLS_PER_RECTANGLE // rows.shape[1] ** 2)
+            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def argsort(self, values: np.ndarray) -> np.ndarray:
+        """The rows in rising order of `values` within each group: stable, missing values last."""
+        order = np.empty(self.n_rows, dtype=np.int64)
+        for rows in self._by_size:
+            order[rows] = rows[:, :1] + values[rows].argsort(axis=1, kind="stable")
+        return order
+
+    def split_by(self, values: np.ndarray) -> tuple[np.ndarray, "Groups"]:
+        """An order of the rows, and the finer groups in that order which share a group and a value."""
+        order = self.argsort(values)
+        ordered = values[order]
+        begins = np.ones(self.n_rows + 1, dtype=bool)
+        begins[1:-1] = ordered[1:] != ordered[:-1]
+        begins[self.starts] = True
+        return order, Groups(np.flatnonzero(begins))
+
+    def standing(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: how many in its group are lower, and how many are equal, itself included."""
+        order, ties = self.split_by(values)
+        lower, equal = np.empty_like(order), np.empty_like(order)
+        lower[order] = ties.spread(ties.starts) - self.spread(self.starts)
+        equal[order] = ties.spread(ties.sizes)
+        return lower, equal
+
+    def places(self, scores: np.ndarray) -> np.ndarray:
+        """1 for the highest score of each group, 2 for the next. Ties keep their order."""
+        places = np.empty(self.n_rows, dtype=np.int64)
+        places[self.argsort(-scores)] = np.arange(1, self.n_rows + 1) - self.spread(self.starts)
+        return places

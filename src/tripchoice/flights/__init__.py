@@ -1,0 +1,1 @@
+"""What is particular to flights: layouts, airports, logs and the simulator."""

@@ -1,0 +1,1 @@
+"""Model families behind one protocol. Nothing here knows of flights or hotels."""

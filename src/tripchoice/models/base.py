@@ -1,0 +1,119 @@
+"""The protocol that every choice model follows."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import cross_splits, split
+from tripchoice.errors import FitError, InputError, suggest
+from tripchoice.models.parallel import in_chunks
+from tripchoice.models.storage import Stored
+
+Table = ChoiceSets | pd.DataFrame | Mapping[str, Any]
+_CROSS_VALIDATE_BELOW = 5_000
+
+
+class ChoiceModel(Stored):
+    """Gives each offer a utility; the softmax of the utilities within a session is the probability of being chosen.
+
+    A family implements `_fit` and `_utilities`, and keeps what it learns in attributes that end in `_`.
+    """
+
+    order_sensitive: ClassVar[bool] = True
+    """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
+    scores_in_threads: ClassVar[bool] = False
+    """Whether `_utilities` is plain NumPy, with no threads of its own."""
+
+    def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
+        """Learn from `sets`. A family that stops early or selects uses `validation`, or else holds out some of `sets`."""
+        if not isinstance(sets, ChoiceSets):
+            raise InputError("fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...).")
+        sets = sets.with_choices()
+        if sets.groups.sizes.max() == 1:
+            raise InputError(f"Every session has one offer. Is '{sets.layout.session}' the right session column?")
+        if validation is not None:
+            validation = validation.with_choices()
+        self._forget()
+        try:
+            if self.order_sensitive:
+                self._fit(sets.canonical(), validation and validation.canonical())
+            else:
+                self._fit(sets, validation)
+        except BaseException:
+            self._forget()
+            raise
+        self.layout_: Layout = sets.layout
+        return self
+
+    def _forget(self) -> None:
+        """Drop learnt state, and whatever was cached from it."""
+        self.__dict__ = {"settings": self.settings}
+
+    @cached_property
+    def scoring_layout(self) -> Layout:
+        """The layout without what only training reads, so that ranking never trips over those columns."""
+        self.require_fitted()
+        return self.layout_.model_copy(update=dict.fromkeys(["choice", "weight", "panel", "time", "position"]))
+
+    def sets_from(self, table: Table) -> ChoiceSets:
+        """ChoiceSets as they are, or a table read by the layout that the model was trained on."""
+        self.require_fitted()
+        if not isinstance(table, ChoiceSets):
+            return self.layout_.sets(table)
+        for kind, needed, given in [
+            ("feature", self.layout_.offer_columns, table.features),
+            ("context column", self.layout_.context if self.needs_context else (), table.context),
+        ]:
+            for name in needed:
+                if name not in given:
+                    raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
+        return table
+
+    @property
+    def needs_context(self) -> bool:
+        return True
+
+    def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
+        """A utility per offer, in the order of `sets`. Display position counts only if `as_displayed`."""
+        sets = self.sets_from(sets)
+        sets = sets if as_displayed else sets.undisplayed()
+        if not len(sets):
+            return np.empty(0)
+        utilities = np.concatenate(in_chunks(self._utilities, sets, threads=self.scores_in_threads), dtype=np.float64)
+        if not np.isfinite(utilities).all():
+            session = sets.ids[sets.groups.index[np.isfinite(utilities).argmin()]]
+            raise FitError(f"The model cannot score session {session}. Check it for extreme values.")
+        return utilities
+
+    def predict_proba(self, table: Table, *, as_displayed: bool = False) -> np.ndarray:
+        """The probability that each offer is chosen, in the order of the table's rows."""
+        labels_matter = as_displayed or isinstance(table, ChoiceSets)
+        sets = self.sets_from(table if labels_matter else self.scoring_layout.sets(table))  # type: ignore[arg-type]
+        return sets.in_table_order(sets.groups.softmax(self.utilities(sets, as_displayed=as_displayed)))
+
+    def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
+        raise NotImplementedError
+
+    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        raise NotImplementedError
+
+
+def with_validation(
+    sets: ChoiceSets, validation: ChoiceSets | None, share: float = 0.15
+) -> tuple[ChoiceSets, ChoiceSets]:
+    """Training and validation sets: the ones given, or else a split of `sets`."""
+    return split(sets, share) if validation is None else (sets, validation)
+
+
+def validation_folds(
+    sets: ChoiceSets, validation: ChoiceSets | None, folds: int = 4
+) -> list[tuple[ChoiceSets, ChoiceSets]]:
+    """Pairs of training and validation sets: one where sessions are plenty, and else a pair for each fold."""
+    if validation is not None or len(sets) >= _CROSS_VALIDATE_BELOW:
+        return [with_validation(sets, validation, share=0.1)]
+    return [(sets.take(train), sets.take(held)) for train, held in cross_splits(sets, folds)]

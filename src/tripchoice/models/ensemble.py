@@ -1,0 +1,78 @@
+"""The model families, stacked on out-of-fold predictions."""
+
+import logging
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError
+from tripchoice.models.base import ChoiceModel, validation_folds
+from tripchoice.models.calibration import fit_weights
+from tripchoice.models.catalogue import make_model
+from tripchoice.models.settings import EnsembleSettings
+
+log = logging.getLogger(__name__)
+
+_SHRUNK_LOGIT = {"ridge": "auto", "features": "rivals"}
+DEFAULT_MEMBERS: dict[str, dict[str, object]] = {
+    "mnl": _SHRUNK_LOGIT | {"interactions": True},
+    "lcm": _SHRUNK_LOGIT | {"n_classes": 3, "n_starts": 1},
+    "rf": {"features": "rivals"},
+    "boosted": {"monotone_price": False},
+    "attention": {},
+}
+_EVENNESS = 25.0  # the precision of the prior that members weigh the same: it matters where sessions are few
+
+
+class Ensemble(ChoiceModel):
+    """Utility = sum_m w_m log P_m, with w >= 0 fitted on sessions that the members did not learn from.
+
+    The weights need not sum to 1, which calibrates the result. Settings: see `EnsembleSettings`.
+    """
+
+    settings_type = EnsembleSettings
+
+    def _new_members(self) -> list[ChoiceModel]:
+        named = DEFAULT_MEMBERS if self.settings.members is None else self.settings.members
+        if not named:
+            raise InputError("An ensemble needs at least one member. List some under `members`.")
+        members = []
+        for name, settings in named.items():
+            seeded = "seed" in make_model(name).settings_type.model_fields
+            members.append(make_model(name, **({"seed": self.settings.seed} if seeded else {}) | settings))
+        return members
+
+    def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
+        folds = validation_folds(sets, validation, self.settings.folds)
+        held_out = []
+        for number, (train, held) in enumerate(folds, 1):
+            members = self._new_members()
+            for member in members:
+                log.info("Ensemble, fold %d of %d: %s", number, len(folds), member.name)
+                member.fit(train, held)
+            held_out.append((held, np.array([member.utilities(held, as_displayed=True) for member in members])))
+        weights = _stack(held_out)
+        kept = np.flatnonzero(weights)
+        if len(folds) > 1:
+            log.info("Ensemble: fitting the members on all sessions")
+            members = [member.fit(sets) if weights[at] else member for at, member in enumerate(self._new_members())]
+        self.members_: list[ChoiceModel] = [members[at] for at in kept]
+        self.weights_ = weights[kept]
+
+    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        return self.weights_ @ np.array([member._utilities(sets) for member in self.members_], dtype=np.float64)
+
+
+def _stack(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
+    """Members whose weight comes out negative are dropped one at a time."""
+    weights = np.zeros(len(held_out[0][1]))
+    active = np.arange(len(weights))
+    while True:
+        size = len(active)
+        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * np.mean([sets.mass.mean() for sets, _ in held_out])
+        folds = [(sets, scores[active]) for sets, scores in held_out]
+        fitted = fit_weights(folds, np.full(size, 1 / size), penalty).parameters
+        if fitted.min() > 0 or size == 1:
+            weights[active] = fitted.clip(1e-3)
+            return weights
+        active = np.delete(active, fitted.argmin())

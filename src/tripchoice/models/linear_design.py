@@ -1,0 +1,187 @@
+"""Features as a logit takes them: a column per number or level, and optionally products of two columns."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.recipe import Depth, Term, plan_terms
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.config import Settings
+from tripchoice.errors import InputError
+from tripchoice.models.parallel import in_chunks
+from tripchoice.models.table_design import frequent_levels, level_codes
+
+MAX_PARAMETERS = 3_000
+_MOST_SHRUNK_LEVELS = 60
+_MOST_CONTEXT_LEVELS = 12
+_MOST_INTERACTIONS = 150
+_RELATIVE = ("above_min", "is_min", "log_over_min", "log_rank", "log_over_peer_min", "log_position")
+
+
+class Parameter(NamedTuple):
+    name: str
+    term: Term
+    group: str
+    """Parameters of one group share the strength of an automatic penalty."""
+    is_indicator: bool
+
+
+class Encoded(Settings):
+    """How one term becomes columns."""
+
+    term: Term
+    levels: list[str] | None = None
+    """For a category, the levels that have a column."""
+    reference: str | None = None
+    unseen: list[float] = []  # noqa: RUF012
+    """The columns' values for any other level: the levels' shares in training, so that it is an average one."""
+    fill: float = 0
+    scale: float = 1
+    """Context is centred on `fill` and divided by `scale`."""
+    flags_missing: bool = False
+
+    @classmethod
+    def fit(cls, sets: ChoiceSets, term: Term, shrunk: bool) -> Self:
+        values = term.values(sets)
+        if isinstance(values, Category):
+            if shrunk:
+                most = _MOST_CONTEXT_LEVELS if term.context else _MOST_SHRUNK_LEVELS
+                return cls(term=term, levels=sorted(frequent_levels(sets, values, most, min(3, len(sets)))))
+            counts = values.counts()
+            reference, *others = np.flatnonzero(counts)
+            levels, shares = [values.levels[code] for code in others], counts[others] / len(values)
+            return cls(term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist())
+        mean = float(values.mean(dtype=np.float64))
+        if missing := bool(np.isnan(mean)):
+            values = values[~np.isnan(values)]
+            mean = float(values.mean(dtype=np.float64)) if len(values) else 0.0
+        scale = float(values.std(dtype=np.float64)) if term.context and len(values) else 1.0
+        # A derived term is missing where its source is, and one flag for that is enough.
+        flags = missing and term.call[0] in ("number", "above_min", "context_number") and len(values) > 0
+        return cls(term=term, fill=mean, scale=scale or 1.0, flags_missing=flags)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        term = self.term
+        if self.levels is not None:
+            return [Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True) for level in self.levels]
+        group = "time of day" if term.call[0] == "harmonic" else "numbers"
+        flag = [Parameter(f"{term.name} (missing)", term, "numbers", True)] if self.flags_missing else []
+        return [Parameter(term.name, term, group, False), *flag]
+
+    @cached_property
+    def _columns_by_code(self) -> np.ndarray:
+        """(columns, codes): the levels, then the reference, then any other level."""
+        size = len(self.levels or ())
+        return np.column_stack([np.eye(size), np.zeros(size), self.unseen or np.zeros(size)])
+
+    def _codes(self, sets: ChoiceSets) -> np.ndarray:
+        reference = [] if self.reference is None else [self.reference]
+        return level_codes(self.term, sets, [*(self.levels or ()), *reference])
+
+    def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
+        if self.levels is not None:
+            return list(self._columns_by_code[:, self._codes(sets)])
+        values = raw(self.term.values(sets))
+        missing = np.isnan(values)
+        if missing.any():
+            # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
+            fill = self.fill if self.term.call[0] in _RELATIVE else sets.groups.spread(sets.groups.mean(values))
+            values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
+        if self.term.context:
+            values = np.clip((values - self.fill) / self.scale, -10, 10)
+        return [values, missing] if self.flags_missing else [values]
+
+    def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
+        """coefficients @ columns, without making a column for each level."""
+        if self.levels is not None:
+            return (coefficients @ self._columns_by_code)[..., self._codes(sets)]
+        return coefficients @ np.array(self.columns(sets), dtype=np.float64)
+
+
+class LinearDesign(Settings):
+    parts: list[Encoded]
+    products: list[tuple[Encoded, Encoded]] = []  # noqa: RUF012
+
+    @classmethod
+    def fit(cls, sets: ChoiceSets, terms: list[Term], *, shrunk: bool) -> Self:
+        """With a penalty every frequent level has a column; without, the first level is the reference."""
+        design = cls(parts=[Encoded.fit(sets, term, shrunk) for term in terms])
+        if len(design.parameters) > MAX_PARAMETERS:
+            widest = max(design.parts, key=lambda part: len(part.parameters))
+            raise InputError(
+                f"The model would have over {MAX_PARAMETERS:,} parameters, {len(widest.parameters):,} of them for "
+                f"'{widest.term.name}'. Leave that column out, or group its values."
+            )
+        return design
+
+    @classmethod
+    def for_offers(cls, sets: ChoiceSets, depth: Depth, *, shrunk: bool) -> Self:
+        return cls.fit(sets, [term for term in plan_terms(sets, depth) if term.linear], shrunk=shrunk)
+
+    @classmethod
+    def for_context(cls, sets: ChoiceSets, *, shrunk: bool = True) -> Self:
+        return cls.fit(sets, [term for term in plan_terms(sets, "given") if term.context], shrunk=shrunk)
+
+    def with_interactions(self, sets: ChoiceSets, *, of_price: bool) -> Self:
+        """Lets the taste for each main feature vary with the context, and with any category of few levels."""
+        layout = sets.layout
+        mains = [part for part in self.parts if (of_price or not part.term.trend) and _is_main(part, layout.duration)]
+        numbers = [part for part in mains if part.levels is None]
+        context = self.for_context(sets).parts
+        pairs = list(product(mains, [part for part in context if part.levels is None]))
+        pairs += product([part for part in mains if part.levels is not None], numbers)
+        pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= 6])
+        widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
+        return type(self)(parts=self.parts, products=pairs[: np.searchsorted(widths, _MOST_INTERACTIONS, "right")])
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        parameters = [parameter for part in self.parts for parameter in part.parameters]
+        for left, right in self.products:
+            for one, other in product(left.parameters, right.parameters):
+                group = f"interactions with {right.term.name}"
+                parameters.append(Parameter(f"{one.name} x {other.name}", one.term, group, False))
+        return parameters
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    def _product_columns(self, sets: ChoiceSets) -> Iterator[np.ndarray]:
+        for left, right in self.products:
+            yield from (one * other for one, other in product(left.columns(sets), right.columns(sets)))
+
+    def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
+        return [column for part in self.parts for column in part.columns(sets)] + [*self._product_columns(sets)]
+
+    def matrix(self, sets: ChoiceSets) -> np.ndarray:
+        """(parameters, offers)."""
+        return np.array(self.columns(sets), dtype=np.float64).reshape(len(self.parameters), sets.n_offers)
+
+    def utilities(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
+        """coefficients @ matrix, for one vector of coefficients or several."""
+        utilities = np.zeros((*coefficients.shape[:-1], sets.n_offers))
+        start = 0
+        for part in self.parts:
+            utilities += part.combine(sets, coefficients[..., start : (start := start + len(part.parameters))])
+        if self.products:
+            utilities += coefficients[..., start:] @ np.array([*self._product_columns(sets)], dtype=np.float64)
+        return utilities
+
+    def utilities_in_chunks(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
+        return np.concatenate(in_chunks(lambda chunk: self.utilities(chunk, coefficients), sets))
+
+
+def _is_main(part: Encoded, duration: str | None) -> bool:
+    """One term for each of the user's columns."""
+    operation = part.term.call[0]
+    if part.levels is not None:
+        return len(part.levels) <= 6
+    if operation == "log_over_min":
+        return bool(part.term.trend) or part.term.sources[0] == duration
+    return operation == "number" and part.term.name != duration

@@ -1,0 +1,1 @@
+"""The logit family, estimated by exact Newton steps on ragged sets."""

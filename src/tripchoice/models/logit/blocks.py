@@ -1,0 +1,77 @@
+"""The logit likelihood on blocks of sessions small enough to stay in the processor's cache."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit.newton import Point
+from tripchoice.models.parallel import in_threads
+
+_ROWS_PER_BLOCK = 8_000
+_ROWS_PER_BUILD = 32_000
+
+
+@dataclass
+class Block:
+    x: np.ndarray
+    """(parameters, offers), less each session's first offer: only differences matter, and these lose no digits."""
+    groups: Groups
+    chosen: np.ndarray
+    sessions: slice
+
+    def __post_init__(self) -> None:
+        picked = np.flatnonzero(self.chosen)
+        self.total = self.groups.sum(self.chosen)
+        self.chosen_x = np.add.reduceat(
+            self.x[:, picked] * self.chosen[picked], np.searchsorted(picked, self.groups.starts), axis=1
+        )
+
+    def likelihood(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each offer's probability and each session's log-likelihood, for one vector of coefficients or several."""
+        shares, log_sum = self.groups.normalise(coefficients @ self.x)
+        return shares, coefficients @ self.chosen_x - self.total * log_sum
+
+    def derivatives(self, shares: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each session's unweighted score, sum(y x) - n E[x], and the information, sum(w n Cov[x])."""
+        weighted = self.x * shares
+        mean = self.groups.sum(weighted)
+        mass = weight * self.total
+        if (mass != 1).any():
+            weighted *= self.groups.spread(mass)
+        return self.chosen_x - self.total * mean, weighted @ self.x.T - (mean * mass) @ mean.T
+
+
+def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
+    def build(span: tuple[int, int]) -> list[Block]:
+        part = sets.span(*span)
+        return cut_blocks(part, design.columns(part), span[0])
+
+    return [block for blocks in in_threads(build, sets.groups.spans(_ROWS_PER_BUILD)) for block in blocks]
+
+
+def cut_blocks(sets: ChoiceSets, columns: list[np.ndarray] | np.ndarray, first_session: int = 0) -> list[Block]:
+    blocks = []
+    for start, stop in sets.groups.spans(_ROWS_PER_BLOCK):
+        offsets = sets.offsets[start : stop + 1]
+        rows, groups = slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
+        x = np.array([column[rows] for column in columns], dtype=np.float64).reshape(-1, groups.n_rows)
+        x -= groups.spread(x[:, groups.starts])
+        blocks.append(Block(x, groups, sets.choices[rows], slice(first_session + start, first_session + stop)))
+    return blocks
+
+
+def logit_point(blocks: list[Block], weight: np.ndarray, coefficients: np.ndarray) -> Point:
+    def one(block: Block) -> Point:
+        shares, log_likelihood = block.likelihood(coefficients)
+        scores, information = block.derivatives(shares, weight[block.sessions])
+        return Point(log_likelihood @ weight[block.sessions], scores * weight[block.sessions], information)
+
+    return add_points(in_threads(one, blocks))
+
+
+def add_points(points: list[Point]) -> Point:
+    values, scores, informations = zip(*points, strict=True)
+    return Point(float(sum(values)), np.concatenate(scores, axis=1), sum(informations))

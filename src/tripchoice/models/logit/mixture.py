@@ -1,0 +1,109 @@
+"""The likelihood of a finite mixture of logits, with its exact derivatives."""
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit.blocks import Block
+from tripchoice.models.logit.newton import Point
+from tripchoice.models.parallel import in_threads
+
+
+def membership_matrix(design: LinearDesign, sets: ChoiceSets) -> np.ndarray:
+    """(1 + context columns, sessions): a constant, and the standardised context."""
+    return np.vstack([np.ones(len(sets)), design.matrix(sets.first_offers())])
+
+
+def log_shares(logits: np.ndarray) -> np.ndarray:
+    """A log-softmax over classes, which lie along the first axis."""
+    centred = logits - logits.max(axis=0)
+    return centred - np.log(np.exp(centred).sum(axis=0))
+
+
+class Mixture:
+    """Parameters are every class's tastes, then the membership coefficients of every class but the first."""
+
+    def __init__(self, sets: ChoiceSets, blocks: list[Block], context: LinearDesign) -> None:
+        self.blocks, self.person = blocks, sets.people
+        self.order = np.argsort(self.person, kind="stable")
+        self.people = Groups.from_sizes(np.bincount(self.person))
+        self.weight = self._by_person(sets.weight) / self.people.sizes
+        self.session_weight = sets.weight / self.weight[self.person]
+        self.context = self._by_person(membership_matrix(context, sets)) / self.people.sizes
+        self.n_tastes = len(blocks[0].x)
+
+    def _by_person(self, per_session: np.ndarray) -> np.ndarray:
+        ordered = per_session.take(self.order, axis=-1)
+        return ordered if len(self.people) == len(self.order) else self.people.sum(ordered)
+
+    def unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tastes and membership coefficients, a row per class."""
+        width = len(self.context)
+        cut = (len(parameters) + width) // (self.n_tastes + width) * self.n_tastes
+        return parameters[:cut].reshape(-1, self.n_tastes), np.append(np.zeros(width), parameters[cut:]).reshape(
+            -1, width
+        )
+
+    def class_shares(self, parameters: np.ndarray) -> np.ndarray:
+        return np.exp(log_shares(self.unpack(parameters)[1] @ self.context)) @ self.weight / self.weight.sum()
+
+    def _expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, list[np.ndarray]]:
+        """The log-likelihood, each person's class probabilities before and after choosing, and offers' shares."""
+        tastes, membership = self.unpack(parameters)
+        shares, likelihoods = zip(*in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True)
+        prior = log_shares(membership @ self.context)
+        joint = prior + self._by_person(np.concatenate(likelihoods, axis=1) * self.session_weight)
+        posterior = log_shares(joint)
+        return float((joint - posterior).mean(axis=0) @ self.weight), np.exp(prior), np.exp(posterior), list(shares)
+
+    def log_likelihood(self, parameters: np.ndarray) -> float:
+        return self._expect(parameters)[0]
+
+    def point(self, parameters: np.ndarray, *, exact: bool = True) -> Point:
+        """With `exact` off, the information is as if classes were known, which makes a Newton step an EM step.
+
+        The exact information is that, less the variance of the score over each person's classes (Louis, 1982).
+        """
+        value, prior, posterior, shares = self._expect(parameters)
+        classes, size, cut = len(prior), self.n_tastes, len(prior) * self.n_tastes
+        responsibility = (posterior * self.weight)[:, self.person] * self.session_weight
+
+        def derivatives(index: int) -> tuple[np.ndarray, np.ndarray]:
+            block = self.blocks[index]
+            pairs = [block.derivatives(shares[index][q], responsibility[q, block.sessions]) for q in range(classes)]
+            return np.array([score for score, _ in pairs]), np.array([information for _, information in pairs])
+
+        session_scores, informations = zip(*in_threads(derivatives, range(len(self.blocks))), strict=True)
+        taste_scores = self._by_person(np.concatenate(session_scores, axis=2) * self.session_weight)
+
+        def with_context(per_class: np.ndarray) -> np.ndarray:
+            return (per_class[1:, None] * self.context).reshape(-1, len(self.weight))
+
+        scores = np.vstack([(taste_scores * posterior[:, None]).reshape(cut, -1), with_context(posterior - prior)])
+        information = np.zeros((len(parameters), len(parameters)))
+        expected = with_context(prior)
+        information[cut:, cut:] = -(expected * self.weight) @ expected.T
+        width = len(self.context)
+        for q, own in enumerate(sum(informations)):
+            tastes = slice(q * size, (q + 1) * size)
+            information[tastes, tastes] = own
+            if q:
+                joins = slice(cut + (q - 1) * width, cut + q * width)
+                information[joins, joins] += (self.context * (prior[q] * self.weight)) @ self.context.T
+        if exact:
+            information += self._lost_information(taste_scores, posterior)
+        return Point(value, scores * self.weight, information)
+
+    def _lost_information(self, taste_scores: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        """Minus the variance, over classes, of the score. Parts of the score that no class changes are left out."""
+        classes, size, width = len(posterior), self.n_tastes, len(self.context)
+        own = np.concatenate([taste_scores, np.broadcast_to(self.context, (classes, *self.context.shape))], axis=1)
+        mean = (own * (posterior * np.sqrt(self.weight))[:, None]).reshape(-1, len(self.weight))
+        lost = mean @ mean.T
+        for q in range(classes):
+            part = slice(q * (size + width), (q + 1) * (size + width))
+            lost[part, part] -= (own[q] * (posterior[q] * self.weight)) @ own[q].T
+        places = np.arange(len(lost)).reshape(classes, -1)
+        order = np.append(places[:, :size], places[1:, size:])
+        return lost[np.ix_(order, order)]

@@ -1,0 +1,29 @@
+"""The multinomial logit."""
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.models.logit.base import Logit
+from tripchoice.models.logit.problem import Problem
+from tripchoice.models.parallel import single_threaded_blas
+from tripchoice.models.settings import MultinomialSettings
+
+
+class MultinomialLogit(Logit):
+    """P(k) = exp(b'x_k) / sum_j exp(b'x_j), by maximum likelihood. Settings: see `MultinomialSettings`."""
+
+    settings_type = MultinomialSettings
+
+    def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
+        design, ridge = self._plan(sets)
+        self.design_ = design.with_interactions(sets, of_price=True) if self.settings.interactions else design
+        with single_threaded_blas():
+            problem = Problem(sets, self.design_, ridge)
+            optimum = problem.fit_multinomial(self.settings.max_iterations)
+            self.coefficients_ = problem.widen(optimum.parameters)
+            jacobian = problem.widen(np.eye(len(problem.free))).T
+            people = None if sets.panel is None else sets.people
+            self._record(self.design_.names, self.coefficients_, jacobian, optimum, problem.penalty, people)
+
+    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        return self.design_.utilities(sets, self.coefficients_)

@@ -1,0 +1,120 @@
+"""A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import FitError
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit import diagnosis
+from tripchoice.models.logit.blocks import Block, logit_point, make_blocks
+from tripchoice.models.logit.newton import Optimum, maximise
+from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
+
+_SAMPLE_EVERY = 8
+_TYPICAL_COEFFICIENT = 0.2
+
+
+class Problem:
+    """The blocks of a design, less the parameters that the data cannot identify."""
+
+    def __init__(self, sets: ChoiceSets, design: LinearDesign, ridge: float | Literal["auto"]) -> None:
+        self.sets, self.design, self.ridge = sets, design, ridge
+        self.blocks = make_blocks(sets, design)
+        self.tolerance = 1e-6 * min(1.0, float(sets.mass.mean()))
+        # A sample that has full rank proves it of the whole. A penalty's units need every session.
+        surveyed = self.blocks if ridge else self._sample()
+        baseline, found = self._survey(surveyed)
+        if found and len(surveyed) < len(self.blocks):
+            baseline, found = self._survey(surveyed := self.blocks)
+        self.free = self._identify(found)
+        self.parameters = [design.parameters[index] for index in self.free]
+        self.names = [parameter.name for parameter in self.parameters]
+        self.baseline = baseline[np.ix_(self.free, self.free)]
+        """The information when all coefficients are 0."""
+        self.spread = np.sqrt(self.baseline.diagonal() / sum(sets.mass[block.sessions].sum() for block in surveyed))
+        self.units = unit_sizes(self.parameters, self.spread)
+        self.penalty = np.diag(self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge))
+        self.blocks = self._without_held(self.blocks)
+
+    def _sample(self) -> list[Block]:
+        return self.blocks[::_SAMPLE_EVERY] if len(self.blocks) >= 2 * _SAMPLE_EVERY else self.blocks
+
+    def _survey(self, blocks: list[Block]) -> tuple[np.ndarray, dict[int, list[int]]]:
+        with np.errstate(all="ignore"):
+            baseline = logit_point(blocks, self.sets.weight, np.zeros(len(self.design.parameters))).information
+        if (extreme := ~np.isfinite(baseline.diagonal())).any():
+            raise FitError(
+                f"{diagnosis.quoted(self.design.names, extreme)} has extreme values. Rescale or remove them."
+            )
+        return baseline, diagnosis.dependencies(baseline)
+
+    def _identify(self, found: dict[int, list[int]]) -> np.ndarray:
+        parameters, outcome = self.design.parameters, "its coefficient is held at 0"
+        held = [column for column, others in found.items() if not (self.ridge and others)]
+        if self.ridge:  # levels and derived terms overlap by design, and the penalty settles it
+            own = {index for index, p in enumerate(parameters) if p.name in self.sets.features or p.term.trend}
+            own = {index for index in own if parameters[index].term.call[0] in ("number", "above_min")}
+            found = {column: others for column, others in found.items() if own >= {column, *others}}
+            outcome = "the penalty shares their effect between them"
+        diagnosis.warn_of_dependencies(found, self.design.names, outcome)
+        free = np.setdiff1d(np.arange(len(parameters)), held)
+        if not len(free):
+            raise FitError(
+                f"Nothing can be learnt: {diagnosis.quoted(self.design.names or [*self.sets.features], slice(None))} "
+                "is constant within every session. Add a feature that differs between offers."
+            )
+        return free
+
+    def _without_held(self, blocks: list[Block]) -> list[Block]:
+        if len(self.free) < len(self.design.parameters):
+            for block in blocks:
+                block.x, block.chosen_x = block.x[self.free], block.chosen_x[self.free]
+        return blocks
+
+    def blocks_of(self, sets: ChoiceSets) -> list[Block]:
+        return self.blocks if sets is self.sets else self._without_held(make_blocks(sets, self.design))
+
+    def widen(self, values: np.ndarray) -> np.ndarray:
+        """Values for the free parameters, with zeros for the held ones."""
+        wide = np.zeros((*values.shape[:-1], len(self.design.parameters)))
+        wide[..., self.free] = values
+        return wide
+
+    def fit_multinomial(self, max_iterations: int) -> Optimum:
+        def climb(blocks: list[Block], start: np.ndarray, penalty: np.ndarray, **limits: Any) -> Optimum:
+            return maximise(partial(logit_point, blocks, self.sets.weight), start, penalty, **limits)
+
+        start = np.zeros(len(self.free))
+        if len(sample := self._sample()) < len(self.blocks):
+            steady = self.penalty + np.diag(self.units**2) * self.sets.mass.mean()  # a sample can be separated
+            start = climb(sample, start, steady, tolerance=1).parameters
+        for _ in range(2 if self.ridge == "auto" else 0):
+            near = climb(self.blocks, start, self.penalty, tolerance=self.tolerance * 1e4)
+            start, information = near.parameters, near.point.information
+            pull = (information + self.penalty) @ start
+            self.penalty = np.diag(evidence_ridge(information, pull, self.units, self.parameters, _TYPICAL_COEFFICIENT))
+        optimum = climb(self.blocks, start, self.penalty, max_iterations=max_iterations, tolerance=self.tolerance)
+        self._check(optimum)
+        return optimum
+
+    def with_signs(self, coefficients: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Refit with coefficients of the wrong sign held at 0, until none is left. A sign of 0 allows either."""
+        held = np.zeros(len(signs), dtype=bool)
+        while (wrong := coefficients * signs < 0).any():
+            held |= wrong
+            penalty = self.penalty + np.diag(held * self.baseline.diagonal() * 1e6)
+            evaluate = partial(logit_point, self.blocks, self.sets.weight)
+            coefficients = (
+                maximise(evaluate, coefficients * ~held, penalty, tolerance=self.tolerance).parameters * ~held
+            )
+        return coefficients
+
+    def _check(self, optimum: Optimum) -> None:
+        if not self.ridge and diagnosis.warn_of_separation(optimum, self.baseline, self.names):
+            return
+        if self.ridge and optimum.point.value > -0.02 * (self.sets.mass @ np.log(self.sets.groups.sizes)):
+            diagnosis.warn(diagnosis.separation_message(self.names, np.abs(optimum.parameters) * self.spread))
+        diagnosis.warn_unless_converged(optimum, self.names)

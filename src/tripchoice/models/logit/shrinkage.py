@@ -1,0 +1,31 @@
+"""The strength of a ridge, chosen by the evidence (MacKay, 1992) and so with no held-out data."""
+
+import numpy as np
+
+from tripchoice.models.linear_design import Parameter
+
+
+def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
+    """What one standard unit of each feature is. An indicator keeps 1, so that rare levels shrink most."""
+    return np.where([parameter.is_indicator for parameter in parameters] | (spread == 0), 1.0, spread)
+
+
+def evidence_ridge(
+    information: np.ndarray, pull: np.ndarray, units: np.ndarray, parameters: list[Parameter], typical: float
+) -> np.ndarray:
+    """A penalty for each parameter, from one or several quadratic log-likelihoods pull'b - b' information b / 2.
+
+    Each group of parameters has a normal prior with its own variance, which settles at the group's summed squares
+    over its number of well-determined parameters. One made-up parameter of size `typical` steadies small groups.
+    """
+    size = len(parameters)
+    groups = np.unique([parameter.group for parameter in parameters], return_inverse=True)[1]
+    information = information.reshape(-1, size, size) / np.outer(units, units)
+    pull = pull.reshape(-1, size, 1) / units[:, None]
+    precision = np.full(size, 1 / typical**2)
+    for _ in range(10):
+        covariance = np.linalg.inv(information + np.diag(precision))
+        squares = ((covariance @ pull) ** 2).sum(axis=(0, 2))
+        determined = (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0)
+        precision = ((np.bincount(groups, determined) + 1) / (np.bincount(groups, squares) + typical**2))[groups]
+    return precision * units**2

@@ -1,0 +1,61 @@
+"""Features as trees and networks take them: a number or a category code for each term."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tripchoice.choice.columns import Category, as_category
+from tripchoice.choice.recipe import Depth, Term, plan_terms
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.config import Settings
+
+_MOST_LEVELS = 250
+_FEWEST_SESSIONS = 5
+_LARGEST = 1e30
+
+
+def frequent_levels(sets: ChoiceSets, column: Category, most: int, fewest_sessions: int) -> list[str]:
+    """The levels of a per-offer category that appear in enough sessions to learn from, most frequent first."""
+    order, alike = sets.groups.split_by(column.codes)
+    sessions = np.bincount(column.codes[order[alike.starts]], minlength=len(column.levels))
+    ranked = np.argsort(-sessions, kind="stable")[:most]
+    return [column.levels[code] for code in ranked if sessions[code] >= fewest_sessions]
+
+
+def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:
+    """Each offer's position in `levels`, or -1."""
+    values = term.values(sets)
+    return (values if isinstance(values, Category) else as_category(values)).recode(levels)
+
+
+class TableDesign(Settings):
+    terms: list[Term]
+    levels: dict[str, list[str]]
+    """The known levels of each categorical term. Rare and unseen ones count as missing."""
+
+    @classmethod
+    def fit(cls, sets: ChoiceSets, depth: Depth) -> Self:
+        terms = plan_terms(sets, depth)
+        levels = {
+            term.name: frequent_levels(sets, column, _MOST_LEVELS, min(_FEWEST_SESSIONS, len(sets)))
+            for term in terms
+            if str(term.call[0]).endswith("category") and isinstance(column := term.values(sets), Category)
+        }
+        return cls(terms=terms, levels=levels)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [term.name for term in self.terms]
+
+    def matrix(self, sets: ChoiceSets) -> np.ndarray:
+        """(terms, offers) in single precision, with NaN for missing."""
+        matrix = np.empty((len(self.terms), sets.n_offers), dtype=np.float32)
+        with np.errstate(over="ignore"):
+            for row, term in zip(matrix, self.terms, strict=True):
+                if term.name in self.levels:
+                    codes = level_codes(term, sets, self.levels[term.name])
+                    row[:] = np.where(codes < 0, np.nan, codes)
+                else:
+                    row[:] = term.values(sets)
+        return matrix.clip(-_LARGEST, _LARGEST, out=matrix)

@@ -1,0 +1,64 @@
+"""What the tree models share: XGBoost's view of a design, and the saved trees."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.models.base import ChoiceModel
+from tripchoice.models.parallel import ROWS_PER_CHUNK, in_threads
+from tripchoice.models.table_design import TableDesign
+
+_ONE_THREAD_BELOW = 2_000
+
+
+class TreeModel(ChoiceModel):
+    design_: TableDesign
+    trees_: np.ndarray
+    """The booster in XGBoost's own format, as bytes."""
+
+    def _features(self, sets: ChoiceSets, kept: np.ndarray | None = None) -> np.ndarray:
+        """(offers, terms), for all offers or those of a mask. Terms are always derived from whole sets."""
+
+        def chunk(span: tuple[int, int]) -> np.ndarray:
+            rows = slice(None) if kept is None else kept[sets.offsets[span[0]] : sets.offsets[span[1]]]
+            return np.ascontiguousarray(self.design_.matrix(sets.span(*span)).T[rows])
+
+        return np.concatenate(in_threads(chunk, sets.groups.spans(ROWS_PER_CHUNK)))
+
+    def _training_matrix(self, features: np.ndarray, **info: object) -> xgboost.QuantileDMatrix:
+        kinds = ["c" if name in self.design_.levels else "q" for name in self.design_.names]
+        return xgboost.QuantileDMatrix(features, feature_types=kinds, enable_categorical=True, max_bin=64, **info)  # type: ignore[arg-type]
+
+    def _shared_parameters(self) -> dict[str, object]:
+        # Splitting off one level at a time overfits far less than XGBoost's search over groups of levels.
+        return {"tree_method": "hist", "max_bin": 64, "max_cat_to_onehot": 1_000, "seed": self.settings.seed}
+
+    def _keep(self, booster: xgboost.Booster) -> None:
+        self.trees_ = np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)
+
+    def _load(self, threads: int) -> xgboost.Booster:
+        return xgboost.Booster({"nthread": threads}, model_file=bytearray(self.trees_))
+
+    @cached_property
+    def booster(self) -> xgboost.Booster:
+        return self._load(threads=0)
+
+    @cached_property
+    def _serial_booster(self) -> xgboost.Booster:
+        """For one search, starting threads costs more than they save."""
+        return self._load(threads=1)
+
+    def _tree_output(self, sets: ChoiceSets) -> np.ndarray:
+        booster = self._serial_booster if sets.n_offers < _ONE_THREAD_BELOW else self.booster
+        features = np.ascontiguousarray(self.design_.matrix(sets).T)
+        return booster.inplace_predict(features, predict_type="margin", validate_features=False).astype(np.float64)
+
+    def feature_importance(self) -> pd.Series:
+        """Each term's share of the gain of all splits, largest first."""
+        self.require_fitted()
+        gains = self.booster.get_score(importance_type="total_gain")
+        shares = pd.Series({name: gains.get(f"f{index}", 0.0) for index, name in enumerate(self.design_.names)})
+        return (shares / (shares.sum() or 1)).sort_values(ascending=False, kind="stable").rename("importance")

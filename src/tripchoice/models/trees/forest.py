@@ -1,0 +1,71 @@
+"""The random forest, grown by XGBoost in forest mode."""
+
+import logging
+
+import numpy as np
+import xgboost
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import thin
+from tripchoice.models.base import validation_folds
+from tripchoice.models.calibration import fit_weights
+from tripchoice.models.settings import ForestSettings
+from tripchoice.models.table_design import TableDesign
+from tripchoice.models.trees.base import TreeModel
+
+log = logging.getLogger(__name__)
+
+_ALL_OFFERS_BELOW = 50_000
+_REJECTED_PER_CHOSEN = 6
+_FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3)  # as shares of the mean probability
+
+
+class RandomForest(TreeModel):
+    """The mean over trees of the share of chosen offers in a leaf, each offer taken as independent.
+
+    Those scores s do not sum to 1 in a session, so they are calibrated on held-out sessions:
+    P(k) is proportional to (s_k + floor) ** power. Settings: see `ForestSettings`.
+    """
+
+    settings_type = ForestSettings
+
+    def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
+        self.design_ = TableDesign.fit(thin(sets, 20_000), self.settings.features)
+        folds = validation_folds(sets, validation, folds=3)
+        log.info("Growing %d trees on %s sessions", self.settings.trees, f"{len(sets):,}")
+        boosters = [self._grow(train) for train, _ in folds]
+        held_out = [
+            (held, booster.inplace_predict(self._features(held)).astype(np.float64).clip(0))
+            for booster, (_, held) in zip(boosters, folds, strict=True)
+        ]
+        fits = {
+            floor: fit_weights([(held, np.log(scores + floor)[None]) for held, scores in held_out], np.ones(1))
+            for floor in np.array(_FLOORS) * len(sets) / sets.n_offers
+        }
+        self.floor_ = float(max(fits, key=lambda floor: fits[floor].objective))
+        self.power_ = max(float(fits[self.floor_].parameters[0]), 0.01)
+        self._keep(boosters[0] if len(folds) == 1 else self._grow(sets))
+
+    def _grow(self, sets: ChoiceSets) -> xgboost.Booster:
+        label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
+        weight = sets.groups.spread(sets.mass / sets.mass.mean())
+        # Chosen offers are the scarce ones. A reweighted sample of the rest gives nearly the same leaves, far sooner.
+        wanted = max(_ALL_OFFERS_BELOW, _REJECTED_PER_CHOSEN * np.count_nonzero(label))
+        chance = np.where(label > 0, 1, min(1, wanted / sets.n_offers))
+        kept = np.random.default_rng(self.settings.seed).random(sets.n_offers) < chance
+        data = self._training_matrix(self._features(sets, kept), label=label[kept], weight=(weight / chance)[kept])
+        parameters = self._shared_parameters() | {
+            "objective": "reg:squarederror",  # so a leaf is the share chosen, and a split's gain is Gini's
+            "base_score": float(np.average(label, weights=weight)),
+            "num_parallel_tree": self.settings.trees,
+            "learning_rate": 1,
+            "reg_lambda": 0,
+            "subsample": 0.632,
+            "colsample_bynode": self.settings.feature_share,
+            "max_depth": self.settings.max_depth,
+            "min_child_weight": self.settings.min_leaf / chance.min(),
+        }
+        return xgboost.train(parameters, data, num_boost_round=1)
+
+    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        return self.power_ * np.log(self._tree_output(sets).clip(0) + self.floor_)
