@@ -1,0 +1,1 @@
+"""A model in production: drift, versions, promotion and recorded runs."""
