@@ -25,6 +25,7 @@ _HOMES = {
     "make_model": "models.catalogue",
     "rank_table": "models.scoring",
     "read_sets": "choice.files",
+    "tune_settings": "models.tuning",
     "wide_to_long": "choice.wide",
 }
 __all__ = sorted(_HOMES)

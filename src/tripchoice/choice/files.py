@@ -1,6 +1,6 @@
 """Choice tables on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from tripchoice.errors import InputError
 from tripchoice.tables import read_table
 
 
-def read_sessions(path: str | Path, layout: Layout) -> pd.DataFrame:
-    """The columns of a file, folder or glob that the layout names."""
+def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) -> pd.DataFrame:
+    """The columns of a file, folder or glob that the layout names, and those of `also` that it has."""
     required = layout.required_columns
-    optional = [column for column in layout.columns if column not in required]
+    optional = [column for column in dict.fromkeys([*layout.columns, *also]) if column not in required]
     return read_table(path, required, optional=optional, **column_types(layout))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, raw
 from tripchoice.choice.operations import derive
@@ -53,6 +54,20 @@ def plan_terms(sets: ChoiceSets, depth: Depth) -> list[Term]:
     if sets.position is not None:
         terms.append(_term("display_position", "log_position", sources=[sets.layout.position]))
     return terms
+
+
+def describe_terms(sets: ChoiceSets) -> pd.DataFrame:
+    """A row for each term of the fullest recipe, with its sources and its spread."""
+    rows = []
+    for term in plan_terms(sets, "rivals"):
+        values = term.values(sets)
+        row: dict[str, Any] = {"feature": term.name, "made_from": " ".join(term.sources)}
+        if isinstance(values, Category):
+            row |= {"missing": (values.labels() == "").mean(), "levels": np.count_nonzero(values.counts())}
+        else:
+            row |= {"missing": np.isnan(values).mean(), **pd.Series(values).agg(["mean", "std", "min", "max"])}
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def _term(name: str, *call: Any, sources: Any, **traits: Any) -> Term:

@@ -133,6 +133,17 @@ class ChoiceSets:
         """The same offers with no display position, so that none gains from where it stood."""
         return self if self.position is None else replace(self, position=None)
 
+    @property
+    def markets(self) -> Category:
+        if self.market is None:
+            raise InputError("This needs to know the market: name its columns as `market` in the layout, or --market.")
+        return self.market
+
+    def market_sizes(self) -> pd.Series:
+        """The number of sessions in each market, largest first."""
+        sizes = pd.Series(self.markets.counts(), index=pd.Index(self.markets.levels, name="market"), name="sessions")
+        return sizes[sizes > 0].sort_values(ascending=False, kind="stable")
+
     def census(self) -> dict[str, int]:
         """Counts of sessions, and of those that the rules for odd sessions apply to."""
         offers_chosen = self.groups.sum((self.choices > 0).astype(np.int64))

@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import simulate
+from tripchoice.cli import choice, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -12,12 +12,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.add_typer(choice.app)
 app.add_typer(simulate.app)
-
-
-@app.callback()
-def _group() -> None:
-    pass
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import cross_splits, split
 from tripchoice.errors import FitError, InputError, suggest
 from tripchoice.models.parallel import in_chunks
-from tripchoice.models.storage import Stored
+from tripchoice.models.storage import Stored, load_model
 
 Table = ChoiceSets | pd.DataFrame | Mapping[str, Any]
 _CROSS_VALIDATE_BELOW = 5_000
@@ -26,11 +27,13 @@ class ChoiceModel(Stored):
 
     order_sensitive: ClassVar[bool] = True
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
+    learns_tastes: ClassVar[bool] = True
+    """Whether there is anything in it that could differ by market."""
     scores_in_threads: ClassVar[bool] = False
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
 
     def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
-        """Learn from `sets`. A family that stops early or selects uses `validation`, or else holds out some of `sets`."""
+        """Learn from `sets`. A family that stops early or selects uses `validation`, or else holds some out."""
         if not isinstance(sets, ChoiceSets):
             raise InputError("fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...).")
         sets = sets.with_choices()
@@ -101,6 +104,12 @@ class ChoiceModel(Stored):
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         raise NotImplementedError
+
+
+def load_choice_model(path: str | Path) -> ChoiceModel:
+    if not isinstance(model := load_model(path), ChoiceModel):
+        raise InputError(f"{path} is not a choice model. For a hotel model, use `tripchoice hotels`.")
+    return model
 
 
 def with_validation(

@@ -20,6 +20,7 @@ class _Rule(ChoiceModel):
 
     settings_type = RuleSettings
     order_sensitive = False
+    learns_tastes = False
     scores_in_threads = True
     role: ClassVar[str]
 

@@ -5,12 +5,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.columns import Category
 from tripchoice.choice.recipe import plan_terms
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
-from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import make_model
@@ -23,18 +21,6 @@ from tripchoice.models.settings import SegmentedSettings
 
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
-
-
-def market_sizes(sets: ChoiceSets) -> pd.Series:
-    """The number of sessions in each market, largest first."""
-    sizes = pd.Series(_market(sets).counts(), index=pd.Index(_market(sets).levels, name="market"), name="sessions")
-    return sizes[sizes > 0].sort_values(ascending=False, kind="stable")
-
-
-def _market(sets: ChoiceSets) -> Category:
-    if sets.market is None:
-        raise InputError("A model by market needs to know the market: name its columns as `market` in the layout.")
-    return sets.market
 
 
 class Segmented(ChoiceModel):
@@ -52,13 +38,13 @@ class Segmented(ChoiceModel):
         return self.pooled_.needs_context
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        sizes = market_sizes(sets)
+        sizes = sets.market_sizes()
         self.pooled_ = make_model(self.settings.model, **self.settings.settings).fit(sets, validation)
         self.markets_: list[str] = sizes.index[sizes >= self.settings.min_sessions].tolist()
         self.design_ = self._plan(sets)
         self.deviations_ = np.zeros((len(self.markets_), len(self.design_.parameters)))
         if self.deviations_.size:
-            number = _market(sets).recode(self.markets_)
+            number = sets.markets.recode(self.markets_)
             order = np.argsort(number, kind="stable")[(number < 0).sum() :]
             grouped = sets if np.array_equal(order, np.arange(len(sets))) else sets.take(order)
             with single_threaded_blas():
@@ -112,7 +98,7 @@ class Segmented(ChoiceModel):
         return pd.DataFrame(self.deviations_, index=pd.Index(self.markets_, name="market"), columns=self.design_.names)
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        utilities, number = self.pooled_._utilities(sets), _market(sets).recode(self.markets_)
+        utilities, number = self.pooled_._utilities(sets), sets.markets.recode(self.markets_)
         if (number < 0).all():
             return utilities
         deviations = sets.groups.spread(self.deviations_[number].T * (number >= 0))

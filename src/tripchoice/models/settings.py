@@ -82,3 +82,11 @@ class SegmentedSettings(Settings):
     """Markets with fewer sessions are served by the pooled model."""
     shrinkage: PositiveFloat | Literal["auto"] = "auto"
     """The precision of the prior that pulls a market's standardised coefficients to the pooled ones."""
+
+
+class TuneSettings(Settings):
+    seconds: PositiveFloat = 60
+    """No trial starts after this long."""
+    trials: PositiveInt = 100
+    """The most trials. A search that ends on this limit, not on time, is the same on every run."""
+    seed: NonNegativeInt = 0

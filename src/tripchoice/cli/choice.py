@@ -1,0 +1,151 @@
+"""`tripchoice init`, `train`, `rank` and `evaluate`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tripchoice.errors import InputError
+
+if TYPE_CHECKING:
+    from tripchoice.choice.layout import Layout
+
+app = typer.Typer()
+
+Model = Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")]
+Sessions = Annotated[
+    str, typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS")
+]
+
+
+def _column(help: str, metavar: str = "COL") -> Any:
+    return typer.Option(help=help, metavar=metavar)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="It is made if need be.", metavar="DIR")]) -> None:
+    """Make a workspace with params.yaml, dvc.yaml and dags/."""
+    from tripchoice.workspace import init_workspace
+
+    added = init_workspace(folder)
+    typer.echo(f"{folder} is ready, with {len(added)} new files. Edit params.yaml there, then run `dvc repro`.")
+
+
+@app.command()
+def train(
+    sessions: Sessions,
+    model: Annotated[
+        str, _column("cheapest, shortest, mnl, nested, lcm, rf, boosted, pointer, attention or ensemble.", "NAME")
+    ],
+    out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
+    layout: Annotated[str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")] = None,
+    session: Annotated[str | None, _column("For any choice table: the column that groups offers.")] = None,
+    choice: Annotated[str | None, _column("The column of 0/1, booleans or counts.")] = None,
+    features: Annotated[str | None, _column("Columns that describe the offer.", "A,B")] = None,
+    context: Annotated[str | None, _column("Columns that describe the traveller or search.", "C,D")] = None,
+    categorical: Annotated[str | None, _column("Numeric columns that are categories.", "A,B")] = None,
+    market: Annotated[str | None, _column("Columns that name the market.", "A,B")] = None,
+    price: Annotated[str | None, _column("The feature that is the price.")] = None,
+    duration: Annotated[str | None, _column("The feature that is the travel time.")] = None,
+    weight: Annotated[str | None, _column("Each session's weight.")] = None,
+    panel: Annotated[str | None, _column("The person who made each choice.")] = None,
+    by_market: Annotated[bool, typer.Option("--by-market", help="Add a model for each market.")] = False,
+    set_: Annotated[
+        list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
+    ] = None,
+    tune: Annotated[float | None, _column("Search the settings on validation data for this long.", "SECONDS")] = None,
+) -> None:
+    """Train a choice model and save it."""
+    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.models.catalogue import make_model
+    from tripchoice.models.settings import TuneSettings
+    from tripchoice.models.training import train_model
+
+    single = {
+        "session": session,
+        "choice": choice,
+        "price": price,
+        "duration": duration,
+        "weight": weight,
+        "panel": panel,
+    }
+    lists = {"features": features, "context": context, "categorical": categorical, "market": market}
+    columns: dict[str, Any] = {key: name for key, name in single.items() if name}
+    columns |= {
+        key: [name.strip() for name in names.split(",") if name.strip()] for key, names in lists.items() if names
+    }
+    settings = _parse_settings(set_ or [])
+    make_model(model, **settings)  # a mistyped name or setting should not wait for a large file to be read
+    _refuse_overwriting(sessions, out)
+    budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
+    sets = read_sets(sessions, _layout(layout, columns))
+    with blaming(sessions):
+        fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
+    fitted.save(out)
+    if summary := getattr(fitted, "summary", None):
+        typer.echo(summary().to_string(float_format="{:.6g}".format))
+        typer.echo(f"Log-likelihood: {getattr(fitted, 'log_likelihood_'):.4f}")  # noqa: B009
+    typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
+
+
+def _layout(name: str | None, columns: dict[str, Any]) -> "Layout":
+    from tripchoice.choice.layout import Layout
+    from tripchoice.flights.layouts import find_layout
+
+    if name is None and "features" in columns:
+        if lacking := [f"--{key}" for key in ("session", "choice") if key not in columns]:
+            raise InputError(f"--features also needs {' and '.join(lacking)}, to say which columns those are.")
+        return Layout.parse(columns | {"engineered": False}, "The column options")
+    return Layout.parse(find_layout(name or "flights").model_dump() | columns, "The column options")
+
+
+def _parse_settings(pairs: list[str]) -> dict[str, Any]:
+    import yaml
+
+    try:
+        return {key: yaml.safe_load(value) for key, value in (pair.split("=", 1) for pair in pairs)}
+    except (ValueError, yaml.YAMLError):
+        raise InputError(f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}.") from None
+
+
+def _refuse_overwriting(source: str | Path, out: Path) -> None:
+    if out.is_dir() or Path(source).resolve() == out.resolve():
+        raise InputError(f"--out {out} is a folder or one of the inputs. Name a new file.")
+
+
+@app.command()
+def rank(
+    model: Model,
+    sessions: Sessions,
+    out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+) -> None:
+    """Write the input's rows in their order, plus `probability` and `rank`."""
+    from tripchoice.models.base import load_choice_model
+    from tripchoice.models.file_ranking import rank_file
+
+    _refuse_overwriting(model, out)
+    rank_file(load_choice_model(model), sessions, out)
+
+
+@app.command()
+def evaluate(
+    model: Model, sessions: Sessions, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Score a model on sessions with known choices."""
+    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.models import scoring
+    from tripchoice.models.base import load_choice_model
+
+    loaded = load_choice_model(model)
+    sets = read_sets(sessions, loaded.layout_)
+    with blaming(sessions):
+        result = scoring.evaluate(loaded, sets)
+    if as_json:
+        typer.echo(json.dumps(result, indent=2))
+        return
+    scored = result["sessions"] - result["sessions_with_no_choice"]
+    typer.echo(f"{result['model']} on {scored:,} sessions, with 95% intervals")
+    for metric, (low, high) in result["intervals"].items():
+        style = "6.1%" if metric.startswith("top") else "6.3f"
+        typer.echo(f"{metric.replace('_', '-'):7}{result[metric]:{style}}   {low:{style}} to {high:{style}}")

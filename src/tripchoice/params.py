@@ -1,0 +1,89 @@
+"""The schema of params.yaml."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from tripchoice.config import Settings
+from tripchoice.errors import suggest
+from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
+from tripchoice.flights.simulator.settings import SimulatorSettings
+from tripchoice.models import settings as families
+from tripchoice.models.networks.settings import AttentionSettings, PointerSettings
+
+TRACKED_LAYOUTS = Path("inputs/layouts")
+MODEL_SETTINGS: dict[str, type[Settings]] = {
+    "cheapest": families.RuleSettings,
+    "shortest": families.RuleSettings,
+    "mnl": families.MultinomialSettings,
+    "nested": families.NestedSettings,
+    "lcm": families.LatentClassSettings,
+    "rf": families.ForestSettings,
+    "boosted": families.BoostedSettings,
+    "pointer": PointerSettings,
+    "attention": AttentionSettings,
+    "ensemble": families.EnsembleSettings,
+}
+
+
+class SourceSettings(Settings):
+    kind: Literal["simulator", "logs", "sessions"] = "simulator"
+    searches: str = "inputs/searches"
+    bookings: str = "inputs/bookings"
+    sessions: str = "inputs/sessions"
+    layout: str | dict[str, Any] = "flights"
+    """Of `sessions`: a name, a YAML file, or the layout itself."""
+
+
+class SplitSettings(Settings):
+    since: date | None = None
+    until: date | None = None
+    test_share: float = Field(0.2, gt=0, le=0.5)
+    fold: NonNegativeInt = 0
+
+
+class SegmentSettings(Settings):
+    enabled: bool = True
+    min_sessions: PositiveInt = 20
+    shrinkage: PositiveFloat | Literal["auto"] = "auto"
+
+
+class EvaluateSettings(Settings):
+    bootstrap_draws: int = Field(1000, ge=100)
+
+
+class Params(Settings):
+    source: SourceSettings = Field(default_factory=SourceSettings)
+    simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)
+    extract: ExtractSettings = Field(default_factory=ExtractSettings)
+    match: MatchSettings = Field(default_factory=MatchSettings)
+    split: SplitSettings = Field(default_factory=SplitSettings)
+    segment: SegmentSettings = Field(default_factory=SegmentSettings)
+    models: dict[str, dict[str, Any]] = Field(min_length=1)
+    """Each model's settings, and optionally `tune`."""
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _check_models(cls, models: Any) -> Any:
+        if not isinstance(models, dict):
+            raise ValueError("list each model as a key, such as `mnl: {}`")
+        models = {name: settings or {} for name, settings in models.items()}
+        for name, settings in models.items():
+            if name not in MODEL_SETTINGS:
+                raise ValueError(f"unknown model '{name}'. {suggest(str(name), MODEL_SETTINGS)}")
+            if isinstance(settings, dict):
+                MODEL_SETTINGS[name].parse({key: value for key, value in settings.items() if key != "tune"}, name)
+                families.TuneSettings.parse(settings.get("tune"), f"{name}.tune")
+        return models
+
+    @model_validator(mode="after")
+    def _layout_files_are_tracked(self) -> Self:
+        """DVC would miss an edit to a layout file anywhere else, and keep stale results."""
+        for value in [self.source.layout, *self.extract.model_dump().values(), *self.match.model_dump().values()]:
+            is_file = isinstance(value, str | Path) and Path(value).suffix.lower() in (".yaml", ".yml")
+            if is_file and not Path(value).resolve().is_relative_to(TRACKED_LAYOUTS.resolve()):
+                raise ValueError(f"move {value} into {TRACKED_LAYOUTS}/, where DVC sees its changes, and name it there")
+        return self

@@ -1,0 +1,17 @@
+"""Stage: each booking to the search and offer that it came from."""
+
+from tripchoice.params import Params
+from tripchoice.stages.common import EXTRACTED, MATCHED, run_stage, skip
+
+
+def match(params: Params) -> None:
+    if params.source.kind == "sessions":
+        return skip(MATCHED, "The sessions are already matched.")
+    from tripchoice.flights.logs import match_logs
+
+    match_logs(EXTRACTED, MATCHED, params.match)
+    return None
+
+
+if __name__ == "__main__":
+    run_stage(match)

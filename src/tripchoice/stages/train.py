@@ -1,0 +1,23 @@
+"""Stage: train the model that the command line names."""
+
+import sys
+
+from tripchoice.atomic import write_json
+from tripchoice.models.settings import TuneSettings
+from tripchoice.models.training import train_model
+from tripchoice.params import Params
+from tripchoice.stages.common import MARKETS, MODELS, TRAINING, read_split, run_stage
+from tripchoice.tables import read_table
+
+
+def train(params: Params, name: str) -> None:
+    settings = dict(params.models[name])
+    tune = TuneSettings.parse(settings.pop("tune"), name) if "tune" in settings else None
+    by_market = params.segment.model_dump(exclude={"enabled"}) if read_table(MARKETS).own_model.any() else None
+    model, record = train_model(read_split("train"), name, settings, by_market=by_market, tune=tune)
+    model.save(MODELS / f"{name}.model")
+    write_json(TRAINING / f"{name}.json", record)
+
+
+if __name__ == "__main__":
+    run_stage(lambda params: train(params, sys.argv[1]))
