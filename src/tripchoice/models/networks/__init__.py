@@ -1,0 +1,1 @@
+"""Neural choice models. They need the `networks` extra; Lightning loads only for training."""

@@ -1,0 +1,46 @@
+"""The pointer network of Mottini and Acuna-Agost (2017)."""
+
+from tripchoice.models.networks.backend import Tensor, nn, torch
+from tripchoice.models.networks.batches import Batch
+from tripchoice.models.networks.embedding import Embedding
+from tripchoice.models.networks.inputs import Encoder
+from tripchoice.models.networks.network import Network
+from tripchoice.models.networks.settings import PointerSettings
+
+
+class PointerNetwork(Network):
+    """An LSTM reads the offers, cheapest first, into states e_1 ... e_J, and a decoder points at one of them.
+
+    P(k) = softmax(u)_k, with u_k = d' W1 e_k and d = tanh(W2 e_J).
+    """
+
+    settings_type = PointerSettings
+
+    def _build(self, settings: PointerSettings) -> nn.Module:
+        return Pointer(self._encoder, settings)
+
+
+class Pointer(nn.Module):
+    def __init__(self, inputs: Encoder, settings: PointerSettings) -> None:
+        super().__init__()
+        width, dropout = settings.width, settings.dropout or 0
+        self.offer = Embedding(inputs.shape(context=False), width, dropout)
+        self.context = Embedding(inputs.shape(context=True), width, dropout)
+        self.encoder = nn.LSTM(width, width, batch_first=True)
+        self.w1, self.w2 = nn.Linear(width, width, bias=False), nn.Linear(width, width)
+        self.position = nn.Parameter(torch.zeros(()))
+        with torch.no_grad():
+            self.w2.bias.normal_()  # the decoder points somewhere before it has learnt to read e_J
+            self.encoder.get_parameter("bias_ih_l0")[width : 2 * width] -= 2  # a state is at first about its own offer
+
+    def forward(self, batch: Batch) -> Tensor:
+        context = self.context(batch.context_numbers, batch.context_codes)
+        states = self.encode(self.offer(batch.numbers, batch.codes) + context[:, None], batch)
+        last = states[torch.arange(len(states)), (batch.copies > 0).sum(1) - 1]
+        pointer = self.w2(last).tanh() @ self.w1.weight  # d' W1, once for the session
+        utilities = (states * pointer[:, None]).sum(-1) + self.position * batch.priors[..., 1]
+        return batch.log_softmax(utilities[:, None])[:, 0]
+
+    def encode(self, offers: Tensor, batch: Batch) -> Tensor:
+        """Padding comes last, so it cannot reach the states of real offers, and needs no packing."""
+        return self.encoder(offers)[0]
