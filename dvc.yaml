@@ -87,6 +87,7 @@ stages:
       - work/models
       - src/tripchoice/stages/evaluate.py
       - src/tripchoice/analysis
+      - src/tripchoice/flights/simulator
       - src/tripchoice/choice
       - src/tripchoice/models
       - src/tripchoice/tables
@@ -94,5 +95,20 @@ stages:
     outs:
       - work/evaluation/comparison.txt
       - work/evaluation/report.html
+      - work/evaluation/figures
+      - work/evaluation/tables
     metrics:
       - work/evaluation/metrics.json
+
+plots:
+  - work/evaluation/figures
+  - work/evaluation/tables/top_n.csv:
+      template: src/tripchoice/analysis/lines_by_model.json
+      title: Top-N accuracy
+      x: "n"
+      y: accuracy
+  - work/evaluation/tables/calibration.csv:
+      template: src/tripchoice/analysis/lines_by_model.json
+      title: Calibration
+      x: predicted
+      y: observed

@@ -1,0 +1,1 @@
+"""What a model says about travellers: its accuracy, their tastes, their response to change, and the report."""

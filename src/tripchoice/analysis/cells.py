@@ -1,0 +1,47 @@
+"""Numbers as readers see them, on a page or in a terminal."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    aside: str = ""
+    strong: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.aside}".strip()
+
+
+def number(value: float, spec: str = "") -> str:
+    """By a format spec, or else to about three significant digits. Blank where missing."""
+    if math.isnan(value):
+        return ""
+    if spec:
+        return format(value, spec)
+    return f"{value:,.0f}" if isinstance(value, Integral) or abs(value) >= 100 else f"{value + 0.0:.3g}"
+
+
+def with_interval(value: float, low: float, high: float, spec: str = "", *, strong: bool = False) -> Cell:
+    bounded = math.isfinite(low) and math.isfinite(high)
+    ends = f"({number(low, spec)} to {number(high, spec)})" if bounded else "" if math.isnan(low) else "(unbounded)"
+    return Cell(number(value, spec), ends, strong)
+
+
+def as_cell(value: Any, spec: str = "") -> Cell:
+    if isinstance(value, Cell):
+        return value
+    return Cell(number(float(value) if spec else value, spec) if isinstance(value, Real) else str(value))  # type: ignore[arg-type]
+
+
+def as_text(frame: pd.DataFrame, spec: str = "") -> str:
+    """A table in aligned columns, with the index on the left."""
+    rows = [[str(frame.index.name or ""), *map(str, frame.columns)]]
+    rows += [[str(label), *(str(as_cell(x, spec)) for x in values)] for label, *values in frame.itertuples(name=None)]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows)

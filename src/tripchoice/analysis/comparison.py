@@ -1,0 +1,155 @@
+"""Several models on the same test sessions, with paired bootstrap intervals."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.analysis.cells import with_interval
+from tripchoice.analysis.offers import grouping
+from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError
+from tripchoice.models.base import ChoiceModel
+from tripchoice.models.parallel import in_chunks
+from tripchoice.models.segmented import Segmented
+
+TRUTH = "true probabilities"
+HEADLINE = {"top_1": "top-1", "top_5": "top-5", "top_15": "top-15", "mrr": "MRR", "nll": "NLL"}
+_LONGEST_CURVE = 250
+_MARKETS_WITH_INTERVALS = 100
+_CALIBRATION_EDGES = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8]
+
+
+class Comparison:
+    """Scores each model once. `truth` is the true probability of each offer of `sets`, where it is known."""
+
+    def __init__(
+        self, models: Mapping[str, ChoiceModel], sets: ChoiceSets, truth: np.ndarray | None = None, draws: int = 1000
+    ) -> None:
+        if not models:
+            raise InputError("There is nothing to compare. Give at least one model.")
+        self.models, self.sets, self.draws = dict(models), sets.with_choices(), draws
+        self.utilities: dict[str, np.ndarray] = {}
+        self._pooled: dict[str, np.ndarray] = {}
+        for name, model in models.items():
+            self.utilities[name] = model.utilities(self.sets)
+            if isinstance(model, Segmented):  # the pooled model is the costly part, and need not score again
+                self._pooled[name] = self.utilities[name] - market_part(model, self.sets)
+        if truth is not None:
+            self.utilities[TRUTH] = np.log(truth[sets.groups.spread(sets.mass > 0)].clip(1e-300))
+        self.tops = range(1, int(np.clip(self.sets.groups.sizes.max(), 15, _LONGEST_CURVE)) + 1)
+        self.scores = {name: session_scores(self.sets, values, self.tops) for name, values in self.utilities.items()}
+        self.best = min(self.models, key=lambda name: mean_scores(self.scores[name]).nll)
+
+    def _estimates(self, values: np.ndarray, sessions: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(mean, low, high) for each column of (sessions, columns). One person is too few for an interval."""
+        values, weight, people = values[sessions], self.sets.mass[sessions], self.sets.people[sessions]
+        ends = np.full((2, values.shape[1]), np.nan)
+        if people.min() < people.max():
+            ends = interval(bootstrap_means(values, weight, people, self.draws))
+        return np.column_stack([weight @ values / weight.sum(), *ends])
+
+    @cached_property
+    def _headline(self) -> pd.DataFrame:
+        """A row per session and a column per (model, metric). `gap` is the difference from the best model."""
+        best, columns = self.scores[self.best], {}
+        for name, scores in self.scores.items():
+            columns |= {(name, metric): scores[metric] for metric in HEADLINE}
+            columns |= {(name, f"{metric}_gap"): scores[metric] - best[metric] for metric in HEADLINE}
+        return pd.DataFrame(columns).rename_axis(columns=["model", "metric"])
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """`value`, `low` and `high` by model and metric."""
+        return pd.DataFrame(self._estimates(self._headline.to_numpy()), self._headline.columns, ["value", "low", "high"])
+
+    @cached_property
+    def by_market(self) -> pd.DataFrame:
+        """A row per market, model and metric, largest market first. The largest 100 have intervals."""
+        markets, sizes, headline = self.sets.markets, self.sets.market_sizes(), self._headline
+        number, values = markets.recode(sizes.index.tolist()), headline.to_numpy()
+        totals = pd.DataFrame(values * self.sets.mass[:, None]).groupby(number).sum().to_numpy()
+        estimates = np.full((*totals.shape, 3), np.nan)
+        estimates[..., 0] = totals / np.bincount(number, self.sets.mass)[:, None]
+        for market in range(min(_MARKETS_WITH_INTERVALS, len(sizes))):
+            estimates[market] = self._estimates(values, number == market)
+        table = sizes.reset_index().merge(headline.columns.to_frame(index=False), how="cross")
+        table[["value", "low", "high"]] = estimates.reshape(-1, 3)
+        return table
+
+    def top_n(self, market: str | None = None) -> pd.DataFrame:
+        """Accuracy for every N, with a column per model."""
+        inside = slice(None) if market is None else self.sets.markets.labels() == market
+        columns = [f"top_{top}" for top in self.tops]
+        curves = {name: mean_scores(scores[inside])[columns].to_numpy() for name, scores in self.scores.items()}
+        return pd.DataFrame(curves, pd.Index(self.tops, name="n"))
+
+    def market_gain(self) -> pd.DataFrame:
+        """For each model by market: the NLL and top-1 of its pooled model, and what the markets' own models change."""
+        columns = {}
+        for name, utilities in self._pooled.items():
+            pooled = session_scores(self.sets, utilities, [1])
+            for metric in ("nll", "top_1"):
+                columns[name, f"pooled_{metric}"] = pooled[metric]
+                columns[name, f"{metric}_change"] = self.scores[name][metric] - pooled[metric]
+        if not columns:
+            return pd.DataFrame()
+        table = pd.DataFrame(columns).rename_axis(columns=["model", "metric"])
+        return pd.DataFrame(self._estimates(table.to_numpy()), table.columns, ["value", "low", "high"])
+
+    def _expected(self, name: str) -> np.ndarray:
+        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(self.sets.mass)
+
+    def calibration(self) -> pd.DataFrame:
+        """For each model and band of probability: its offers, their mean probability and how often they were chosen."""
+        mass, tables = self.sets.groups.spread(self.sets.mass), []
+        for name in self.models:
+            expected = self._expected(name)
+            band = np.digitize(expected / mass, _CALIBRATION_EDGES)
+            offers = np.bincount(band)
+            total, predicted, observed = (
+                np.bincount(band, values)[offers > 0] for values in (mass, expected, self.sets.weighted_choices)
+            )
+            columns = {"offers": offers[offers > 0], "predicted": predicted / total, "observed": observed / total}
+            tables.append(pd.DataFrame({"model": name} | columns))
+        return pd.concat(tables, ignore_index=True)
+
+    def shares(self) -> pd.DataFrame:
+        """Each carrier's `observed` share of the choices, and each model's prediction of it."""
+        name, carriers = grouping(self.sets)
+        counts = {"observed": self.sets.weighted_choices} | {model: self._expected(model) for model in self.models}
+        totals = {key: np.bincount(carriers.codes, values, len(carriers.levels)) for key, values in counts.items()}
+        table = pd.DataFrame(totals, pd.Index(carriers.levels, name=name))[carriers.counts() > 0] / self.sets.mass.sum()
+        return table.sort_values("observed", ascending=False, kind="stable")
+
+    def metrics(self) -> dict[str, dict[str, float]]:
+        values = self.overall.value
+        return {name: {metric: round(values[name, metric], 6) for metric in HEADLINE} for name in self.scores}
+
+    def table(self, *, intervals: bool = True) -> pd.DataFrame:
+        """The comparison for reading, best model first. The paired gap in NLL always has its interval."""
+        values, rows = self.overall.value, {}
+        for name in sorted(self.scores, key=lambda name: (name == TRUTH, values[name, "nll"])):
+            row = {}
+            for metric, label in HEADLINE.items():
+                value, low, high = self.overall.loc[name, metric]
+                best = (min if metric == "nll" else max)(values[model, metric] for model in self.models)
+                spec, low = ".1%" if metric.startswith("top") else ".3f", low if intervals else np.nan
+                row[label] = with_interval(value, low, high, spec, strong=name != TRUTH and value == best)
+            value, low, high = self.overall.loc[name, "nll_gap"]
+            gap = with_interval(value, low, high, "+.3f")
+            rows[name] = row | {f"NLL against {self.best}": "" if name == self.best else gap}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+
+def market_part(model: Segmented, sets: ChoiceSets) -> np.ndarray:
+    """What the markets' own models add to the pooled utilities."""
+
+    def of_chunk(chunk: ChoiceSets) -> np.ndarray:
+        number = chunk.markets.recode(model.markets_)
+        deviations = np.vstack([model.deviations_, np.zeros(model.deviations_.shape[1])])[number]
+        return np.einsum("kn,kn->n", chunk.groups.spread(deviations.T), model.design_.matrix(chunk))
+
+    return np.concatenate(in_chunks(of_chunk, model.sets_from(sets).undisplayed()))

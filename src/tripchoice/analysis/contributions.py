@@ -1,0 +1,91 @@
+"""Why an offer ranks where it does: Shapley values of the user's own columns, for a model of any family."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.analysis.offers import with_features
+from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
+from tripchoice.errors import InputError
+from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.parallel import ROWS_PER_CHUNK
+
+_NEGLIGIBLE = 0.005
+
+
+def contributions(model: ChoiceModel, table: Table, *, orders: int = 1) -> pd.DataFrame:
+    """A row per offer, in the table's order, and a column per feature.
+
+    A row sums to the offer's log-probability less the mean of its session. All offers start alike, with their
+    session's typical values, and get their own back one column at a time; a column is credited with the change.
+    That is averaged over `orders` orders of the columns and their reverses. One is exact where columns interact
+    at most in pairs, and for a plain logit gives b (x - the session's mean x).
+    """
+    names, values = _by_column(model, table, orders)
+    return pd.DataFrame(values.T, table.index if isinstance(table, pd.DataFrame) else None, names)
+
+
+def main_reasons(model: ChoiceModel, table: Table, most: int = 3) -> list[list[dict[str, Any]]]:
+    """For each offer, in the table's order: the `feature` and `contribution` of its largest contributions."""
+    names, values = _by_column(model, table, orders=1)
+    largest = np.argsort(-np.abs(values), axis=0, kind="stable")[:most]
+    amounts = np.take_along_axis(values, largest, axis=0).round(4)
+    return [
+        [{"feature": names[at], "contribution": x} for at, x in zip(*offer, strict=True) if abs(x) >= _NEGLIGIBLE]
+        for offer in zip(largest.T.tolist(), amounts.T.tolist(), strict=True)
+    ]
+
+
+def importance(model: ChoiceModel, table: Table) -> pd.Series:
+    """Each feature's mean absolute contribution, largest first."""
+    return contributions(model, table).abs().mean().sort_values(ascending=False, kind="stable").rename("importance")
+
+
+def _by_column(model: ChoiceModel, table: Table, orders: int) -> tuple[list[str], np.ndarray]:
+    if orders < 1:
+        raise InputError(f"orders is {orders}, but contributions need at least 1.")
+    sets = model.sets_from(table if isinstance(table, ChoiceSets) else model.scoring_layout.sets(table))
+    names = model.layout_.offer_columns
+    random = np.random.default_rng(0)
+    places = [np.arange(len(names)), *(random.permutation(len(names)) for _ in range(orders - 1))]
+    both_ways = np.array([*places, *(len(names) - 1 - place for place in places)])
+    spans = sets.groups.spans(max(1, ROWS_PER_CHUNK // both_ways.size))
+    parts = [_shapley(model, sets.span(*span), names, both_ways) for span in spans]
+    values = np.concatenate([np.empty((len(names), 0)), *parts], axis=1)
+    return names, values[:, np.argsort(sets.rows)]
+
+
+def _shapley(model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.ndarray) -> np.ndarray:
+    """`places[order, column]` is the step at which the column is restored. All steps are scored in one call."""
+    typical = {name: _typical(sets.features[name], sets.groups) for name in names}
+    varies = np.array([not np.array_equal(typical[n], raw(sets.features[n]), equal_nan=True) for n in names])
+    steps = (places[:, None, :] < np.arange(len(names) + 1)[:, None]) & varies  # [order, step, column]
+    restored, coalition = np.unique(steps.reshape(-1, len(names)), axis=0, return_inverse=True)
+    worth = np.zeros((len(restored), sets.n_offers))  # the first has nothing restored, so no offer stands out
+    if copies := len(restored) - 1:
+        mixed = {
+            name: _like(sets.features[name], np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel())
+            for name, own in zip(names, restored[1:].T, strict=True)
+        }
+        stacked = with_features(sets.take(np.tile(np.arange(len(sets)), copies)), mixed)
+        worth[1:] = model.utilities(stacked).reshape(copies, -1)
+        worth -= sets.groups.spread(sets.groups.mean(worth))
+    gains = np.diff(worth[coalition.reshape(len(places), -1)], axis=1)
+    return np.take_along_axis(gains, places[..., None], axis=1).mean(axis=0)
+
+
+def _like(column: Column, values: np.ndarray) -> Column:
+    return Category(values, column.levels) if isinstance(column, Category) else values
+
+
+def _typical(column: Column, groups: Groups) -> np.ndarray:
+    """For each offer, its session's commonest category or middle number: values that real offers have."""
+    values = raw(column)
+    if isinstance(column, Category):
+        middle = groups.argsort(values - groups.standing(values)[1] * len(column.levels))[groups.starts]
+    else:
+        middle = groups.argsort(values)[groups.starts + groups.sum((~np.isnan(values)).astype(np.int64)) // 2]
+    return groups.spread(values[middle])

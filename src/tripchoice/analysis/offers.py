@@ -1,0 +1,104 @@
+"""What the analyses share: the price and carrier of offers, samples of sessions, and offers with a column changed."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.columns import Category, Column, as_category, raw
+from tripchoice.choice.recipe import role_column
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import DataWarning, InputError, suggest
+from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.segmented import Segmented
+
+ALL = "(all)"
+_PRICE_PLACES = ["1st cheapest", "2nd cheapest", "3rd cheapest", "4th cheapest", "dearer"]
+
+
+def family(model: ChoiceModel) -> ChoiceModel:
+    """The model itself, or the pooled one of a model by market."""
+    return model.pooled_ if isinstance(model, Segmented) else model
+
+
+def price_column(sets: ChoiceSets) -> str:
+    if (column := role_column(sets, "price")) is None:
+        raise InputError("This needs to know which feature is the price. Train with --price, or `price` in the layout.")
+    return column
+
+
+def price_caveat(model: ChoiceModel) -> str:
+    if instrument := getattr(model.layout_, "instrument", None):
+        return f"Price effects are corrected by a control function, and are causal if '{instrument}' is a valid instrument."
+    return (
+        "Price effects are associations: the model has no instrument for price. Where fares rise with demand, "
+        "travellers seem less sensitive to price than they are."
+    )
+
+
+def grouping(sets: ChoiceSets, by: str | None = None, table: Table | None = None) -> tuple[str, Category]:
+    """A name and a group for each offer: by any column, or else the carrier, a category, or the place by price."""
+    categories = [name for name, column in sets.features.items() if isinstance(column, Category)]
+    if name := by or sets.layout.carrier or next(iter(categories), None):
+        column = column_of(sets, name, table)
+        return name, column if isinstance(column, Category) else as_category(column)
+    if (price := role_column(sets, "price")) is None:
+        return "offers", Category(np.zeros(sets.n_offers, dtype=np.int32), [ALL])
+    cheaper = sets.groups.standing(raw(sets.features[price]))[0]
+    return "offer", Category(cheaper.clip(max=len(_PRICE_PLACES) - 1), _PRICE_PLACES)
+
+
+def column_of(sets: ChoiceSets, name: str, table: Table | None = None) -> Column:
+    """For each offer: a feature, a context column, its market, or any other column of the table it came from."""
+    others = {} if table is None or isinstance(table, ChoiceSets) else table
+    if name in sets.features:
+        return sets.features[name]
+    if name in sets.context:
+        return sets.context[name][sets.groups.index]
+    if name == "market" and sets.market is not None:
+        return sets.market[sets.groups.index]
+    if name in others:
+        return as_category(others[name])[sets.rows]
+    raise InputError(f"There is no column '{name}'. {suggest(name, [*sets.features, *sets.context, *others.keys()])}")
+
+
+def with_features(sets: ChoiceSets, changed: Mapping[str, Column]) -> ChoiceSets:
+    """The same offers with other values. Nothing derived is carried over, so all of it is computed anew."""
+    return replace(sets, features=sets.features | dict(changed))
+
+
+def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:
+    """The columns that change when outbound flights move: they leave and land later, and the stay is shorter."""
+    layout, day = sets.layout, sets.layout.day_length
+    clocks = [name for name in (layout.departure, layout.arrival) if name]
+    changed: dict[str, Column] = {name: (raw(sets.features[name]) + minutes * day / 1_440) % day for name in clocks}
+    return changed | ({layout.stay: raw(sets.features[layout.stay]) - minutes} if layout.stay else {})
+
+
+def bookings(sets: ChoiceSets) -> np.ndarray:
+    """How many travellers each session stands for: its weight, times its choices where it has any."""
+    return sets.weight if sets.chosen is None else np.where(sets.mass > 0, sets.mass, sets.weight)
+
+
+def draw_sessions(sets: ChoiceSets, most: int) -> np.ndarray:
+    """A mask of at most `most` sessions, drawn by their ids, so that the order of rows changes nothing."""
+    return np.argsort(np.argsort(pd.util.hash_array(sets.ids), kind="stable")) < most
+
+
+def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -> tuple[ChoiceSets, str]:
+    """The sessions in one currency, the commonest unless one is named, since amounts in several cannot be added."""
+    sets, column = model.sets_from(table).undisplayed(), model.layout_.currency
+    if not len(sets):
+        raise InputError("The table has no sessions.")
+    if isinstance(table, ChoiceSets) or column is None or column not in table:
+        return sets, currency or ""
+    quoted = as_category(table[column])[sets.rows[sets.groups.starts]]
+    currency = quoted.levels[quoted.counts().argmax()] if currency is None else currency
+    if not (kept := quoted.labels() == currency).any():
+        raise InputError(f"No session is priced in '{currency}'. {suggest(currency, quoted.levels)}")
+    if not kept.all():
+        message = f"{(~kept).sum():,} of {len(sets):,} sessions are priced in another currency than {currency}"
+        warnings.warn(f"{message} and are left out. Name another `currency` to see those.", DataWarning, stacklevel=3)
+    return (sets if kept.all() else sets.take(kept)), currency

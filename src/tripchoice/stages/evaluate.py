@@ -1,0 +1,70 @@
+"""Stage: score every model on the test sessions, and write the metrics, the plots and the report."""
+
+import json
+import logging
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.analysis.cells import as_text
+from tripchoice.analysis.comparison import Comparison
+from tripchoice.analysis.report import Report
+from tripchoice.atomic import atomic_path, write_json, write_text
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.models.base import load_choice_model
+from tripchoice.params import Params
+from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, read_split, run_stage
+from tripchoice.tables import read_table, write_table
+
+log = logging.getLogger("tripchoice.stages")
+
+
+def evaluate(params: Params) -> None:
+    sets, data = read_split("test"), json.loads((FEATURES / "data.json").read_bytes())
+    log.info("Evaluating %d models on %s sessions", len(params.models), f"{len(sets):,}")
+    models = {name: load_choice_model(MODELS / f"{name}.model") for name in params.models}
+    truth = _true_probabilities(sets, params) if params.source.kind == "simulator" else None
+    comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
+    report = Report(comparison, data, None if params.source.kind == "sessions" else _funnel())
+    label = "SIMULATED data" if data["simulated"] else data["description"]
+    title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
+    with atomic_path(EVALUATION) as folder:
+        write_json(folder / "metrics.json", comparison.metrics())
+        write_text(folder / "comparison.txt", f"{title}\n\n{as_text(comparison.table(intervals=False))}\n")
+        report.save(folder / "report.html")
+        for name, svg in report.plots.items():
+            write_text(folder / "figures" / f"{name}.svg", svg)
+        for name, table in _tables(comparison).items():
+            write_table(table.round(6), folder / "tables" / f"{name}.csv")
+
+
+def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:
+    tables = {
+        "overall": comparison.overall.reset_index(),
+        "top_n": comparison.top_n().reset_index().melt("n", var_name="model", value_name="accuracy"),
+        "calibration": comparison.calibration(),
+        "shares": comparison.shares().reset_index(),
+    }
+    return tables if comparison.sets.market is None else tables | {"markets": comparison.by_market}
+
+
+def _true_probabilities(sets: ChoiceSets, params: Params) -> np.ndarray:
+    """As the simulator recorded them, or else computed: a booking can be matched to a search that was not booked."""
+    from tripchoice.flights.simulator.truth import true_probabilities
+
+    keys = ["search_id", "offer_id"]
+    offers = read_table(FEATURES / "test.parquet", text=keys)
+    recorded = read_table(SOURCE / "probabilities.parquet", [*keys, "true_probability"], text=keys)
+    truth = offers[keys].merge(recorded, how="left", on=keys).true_probability.to_numpy(copy=True)
+    if (unknown := np.isnan(truth)).any():
+        truth[unknown] = true_probabilities(offers[unknown], params.simulator)
+    return truth[sets.rows]
+
+
+def _funnel() -> dict[str, int]:
+    path = MATCHED / "funnel.json"
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+if __name__ == "__main__":
+    run_stage(evaluate)
