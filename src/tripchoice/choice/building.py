@@ -29,8 +29,9 @@ def build_sets(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> Choic
     context = {name: reader.context(name) for name in layout.context}
     # What was text when a model was trained stays text when it scores, even if it then looks like numbers.
     text = [name for name, column in (features | context).items() if isinstance(column, Category)]
+    categorical = tuple(dict.fromkeys([*layout.categorical, *text]))
     return ChoiceSets(
-        layout=layout.model_copy(update={"categorical": tuple(dict.fromkeys([*layout.categorical, *text]))}),
+        layout=layout if categorical == layout.categorical else layout.model_copy(update={"categorical": categorical}),
         groups=reader.groups,
         features=features,
         rows=reader.rows,
@@ -67,6 +68,7 @@ class _Reader:
     def __init__(self, table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> None:
         self.table, self.layout = table, layout
         self.text, self.numeric = set(layout.text_columns), set(layout.numeric_roles)
+        self.may_vary = {*layout.offer_columns, *layout.market}
         codes, self.ids = _identify(table[layout.session], layout.session)
         self.groups = Groups.from_sizes(np.bincount(codes))
         adjacent = (codes[1:] >= codes[:-1]).all()
@@ -106,8 +108,10 @@ class _Reader:
 
     def context(self, name: str) -> Column:
         column = self.per_offer(name)
+        if isinstance(column, Category) and len(column.levels) == 1:
+            return column[self.groups.starts]
         value, varies = self._per_session(raw(column))
-        if name not in self.layout.offer_columns and name not in self.layout.market and varies.any():
+        if name not in self.may_vary and np.count_nonzero(varies):
             message = f"Context column '{name}' differs within {varies.sum():,} sessions; each takes its largest value"
             warnings.warn(f"{message}. List it as a feature if it describes the offer.", DataWarning, stacklevel=5)
         return Category(value, column.levels) if isinstance(column, Category) else value

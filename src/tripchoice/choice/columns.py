@@ -9,6 +9,8 @@ import pandas as pd
 
 from tripchoice.errors import InputError
 
+_SHORT_LIST = 500  # below this, as for one search, setting up a hash table in pandas costs more than it saves
+
 
 @dataclass(frozen=True)
 class Category:
@@ -54,6 +56,10 @@ def as_array(values: Any) -> Any:
 
 
 def as_category(values: Any) -> Category:
+    if isinstance(values, list) and len(values) < _SHORT_LIST:
+        labels = [_label(value) for value in values]
+        position = {level: index for index, level in enumerate(sorted(set(labels)))}
+        return Category(np.array([position[label] for label in labels], dtype=np.int32), list(position))
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
     return Category.from_labels(codes, [_label(value) for value in distinct.tolist()])
 
@@ -61,6 +67,8 @@ def as_category(values: Any) -> Category:
 def _label(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
+    if isinstance(value, int):
+        return str(value)
     if pd.isna(value):
         return ""
     # A column of whole numbers becomes floats as soon as one is missing.
@@ -108,7 +116,7 @@ def _category_unless_spoilt_numbers(values: Any, name: str) -> Category:
 
 
 def refuse_rows(faulty: np.ndarray, values: Any, name: str, why: str) -> None:
-    if faulty.any():
+    if np.count_nonzero(faulty):
         row, count = int(faulty.argmax()), int(faulty.sum())
         others = f" ({count - 1} more rows are like it)" if count > 1 else ""
         raise InputError(f"Column '{name}', row {row + 1} holds '{np.asarray(values)[row]}', {why}{others}.")

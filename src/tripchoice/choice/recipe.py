@@ -12,6 +12,8 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
 
 Depth = Literal["given", "relative", "rivals"]
+RESIDUAL = "unobserved_appeal"
+"""The feature that a control function adds."""
 _USUAL_NAMES = {
     "price": ("price", "fare", "cost", "total_price", "totalprice"),
     "duration": ("duration", "trip_minutes", "elapsed_time", "travel_time", "time", "minutes"),
@@ -34,12 +36,14 @@ class Term(Settings):
     """Whether it is the same for all offers of a session."""
 
     def values(self, sets: ChoiceSets) -> Column:
-        return derive(sets, str(self.call[0]), *self.call[1:])
+        known = sets.memo.get(self.call)
+        return derive(sets, str(self.call[0]), *self.call[1:]) if known is None else known
 
 
 def role_column(sets: ChoiceSets, role: str) -> str | None:
     """The layout's `price` or `duration`, or else a numeric feature with one of the usual names for it."""
     numeric = {name.lower(): name for name, column in sets.features.items() if not isinstance(column, Category)}
+    numeric = {key: name for key, name in numeric.items() if name != sets.layout.instrument}
     return getattr(sets.layout, role) or next((numeric[name] for name in _USUAL_NAMES[role] if name in numeric), None)
 
 
@@ -51,6 +55,8 @@ def plan_terms(sets: ChoiceSets, depth: Depth) -> list[Term]:
         terms += [*planner.relative(), *planner.clocks()]
     if depth == "rivals":
         terms += planner.rivals()
+    if RESIDUAL in sets.features:
+        terms.append(_term(RESIDUAL, "number", RESIDUAL, sources=[RESIDUAL]))
     if sets.position is not None:
         terms.append(_term("display_position", "log_position", sources=[sets.layout.position]))
     return terms
@@ -77,6 +83,7 @@ def _term(name: str, *call: Any, sources: Any, **traits: Any) -> Term:
 class _Planner:
     def __init__(self, sets: ChoiceSets) -> None:
         self.sets, self.layout = sets, sets.layout
+        self.features = {name: x for name, x in sets.features.items() if name not in (sets.layout.instrument, RESIDUAL)}
         self.price = role_column(sets, "price")
         self.times = [self.layout.departure, self.layout.arrival, self.layout.return_departure]
 
@@ -92,7 +99,7 @@ class _Planner:
         return float(np.median(values[values > 0])) / 100 if (values > 0).any() else 1.0
 
     def given(self, plain: bool) -> Iterator[Term]:
-        for name, column in self.sets.features.items():
+        for name, column in self.features.items():
             if isinstance(column, Category):
                 yield _term(name, "category", name, sources=[name])
             elif plain or (name not in self.times and self._known(name)):
@@ -109,7 +116,7 @@ class _Planner:
     def _graded(self) -> list[str]:
         """Numeric features with more than two values, which it makes sense to compare within the set."""
         graded = []
-        for name, column in self.sets.features.items():
+        for name, column in self.features.items():
             if not isinstance(column, Category) and name not in self.times and self._known(name):
                 between = (column > np.nanmin(column)) & (column < np.nanmax(column))
                 if name == self.price or between.any():

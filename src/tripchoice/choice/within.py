@@ -80,6 +80,8 @@ class Groups:
 
     @cached_property
     def _by_size(self) -> list[np.ndarray]:
+        if len(self) == 1:
+            return [np.arange(self.n_rows)[None]]
         order = np.argsort(self.sizes, kind="stable")
         runs = pairwise(Groups.from_runs(self.sizes[order]).offsets)
         return [self.starts[order[a:b], None] + np.arange(self.sizes[order[a]]) for a, b in runs]
@@ -92,6 +94,8 @@ class Groups:
 
     def argsort(self, values: np.ndarray) -> np.ndarray:
         """The rows in rising order of `values` within each group: stable, missing values last."""
+        if len(self) == 1:
+            return values.argsort(kind="stable")
         order = np.empty(self.n_rows, dtype=np.int64)
         for rows in self._by_size:
             order[rows] = rows[:, :1] + values[rows].argsort(axis=1, kind="stable")
@@ -101,10 +105,10 @@ class Groups:
         """An order of the rows, and the finer groups in that order which share a group and a value."""
         order = self.argsort(values)
         ordered = values[order]
-        begins = np.ones(self.n_rows + 1, dtype=bool)
+        begins = np.empty(self.n_rows + 1, dtype=bool)
         begins[1:-1] = ordered[1:] != ordered[:-1]
-        begins[self.starts] = True
-        return order, Groups(np.flatnonzero(begins))
+        begins[self.offsets] = True
+        return order, Groups(begins.nonzero()[0])
 
     def standing(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: how many in its group are lower, and how many are equal, itself included."""

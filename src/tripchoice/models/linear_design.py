@@ -19,6 +19,7 @@ MAX_PARAMETERS = 3_000
 _MOST_SHRUNK_LEVELS = 60
 _MOST_CONTEXT_LEVELS = 12
 _MOST_INTERACTIONS = 150
+_SMALL_MATRIX = 20_000  # for one search, one product beats a product for each term
 _RELATIVE = ("above_min", "is_min", "log_over_min", "log_rank", "log_over_peer_min", "log_position")
 
 
@@ -88,12 +89,12 @@ class Encoded(Settings):
             return list(self._columns_by_code[:, self._codes(sets)])
         values = raw(self.term.values(sets))
         missing = np.isnan(values)
-        if missing.any():
+        if np.count_nonzero(missing):
             # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
             fill = self.fill if self.term.call[0] in _RELATIVE else sets.groups.spread(sets.groups.mean(values))
             values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
         if self.term.context:
-            values = np.clip((values - self.fill) / self.scale, -10, 10)
+            values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
         return [values, missing] if self.flags_missing else [values]
 
     def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
@@ -153,8 +154,10 @@ class LinearDesign(Settings):
         return [parameter.name for parameter in self.parameters]
 
     def _product_columns(self, sets: ChoiceSets) -> Iterator[np.ndarray]:
+        factors = {part.term.name: part for pair in self.products for part in pair}
+        columns = {name: part.columns(sets) for name, part in factors.items()}
         for left, right in self.products:
-            yield from (one * other for one, other in product(left.columns(sets), right.columns(sets)))
+            yield from (one * other for one, other in product(columns[left.term.name], columns[right.term.name]))
 
     def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
         return [column for part in self.parts for column in part.columns(sets)] + [*self._product_columns(sets)]
@@ -165,6 +168,8 @@ class LinearDesign(Settings):
 
     def utilities(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """coefficients @ matrix, for one vector of coefficients or several."""
+        if sets.n_offers * len(self.parameters) < _SMALL_MATRIX:
+            return coefficients @ self.matrix(sets)
         utilities = np.zeros((*coefficients.shape[:-1], sets.n_offers))
         start = 0
         for part in self.parts:
