@@ -37,16 +37,16 @@ class Tastes:
 TASTES = {
     "realistic": {
         "business": Tastes(
-            log_price=-2.8, premium=-0.2, hour=-0.06, log_duration=-3.5, connection=-0.5, avoidable_connection=-0.6,
-            extra_airline=-0.5, carrier=1.5, low_cost=-0.8, home_carrier=0.5, cheapest_of_carrier=0.3, crowding=-0.4,
-            departure=((7.5, 1.8, 1.7), (17.5, 1.8, 0.7)), arrival=((2, 2.5, -1.0),),
-            return_departure=((18, 2.5, 1.6),), market_spread=0.15,
+            log_price=-1.3, premium=-0.1, hour=-0.06, log_duration=-4.5, connection=-0.6, avoidable_connection=-0.6,
+            extra_airline=-0.5, carrier=1.5, low_cost=-1.0, home_carrier=0.5, cheapest_of_carrier=0.2, crowding=-0.4,
+            departure=((7.5, 1.8, 2.1), (17.5, 1.8, 0.8)), arrival=((2, 2.5, -1.0),),
+            return_departure=((18, 2.5, 1.9),), market_spread=0.15,
         ),
         "leisure": Tastes(
-            euro=-0.003, log_price=-6.5, premium=-0.6, hour=-0.06, log_duration=-1.5, connection=-0.3,
-            avoidable_connection=-0.3, extra_airline=-0.3, carrier=0.8, home_carrier=0.2, cheapest_of_carrier=0.5,
-            crowding=-0.4, log_stay=1.5, departure=((11, 2.5, 0.9), (5.5, 1.2, -0.7)), arrival=((2, 2.5, -0.9),),
-            return_departure=((15, 3.5, 0.7), (6, 1.5, -0.7)), market_spread=0.15,
+            euro=-0.003, log_price=-7.0, premium=-0.6, hour=-0.05, log_duration=-0.9, connection=-0.2,
+            avoidable_connection=-0.2, extra_airline=-0.3, carrier=0.8, low_cost=0.1, home_carrier=0.2,
+            cheapest_of_carrier=0.5, crowding=-0.4, log_stay=1.0, departure=((12, 2.5, 0.9), (6, 1.5, -0.9)),
+            arrival=((2, 2.5, -0.9),), return_departure=((13, 3, 0.7), (6, 1.5, -0.7)), market_spread=0.15,
         ),
     },
     "two_classes": {

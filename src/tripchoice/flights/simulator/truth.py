@@ -40,7 +40,7 @@ def true_class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd
         world = world_of(settings)
         office = _look_up(sessions["office"], world.office_names, world.office_business)
         weekend = _numbers(sessions, "trip_weekday") >= 4
-        score = 3.0 - 0.85 * np.log1p(lead) - 1.8 * saturday - 0.6 * weekend + office
+        score = 4.6 - 1.3 * np.log1p(lead) - 2.8 * saturday - 0.9 * weekend + 1.5 * office
     business = 1 / (1 + np.exp(-score))
     return pd.DataFrame({"business": business, "leisure": 1 - business}, sessions.index)
 
