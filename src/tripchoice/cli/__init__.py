@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import choice, simulate
+from tripchoice.cli import choice, logs, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.add_typer(choice.app)
 app.add_typer(simulate.app)
+app.add_typer(logs.app)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import csv
 from bisect import bisect_left
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -13,9 +14,28 @@ import numpy as np
 DAY = 86_400
 # Airports that agencies sell under a city code which airportsdata's list of metropolitan areas lacks.
 MORE_CITIES = {
-    **{"NYC": "EWR", "LON": "SEN", "PAR": "BVA", "STO": "NYO VST", "WAS": "BWI", "MOW": "ZIA", "YTO": "YHM"},
-    **{"YMQ": "YUL YHU", "BUH": "OTP BBU", "DTT": "DTW", "ORL": "MCO SFB", "BAK": "GYD", "YEA": "YEG"},
-    **{"IZM": "ADB", "EAP": "BSL MLH", "BER": "TXL SXF", "JNB": "JNB", "SIA": "XIY", "RMO": "KIV", "NQZ": "TSE"},
+    "NYC": "EWR",
+    "LON": "SEN",
+    "PAR": "BVA",
+    "STO": "NYO VST",
+    "WAS": "BWI",
+    "MOW": "ZIA",
+    "YTO": "YHM",
+    "YMQ": "YUL YHU",
+    "BUH": "OTP BBU",
+    "DTT": "DTW",
+    "ORL": "MCO SFB",
+    "BAK": "GYD",
+    "YEA": "YEG",
+    "IZM": "ADB",
+    "EAP": "BSL MLH",
+    "BER": "TXL SXF",
+    "SIA": "XIY",
+    "RMO": "KIV",
+    "NQZ": "TSE",
+    "BXN": "BJV",
+    "MKC": "MCI",
+    "SRZ": "VVI",
 }
 SOUTH_AMERICA = frozenset({"AR", "BO", "BR", "CL", "CO", "EC", "FK", "GF", "GY", "PE", "PY", "SR", "UY", "VE"})
 CONTINENT_OF_AREA = {"America": "North America", "Australia": "Oceania", "Pacific": "Oceania", "Indian": "Africa"}
@@ -46,22 +66,29 @@ def _rows(name: str) -> list[dict[str, str]]:
 
 
 @cache
+def cities() -> dict[str, str]:
+    """The metropolitan code of each airport that has one."""
+    listed = {row["Airport Code"]: row["City Code"] for row in _rows("iata_macs.csv")}
+    return listed | {code: city for city, codes in MORE_CITIES.items() for code in codes.split()}
+
+
+def city_of(code: str) -> str:
+    return cities().get(code, code)
+
+
+@cache
 def places() -> dict[str, Place]:
     """Every IATA airport and city code. A city or a former code takes the position of one of its airports."""
-    cities = {row["Airport Code"]: row["City Code"] for row in _rows("iata_macs.csv")}
-    cities |= {code: city for city, codes in MORE_CITIES.items() for code in codes.split()}
     found = {}
     for row in _rows("airports.csv"):
         code, zone, country = row["iata"], row["tz"], row["country"]
         area = zone.partition("/")[0]
         continent = CONTINENT_OF_COUNTRY.get(country) or CONTINENT_OF_AREA.get(area, area)
-        found[code] = Place(
-            code, cities.get(code, code), zone, country, continent, float(row["lat"]), float(row["lon"])
-        )
-    for code, city in cities.items():
+        found[code] = Place(code, city_of(code), zone, country, continent, float(row["lat"]), float(row["lon"]))
+    for code, city in cities().items():
         if code in found:
             found.setdefault(city, found[code]._replace(code=city))
-    return {code: found[city]._replace(code=code) for code, city in cities.items() if city in found} | found
+    return {code: found[city]._replace(code=code) for code, city in cities().items() if city in found} | found
 
 
 def local_to_utc(seconds: np.ndarray, zones: np.ndarray) -> np.ndarray:
@@ -81,6 +108,11 @@ def zone_names() -> list[str]:
 def zone_number(code: str) -> int:
     """The place's index in `zone_names()`."""
     return bisect_left(zone_names(), places()[code].zone)
+
+
+def zone_numbers(codes: Iterable[str]) -> np.ndarray:
+    """`zone_number` of each code, or -1 for an unknown one."""
+    return np.array([zone_number(code) if code in places() else -1 for code in codes], np.intp)
 
 
 def _offsets(seconds: np.ndarray, zones: np.ndarray, from_local: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,11 @@ from tripchoice.errors import InputError
 from tripchoice.tables.encoding import as_text, encoding_of, open_utf8
 from tripchoice.tables.files import codec_of, open_bytes, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header
-from tripchoice.tables.source import Batch, Piece, Source
+from tripchoice.tables.source import BATCH_ROWS, Batch, Piece, Source
 
 SEPARATORS = ",;\t^|"
 HEAD_BYTES = 1 << 17
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 1 << 20  # the longest row. Small blocks stay in the cache, and Arrow reads 32 of them ahead.
 
 
 class Delimited(Source):
@@ -91,8 +91,7 @@ class Delimited(Source):
         names = [str(place) for place in range(len(self.header))]
         with reading(self.path), open_utf8(self.path, self.encoding) as file:
             if piece:
-                file.seek(piece[0])
-                stream = pa.BufferReader(file.read(piece[1] - piece[0]))
+                stream = pa.OSFile(str(self.path)).get_stream(piece[0], piece[1] - piece[0])
             else:
                 file.read(self.start)
                 stream = file
@@ -112,8 +111,12 @@ class Delimited(Source):
                 if "Empty CSV file" not in str(error):
                     raise
                 return
-            for batch in reader:
-                yield pa.table({name: as_text(batch[place]) for name, place in zip(columns, places, strict=True)})
+            held: list[pa.RecordBatch] = []
+            for batch in chain(reader, [None]):
+                held += [] if batch is None else [batch]
+                if held and (batch is None or sum(map(len, held)) >= BATCH_ROWS or len(held) >= 32):
+                    yield pa.table([as_text(cells) for cells in pa.concat_batches(held).columns], list(columns))
+                    held = []
 
 
 def _split(lines: Sequence[str], separator: str) -> tuple[list[list[str]], list[int]]:

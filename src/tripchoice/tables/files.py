@@ -67,7 +67,7 @@ def open_bytes(path: Path) -> IO[bytes]:
             if len(names) != 1:
                 raise InputError(f"{path} holds {len(names)} files. Unpack it, and give the folder or one table.")
             return archive.open(names[0])
-    return pa.input_stream(str(path), compression=codec) if codec else path.open("rb")
+    return pa.input_stream(str(path), compression=codec)
 
 
 @contextmanager

@@ -17,9 +17,8 @@ from tripchoice.tables.delimited import HEAD_BYTES, Delimited
 from tripchoice.tables.encoding import encoding_of
 from tripchoice.tables.files import FORMATS, extension_of, open_bytes, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header, name_key
-from tripchoice.tables.source import Batch, Piece, Source, text_batch
+from tripchoice.tables.source import BATCH_ROWS, Batch, Piece, Source, text_batch
 
-BATCH_ROWS = 1 << 17
 JSON_BYTES = 1 << 28
 WORKBOOK_BYTES = 1 << 27
 
@@ -108,13 +107,6 @@ class Json(Source):
         cells: list[list[str | None]] = []
         rows: list[int] = []
         broken: list[tuple[int, str]] = []
-
-        def flush() -> Batch:
-            batch = text_batch(columns, cells, rows, number)
-            batch.broken = broken[:]
-            del cells[:], rows[:], broken[:]
-            return batch
-
         for number, record in self._records():
             if isinstance(record, dict):
                 values = {_json_key(name): value for name, value in record.items()}
@@ -123,8 +115,9 @@ class Json(Source):
             else:
                 broken.append((number, "the row is not a JSON object"))
             if len(rows) + len(broken) >= BATCH_ROWS // 4:
-                yield flush()
-        yield flush()
+                yield text_batch(columns, cells, rows, number, broken)
+                cells, rows, broken = [], [], []
+        yield text_batch(columns, cells, rows, number, broken)
 
 
 _json_key = lru_cache(4096)(name_key)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tripchoice.errors import InputError
 from tripchoice.tables.files import find_files
@@ -25,6 +24,11 @@ class BadRow(NamedTuple):
     path: Path
     row: int
     reason: str
+    column: str | None = None
+    """The column whose value could not be parsed. None if the row could not be split."""
+
+
+Listener = Callable[[BadRow], object] | None
 
 
 def table_columns(path: str | Path, wanted: Collection[str] = ()) -> list[str]:
@@ -40,16 +44,20 @@ def read_table(
     text: Collection[str] = (),
     numbers: Collection[str] = (),
     times: Collection[str] = (),
-    on_bad_row: Callable[[BadRow], object] | None = None,
+    on_bad_row: Listener = None,
+    on_bad_value: Listener = None,
+    row_numbers: str | None = None,
 ) -> "pd.DataFrame":
     """Read a file, a folder or a glob.
 
     `columns` must be there and `optional` ones are read if they are; with no `columns`, all are read. Names match
     whatever their case and padding. `text` stays text, `numbers` and `times` (UTC, without a zone) are parsed, and
     the rest is inferred. A row with too few or too many fields, or with a value that cannot be parsed, is an error,
-    unless `on_bad_row` is given: then the row is passed to it and left out.
+    unless `on_bad_row` is given: then the row is passed to it and left out. With `on_bad_value`, a bad value is
+    passed there instead, and its row stays with that value missing. `row_numbers` names a column to add, which counts
+    rows from 0 across the files, with the bad ones and without the empty ones.
     """
-    request = _Request(path, columns, optional, text, numbers, times, on_bad_row)
+    request = _Request(path, columns, optional, text, numbers, times, on_bad_row, on_bad_value, row_numbers)
     batches = [(file, batch) for file in request.files for batch in file.batches(file.names)]
     kinds = request.settle(batches)
     frame = _to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]), numbers)
@@ -68,7 +76,9 @@ def iter_table(
     text: Collection[str] = (),
     numbers: Collection[str] = (),
     times: Collection[str] = (),
-    on_bad_row: Callable[[BadRow], object] | None = None,
+    on_bad_row: Listener = None,
+    on_bad_value: Listener = None,
+    row_numbers: str | None = None,
     batch_rows: int = 500_000,
 ) -> Iterator["pd.DataFrame"]:
     """`read_table` in bounded memory: frames of `batch_rows` rows, then the rest. There is at least one frame.
@@ -76,7 +86,7 @@ def iter_table(
     A column has one type throughout, so `numbers` of a text file are floats, and columns whose type is left to
     inference cost a first pass over a text file.
     """
-    request = _Request(path, columns, optional, text, numbers, times, on_bad_row)
+    request = _Request(path, columns, optional, text, numbers, times, on_bad_row, on_bad_value, row_numbers)
     loose = [(file, [name for name in file.names if name not in request.asked]) for file in request.files]
     kinds = request.settle(
         (file, batch) for file, names in loose if names and not file.source.typed for batch in file.batches(names)
@@ -117,7 +127,10 @@ class _Request:
     text: Collection[str]
     numbers: Collection[str]
     times: Collection[str]
-    on_bad_row: Callable[[BadRow], object] | None
+    on_bad_row: Listener
+    on_bad_value: Listener
+    row_numbers: str | None
+    rows_seen: int = 0
 
     def __post_init__(self) -> None:
         groups = ((Kind.NUMBER, self.numbers), (Kind.TIME, self.times), (Kind.TEXT, self.text))
@@ -140,22 +153,30 @@ class _Request:
         return kinds | self.asked
 
     def typed(self, file: _File, batch: Batch, kinds: dict[str, Kind]) -> pa.Table:
-        faults, arrays = dict(batch.broken), {}
+        path, above = file.source.path, file.source.rows_above
+        faults, arrays = {row: BadRow(path, row + above, reason) for row, reason in batch.broken}, {}
         for name, own in file.names.items():
             arrays[name] = cells = batch.table[own]
             if name in self.asked or not file.source.typed:
                 arrays[name], bad = convert(cells, kinds[name], own, file.habits)
-                places = np.flatnonzero(bad) if bad is not None else []
-                for place in places[: None if self.on_bad_row else 1]:
-                    shown = str(cells[int(place)].as_py())[:40]
-                    faults.setdefault(int(batch.rows[place]), f"{shown!r} in column '{own}' is not {kinds[name].value}")
-        for row, reason in sorted(faults.items()):
-            bad_row = BadRow(file.source.path, row + file.source.rows_above, reason)
+                places = np.flatnonzero(bad).tolist() if bad is not None else []
+                for place in places[: None if self.on_bad_row or self.on_bad_value else 1]:
+                    row, shown = int(batch.rows[place]), str(cells[place].as_py())[:40]
+                    fault = BadRow(path, row + above, f"{shown!r} in column '{own}' is not {kinds[name].value}", name)
+                    if self.on_bad_value:
+                        self.on_bad_value(fault)
+                    else:
+                        faults.setdefault(row, fault)
+        for _, fault in sorted(faults.items()):
             if not self.on_bad_row:
-                raise InputError(f"{bad_row.path}, row {bad_row.row}: {reason}. Correct or remove that row.")
-            self.on_bad_row(bad_row)
+                raise InputError(f"{path}, row {fault.row}: {fault.reason}. Correct or remove that row.")
+            self.on_bad_row(fault)
+        if self.row_numbers:
+            skipped = np.searchsorted([row for row, _ in batch.broken], batch.rows)
+            arrays[self.row_numbers] = self.rows_seen + np.arange(len(batch.rows)) + skipped
+            self.rows_seen += len(batch.rows) + len(batch.broken)
         table = pa.table(arrays)
-        return table.filter(pc.invert(pa.array(np.isin(batch.rows, list(faults))))) if faults else table
+        return table.filter(~np.isin(batch.rows, list(faults))) if faults else table
 
     def join(self, tables: list[pa.Table]) -> pa.Table:
         try:

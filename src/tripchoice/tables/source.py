@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+BATCH_ROWS = 1 << 17
 Piece = tuple[int, int] | None
 """A range in the format's own unit, or None for the whole file."""
 
@@ -58,7 +59,13 @@ class Source(ABC):
         """The named columns of the rows that are not empty. There is at least one batch."""
 
 
-def text_batch(columns: Sequence[str], cells: Sequence[Sequence[str | None]], rows: Sequence[int], end: int) -> Batch:
+def text_batch(
+    columns: Sequence[str],
+    cells: Sequence[Sequence[str | None]],
+    rows: Sequence[int],
+    end: int,
+    broken: Sequence[tuple[int, str]] = (),
+) -> Batch:
     """A batch from Python rows."""
     arrays = {name: pa.array([row[place] for row in cells], pa.string()) for place, name in enumerate(columns)}
-    return Batch(pa.table(arrays), np.asarray(rows, dtype=np.int64), end).without_empty_rows()
+    return Batch(pa.table(arrays), np.asarray(rows, dtype=np.int64), end, list(broken)).without_empty_rows()

@@ -48,10 +48,15 @@ def _null_where(cells: pa.Array, missing: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(cells.type, len(cells), [pc.invert(missing).buffers()[1], *cells.buffers()[1:]])
 
 
+def text_bytes(cells: pa.Array) -> bytes:
+    """All of a column's text end to end. One search through it is far quicker than a test of each value."""
+    return cells.buffers()[2].to_pybytes() if cells.buffers()[2] else b""
+
+
 def parse_text(column: pa.Array) -> pa.Array:
     """Text without padding, in one Unicode form. Blank and NULL are missing."""
     cells = flat(column).cast(pa.string())
-    data = cells.buffers()[2].to_pybytes() if cells.buffers()[2] else b""
+    data = text_bytes(cells)
     if not data.isascii():
         cells = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFC"))
     elif any(space in data for space in (b" ", b"\t", b"\r", b"\n", b"\0")):

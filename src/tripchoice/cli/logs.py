@@ -1,0 +1,91 @@
+"""Commands that turn raw logs into sessions."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from tripchoice.flights.logs.settings import LogSettings
+
+app = typer.Typer()
+
+Searches = Annotated[str, typer.Argument(help="A row per offer shown: a file, a folder or a quoted glob.")]
+Bookings = Annotated[str, typer.Argument(help="Bookings and cancellations: a file, a folder or a quoted glob.")]
+Engine = Annotated[Literal["duckdb", "spark"] | None, typer.Option(help="Where the SQL runs.  [default: duckdb]")]
+Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default: local[*]]")]
+SearchLayout = Annotated[str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")]
+BookingLayout = Annotated[str | None, typer.Option(help="standard, midt or FILE.yaml.  [default: by the header]")]
+DateOrder = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 03/04/2026.")]
+RejectShare = Annotated[float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")]
+Window = Annotated[float | None, typer.Option(help="Longest time from search to booking.  [default: 24]")]
+Confidence = Annotated[float | None, typer.Option(help="Leave less certain bookings unmatched.  [default: 0.5]")]
+SettingsFile = Annotated[
+    Path | None, typer.Option(help="YAML with `extract` and `match` sections, for rates and more.")
+]
+
+
+@app.command()
+def match(
+    context: typer.Context,
+    searches: Searches,
+    bookings: Bookings,
+    out: Annotated[Path, typer.Option(help="Folder for matches, unmatched, sessions, the funnel and the rejects.")],
+    engine: Engine = None,
+    spark_master: Master = None,
+    search_layout: SearchLayout = None,
+    booking_layout: BookingLayout = None,
+    date_order: DateOrder = None,
+    max_reject_share: RejectShare = None,
+    window_hours: Window = None,
+    min_confidence: Confidence = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Match each booking to the search and offer that it came from, and write the sessions."""
+    from tripchoice.flights.logs.match import match_files
+
+    chosen = _settings(settings, context.params)
+    _print_funnel(match_files(searches, bookings, out, chosen.extract, chosen.match))
+
+
+@app.command()
+def ingest(
+    context: typer.Context,
+    searches: Searches,
+    bookings: Bookings,
+    store: Annotated[Path, typer.Option(help="The store's folder. Train on its sessions/ folder.")],
+    day: Annotated[str, typer.Option(help="The day that delivered these files, as 2026-03-02. Fills {day} in paths.")],
+    engine: Engine = None,
+    spark_master: Master = None,
+    search_layout: SearchLayout = None,
+    booking_layout: BookingLayout = None,
+    date_order: DateOrder = None,
+    max_reject_share: RejectShare = None,
+    window_hours: Window = None,
+    min_confidence: Confidence = None,
+    settings: SettingsFile = None,
+) -> None:
+    """Add one day's logs to a store, and correct the earlier days that they bear on."""
+    from tripchoice.flights.logs.store import ingest_day
+
+    chosen = _settings(settings, context.params)
+    _print_funnel(ingest_day(searches, bookings, store, day, chosen.extract, chosen.match))
+
+
+def _settings(path: Path | None, options: dict[str, Any]) -> "LogSettings":
+    """The file's settings, overridden by the options that were given."""
+    from tripchoice.flights.logs.settings import LogSettings
+
+    base = LogSettings.from_yaml(path) if path else LogSettings()
+    sections = {
+        name: {key: value if options.get(key) is None else options[key] for key, value in section}
+        for name, section in base
+    }
+    return LogSettings.parse(sections, "The options")
+
+
+def _print_funnel(counts: dict[str, Any]) -> None:
+    lines = {"bookings": counts["bookings"], **counts["unmatched"], "matched": counts["matched"]}
+    for name, count in lines.items():
+        label = f"  {name}" if name in counts["unmatched"] else name
+        typer.echo(f"{label:<14}{count:>12,}{count / max(counts['bookings'], 1):>8.1%}")

@@ -1,0 +1,73 @@
+"""What extraction and matching ask of DuckDB or Spark."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tripchoice.errors import import_extra
+from tripchoice.flights.logs.files import Task
+from tripchoice.flights.logs.settings import EngineSettings
+
+ROW_GROUP = 1 << 17
+Finish = Callable[[pa.Table], pa.Table]
+"""Turns the rows of whole sessions into the rows to write."""
+
+
+class Engine(Protocol):
+    def extract(self, tasks: Sequence[Task], sql: str, kept: Path, rejected: Path) -> None:
+        """Run `sql` on the tasks' rows, seen as `raw`, and fill in their tallies.
+
+        Rows without a `fault` go to Parquet files in `kept`. Of the others, only place and fault go to `rejected`.
+        """
+
+    def read(self, name: str, files: Sequence[Path]) -> None:
+        """Make Parquet files a view."""
+
+    def constant(self, name: str, table: pa.Table) -> None:
+        """Make a small table a view."""
+
+    def view(self, name: str, sql: str) -> None: ...
+
+    def keep(self, name: str, sql: str) -> None:
+        """Run a query once, and make its result a view."""
+
+    def summary(self, sql: str) -> list[tuple[Any, ...]]:
+        """The rows of a query that gives few, such as counts."""
+
+    def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
+        """Write a query's rows in this order to one Parquet file, which has the same bytes on either engine."""
+
+
+def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManager[Engine]:
+    if settings.engine == "spark":
+        import_extra("pyspark", "spark")
+        from tripchoice.flights.logs.on_spark import spark_engine
+
+        return spark_engine(settings, scratch)
+    from tripchoice.flights.logs.on_duckdb import duckdb_engine
+
+    return duckdb_engine(settings, scratch)
+
+
+def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
+    """The bytes depend on the rows alone, not on how they were batched."""
+    schema = pa.schema([(field.name, field.type) for field in schema])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with pq.ParquetWriter(path, schema, store_schema=False, write_statistics=False) as writer:
+        for group in _row_groups(table.cast(schema) for table in tables):
+            writer.write_table(group.combine_chunks())
+
+
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    held = None
+    for table in tables:
+        held = table if held is None else pa.concat_tables([held, table])
+        while len(held) >= ROW_GROUP:
+            yield held[:ROW_GROUP]
+            held = held[ROW_GROUP:]
+    if held is not None and len(held):
+        yield held

@@ -1,0 +1,182 @@
+"""Raw logs to typed Parquet. Every row that is read is either kept or listed among the rejects."""
+
+import json
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tripchoice.atomic import atomic_path, write_json
+from tripchoice.errors import InputError, TripchoiceError
+from tripchoice.flights.logs.engine import Engine, open_engine
+from tripchoice.flights.logs.files import Task, plan_tasks
+from tripchoice.flights.logs.layouts import TABLES, LogLayout, Table
+from tripchoice.flights.logs.queries import minute, plain_flights, query
+from tripchoice.flights.logs.settings import ExtractSettings
+from tripchoice.tables import write_table
+
+FORMAT_VERSION = 1
+MANIFEST = "extract.json"
+REJECTS = "rejects.csv"
+REJECT_COLUMNS = pa.schema({"table": pa.string(), "source": pa.string(), "row": pa.int64(), "reason": pa.string()})
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """A folder that `extract_logs` wrote."""
+
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Extracted":
+        return cls(Path(folder), read_manifest(Path(folder) / MANIFEST, "extracted logs"))
+
+    def files(self, table: Table) -> list[Path]:
+        return sorted((self.folder / table).glob("*.parquet"))
+
+    @property
+    def rows(self) -> dict[str, dict[str, int]]:
+        """For searches and bookings, the rows `read`, `kept` and `rejected`, and the `empty` ones besides."""
+        return self.manifest["rows"]
+
+
+def read_manifest(path: Path, what: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = int(manifest["format_version"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path.parent} does not hold {what}: {path.name} is missing or damaged. Check the path."
+        ) from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this tripchoice reads up to {FORMAT_VERSION}. Upgrade it.")
+    return manifest
+
+
+def extract_logs(
+    searches: str | Path, bookings: str | Path, out_dir: str | Path, settings: ExtractSettings | None = None
+) -> Extracted:
+    """Write searches/, bookings/, rejects.csv and extract.json into `out_dir`, which is replaced as a whole."""
+    settings, out_dir = settings or ExtractSettings(), Path(out_dir)
+    if out_dir.exists() and not {entry.name for entry in out_dir.iterdir()} <= (
+        {*TABLES, MANIFEST, REJECTS} if (out_dir / MANIFEST).exists() else {REJECTS}
+    ):
+        raise InputError(
+            f"{out_dir} holds other files than extracted logs, and would be replaced. Choose another folder."
+        )
+    plan = plan_extraction(searches, bookings, settings)
+    with (
+        atomic_path(out_dir) as draft,
+        scratch_in(draft.parent) as scratch,
+        open_engine(settings, Path(scratch)) as engine,
+    ):
+        run_extraction(engine, plan, draft, settings, out_dir / REJECTS)
+    return Extracted.open(out_dir)
+
+
+def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    """Beside the output, as /tmp is often small and executors cannot see it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.resolve())
+
+
+def plan_extraction(searches: str | Path, bookings: str | Path, settings: ExtractSettings) -> dict[Table, list[Task]]:
+    """Check every file's header, before an engine is started."""
+    return {
+        "searches": plan_tasks(searches, "searches", settings.search_layout, settings.date_order),
+        "bookings": plan_tasks(bookings, "bookings", settings.booking_layout, settings.date_order),
+    }
+
+
+def run_extraction(
+    engine: Engine, plan: dict[Table, list[Task]], folder: Path, settings: ExtractSettings, rejects_on_failure: Path
+) -> Extracted:
+    layouts = {table: tasks[0].file.layout for table, tasks in plan.items()}
+    faults: dict[Table, Counter[str]] = {table: Counter() for table in TABLES}
+    with scratch_in(folder) as scratch:
+        for table in reversed(TABLES):  # the bookings are small, so their faults show at once
+            for made in (folder / table, Path(scratch, table)):
+                made.mkdir()
+            engine.extract(plan[table], _sql(table, layouts[table]), folder / table, Path(scratch, table))
+        listed = [_rejects(table, plan[table], Path(scratch, table), faults[table]) for table in TABLES]
+        write_table(chain([REJECT_COLUMNS.empty_table()], *listed), folder / REJECTS)
+
+    rows = {table: _count(plan[table], folder / table, faults[table].total()) for table in TABLES}
+    for table, counts in rows.items():
+        log.info("Read %s rows of %s, and rejected %s", f"{counts['read']:,}", table, f"{counts['rejected']:,}")
+        if counts["rejected"] > settings.max_reject_share * counts["read"]:
+            with atomic_path(rejects_on_failure) as draft:
+                (folder / REJECTS).replace(draft)
+            reason, count = faults[table].most_common(1)[0]
+            raise InputError(
+                f"{counts['rejected']:,} of {counts['read']:,} rows of the {table} were rejected, more than the "
+                f"{100 * settings.max_reject_share:g}% allowed. In {count:,} of them {reason}. {rejects_on_failure} "
+                "gives each file and row. Correct them or the layout, or raise `max_reject_share`."
+            )
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "rows": rows,
+        "kept_columns": list(layouts["searches"].keep),
+        "with_office": all(_has(layout, table, "office") for table, layout in layouts.items()),
+    }
+    write_json(folder / MANIFEST, manifest)
+    return Extracted(folder, manifest)
+
+
+def _has(layout: LogLayout, table: Table, name: str) -> bool:
+    """Whether every row must have this column."""
+    return name in layout.values or (name in layout.sources(table) and layout.row_per != "response")
+
+
+def _sql(table: Table, layout: LogLayout) -> str:
+    directions = ("outbound", "inbound")
+    return query(
+        f"extract_{table}",
+        **{f"{way}_departure": minute(f"{way}_departure") for way in directions},
+        **{f"{way}_flights": plain_flights(f"{way}_flights") for way in directions},
+        kept="".join(f', "{name}"' for name in layout.keep),
+        needs_office=_has(layout, table, "office"),
+        needs_time=_has(layout, table, "searched_at"),
+        one_direction=layout.row_per == "direction",
+    )
+
+
+def _rejects(table: Table, tasks: list[Task], folder: Path, faults: Counter[str]) -> Iterator[pa.Table]:
+    """Where each rejected row is, and why. Its values are left out: a broken row may hold anything in any column."""
+    above = np.zeros(len(tasks), np.int64)
+    for before, task in zip([None, *tasks], tasks, strict=False):
+        follows = before is not None and before.file is task.file
+        above[task.number] = (
+            above[before.number] + before.tally["end"] if before and follows else task.file.source.rows_above
+        )
+    sources = pa.array([str(task.file.source.path) for task in tasks])
+    for path in sorted(folder.glob("*.parquet")):
+        for batch in pq.ParquetFile(path).iter_batches():
+            batch = batch.sort_by([("task_number", "ascending"), ("row_in_task", "ascending")])
+            task_numbers = batch["task_number"].to_numpy()
+            faults.update({count["values"]: count["counts"] for count in batch["fault"].value_counts().to_pylist()})
+            rows = batch["row_in_task"].to_numpy() + above[task_numbers]
+            yield pa.table(
+                [pa.repeat(table, len(rows)), sources.take(task_numbers), rows, batch["fault"]], schema=REJECT_COLUMNS
+            )
+
+
+def _count(tasks: list[Task], folder: Path, rejected: int) -> dict[str, int]:
+    read, end = (sum(task.tally[key] for task in tasks) for key in ("read", "end"))
+    kept = sum(pq.read_metadata(path).num_rows for path in folder.glob("*.parquet"))
+    if read != kept + rejected:
+        raise TripchoiceError(
+            f"{read:,} rows were read, but {kept:,} kept and {rejected:,} rejected. Please report this."
+        )
+    return {"read": read, "kept": kept, "rejected": rejected, "empty": end - read}

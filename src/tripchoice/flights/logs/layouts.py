@@ -1,0 +1,125 @@
+"""The columns of search logs and bookings, and layouts that map a user's files to them."""
+
+from pathlib import Path
+from typing import Literal
+from zoneinfo import available_timezones
+
+from pydantic import Field, field_validator
+
+from tripchoice.config import Settings
+from tripchoice.errors import InputError, suggest
+
+Table = Literal["searches", "bookings"]
+TABLES: tuple[Table, ...] = ("searches", "bookings")
+
+# An `instant` is a moment, kept in UTC. A `clock` is the time shown at an airport.
+_TRIP = {"office": "id", "origin": "text", "destination": "text"}
+_JOURNEYS = {
+    f"{direction}_{part}": kind
+    for direction in ("outbound", "inbound")
+    for part, kind in (("flights", "text"), ("departure", "clock"), ("arrival", "clock"))
+}
+_FARE = {"price": "number", "currency": "text"}
+COLUMNS: dict[Table, dict[str, str]] = {
+    "searches": {"search_id": "id", "offer_id": "id", "searched_at": "instant"} | _TRIP | _JOURNEYS | _FARE,
+    "bookings": {"booking_id": "id", "booked_at": "instant"} | _TRIP | _JOURNEYS | _FARE | {"passengers": "number"},
+}
+COLUMNS["searches"] |= {"position": "number"}
+COLUMNS["bookings"] |= dict.fromkeys(["carrier", "route", "booking_class", "trip_origin"], "text")
+RARE = {
+    "searches": {"position"},
+    "bookings": {"outbound_arrival", "inbound_arrival", "carrier", "route", "booking_class", "trip_origin"},
+}
+"""Columns that are used where a file has them, and not missed otherwise."""
+ESSENTIAL = {
+    "searches": {"search_id", "offer_id", "origin", "destination", "outbound_departure", "outbound_arrival"},
+    "bookings": {"booking_id", "booked_at", "origin", "destination", "outbound_departure"},
+}
+"""Columns that no layout can do without."""
+
+
+class LogLayout(Settings):
+    """Where a file keeps each of our columns. No other column of the file is ever read."""
+
+    columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)
+    """Our name to the file's name, where they differ. A list is joined by spaces; null says there is none."""
+    values: dict[str, str | int | float] = Field(default_factory=dict)
+    """Our name to a value for every row, such as `currency: EUR`."""
+    keep: dict[str, Literal["number", "text"]] = Field(default_factory=dict)
+    """More columns of the searches to carry into the sessions, with their types."""
+    row_per: Literal["trip", "direction", "response"] = "trip"
+    """`direction` is for MIDT-style bookings, and `response` for Amadeus Flight Offers Search responses."""
+    time_zone: str = "UTC"
+    """The zone of `searched_at` and `booked_at` where they have no offset."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise ValueError(f"unknown zone '{zone}'. {suggest(zone, available_timezones())}")
+        return zone
+
+    @field_validator("keep")
+    @classmethod
+    def _plain_names(cls, keep: dict[str, str]) -> dict[str, str]:
+        for name in keep:
+            if not (name.isascii() and name.isidentifier() and name.islower()):
+                raise ValueError(f"'{name}' must be a plain name like cost_index. Map it to yours under `columns`.")
+        return keep
+
+    def kinds(self, table: Table) -> dict[str, str]:
+        return COLUMNS[table] | self.keep
+
+    def sources(self, table: Table) -> dict[str, tuple[str, ...]]:
+        """The file's columns behind each of ours."""
+        mapped = {name: self.columns.get(name, name) for name in self.kinds(table) if name not in self.values}
+        return {name: (own,) if isinstance(own, str) else own for name, own in mapped.items() if own}
+
+    def check(self, table: Table, source: object) -> None:
+        for name in (*self.columns, *self.values):
+            if name not in self.kinds(table):
+                raise InputError(f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}")
+        if lacking := ESSENTIAL[table] - {*self.sources(table), *self.values}:
+            raise InputError(f"{source}: the {table} cannot do without '{min(lacking)}'. Name its column.")
+        if self.row_per == ("direction" if table == "searches" else "response") or (self.keep and table == "bookings"):
+            key = "keep" if self.keep and table == "bookings" else f"row_per: {self.row_per}"
+            raise InputError(f"{source}: `{key}` does not apply to {table}. Remove it.")
+
+
+STANDARD = LogLayout()
+AMADEUS = LogLayout(row_per="response")
+MIDT = LogLayout(
+    row_per="direction",
+    columns={
+        "booking_id": "rloc",
+        "booked_at": "act_date",
+        "office": "pos_oid",
+        "origin": "brd_port",
+        "destination": "off_port",
+        "outbound_departure": "brd_time",
+        "outbound_arrival": "off_time",
+        "passengers": "pax",
+        "booking_class": "bkg_class",
+        "trip_origin": "dep_port",
+        **dict.fromkeys(["outbound_flights", "inbound_flights", "inbound_departure", "price", "currency"]),
+    },
+)
+SHIPPED = {"searches": {"standard": STANDARD, "amadeus": AMADEUS}, "bookings": {"standard": STANDARD, "midt": MIDT}}
+
+
+def find_layout(name: str | LogLayout, table: Table) -> LogLayout:
+    """A layout by its name, or from a YAML file."""
+    if isinstance(name, LogLayout):
+        name.check(table, f"The layout of the {table}")
+        return name
+    if Path(name).suffix.lower() in (".yaml", ".yml"):
+        layout = LogLayout.from_yaml(name)
+        layout.check(table, name)
+        return layout
+    if name not in SHIPPED[table]:
+        raise InputError(
+            f"The {table} have no layout '{name}', nor is it a .yaml file. {suggest(name, SHIPPED[table])}"
+        )
+    return SHIPPED[table][name]

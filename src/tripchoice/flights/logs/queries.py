@@ -1,0 +1,36 @@
+"""The SQL that both engines run, word for word. It lives in sql/, and is written in the part of Spark SQL that
+DuckDB understands once it has the few macros below.
+
+Engines must agree to the last digit, so weights use only arithmetic that IEEE 754 fixes (no exp or ln), constants
+are doubles (1e0, not 1.0, which is a decimal), and sums are taken over integers.
+"""
+
+from functools import cache
+from importlib.resources import files
+
+DUCKDB_MACROS = r"""
+CREATE MACRO to_timestamp_ltz(moment) AS moment;
+CREATE MACRO unix_seconds(moment) AS epoch_us(moment) // 1000000;
+CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
+CREATE MACRO regexp_replace(text, pattern, new) AS
+    system.main.regexp_replace(text, pattern, replace(new, '$', '\'), 'g');
+"""
+
+
+@cache
+def _text(name: str) -> str:
+    return files(__package__).joinpath("sql", f"{name}.sql").read_text("utf-8")
+
+
+def query(name: str, **parts: object) -> str:
+    """The named query. Its `parts` are numbers, checked names or other SQL, never a user's text."""
+    return _text(name).format(**parts)
+
+
+def plain_flights(column: str) -> str:
+    """`AF123/KL45` from `af 0123 / KL-0045`."""
+    return f"regexp_replace(translate(upper({column}), ' -', ''), '(^|/)([A-Z0-9][A-Z0-9])0+', '$1$2')"
+
+
+def minute(column: str) -> str:
+    return f"CAST(date_trunc('minute', {column}) AS TIMESTAMP)"

@@ -1,0 +1,53 @@
+"""What extraction and matching can be asked for. This module is light: it imports no numerical library."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from tripchoice.config import Settings
+from tripchoice.flights.logs.layouts import LogLayout
+
+Currency = Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}$")]
+
+
+class EngineSettings(Settings):
+    engine: Literal["duckdb", "spark"] = "duckdb"
+    spark_master: str = "local[*]"
+    """Any master URL. Driver and executors must see the same files and have tripchoice installed."""
+    spark_options: dict[str, str | int | bool] = Field(default_factory=dict)
+    """More Spark configuration, such as `spark.executor.memory`."""
+    memory_mb: int = Field(900, ge=200)
+    """DuckDB's working memory. What does not fit goes to scratch files beside the output."""
+
+
+class ExtractSettings(EngineSettings):
+    search_layout: str | LogLayout = "auto"
+    """`standard`, `amadeus`, a YAML file or the layout itself. `auto` picks among the first two."""
+    booking_layout: str | LogLayout = "auto"
+    """`standard`, `midt`, a YAML file or the layout itself. `auto` picks among the first two."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read 03/04/2026 in a file whose other dates do not tell."""
+    max_reject_share: float = Field(0.05, ge=0, le=1)
+    """Extraction fails when more than this share of the searches' or the bookings' rows is rejected."""
+
+
+class MatchSettings(EngineSettings):
+    window_hours: float = Field(24, gt=0, le=24 * 31)
+    """The longest time from a search to its booking."""
+    min_confidence: float = Field(0.5, ge=0, le=1)
+    """A booking whose best offer is less likely than this stays unmatched, as `ambiguous`."""
+    currency: Currency = "EUR"
+    """The currency that `rates` convert to."""
+    rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(default_factory=dict)
+    """What one unit of each other currency is worth in `currency`, as in `{USD: 0.92}`."""
+
+    @property
+    def all_rates(self) -> dict[str, float]:
+        return {**self.rates, self.currency: 1.0}
+
+
+class LogSettings(Settings):
+    """The file behind `--settings`: the two sections as they stand in params.yaml."""
+
+    extract: ExtractSettings = Field(default_factory=ExtractSettings)
+    match: MatchSettings = Field(default_factory=MatchSettings)
