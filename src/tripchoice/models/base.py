@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.layout import Layout
+from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import cross_splits, split
 from tripchoice.errors import FitError, InputError, suggest
+from tripchoice.models.control import FirstStage
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.storage import Stored, load_model
 
@@ -31,6 +33,8 @@ class ChoiceModel(Stored):
     """Whether there is anything in it that could differ by market."""
     scores_in_threads: ClassVar[bool] = False
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
+    first_stage_: FirstStage | None = None
+    """Of the control function, where the layout has an instrument."""
 
     def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
         """Learn from `sets`. A family that stops early or selects uses `validation`, or else holds some out."""
@@ -43,15 +47,26 @@ class ChoiceModel(Stored):
             validation = validation.with_choices()
         self._forget()
         try:
-            if self.order_sensitive:
-                self._fit(sets.canonical(), validation and validation.canonical())
-            else:
-                self._fit(sets, validation)
+            with outermost_fit() as outermost:
+                if outermost and sets.layout.instrument and self.learns_tastes:
+                    self.first_stage_ = FirstStage.fit(sets)
+                train, held = self._controlled(sets, True), validation and self._controlled(validation, True)
+                if self.order_sensitive:
+                    train, held = train.canonical(), held and held.canonical()
+                self._fit(train, held)
         except BaseException:
             self._forget()
             raise
         self.layout_: Layout = sets.layout
+        for part in self.learnt_state().values() if self.first_stage_ else ():
+            if isinstance(part, ChoiceModel):  # so that a pooled model can score on its own
+                part.first_stage_ = self.first_stage_
+        if outermost:
+            self.profile_ = profile(sets, validation)
         return self
+
+    def _controlled(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
+        return sets if self.first_stage_ is None else self.first_stage_.apply(sets, afresh)
 
     def _forget(self) -> None:
         """Drop learnt state, and whatever was cached from it."""
@@ -67,15 +82,15 @@ class ChoiceModel(Stored):
         """ChoiceSets as they are, or a table read by the layout that the model was trained on."""
         self.require_fitted()
         if not isinstance(table, ChoiceSets):
-            return self.layout_.sets(table)
+            return self._controlled(self.layout_.sets(table))
         for kind, needed, given in [
             ("feature", self.layout_.offer_columns, table.features),
             ("context column", self.layout_.context if self.needs_context else (), table.context),
         ]:
             for name in needed:
-                if name not in given:
+                if name not in given and name != self.layout_.instrument:
                     raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
-        return table
+        return self._controlled(table)
 
     @property
     def needs_context(self) -> bool:

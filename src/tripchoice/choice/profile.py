@@ -1,0 +1,95 @@
+"""What a model remembers of its training data, so that drift can be judged from the model alone."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.sets import ChoiceSets
+
+_SAMPLED_SESSIONS = 1_000
+_OFFERS_PER_SESSION = 4
+_MOST_LEVELS = 5_000
+_QUANTILES = np.arange(1, 20) / 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_fitting = ContextVar("fitting", default=False)
+
+
+def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: int | None = None) -> dict[str, Any]:
+    """A summary of each column in which sessions weigh the same, and the span of time that was learnt from.
+
+    It holds no id and no text, and row order does not change it. Give `sessions` if `sets` is a sample of that many.
+    """
+    keys = pd.util.hash_array(sets.ids, categorize=False)
+    picked = np.sort(np.argpartition(keys, min(_SAMPLED_SESSIONS, len(sets)) - 1)[:_SAMPLED_SESSIONS])
+    offers = _sample_offers(sets, picked, keys[picked])
+    times = [part.time[~np.isnat(part.time)] for part in (sets, validation) if part and part.time is not None]
+    return {
+        "people": sessions or (len(sets) if sets.panel is None else int(sets.people.max()) + 1),
+        "sampled": len(picked),
+        "latest": max((str(time.max()) for time in times if len(time)), default=None),
+        "features": {name: _summary(column, offers, len(sets)) for name, column in sets.features.items()},
+        "context": {
+            name: _summary(column, picked, len(sets))
+            for name, column in sets.context.items()
+            if name not in sets.features
+        },
+    }
+
+
+@contextmanager
+def outermost_fit() -> Iterator[bool]:
+    """Whether this fit is not part of another. The parts of a model need no profile of their own."""
+    nested, token = _fitting.get(), _fitting.set(True)
+    try:
+        yield not nested
+    finally:
+        _fitting.reset(token)
+
+
+def level_keys(levels: Sequence[str]) -> np.ndarray:
+    return pd.util.hash_array(np.array(levels, dtype=object), categorize=False)
+
+
+def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Equally many offers from each session, evenly spaced from a random start in an order set by their content."""
+    rows, groups = sets.groups.rows_of(sessions)
+    content = np.zeros(len(rows), dtype=np.uint64)
+    for column in sets.features.values():
+        content *= _MIXER
+        content += raw(column).take(rows).astype(np.float32).view(np.uint32)
+    places = (np.arange(_OFFERS_PER_SESSION) + (keys % 4096 / 4096)[:, None]) / _OFFERS_PER_SESSION
+    return rows[groups.argsort(content)[groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)]].ravel()
+
+
+def _summary(column: Column, sample: np.ndarray, sessions: int) -> dict[str, Any]:
+    if isinstance(column, Category):
+        return _category_summary(column, sample, sessions)
+    values = np.sort(column[sample])
+    known = values[: np.searchsorted(values, np.nan)]
+    summary: dict[str, Any] = {"missing": 1 - len(known) / len(values)}
+    if len(known):
+        edges = np.unique(known[(_QUANTILES * len(known)).astype(int)])
+        below = np.array([np.searchsorted(known, edges, side) for side in ("left", "right")]) / len(known)
+        summary |= {"mean": known.mean(), "deviation": known.std(), "edges": edges, "below": below}
+    return summary
+
+
+def _category_summary(column: Category, sample: np.ndarray, sessions: int) -> dict[str, Any]:
+    counts, sampled = column.counts(), np.bincount(column.codes[sample], minlength=len(column.levels))
+    known = np.array(column.levels) != ""
+    present = np.flatnonzero(known & (counts > 0))
+    kept = present[np.argsort(-counts[present], kind="stable")[:_MOST_LEVELS]]
+    common = kept[counts[kept] > len(column) / sessions]
+    total = max(sampled[known].sum(), 1)
+    return {
+        "missing": sampled[~known].sum() / len(sample),
+        "levels": level_keys([column.levels[level] for level in kept]),
+        "shares": sampled[kept] / total,
+        # Levels that fill at most one session foretell how many new ones to expect (Good and Turing).
+        "rare": (sampled[known].sum() - sampled[common].sum()) / total,
+    }
