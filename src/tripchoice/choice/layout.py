@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from tripchoice.choice.sets import ChoiceSets
 
-NUMERIC_ROLES = ("price", "duration", "stops", "stay", "departure", "arrival", "return_departure")
+NUMERIC_ROLES = ("price", "duration", "stops", "stay", "departure", "arrival", "return_departure", "instrument")
 _UNITS_PER_DAY = {"hours": 24, "minutes": 1_440, "seconds": 86_400}
 
 
@@ -36,6 +36,8 @@ class Layout(Settings):
     currency: str | None = None
 
     price: str | None = None
+    instrument: str | None = None
+    """A number that moves the price and not the offer's appeal. Models then correct for fares that follow demand."""
     duration: str | None = None
     """In minutes, as is `stay`."""
     stops: str | None = None
@@ -65,6 +67,9 @@ class Layout(Settings):
             raise ValueError("name at least one feature")
         if self.choice in (*self.offer_columns, *self.context):
             raise ValueError(f"'{self.choice}' is the choice, so it cannot also be a feature or context")
+        others = [*self.features, *self.context, self.price]
+        if self.instrument and self.instrument in others:
+            raise ValueError(f"'{self.instrument}' is the instrument, so it cannot also be a feature or context")
         return self
 
     @property
@@ -83,7 +88,7 @@ class Layout(Settings):
     def required_columns(self) -> list[str]:
         """What a table needs in order to be scored."""
         named = dict.fromkeys([self.session, *self.offer_columns, *self.context, *self.market])
-        return [column for column in named if column not in self.optional]
+        return [column for column in named if column not in (*self.optional, self.instrument)]
 
     @property
     def columns(self) -> list[str]:

@@ -48,6 +48,7 @@ def train(
     market: Annotated[str | None, _column("Columns that name the market.", "A,B")] = None,
     price: Annotated[str | None, _column("The feature that is the price.")] = None,
     duration: Annotated[str | None, _column("The feature that is the travel time.")] = None,
+    instrument: Annotated[str | None, _column("A cost that moves the price: adds a control function.")] = None,
     weight: Annotated[str | None, _column("Each session's weight.")] = None,
     panel: Annotated[str | None, _column("The person who made each choice.")] = None,
     by_market: Annotated[bool, typer.Option("--by-market", help="Add a model for each market.")] = False,
@@ -69,6 +70,7 @@ def train(
         "duration": duration,
         "weight": weight,
         "panel": panel,
+        "instrument": instrument,
     }
     lists = {"features": features, "context": context, "categorical": categorical, "market": market}
     columns: dict[str, Any] = {key: name for key, name in single.items() if name}

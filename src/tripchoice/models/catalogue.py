@@ -23,6 +23,7 @@ CHOICE_MODELS = {
 _STORED = CHOICE_MODELS | {
     "segmented": "models.segmented:Segmented",
     "layout": "choice.layout:Layout",
+    "first_stage": "models.control:FirstStage",
     "linear_design": "models.linear_design:LinearDesign",
     "table_design": "models.table_design:TableDesign",
 }
