@@ -1,6 +1,7 @@
 """Numbers as readers see them, on a page or in a terminal."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -31,6 +32,15 @@ def with_interval(value: float, low: float, high: float, spec: str = "", *, stro
     bounded = math.isfinite(low) and math.isfinite(high)
     ends = f"({number(low, spec)} to {number(high, spec)})" if bounded else "" if math.isnan(low) else "(unbounded)"
     return Cell(number(value, spec), ends, strong)
+
+
+def interval_grid(rows: pd.DataFrame, index: str, columns: str, specs: str | Mapping[str, str] = "") -> pd.DataFrame:
+    """Rows of `value`, `low` and `high` as a grid of cells, in their order of appearance."""
+    grid: dict[str, dict[str, Cell]] = {}
+    for row in rows.to_dict("records"):
+        spec = specs if isinstance(specs, str) else specs[row[columns]]
+        grid.setdefault(row[index], {})[row[columns]] = with_interval(row["value"], row["low"], row["high"], spec)
+    return pd.DataFrame(grid.values(), pd.Index(grid, name=index))
 
 
 def as_cell(value: Any, spec: str = "") -> Cell:

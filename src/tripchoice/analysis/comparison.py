@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
-from tripchoice.analysis.offers import grouping
+from tripchoice.analysis.offers import grouping, session_deviations
 from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
@@ -18,7 +18,7 @@ from tripchoice.models.segmented import Segmented
 TRUTH = "true probabilities"
 HEADLINE = {"top_1": "top-1", "top_5": "top-5", "top_15": "top-15", "mrr": "MRR", "nll": "NLL"}
 _LONGEST_CURVE = 250
-_MARKETS_WITH_INTERVALS = 100
+_FEWEST_FOR_INTERVAL = 10
 _CALIBRATION_EDGES = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8]
 
 
@@ -36,7 +36,7 @@ class Comparison:
         for name, model in models.items():
             self.utilities[name] = model.utilities(self.sets)
             if isinstance(model, Segmented):  # the pooled model is the costly part, and need not score again
-                self._pooled[name] = self.utilities[name] - market_part(model, self.sets)
+                self._pooled[name] = self.utilities[name] - _market_part(model, self.sets)
         if truth is not None:
             self.utilities[TRUTH] = np.log(truth[sets.groups.spread(sets.mass > 0)].clip(1e-300))
         self.tops = range(1, int(np.clip(self.sets.groups.sizes.max(), 15, _LONGEST_CURVE)) + 1)
@@ -63,17 +63,19 @@ class Comparison:
     @cached_property
     def overall(self) -> pd.DataFrame:
         """`value`, `low` and `high` by model and metric."""
-        return pd.DataFrame(self._estimates(self._headline.to_numpy()), self._headline.columns, ["value", "low", "high"])
+        return pd.DataFrame(
+            self._estimates(self._headline.to_numpy()), self._headline.columns, ["value", "low", "high"]
+        )
 
     @cached_property
     def by_market(self) -> pd.DataFrame:
-        """A row per market, model and metric, largest market first. The largest 100 have intervals."""
+        """A row per market, model and metric, largest market first. Those with 10 sessions have intervals."""
         markets, sizes, headline = self.sets.markets, self.sets.market_sizes(), self._headline
         number, values = markets.recode(sizes.index.tolist()), headline.to_numpy()
         totals = pd.DataFrame(values * self.sets.mass[:, None]).groupby(number).sum().to_numpy()
         estimates = np.full((*totals.shape, 3), np.nan)
         estimates[..., 0] = totals / np.bincount(number, self.sets.mass)[:, None]
-        for market in range(min(_MARKETS_WITH_INTERVALS, len(sizes))):
+        for market in np.flatnonzero(sizes >= _FEWEST_FOR_INTERVAL):
             estimates[market] = self._estimates(values, number == market)
         table = sizes.reset_index().merge(headline.columns.to_frame(index=False), how="cross")
         table[["value", "low", "high"]] = estimates.reshape(-1, 3)
@@ -144,12 +146,11 @@ class Comparison:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 
-def market_part(model: Segmented, sets: ChoiceSets) -> np.ndarray:
+def _market_part(model: Segmented, sets: ChoiceSets) -> np.ndarray:
     """What the markets' own models add to the pooled utilities."""
 
     def of_chunk(chunk: ChoiceSets) -> np.ndarray:
-        number = chunk.markets.recode(model.markets_)
-        deviations = np.vstack([model.deviations_, np.zeros(model.deviations_.shape[1])])[number]
-        return np.einsum("kn,kn->n", chunk.groups.spread(deviations.T), model.design_.matrix(chunk))
+        deviations = chunk.groups.spread(session_deviations(model, chunk).T)
+        return np.einsum("kn,kn->n", deviations, model.design_.matrix(chunk))
 
     return np.concatenate(in_chunks(of_chunk, model.sets_from(sets).undisplayed()))

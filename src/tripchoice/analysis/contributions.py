@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tripchoice.analysis.offers import with_features
+from tripchoice.analysis.offers import explained_columns, like, with_features
 from tripchoice.choice.columns import Category, Column, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
@@ -48,7 +48,7 @@ def _by_column(model: ChoiceModel, table: Table, orders: int) -> tuple[list[str]
     if orders < 1:
         raise InputError(f"orders is {orders}, but contributions need at least 1.")
     sets = model.sets_from(table if isinstance(table, ChoiceSets) else model.scoring_layout.sets(table))
-    names = model.layout_.offer_columns
+    names = explained_columns(model)
     random = np.random.default_rng(0)
     places = [np.arange(len(names)), *(random.permutation(len(names)) for _ in range(orders - 1))]
     both_ways = np.array([*places, *(len(names) - 1 - place for place in places)])
@@ -67,7 +67,7 @@ def _shapley(model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.
     worth = np.zeros((len(restored), sets.n_offers))  # the first has nothing restored, so no offer stands out
     if copies := len(restored) - 1:
         mixed = {
-            name: _like(sets.features[name], np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel())
+            name: like(sets.features[name], np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel())
             for name, own in zip(names, restored[1:].T, strict=True)
         }
         stacked = with_features(sets.take(np.tile(np.arange(len(sets)), copies)), mixed)
@@ -75,10 +75,6 @@ def _shapley(model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.
         worth -= sets.groups.spread(sets.groups.mean(worth))
     gains = np.diff(worth[coalition.reshape(len(places), -1)], axis=1)
     return np.take_along_axis(gains, places[..., None], axis=1).mean(axis=0)
-
-
-def _like(column: Column, values: np.ndarray) -> Column:
-    return Category(values, column.levels) if isinstance(column, Category) else values
 
 
 def _typical(column: Column, groups: Groups) -> np.ndarray:

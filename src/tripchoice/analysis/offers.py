@@ -1,17 +1,18 @@
 """What the analyses share: the price and carrier of offers, samples of sessions, and offers with a column changed."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, as_category, raw
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.recipe import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.parallel import ROWS_PER_CHUNK
 from tripchoice.models.segmented import Segmented
 
 ALL = "(all)"
@@ -23,6 +24,12 @@ def family(model: ChoiceModel) -> ChoiceModel:
     return model.pooled_ if isinstance(model, Segmented) else model
 
 
+def explained_columns(model: ChoiceModel) -> list[str]:
+    """The features that reach the utility. An instrument does so only through the residual of the price."""
+    columns = [name for name in model.layout_.offer_columns if name != model.layout_.instrument]
+    return [*columns, RESIDUAL] if model.first_stage_ else columns
+
+
 def price_column(sets: ChoiceSets) -> str:
     if (column := role_column(sets, "price")) is None:
         raise InputError("This needs to know which feature is the price. Train with --price, or `price` in the layout.")
@@ -30,8 +37,11 @@ def price_column(sets: ChoiceSets) -> str:
 
 
 def price_caveat(model: ChoiceModel) -> str:
-    if instrument := getattr(model.layout_, "instrument", None):
-        return f"Price effects are corrected by a control function, and are causal if '{instrument}' is a valid instrument."
+    if stage := model.first_stage_:
+        return (
+            f"Price effects are corrected by a control function (first-stage F = {stage.f_statistic:,.0f}). They are "
+            f"causal if '{stage.instrument}' moves fares and has no other bearing on the choice."
+        )
     return (
         "Price effects are associations: the model has no instrument for price. Where fares rise with demand, "
         "travellers seem less sensitive to price than they are."
@@ -67,6 +77,22 @@ def column_of(sets: ChoiceSets, name: str, table: Table | None = None) -> Column
 def with_features(sets: ChoiceSets, changed: Mapping[str, Column]) -> ChoiceSets:
     """The same offers with other values. Nothing derived is carried over, so all of it is computed anew."""
     return replace(sets, features=sets.features | dict(changed))
+
+
+def like(column: Column, values: np.ndarray) -> Column:
+    """Other numbers, or other codes into the same levels."""
+    return Category(values, column.levels) if isinstance(column, Category) else values
+
+
+def chunks(sets: ChoiceSets) -> Iterator[tuple[ChoiceSets, slice]]:
+    """Ranges of sessions, small enough to hold a design's matrix, with their offers' rows."""
+    for start, stop in sets.groups.spans(ROWS_PER_CHUNK):
+        yield sets.span(start, stop), slice(sets.offsets[start], sets.offsets[stop])
+
+
+def session_deviations(model: Segmented, sets: ChoiceSets) -> np.ndarray:
+    """(sessions, parameters): what each session's market adds to the pooled coefficients."""
+    return np.pad(model.deviations_, ((0, 1), (0, 0)))[sets.markets.recode(model.markets_)]
 
 
 def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:

@@ -10,22 +10,27 @@ from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
 from tripchoice.atomic import atomic_path, write_json, write_text
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.files import read_sessions
+from tripchoice.choice.layout import Layout
 from tripchoice.models.base import load_choice_model
 from tripchoice.params import Params
-from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, read_split, run_stage
+from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, run_stage
 from tripchoice.tables import read_table, write_table
 
 log = logging.getLogger("tripchoice.stages")
 
+_KEYS = ["search_id", "offer_id"]
+
 
 def evaluate(params: Params) -> None:
-    sets, data = read_split("test"), json.loads((FEATURES / "data.json").read_bytes())
+    layout, data = Layout.from_yaml(FEATURES / "layout.json"), json.loads((FEATURES / "data.json").read_bytes())
+    frame = read_sessions(FEATURES / "test.parquet", layout, also=_KEYS)
+    sets = layout.sets(frame)
     log.info("Evaluating %d models on %s sessions", len(params.models), f"{len(sets):,}")
     models = {name: load_choice_model(MODELS / f"{name}.model") for name in params.models}
-    truth = _true_probabilities(sets, params) if params.source.kind == "simulator" else None
+    truth = _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
     comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
-    report = Report(comparison, data, None if params.source.kind == "sessions" else _funnel())
+    report = Report(comparison, data, funnel=None if params.source.kind == "sessions" else _funnel(), table=frame)
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
     with atomic_path(EVALUATION) as folder:
@@ -48,22 +53,21 @@ def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:
     return tables if comparison.sets.market is None else tables | {"markets": comparison.by_market}
 
 
-def _true_probabilities(sets: ChoiceSets, params: Params) -> np.ndarray:
+def _true_probabilities(offers: pd.DataFrame, params: Params) -> np.ndarray:
     """As the simulator recorded them, or else computed: a booking can be matched to a search that was not booked."""
     from tripchoice.flights.simulator.truth import true_probabilities
 
-    keys = ["search_id", "offer_id"]
-    offers = read_table(FEATURES / "test.parquet", text=keys)
-    recorded = read_table(SOURCE / "probabilities.parquet", [*keys, "true_probability"], text=keys)
-    truth = offers[keys].merge(recorded, how="left", on=keys).true_probability.to_numpy(copy=True)
+    recorded = read_table(SOURCE / "probabilities.parquet", [*_KEYS, "true_probability"], text=_KEYS)
+    truth = offers[_KEYS].astype(str).merge(recorded, how="left", on=_KEYS).true_probability.to_numpy(copy=True)
     if (unknown := np.isnan(truth)).any():
         truth[unknown] = true_probabilities(offers[unknown], params.simulator)
-    return truth[sets.rows]
+    return truth
 
 
 def _funnel() -> dict[str, int]:
-    path = MATCHED / "funnel.json"
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    counts = json.loads((MATCHED / "funnel.json").read_bytes())
+    lost = {f"unmatched: {reason}": count for reason, count in counts["unmatched"].items()}
+    return {"bookings": counts["bookings"], **lost, "matched": counts["matched"]}
 
 
 if __name__ == "__main__":

@@ -1,0 +1,131 @@
+"""A scenario's changes, applied to choice sets."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.analysis.offers import column_of, price_column, retimed, with_features
+from tripchoice.analysis.scenario import Change, Range
+from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.layout import NUMERIC_ROLES
+from tripchoice.choice.recipe import RESIDUAL
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
+from tripchoice.errors import DataWarning, InputError, suggest
+from tripchoice.models.base import Table
+
+_CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def apply_change(sets: ChoiceSets, change: Change, table: Table) -> tuple[ChoiceSets, str]:
+    """The sets after a change, and a sentence on how far it reached. Sessions left with no offer are dropped."""
+    found = np.ones(sets.n_offers, dtype=bool)
+    for name, condition in change.where.items():
+        found &= _matches(sets, _resolve(sets, name), condition, table)
+    if not found.any():
+        raise InputError("no offer meets all of `where`. Loosen it, or use sessions that have such offers.")
+    reach = f"{found.sum():,} offers in {sets.groups.max(found).sum():,} sessions"
+    if change.remove:
+        return _repeat(sets, (~found).astype(np.int64)), f"removes {reach}"
+    if change.add is not None:
+        return _add(sets, found, change.add), f"adds an offer to {sets.groups.max(found).sum():,} sessions"
+    sets = _assign(sets, found, change.set or {})
+    if change.retime_minutes is not None:
+        if not sets.layout.departure:
+            raise InputError("retime_minutes needs `departure` in the model's layout. Use `set` on a column.")
+        sets = with_features(sets, retimed(sets, found * change.retime_minutes))
+    price = raw(sets.features[price_column(sets)])
+    new = price * (1 + found * (change.price_percent or 0) / 100) + found * (change.price_amount or 0)
+    if (below := (new < 0) & (price >= 0)).any():
+        raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
+    return with_features(sets, {price_column(sets): new}), f"changes {reach}"
+
+
+def _resolve(sets: ChoiceSets, name: str) -> str:
+    """A role stands for its column, unless a column has that very name."""
+    if name in sets.features or name in sets.context or name not in (*NUMERIC_ROLES, "carrier"):
+        return name
+    return price_column(sets) if name == "price" else getattr(sets.layout, name) or name
+
+
+def _clocks(sets: ChoiceSets) -> list[str | None]:
+    return [sets.layout.departure, sets.layout.arrival, sets.layout.return_departure]
+
+
+def _number(sets: ChoiceSets, name: str, text: str) -> float:
+    if name in _clocks(sets):
+        if not (clock := _CLOCK.fullmatch(text)):
+            raise InputError(f"'{name}' is a time of day, but got '{text}'. Write it like 07:30.")
+        return (int(clock[1]) * 60 + int(clock[2])) * sets.layout.day_length / 1_440
+    value = float(pd.to_numeric(_WORDS.get(text.lower(), text), errors="coerce"))
+    if not np.isfinite(value):
+        raise InputError(f"'{name}' holds numbers, but got '{text}'. Write it like 199.5.")
+    return value
+
+
+def _matches(sets: ChoiceSets, name: str, condition: list[str] | Range, table: Table) -> np.ndarray:
+    column = column_of(sets, name, table)
+    if isinstance(column, Category):
+        if not isinstance(condition, Range):
+            for value in set(condition) - set(column.levels):
+                raise InputError(f"no offer has {name} '{value}'. {suggest(value, column.levels)}")
+            return column.recode(condition) >= 0
+        column = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(np.float64)[column.codes]
+    if name in _clocks(sets):  # to the minute, as they are written
+        column = np.floor(column * 1_440 / sets.layout.day_length + 1e-6) * sets.layout.day_length / 1_440
+    if not isinstance(condition, Range):
+        return np.isin(column, [_number(sets, name, value) for value in condition])
+    low = -np.inf if condition.min is None else _number(sets, name, condition.min)
+    high = np.inf if condition.max is None else _number(sets, name, condition.max)
+    overnight = name in _clocks(sets) and low > high
+    return (column >= low) | (column <= high) if overnight else (column >= low) & (column <= high)
+
+
+def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> ChoiceSets:
+    """A new departure moves the arrival and the stay along, so it comes first and other values can overrule those."""
+    layout, values = sets.layout, {_resolve(sets, name): text for name, text in values.items()}
+    for name, text in sorted(values.items(), key=lambda item: item[0] != layout.departure):
+        if name not in sets.features or name == layout.instrument:
+            raise InputError(f"'{name}' is not a feature of the model's offers. {suggest(name, layout.offer_columns)}")
+        if isinstance(column := sets.features[name], Category):
+            if text not in column.levels:
+                message = f"No offer in the table has {name} '{text}'. If the model never saw it, it counts as average."
+                warnings.warn(message, DataWarning, stacklevel=5)
+            codes = np.where(found, len(column.levels), column.codes)
+            sets = with_features(sets, {name: Category.from_labels(codes, [*column.levels, text])})
+            continue
+        new = np.where(found, _number(sets, name, text), column)
+        moved = (
+            retimed(sets, np.nan_to_num(new - column) * 1_440 / layout.day_length) if name == layout.departure else {}
+        )
+        sets = with_features(sets, moved | {name: new})
+    return sets
+
+
+def _repeat(sets: ChoiceSets, times: np.ndarray) -> ChoiceSets:
+    """Each offer so many times, which may be 0."""
+    sizes = sets.groups.sum(times)
+    rows = np.arange(sets.n_offers).repeat(times)
+    return replace(
+        sets.take(sizes > 0),
+        groups=Groups.from_sizes(sizes[sizes > 0]),
+        features={name: column[rows] for name, column in sets.features.items()},
+        rows=sets.rows[rows],
+    )
+
+
+def _add(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> ChoiceSets:
+    price = np.nan_to_num(raw(sets.features[price_column(sets)]), nan=np.finfo(float).max)
+    times = np.ones(sets.n_offers, dtype=np.int64)
+    cheapest = sets.groups.argsort(np.where(found, price, np.inf))[sets.groups.starts]
+    times[cheapest[found[cheapest]]] = 2
+    larger = _repeat(sets, times)
+    added = np.isin(np.arange(larger.n_offers), times.cumsum()[times == 2] - 1)
+    if RESIDUAL in larger.features:  # a new offer has no more unseen appeal than the average one
+        values = {RESIDUAL: "0", **values}
+    return _assign(larger, added, values)

@@ -1,0 +1,83 @@
+"""Tables for reading, which `explain` prints and the report shows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.analysis.cells import interval_grid, number
+from tripchoice.analysis.contributions import main_reasons
+from tripchoice.analysis.offers import ALL, bookings, family
+from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.recipe import role_column
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.logit.latent_class import LatentClassLogit
+from tripchoice.models.scoring import probabilities_and_ranks
+
+ELASTICITIES = "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
+_ATTRIBUTES_BY_MARKET = 3
+
+
+class Titled(NamedTuple):
+    title: str
+    table: pd.DataFrame
+
+
+def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
+    """A column per class: its share of travellers, the means of their context, and those of the offers they choose."""
+    sets = model.sets_from(table).undisplayed()
+    membership = model.class_probabilities(sets)
+    people = membership.to_numpy().T * bookings(sets)
+    picks = sets.groups.softmax(model.design_.utilities(sets, model.coefficients_)) * sets.groups.spread(people)
+    rows = {"share of travellers": people.sum(axis=1) / people.sum()}
+    clocks = (sets.layout.departure, sets.layout.arrival, sets.layout.return_departure)
+    offers = {name: sets.features[name] for name in sets.layout.offer_columns if name not in clocks}
+    for label, columns, weight in (("mean {}", sets.context, people), ("mean {} chosen", offers, picks)):
+        for name, values in columns.items():
+            if not isinstance(values, Category) and (known := ~np.isnan(values)).any():
+                rows[label.format(name)] = weight[:, known] @ values[known] / weight[:, known].sum(axis=1)
+    return pd.DataFrame.from_dict(rows, orient="index", columns=membership.columns)
+
+
+def coefficient_table(model: ChoiceModel) -> pd.DataFrame | None:
+    """A logit's estimates with their 95% intervals, a column per class. None for other families."""
+    logit: Any = family(model)
+    if not hasattr(logit, "summary"):
+        return None
+    summary = logit.summary()
+    value, reach = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
+    names = [name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name) for name in value.index]
+    rows = pd.DataFrame(names, value.index, ["class", "parameter"]).rename_axis(None)
+    return interval_grid(rows.assign(value=value, low=value - reach, high=value + reach), "parameter", "class")
+
+
+def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
+    """The result of `willingness_to_pay` by class, and its first few attributes by market."""
+    if values.empty:
+        return
+    title = f"Willingness to pay, in {values.currency.iloc[0] or 'the unit of the price'}, with 95% intervals"
+    overall = values[values.market == ALL].replace({"class": {ALL: "all travellers"}})
+    yield Titled(title, interval_grid(overall, "attribute", "class"))
+    first = values.attribute.unique()[:_ATTRIBUTES_BY_MARKET]
+    by_market = values[(values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)]
+    if len(by_market):
+        yield Titled("In the largest markets", interval_grid(by_market, "market", "attribute"))
+
+
+def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
+    """One session's offers, best first, each with its main reasons."""
+    probability, rank = probabilities_and_ranks(model, session)
+    layout, columns = session.layout, {}
+    named = [layout.carrier, role_column(session, "price"), layout.duration, layout.stops]
+    for name in filter(None, named if layout.carrier else layout.offer_columns[:5]):
+        values = session.features[name]
+        labels = values.labels() if isinstance(values, Category) else [number(x, ",.10g") for x in raw(values)]
+        columns[name] = session.in_table_order(np.array(labels, dtype=object))
+    reasons = [
+        ", ".join(f"{reason['feature']} {reason['contribution']:+.2f}" for reason in offer)
+        for offer in main_reasons(model, session)
+    ]
+    table = {"probability": [f"{value:.1%}" for value in probability], **columns, "main reasons": reasons}
+    return pd.DataFrame(table, pd.Index(rank, name="rank")).sort_index()

@@ -1,0 +1,116 @@
+"""`tripchoice explain` and `what-if`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tripchoice.cli.choice import Model, Sessions, _refuse_overwriting
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tripchoice.choice.layout import Layout
+
+app = typer.Typer()
+
+By = Annotated[str | None, typer.Option(help="Group offers by this column.  [default: the carrier]", metavar="COL")]
+Currency = Annotated[
+    str | None, typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _read(sessions: str, layout: "Layout", also: Sequence[str | None]) -> "pd.DataFrame":
+    """Columns that the model does not use are read as text, as a scenario's values are."""
+    from tripchoice.choice.files import read_sessions
+
+    others = [name for name in also if name and name not in layout.columns]
+    return read_sessions(sessions, layout.model_copy(update={"categorical": (*layout.categorical, *others)}), others)
+
+
+def _records(frame: "pd.DataFrame") -> Any:
+    """Missing and unbounded values become null."""
+    return json.loads(frame.to_json(orient="records"))
+
+
+@app.command()
+def explain(
+    model: Model,
+    sessions: Sessions,
+    session: Annotated[
+        str | None, typer.Option(help="Show only why this session ranks as it does.", metavar="ID")
+    ] = None,
+    by: By = None,
+    markets: Annotated[int, typer.Option(help="How many of the largest markets to value.", min=0)] = 10,
+    currency: Currency = None,
+    out: Annotated[Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")] = None,
+    as_json: Json = False,
+) -> None:
+    """Willingness to pay, price elasticities, and why offers rank where they do."""
+    from tripchoice.analysis.answers import Answers
+    from tripchoice.analysis.contributions import contributions
+    from tripchoice.choice.files import blaming
+    from tripchoice.models.base import load_choice_model
+    from tripchoice.tables import check_output, write_table
+
+    if out:
+        for source in (model, sessions):
+            _refuse_overwriting(source, out)
+        check_output(out)
+    loaded = load_choice_model(model)
+    frame = _read(sessions, loaded.layout_, [by])
+    with blaming(sessions):
+        answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, currency=currency)
+        if out:
+            offers = frame[frame[loaded.layout_.session] == session] if session else frame
+            write_table(offers.join(contributions(loaded, offers).add_suffix("_contribution")), out)
+    if as_json:
+        tables = {name: _records(table) for name, table in answers.data.items()}
+        typer.echo(json.dumps(tables | {"notes": answers.notes}, indent=2))
+    else:
+        typer.echo(answers.text())
+
+
+@app.command("what-if")
+def what_if(
+    model: Model,
+    sessions: Sessions,
+    scenario: Annotated[Path, typer.Argument(help="A YAML file of changes.", metavar="SCENARIO")],
+    by: By = None,
+    currency: Currency = None,
+    out: Annotated[Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")] = None,
+    as_json: Json = False,
+) -> None:
+    """Shares and revenue by carrier and market, before and after a scenario.
+
+    \b
+    changes:
+      - {where: {carrier: AF}, price_percent: -10}
+      - {where: {carrier: BA, departure: "07:30"}, retime_minutes: 60}
+      - {where: {carrier: LH, stops: {min: 1}}, remove: true}
+      - {where: {market: CDG-JFK}, add: {carrier: DL, price: 450}}
+    """
+    from tripchoice.analysis import outcomes
+    from tripchoice.analysis.scenario import Scenario
+    from tripchoice.choice.files import blaming
+    from tripchoice.models.base import load_choice_model
+    from tripchoice.tables import check_output, write_table
+
+    if out:
+        for source in (model, sessions, scenario):
+            _refuse_overwriting(source, out)
+        check_output(out)
+    loaded = load_choice_model(model)
+    frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
+    with blaming(sessions):
+        outcome = outcomes.what_if(loaded, frame, scenario, by=by, currency=currency)
+    if out:
+        write_table(outcome.by_market.reset_index(), out)
+    if as_json:
+        tables = {name: _records(getattr(outcome, name).reset_index()) for name in ("by_carrier", "by_market")}
+        typer.echo(json.dumps(tables | {"currency": outcome.currency, "notes": outcome.notes}, indent=2))
+    else:
+        typer.echo(outcome.text())
