@@ -65,6 +65,11 @@ def context_category(sets: ChoiceSets, column: str) -> Column:
 
 
 @_operation
+def context_log(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
+    return np.log(np.maximum(derive(sets, "context_number", column), 0) + np.float32(floor))
+
+
+@_operation
 def set_size(sets: ChoiceSets) -> np.ndarray:
     return sets.groups.spread(np.log(sets.groups.sizes, dtype=np.float32))
 
@@ -97,6 +102,12 @@ def is_min(sets: ChoiceSets, column: str) -> np.ndarray:
 def log_over_min(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     logs = derive(sets, "logarithm", column, floor)
     return (logs - sets.groups.spread(sets.groups.min(logs))).astype(np.float32)
+
+
+@_operation
+def saturated_over_min(sets: ChoiceSets, column: str, floor: float, width: float) -> np.ndarray:
+    """Rises with the log of the ratio to the lowest value until about `width`, and then levels off."""
+    return np.tanh(derive(sets, "log_over_min", column, floor) / np.float32(width))
 
 
 @_operation
@@ -148,6 +159,12 @@ def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) 
     ratios = np.empty(sets.n_offers, dtype=np.float32)
     ratios[order] = logs - alike.spread(alike.min(logs))
     return ratios
+
+
+@_operation
+def is_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
+    ratio = derive(sets, "log_over_peer_min", column, floor, shared)
+    return _single(ratio == 0, ratio)
 
 
 def _log_count_pairs(sets: ChoiceSets, related: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

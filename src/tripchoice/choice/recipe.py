@@ -11,7 +11,7 @@ from tripchoice.choice.operations import derive
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
 
-Depth = Literal["given", "relative", "rivals"]
+Depth = Literal["given", "relative", "rivals", "curves"]
 RESIDUAL = "unobserved_appeal"
 """The feature that a control function adds."""
 _USUAL_NAMES = {
@@ -48,13 +48,18 @@ def role_column(sets: ChoiceSets, role: str) -> str | None:
 
 
 def plan_terms(sets: ChoiceSets, depth: Depth) -> list[Term]:
-    """`given` is the columns as they are, `relative` adds comparisons with the set, `rivals` those with each rival."""
+    """`given` is the columns as they are, `relative` adds comparisons with the set, `rivals` those with each rival.
+
+    `curves` adds terms with which a logit can bend, as trees and networks do unaided.
+    """
     planner = _Planner(sets)
     terms = [*planner.given(plain=depth == "given"), *planner.context()]
     if depth != "given":
-        terms += [*planner.relative(), *planner.clocks()]
-    if depth == "rivals":
+        terms += [*planner.relative(), *planner.clocks(fine=depth == "curves")]
+    if depth in ("rivals", "curves"):
         terms += planner.rivals()
+    if depth == "curves":
+        terms += planner.curves()
     if RESIDUAL in sets.features:
         terms.append(_term(RESIDUAL, "number", RESIDUAL, sources=[RESIDUAL]))
     if sets.position is not None:
@@ -139,7 +144,7 @@ class _Planner:
             if name in (self.price, self.layout.duration) or np.nanmin(raw(self.sets.features[name])) > 0:
                 yield _term(f"{name}_log_over_min", "log_over_min", name, self._floor(name), **falls)
 
-    def clocks(self) -> Iterator[Term]:
+    def clocks(self, fine: bool) -> Iterator[Term]:
         layout, day = self.layout, self.layout.day_length
         clocks: dict[str, tuple[Any, ...]] = {name: (name, day) for name in self.times if name and self._known(name)}
         if not self._known(layout.return_departure) and self._known(layout.arrival) and self._known(layout.stay):
@@ -147,7 +152,7 @@ class _Planner:
         for name, clock in clocks.items():
             sources = clock[::2][::-1]
             yield _term(name, "day_share", *clock, sources=sources, linear=False)
-            for cycles in (1, 2, 3) if name == layout.departure else (1, 2):
+            for cycles in range(1, (3 if name == layout.departure else 2) + 2 * fine + 1):
                 for wave in ("sin", "cos"):
                     yield _term(f"{name}_{wave}{cycles}", "harmonic", wave, cycles, *clock, sources=sources)
 
@@ -168,3 +173,22 @@ class _Planner:
             if price:
                 call = ("log_over_peer_min", price, self._floor(price), shared)
                 yield _term(f"{price}_over_{shared}_min", *call, sources=[price, shared], trend=-1)
+
+    def curves(self) -> Iterator[Term]:
+        layout = self.layout
+        for name in self._graded():
+            falls: dict[str, Any] = {"sources": [name], "trend": self._trend(name)}
+            if name == self.price:
+                call = ("saturated_over_min", name, self._floor(name), 0.2)
+                yield _term(f"{name}_premium", *call, **falls)
+                if layout.carrier:
+                    call = ("is_peer_min", name, self._floor(name), layout.carrier)
+                    yield _term(f"{name}_is_{layout.carrier}_min", *call, sources=[name, layout.carrier], trend=1)
+            elif name == layout.stops and layout.duration:
+                yield _term(f"{name}_is_min", "is_min", name, sources=[name])
+            elif name == layout.stay:
+                yield _term(f"{name}_log_over_min", "log_over_min", name, 10 * self._floor(name), **falls)
+        for name, column in self.sets.context.items():
+            if not isinstance(column, Category) and len(np.unique(column)) > 10 and not (column < 0).any():
+                floor = float(np.nanmean(column)) / 30
+                yield _term(f"{name}_log", "context_log", name, floor, sources=[name], linear=False, context=True)

@@ -10,6 +10,7 @@ import numpy as np
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.recipe import Depth, Term, plan_terms
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import thin
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.models.parallel import in_chunks
@@ -17,10 +18,19 @@ from tripchoice.models.table_design import frequent_levels, level_codes
 
 MAX_PARAMETERS = 3_000
 _MOST_SHRUNK_LEVELS = 60
-_MOST_CONTEXT_LEVELS = 12
+_SESSIONS_PER_CONTEXT_LEVEL = 25
 _MOST_INTERACTIONS = 150
 _SMALL_MATRIX = 20_000  # for one search, one product beats a product for each term
-_RELATIVE = ("above_min", "is_min", "log_over_min", "log_rank", "log_over_peer_min", "log_position")
+_RELATIVE = (
+    "above_min",
+    "is_min",
+    "log_over_min",
+    "log_rank",
+    "log_position",
+    "saturated_over_min",
+    "log_over_peer_min",
+    "is_peer_min",
+)
 
 
 class Parameter(NamedTuple):
@@ -50,8 +60,8 @@ class Encoded(Settings):
         values = term.values(sets)
         if isinstance(values, Category):
             if shrunk:
-                most = _MOST_CONTEXT_LEVELS if term.context else _MOST_SHRUNK_LEVELS
-                return cls(term=term, levels=sorted(frequent_levels(sets, values, most, min(3, len(sets)))))
+                fewest = _SESSIONS_PER_CONTEXT_LEVEL if term.context else min(3, len(sets))
+                return cls(term=term, levels=sorted(frequent_levels(sets, values, _MOST_SHRUNK_LEVELS, fewest)))
             counts = values.counts()
             reference, *others = np.flatnonzero(counts)
             levels, shares = [values.levels[code] for code in others], counts[others] / len(values)
@@ -70,7 +80,9 @@ class Encoded(Settings):
         term = self.term
         if self.levels is not None:
             return [Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True) for level in self.levels]
-        group = "time of day" if term.call[0] == "harmonic" else "numbers"
+        group = "numbers"
+        if term.call[0] == "harmonic":
+            group = "time of day" if int(term.call[2]) <= 2 else "fine time of day"
         flag = [Parameter(f"{term.name} (missing)", term, "numbers", True)] if self.flags_missing else []
         return [Parameter(term.name, term, group, False), *flag]
 
@@ -125,8 +137,9 @@ class LinearDesign(Settings):
         return cls.fit(sets, [term for term in plan_terms(sets, depth) if term.linear], shrunk=shrunk)
 
     @classmethod
-    def for_context(cls, sets: ChoiceSets, *, shrunk: bool = True) -> Self:
-        return cls.fit(sets, [term for term in plan_terms(sets, "given") if term.context], shrunk=shrunk)
+    def for_context(cls, sets: ChoiceSets, *, shrunk: bool = True, curves: bool = False) -> Self:
+        terms = plan_terms(thin(sets, 2_000), "curves") if curves else plan_terms(sets.first_offers(), "given")
+        return cls.fit(sets.first_offers(), [t for t in terms if t.context and t.sources], shrunk=shrunk)
 
     def with_interactions(self, sets: ChoiceSets, *, of_price: bool) -> Self:
         """Lets the taste for each main feature vary with the context, and with any category of few levels."""

@@ -75,7 +75,9 @@ class Segmented(ChoiceModel):
         units = unit_sizes(parameters, np.sqrt(information.sum(axis=0).diagonal().clip(0) / markets.sets.mass.sum()))
         if self.settings.shrinkage == "auto":
             largest = slice(_MARKETS_FOR_EVIDENCE)
-            penalty = evidence_ridge(information[largest], gradient[largest], units, parameters, _TYPICAL_DEVIATION)
+            # Many markets show which single tastes vary, so only the levels of a category share a variance.
+            groups = [parameter.term.name for parameter in parameters]
+            penalty = evidence_ridge(information[largest], gradient[largest], units, groups, _TYPICAL_DEVIATION)
         else:
             penalty = self.settings.shrinkage * units**2
         length = np.ones((len(deviations), 1))

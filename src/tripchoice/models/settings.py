@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from tripchoice.config import Settings
 
-Features = Literal["given", "relative", "rivals"]
+Features = Literal["given", "relative", "rivals", "curves"]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 

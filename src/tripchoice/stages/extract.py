@@ -7,7 +7,7 @@ from tripchoice.stages.common import EXTRACTED, SOURCE, run_stage, skip
 def extract(params: Params) -> None:
     if params.source.kind == "sessions":
         return skip(EXTRACTED, "The sessions are already matched.")
-    from tripchoice.flights.logs import extract_logs
+    from tripchoice.flights.logs.extract import extract_logs
 
     if params.source.kind == "logs":
         extract_logs(params.source.searches, params.source.bookings, EXTRACTED, params.extract)

@@ -7,7 +7,7 @@ from tripchoice.stages.common import EXTRACTED, MATCHED, run_stage, skip
 def match(params: Params) -> None:
     if params.source.kind == "sessions":
         return skip(MATCHED, "The sessions are already matched.")
-    from tripchoice.flights.logs import match_logs
+    from tripchoice.flights.logs.match import match_logs
 
     match_logs(EXTRACTED, MATCHED, params.match)
     return None

@@ -41,14 +41,17 @@ class Logit(ChoiceModel):
         people: np.ndarray | None = None,
     ) -> None:
         """Keep the estimates and their covariances. `jacobian` is d estimates / d the optimiser's parameters."""
-        inverse = invert(optimum.point.information + penalty)
-        bread, scores = jacobian @ inverse, optimum.point.scores
+        bread, scores = jacobian @ invert(optimum.point.information + penalty), optimum.point.scores
         self.parameter_names_, self.estimates_ = names, estimates
         self.log_likelihood_, self.converged_ = float(optimum.point.value), optimum.converged
-        self.covariances_ = {"std_error": bread @ jacobian.T, "robust_std_error": bread @ (scores @ scores.T) @ bread.T}
+
+        def sandwich(independent: np.ndarray) -> np.ndarray:
+            # The penalty counts as data, or else a coefficient shrunk to 0 would look precisely known.
+            return bread @ (independent @ independent.T + penalty) @ bread.T
+
+        self.covariances_ = {"std_error": bread @ jacobian.T, "robust_std_error": sandwich(scores)}
         if people is not None:
-            sums = np.array([np.bincount(people, row) for row in scores])
-            self.covariances_["clustered_std_error"] = bread @ (sums @ sums.T) @ bread.T
+            self.covariances_["clustered_std_error"] = sandwich(np.array([np.bincount(people, row) for row in scores]))
 
     def summary(self) -> pd.DataFrame:
         """A row per parameter. `z` and `p_value` use `std_error`; a parameter held fixed has no errors."""

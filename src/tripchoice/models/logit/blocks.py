@@ -34,6 +34,10 @@ class Block:
         shares, log_sum = self.groups.normalise(coefficients @ self.x)
         return shares, coefficients @ self.chosen_x - self.total * log_sum
 
+    def gradient(self, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The weighted sum of the sessions' scores, for one vector of shares or several."""
+        return weight @ self.chosen_x.T - (shares * self.groups.spread(weight * self.total)) @ self.x.T
+
     def derivatives(self, shares: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each session's unweighted score, sum(y x) - n E[x], and the information, sum(w n Cov[x])."""
         weighted = self.x * shares
@@ -70,6 +74,15 @@ def logit_point(blocks: list[Block], weight: np.ndarray, coefficients: np.ndarra
         return Point(log_likelihood @ weight[block.sessions], scores * weight[block.sessions], information)
 
     return add_points(in_threads(one, blocks))
+
+
+def logit_glance(blocks: list[Block], weight: np.ndarray, coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+    def one(block: Block) -> tuple[float, np.ndarray]:
+        shares, log_likelihood = block.likelihood(coefficients)
+        return log_likelihood @ weight[block.sessions], block.gradient(shares, weight[block.sessions])
+
+    values, gradients = zip(*in_threads(one, blocks), strict=True)
+    return float(sum(values)), sum(gradients)
 
 
 def add_points(points: list[Point]) -> Point:

@@ -60,6 +60,17 @@ class Mixture:
     def log_likelihood(self, parameters: np.ndarray) -> float:
         return self._expect(parameters)[0]
 
+    def glance(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        value, prior, posterior, shares = self._expect(parameters)
+        responsibility = self._responsibility(posterior)
+        pairs = list(zip(self.blocks, shares, strict=True))
+        tastes = in_threads(lambda pair: pair[0].gradient(pair[1], responsibility[:, pair[0].sessions]), pairs)
+        return value, np.append(sum(tastes), ((posterior - prior)[1:] * self.weight) @ self.context.T)
+
+    def _responsibility(self, posterior: np.ndarray) -> np.ndarray:
+        """(classes, sessions): what each session counts for in each class's logit."""
+        return (posterior * self.weight).take(self.person, axis=1) * self.session_weight
+
     def point(self, parameters: np.ndarray, *, exact: bool = True) -> Point:
         """With `exact` off, the information is as if classes were known, which makes a Newton step an EM step.
 
@@ -67,7 +78,7 @@ class Mixture:
         """
         value, prior, posterior, shares = self._expect(parameters)
         classes, size, cut = len(prior), self.n_tastes, len(prior) * self.n_tastes
-        responsibility = (posterior * self.weight)[:, self.person] * self.session_weight
+        responsibility = self._responsibility(posterior)
 
         def derivatives(index: int) -> tuple[np.ndarray, np.ndarray]:
             block = self.blocks[index]

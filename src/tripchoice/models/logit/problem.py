@@ -1,7 +1,7 @@
 """A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import Block, logit_point, make_blocks
-from tripchoice.models.logit.newton import Optimum, maximise
+from tripchoice.models.logit.blocks import Block, logit_glance, logit_point, make_blocks
+from tripchoice.models.logit.newton import Optimum, approach, invert, maximise
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
 
 _SAMPLE_EVERY = 8
@@ -23,7 +23,8 @@ class Problem:
     def __init__(self, sets: ChoiceSets, design: LinearDesign, ridge: float | Literal["auto"]) -> None:
         self.sets, self.design, self.ridge = sets, design, ridge
         self.blocks = make_blocks(sets, design)
-        self.tolerance = 1e-6 * min(1.0, float(sets.mass.mean()))
+        self.unit_of_likelihood = min(1.0, float(sets.mass.mean()))
+        self.tolerance = 1e-6 * self.unit_of_likelihood
         # A sample that has full rank proves it of the whole. A penalty's units need every session.
         surveyed = self.blocks if ridge else self._sample()
         baseline, found = self._survey(surveyed)
@@ -34,7 +35,7 @@ class Problem:
         self.names = [parameter.name for parameter in self.parameters]
         self.baseline = baseline[np.ix_(self.free, self.free)]
         """The information when all coefficients are 0."""
-        self.spread = np.sqrt(self.baseline.diagonal() / sum(sets.mass[block.sessions].sum() for block in surveyed))
+        self.spread = np.sqrt(self.baseline.diagonal() / self._mass(surveyed))
         self.units = unit_sizes(self.parameters, self.spread)
         self.penalty = np.diag(self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge))
         self.blocks = self._without_held(self.blocks)
@@ -83,22 +84,33 @@ class Problem:
         wide[..., self.free] = values
         return wide
 
-    def fit_multinomial(self, max_iterations: int) -> Optimum:
-        def climb(blocks: list[Block], start: np.ndarray, penalty: np.ndarray, **limits: Any) -> Optimum:
-            return maximise(partial(logit_point, blocks, self.sets.weight), start, penalty, **limits)
-
-        start = np.zeros(len(self.free))
-        if len(sample := self._sample()) < len(self.blocks):
-            steady = self.penalty + np.diag(self.units**2) * self.sets.mass.mean()  # a sample can be separated
-            start = climb(sample, start, steady, tolerance=1).parameters
-        for _ in range(2 if self.ridge == "auto" else 0):
-            near = climb(self.blocks, start, self.penalty, tolerance=self.tolerance * 1e4)
-            start, information = near.parameters, near.point.information
-            pull = (information + self.penalty) @ start
-            self.penalty = np.diag(evidence_ridge(information, pull, self.units, self.parameters, _TYPICAL_COEFFICIENT))
-        optimum = climb(self.blocks, start, self.penalty, max_iterations=max_iterations, tolerance=self.tolerance)
+    def fit_multinomial(self, max_iterations: int, *, rough: bool = False) -> Optimum:
+        """With `rough`, only the parameters count: they are near enough to start another model from."""
+        weight, sample = self.sets.weight, self._sample()
+        glance = partial(logit_glance, self.blocks, weight)
+        loose, start = 0.05 * self.unit_of_likelihood, np.zeros(len(self.free))
+        scale = self.sets.mass.sum() / self._mass(sample)
+        steady = self.penalty + np.diag(self.units**2) * self.sets.mass.mean() * (
+            scale > 1
+        )  # a sample can be separated
+        near = maximise(partial(logit_point, sample, weight), start, steady, max_iterations, loose * scale)
+        start, information = near.parameters, near.point.information * scale
+        for revision in range(3 if self.ridge == "auto" else int(scale > 1)):
+            if revision:
+                groups, pull = [p.group for p in self.parameters], (information + self.penalty) @ start
+                self.penalty = np.diag(evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT))
+            last = not rough and revision == (2 if self.ridge == "auto" else 0)
+            inverse = invert(information + self.penalty + (steady - self.penalty) * (not self.ridge))
+            start = approach(glance, start, inverse, self.penalty, self.tolerance / 3 if last else loose)[0]
+        if rough:
+            return near._replace(parameters=start)
+        evaluate = partial(logit_point, self.blocks, weight)
+        optimum = maximise(evaluate, start, self.penalty, max_iterations, self.tolerance)
         self._check(optimum)
         return optimum
+
+    def _mass(self, blocks: list[Block]) -> float:
+        return float(np.concatenate([self.sets.mass[block.sessions] for block in blocks]).sum())
 
     def with_signs(self, coefficients: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """Refit with coefficients of the wrong sign held at 0, until none is left. A sign of 0 allows either."""

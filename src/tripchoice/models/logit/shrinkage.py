@@ -11,21 +11,20 @@ def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
 
 
 def evidence_ridge(
-    information: np.ndarray, pull: np.ndarray, units: np.ndarray, parameters: list[Parameter], typical: float
+    information: np.ndarray, pull: np.ndarray, units: np.ndarray, groups: list[str], typical: float, made_up: float = 1
 ) -> np.ndarray:
     """A penalty for each parameter, from one or several quadratic log-likelihoods pull'b - b' information b / 2.
 
     Each group of parameters has a normal prior with its own variance, which settles at the group's summed squares
-    over its number of well-determined parameters. One made-up parameter of size `typical` steadies small groups.
+    over its number of well-determined parameters. Some made-up parameters of size `typical` steady small groups.
     """
-    size = len(parameters)
-    groups = np.unique([parameter.group for parameter in parameters], return_inverse=True)[1]
+    size, group = len(groups), np.unique(groups, return_inverse=True)[1]
     information = information.reshape(-1, size, size) / np.outer(units, units)
     pull = pull.reshape(-1, size, 1) / units[:, None]
     precision = np.full(size, 1 / typical**2)
-    for _ in range(10):
+    for _ in range(6):
         covariance = np.linalg.inv(information + np.diag(precision))
-        squares = ((covariance @ pull) ** 2).sum(axis=(0, 2))
-        determined = (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0)
-        precision = ((np.bincount(groups, determined) + 1) / (np.bincount(groups, squares) + typical**2))[groups]
+        squares = np.bincount(group, ((covariance @ pull) ** 2).sum(axis=(0, 2)))
+        determined = np.bincount(group, (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0))
+        precision = ((determined + made_up) / (squares + made_up * typical**2))[group]
     return precision * units**2

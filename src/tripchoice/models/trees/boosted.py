@@ -65,7 +65,7 @@ class BoostedTrees(TreeModel):
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, self.logit_design_, "auto")
             problem.tolerance *= 1e4
-            coefficients = problem.fit_multinomial(max_iterations=30).parameters
+            coefficients = problem.fit_multinomial(max_iterations=30, rough=True).parameters
             trend = np.array([p.term.trend * (not p.is_indicator) for p in problem.parameters])
             if self.settings.monotone_price:
                 coefficients = problem.with_signs(coefficients, trend)

@@ -1,0 +1,143 @@
+"""The search for the best mixture with a given number of classes."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import thin
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit import diagnosis
+from tripchoice.models.logit.mixture import Mixture
+from tripchoice.models.logit.newton import Optimum, approach, invert, maximise, with_eigenvalues
+from tripchoice.models.logit.problem import Problem
+from tripchoice.models.logit.shrinkage import evidence_ridge
+from tripchoice.models.settings import LatentClassSettings
+
+_SESSIONS_FOR_STARTS = 4_000
+_CLASS_VARIANCE = 0.5  # of a class's taste around the common one, as a share of the common one's own variance
+_MEMBERSHIP_RIDGE = {"constant": 0.1, "number": 2.0, "level": 4.0}
+_FIRST_GUESS_COUNTS_AS = 4  # parameters, when the evidence revises the penalty
+
+
+class Candidate(NamedTuple):
+    parameters: np.ndarray
+    penalty: np.ndarray
+
+
+def diagonal_blocks(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    return np.block([[upper, np.zeros((len(upper), lower.shape[1]))], [np.zeros((len(lower), upper.shape[1])), lower]])
+
+
+class ClassSearch:
+    """Where sessions are many, the starts compete on a sample of them, which also supplies the curvature."""
+
+    def __init__(self, problem: Problem, settings: LatentClassSettings, train: ChoiceSets) -> None:
+        self.problem, self.settings = problem, settings
+        self.pooled = problem.fit_multinomial(settings.max_iterations, rough=True).parameters
+        self.context = LinearDesign.for_context(
+            problem.sets, shrunk=bool(problem.ridge), curves=settings.features == "curves"
+        )
+        self.whole = self.mixture_of(problem.sets)
+        self.train = self.mixture_of(train) if train is not problem.sets else self.whole
+        sample = thin(train, _SESSIONS_FOR_STARTS)
+        self.sample = self.mixture_of(sample) if sample is not train else self.train
+        self.idle = self._idle_context()
+
+    def mixture_of(self, sets: ChoiceSets) -> Mixture:
+        return Mixture(sets, self.problem.blocks_of(sets), self.context)
+
+    def _idle_context(self) -> list[int]:
+        """Membership columns that others determine. A penalty holds them at 0 and costs the likelihood nothing."""
+        found = {} if self.problem.ridge else diagnosis.dependencies(self.whole.context @ self.whole.context.T)
+        if found:
+            names = diagnosis.quoted(["constant", *self.context.names], [*found])
+            diagnosis.warn(f"The context {names} is constant or collinear, so it is left out of class membership.")
+        return [*found]
+
+    def _first_penalty(self, classes: int) -> np.ndarray:
+        """Under a ridge, each class's tastes are pulled toward common ones, and those toward 0."""
+        kinds = ["constant", *("level" if p.is_indicator else "number" for p in self.context.parameters)]
+        joining = np.array([_MEMBERSHIP_RIDGE[kind] if self.problem.ridge else 0.0 for kind in kinds])
+        joining[self.idle] = 1e6
+        tastes = np.kron(invert(1 + _CLASS_VARIANCE * np.eye(classes)), self.problem.penalty)
+        # The contrasts with the first class, where every class has coefficients of its own: no class is special.
+        return diagonal_blocks(tastes, np.kron(2 * (np.eye(classes - 1) - 1 / classes), np.diag(joining)))
+
+    def _revised_penalty(self, candidate: Candidate, information: np.ndarray) -> np.ndarray:
+        """The evidence sets, for each group of features, how far common tastes, classes and membership may stray."""
+        classes = len(self.whole.unpack(candidate.parameters)[0])
+        turn = np.linalg.eigh(np.ones((classes, classes)))[1]  # the differences between classes, then their mean
+        contrasts = np.linalg.cholesky(np.eye(classes - 1) + 1)
+        basis = diagonal_blocks(
+            np.kron(turn, np.eye(len(self.pooled))), np.kron(contrasts, np.eye(len(self.whole.context)))
+        )
+        tastes = [parameter.group for parameter in self.problem.parameters]
+        joining = ["constant", *(parameter.group for parameter in self.context.parameters)]
+        groups = [f"difference in {group}" for group in tastes] * (classes - 1) + tastes
+        groups += [f"membership by {group}" for group in joining] * (classes - 1)
+        pull = basis.T @ (information + candidate.penalty) @ candidate.parameters
+        units = np.sqrt((basis.T @ candidate.penalty @ basis).diagonal())
+        precision = evidence_ridge(basis.T @ information @ basis, pull, units, groups, 1, _FIRST_GUESS_COUNTS_AS)
+        back = np.linalg.inv(basis)
+        return back.T * precision @ back
+
+    def _reach(self, parameters: np.ndarray) -> np.ndarray:
+        tastes = np.tile(2 / self.problem.units, len(self.whole.unpack(parameters)[0]))
+        return np.append(tastes, np.full(len(parameters) - len(tastes), 2.0))
+
+    def _curvature(self, parameters: np.ndarray, mixture: Mixture, *, exact: bool = True) -> np.ndarray:
+        return self.sample.point(parameters, exact=exact).information * mixture.weight.sum() / self.sample.weight.sum()
+
+    def _approach(
+        self, mixture: Mixture, near: Candidate, information: np.ndarray, gain: float
+    ) -> tuple[np.ndarray, float]:
+        inverse, tolerance = invert(information + near.penalty), gain * self.problem.unit_of_likelihood
+        return approach(mixture.glance, near.parameters, inverse, near.penalty, tolerance, self._reach(near.parameters))
+
+    def _from_random_start(
+        self, classes: int, penalty: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        """The first step is an EM step, which is safe far from the top; later ones learn the true curvature."""
+        noise = random.normal(size=(classes, len(self.pooled)))
+        size = np.sqrt(np.mean((self.pooled * self.problem.units) ** 2)) + 0.05
+        tastes = self.pooled + (noise - noise.mean(axis=0)) * 0.5 * np.hypot(self.pooled, size / self.problem.units / 2)
+        start = np.append(tastes, np.zeros((classes - 1) * len(self.whole.context)))
+        return self._approach(
+            self.sample, Candidate(start, penalty), self._curvature(start, self.sample, exact=False), 1e-3
+        )
+
+    def explore(self, classes: int) -> Candidate:
+        """The best of several starts, fitted roughly on the training sessions."""
+        random, penalty = np.random.default_rng(self.settings.seed), self._first_penalty(classes)
+        starts = [
+            self._from_random_start(classes, penalty, random)
+            for _ in range(self.settings.n_starts if classes > 1 else 1)
+        ]
+        best = Candidate(max(starts, key=lambda start: start[1])[0], penalty)
+        if self.sample is not self.train:
+            best = Candidate(
+                self._approach(self.train, best, self._curvature(best.parameters, self.train), 0.3)[0], penalty
+            )
+        if self.problem.ridge == "auto" and classes > 1:
+            information = with_eigenvalues(self._curvature(best.parameters, self.train), lambda values: values.clip(0))
+            best = Candidate(best.parameters, self._revised_penalty(best, information))
+            best = Candidate(self._approach(self.train, best, information, 0.1)[0], best.penalty)
+        return best
+
+    def finish(self, candidate: Candidate) -> Optimum:
+        """The exact optimum on all sessions, with the largest class first."""
+        parameters, penalty = candidate
+        if self.train is not self.whole:
+            parameters = self._approach(self.whole, candidate, self._curvature(parameters, self.whole), 0.01)[0]
+        limits = self.settings.max_iterations, self.problem.tolerance, self._reach(parameters), self.whole.glance
+        climb = partial(maximise, self.whole.point)
+        best = climb(self._largest_first(parameters), penalty, *limits)
+        ordered = self._largest_first(best.parameters)
+        return best if np.array_equal(ordered, best.parameters) else climb(ordered, penalty, *limits)
+
+    def _largest_first(self, parameters: np.ndarray) -> np.ndarray:
+        tastes, membership = self.whole.unpack(parameters)
+        order = np.argsort(-self.whole.class_shares(parameters), kind="stable")
+        return np.append(tastes[order], membership[order[1:]] - membership[order[0]])
