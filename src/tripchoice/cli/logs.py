@@ -84,8 +84,8 @@ def _settings(path: Path | None, options: dict[str, Any]) -> "LogSettings":
     return LogSettings.parse(sections, "The options")
 
 
-def _print_funnel(counts: dict[str, Any]) -> None:
-    lines = {"bookings": counts["bookings"], **counts["unmatched"], "matched": counts["matched"]}
-    for name, count in lines.items():
-        label = f"  {name}" if name in counts["unmatched"] else name
-        typer.echo(f"{label:<14}{count:>12,}{count / max(counts['bookings'], 1):>8.1%}")
+def _print_funnel(counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        label = name if name in ("bookings", "matched") else f"  {name}"
+        if name != "corrected":
+            typer.echo(f"{label:<14}{count:>12,}{count / max(counts['bookings'], 1):>8.1%}")

@@ -13,6 +13,7 @@ from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.settings import EngineSettings
 
 ROW_GROUP = 1 << 17
+PLACE = ["task_number", "row_in_task", "fault"]
 Finish = Callable[[pa.Table], pa.Table]
 """Turns the rows of whole sessions into the rows to write."""
 
@@ -35,6 +36,8 @@ class Engine(Protocol):
     def keep(self, name: str, sql: str) -> None:
         """Run a query once, and make its result a view."""
 
+    def columns(self, name: str) -> list[str]: ...
+
     def summary(self, sql: str) -> list[tuple[Any, ...]]:
         """The rows of a query that gives few, such as counts."""
 
@@ -56,8 +59,9 @@ def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManag
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
     """The bytes depend on the rows alone, not on how they were batched."""
     schema = pa.schema([(field.name, field.type) for field in schema])
+    dates = [field.name for field in schema if pa.types.is_date(field.type)]  # a store skips days by these
     path.parent.mkdir(parents=True, exist_ok=True)
-    with pq.ParquetWriter(path, schema, store_schema=False, write_statistics=False) as writer:
+    with pq.ParquetWriter(path, schema, store_schema=False, write_statistics=dates) as writer:
         for group in _row_groups(table.cast(schema) for table in tables):
             writer.write_table(group.combine_chunks())
 

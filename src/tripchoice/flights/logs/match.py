@@ -3,14 +3,13 @@
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 from tripchoice.atomic import write_json
 from tripchoice.errors import DataWarning, examples
 from tripchoice.flights.logs.engine import Engine, open_engine
-from tripchoice.flights.logs.extract import REJECTS, Extracted, plan_extraction, run_extraction, scratch_in
+from tripchoice.flights.logs.extract import MANIFEST, REJECTS, Extracted, plan_extraction, run_extraction, scratch_in
 from tripchoice.flights.logs.layouts import TABLES
-from tripchoice.flights.logs.matcher import REASONS, Matcher
+from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 
 OUTPUTS = ("matches", "unmatched", "funnel", "sessions")
@@ -18,7 +17,7 @@ OUTPUTS = ("matches", "unmatched", "funnel", "sessions")
 log = logging.getLogger(__name__)
 
 
-def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None) -> dict[str, Any]:
+def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None) -> dict[str, int]:
     """Write matches, unmatched, sessions and funnel as Parquet into `out_dir`. Return the counts of funnel.json."""
     settings, extracted = settings or MatchSettings(), Extracted.open(extracted_dir)
     with scratch_in(Path(out_dir)) as scratch, open_engine(settings, Path(scratch)) as engine:
@@ -31,27 +30,28 @@ def match_files(
     out_dir: str | Path,
     extract: ExtractSettings | None = None,
     match: MatchSettings | None = None,
-) -> dict[str, Any]:
-    """Extract and match in one go, on the engine that `match` names. Of the extraction only rejects.csv is kept."""
+) -> dict[str, int]:
+    """Extract and match in one go, on the engine that `match` names. Of the extraction, rejects and counts are kept."""
     extract, match, out_dir = extract or ExtractSettings(), match or MatchSettings(), Path(out_dir)
     plan = plan_extraction(searches, bookings, extract)
     with scratch_in(out_dir) as scratch, open_engine(match, Path(scratch)) as engine:
         extracted = run_extraction(engine, plan, Path(scratch, "extracted"), extract, out_dir / REJECTS)
         counts = _match(engine, extracted, out_dir, Path(scratch), match)
-        (extracted.folder / REJECTS).replace(out_dir / REJECTS)
+        for name in (REJECTS, MANIFEST):
+            (extracted.folder / name).replace(out_dir / name)
     return counts
 
 
 def _match(
     engine: Engine, extracted: Extracted, out_dir: Path, scratch: Path, settings: MatchSettings
-) -> dict[str, Any]:
+) -> dict[str, int]:
     for table in TABLES:
         engine.read(table, extracted.files(table))
     matcher = Matcher(engine, settings, extracted.manifest)
     matcher.find_trips("trips")
     matcher.find_candidates()
     matcher.decide()
-    counts = {"rows": extracted.rows, **count_outcomes(engine, "outcomes")}
+    counts = matcher.funnel("outcomes")
     log.info("Matched %s of %s bookings", f"{counts['matched']:,}", f"{counts['bookings']:,}")
 
     drafts = {name: scratch / f"{name}.parquet" for name in OUTPUTS}
@@ -62,12 +62,6 @@ def _match(
         draft.replace(out_dir / draft.name)
     write_json(out_dir / "funnel.json", counts)
     return counts
-
-
-def count_outcomes(engine: Engine, outcomes: str) -> dict[str, Any]:
-    found = dict(engine.summary(f"SELECT reason, count(*) FROM {outcomes} o GROUP BY reason"))
-    unmatched = {reason: found.get(reason, 0) for reason in REASONS}
-    return {"bookings": sum(found.values()), "matched": found.get(None, 0), "unmatched": unmatched}
 
 
 def check_sessions(engine: Engine, path: Path) -> None:

@@ -19,6 +19,8 @@ CLOCK_SKEW = 120
 """Seconds by which the search system's clock may run ahead of the booking system's."""
 LONGEST_DATE = DAY + 12 * 3600
 """A booking dated without a time may be dated by an office's clock, up to 12 hours behind UTC."""
+SEARCH_SPAN = 300
+"""Seconds by which the offers of one search may differ in their time stamps."""
 COINCIDENCE = 3e-6
 """Unlogged bookings of one trip, per hour, for each search that the office makes on that route in a day."""
 SUPERSEDED = 0.15
@@ -42,7 +44,7 @@ class Matcher:
 
     def find_trips(self, name: str) -> None:
         """From the view `bookings`."""
-        ties = {"tie_breakers": ", ".join(DETAILS), "back_tie_breakers": ", ".join(f"r.{name}" for name in DETAILS)}
+        ties = {f"{row}_ties": ", ".join(f"{row}.{name} NULLS LAST" for name in DETAILS) for row in "jr"}
         self.engine.keep(
             name, query("trips", **ties, window=self.window, clock_skew=CLOCK_SKEW, day_length=LONGEST_DATE)
         )
@@ -78,6 +80,12 @@ class Matcher:
         """`outcomes`, from `trips`, `candidates` and `misses`."""
         self.engine.keep("outcomes", query("outcomes", min_confidence=f"{self.settings.min_confidence:e}"))
 
+    def funnel(self, outcomes: str) -> dict[str, int]:
+        """The number of bookings, of those lost for each reason, and of those matched."""
+        found = dict(self.engine.summary(f"SELECT reason, count(*) FROM {outcomes} o GROUP BY reason"))
+        lost = {reason: found.get(reason, 0) for reason in REASONS}
+        return {"bookings": sum(found.values()), **lost, "matched": found.get(None, 0)}
+
     def write_outcomes(self, outcomes: str, paths: dict[str, Path]) -> None:
         counts = ", ".join(f"count(CASE WHEN reason = '{reason}' THEN 1 END) AS {reason}" for reason in REASONS)
         funnel = f"office, day, count(*) AS bookings, {counts}, count(*) - count(reason) AS matched"
@@ -92,4 +100,6 @@ class Matcher:
     def write_sessions(self, outcomes: str, path: Path) -> None:
         kept = "".join(f', o."{name}"' for name in self.manifest["kept_columns"])
         finish = partial(session_table, rates=self.settings.all_rates, currency=self.settings.currency)
-        self.engine.write(query("shown", matches=outcomes, kept=kept), "searched_at, session_id", path, finish)
+        self.engine.write(
+            query("shown", matches=outcomes, kept=kept, span=SEARCH_SPAN), "searched_at, session_id", path, finish
+        )

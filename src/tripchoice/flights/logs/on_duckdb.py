@@ -17,13 +17,12 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
-from tripchoice.flights.logs.engine import ROW_GROUP, Finish, write_parquet
+from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, write_parquet
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.sessions import whole_sessions
 from tripchoice.flights.logs.settings import EngineSettings
 
-PLACE = ["task_number", "row_in_task", "fault"]
 MB_PER_THREAD = 200
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -113,6 +112,9 @@ class DuckDbEngine:
         self.kept += 1
         self.connection.execute(f"CREATE TABLE kept_{self.kept} AS {sql}")
         self.view(name, f"SELECT * FROM kept_{self.kept}")
+
+    def columns(self, name: str) -> list[str]:
+        return self.connection.view(name).columns
 
     def summary(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql).fetchall()

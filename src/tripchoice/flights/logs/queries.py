@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 DUCKDB_MACROS = r"""
+SET default_null_order = 'nulls_first_on_asc_last_on_desc';
 CREATE MACRO to_timestamp_ltz(moment) AS moment;
 CREATE MACRO unix_seconds(moment) AS epoch_us(moment) // 1000000;
 CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);

@@ -6,4 +6,5 @@ SELECT
     o.inbound_flights, o.inbound_departure, o.inbound_arrival, o.price, o.currency, o.position{kept}
 FROM searches o JOIN {matches} m ON m.search_id = o.search_id
 WHERE m.reason IS NULL AND coalesce(o.office = m.office, true)
-    AND coalesce(o.searched_at BETWEEN m.searched_at - INTERVAL '300' SECOND AND m.searched_at + INTERVAL '300' SECOND, true)
+    AND coalesce(o.searched_at - INTERVAL '{span}' SECOND <= m.searched_at, true)
+    AND coalesce(o.searched_at + INTERVAL '{span}' SECOND >= m.searched_at, true)

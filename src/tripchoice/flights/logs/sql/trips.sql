@@ -30,11 +30,11 @@ judged AS (
     FROM netted n LEFT JOIN strays s ON s.booking_id = n.booking_id
 ),
 firsts AS (
-    SELECT * FROM judged
+    SELECT * FROM judged j
     QUALIFY row_number() OVER (
         PARTITION BY booking_id
         ORDER BY live DESC, passengers > 0 DESC, CASE WHEN one_direction THEN outbound_departure END,
-            coalesce(origin = trip_origin, false) DESC, booked_at, {tie_breakers}
+            coalesce(origin = trip_origin, false) DESC, booked_at, {j_ties}
     ) = 1
 ),
 -- With a row per direction, the way back is a row of its own. It counts even if it alone was cancelled later.
@@ -44,7 +44,7 @@ backs AS (
     WHERE f.one_direction AND r.passengers > 0 AND r.outbound_departure >= f.outbound_departure
         AND (r.live OR r.booked_at = f.booked_at)
     QUALIFY row_number() OVER (
-        PARTITION BY r.booking_id ORDER BY r.live DESC, r.booked_at, {back_tie_breakers}
+        PARTITION BY r.booking_id ORDER BY r.live DESC, r.booked_at, {r_ties}
     ) = 1
 ),
 directions AS (

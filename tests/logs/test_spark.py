@@ -1,0 +1,58 @@
+"""Two real executors, each in a JVM of its own."""
+
+import shutil
+
+import pytest
+
+from tripchoice.errors import InputError
+from tripchoice.flights.logs import ExtractSettings, MatchSettings, extract_logs, match_files, match_logs
+
+pytest.importorskip("pyspark")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java"),
+    pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning"),
+]
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+SPARK = {
+    "engine": "spark",
+    "spark_master": "local-cluster[2,1,1024]",
+    "spark_options": {
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.executor.extraJavaOptions": QUICK_JVM,
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.cores.max": 2,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.adaptive.enabled": False,
+        "spark.sql.codegen.wholeStage": False,
+    },
+}
+
+
+def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
+    from tripchoice.flights.logs.on_spark import start_spark
+
+    searches = shutil.copytree(crowded["searches"], tmp_path / "day [1]")
+    with min(searches.iterdir()).open("a") as file:
+        file.write("a short row\n" + "x," * 13 + "x\n")
+    rates = {"rates": {"USD": 0.9, "GBP": 1.2}}
+    match_files(searches, crowded["bookings"], tmp_path / "duckdb", match=MatchSettings(**rates))
+
+    spark = start_spark(MatchSettings(**SPARK))
+    try:
+        extracted = extract_logs(searches, crowded["bookings"], tmp_path / "typed [1]", ExtractSettings(**SPARK))
+        counts = match_logs(extracted.folder, tmp_path / "spark", MatchSettings(**SPARK, **rates))
+        store = spark.sparkContext._jsc.sc().statusStore().executorList(True)
+        executors = [store.apply(number) for number in range(store.size())]
+        assert len([executor for executor in executors if executor.id() != "driver" and executor.completedTasks()]) == 2
+
+        desk.write([{"searched_at": "03/04/2026 10:00"}])
+        with pytest.raises(InputError, match="ambiguous"):
+            desk.match(**SPARK)
+    finally:
+        spark.stop()
+
+    assert counts["matched"] > 280
+    assert extracted.rows["searches"]["rejected"] == 2
+    for file in (tmp_path / "duckdb").iterdir():
+        twin = (extracted.folder if file.name in ("rejects.csv", "extract.json") else tmp_path / "spark") / file.name
+        assert twin.read_bytes() == file.read_bytes(), file.name
