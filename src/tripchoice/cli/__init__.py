@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import analysis, choice, logs, simulate
+from tripchoice.cli import analysis, choice, logs, serve, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.add_typer(choice.app)
 app.add_typer(analysis.app)
+app.add_typer(serve.app)
 app.add_typer(simulate.app)
 app.add_typer(logs.app)
 

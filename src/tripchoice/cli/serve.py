@@ -1,0 +1,42 @@
+"""`tripchoice serve`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tripchoice.errors import import_extra
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    model: Annotated[Path, typer.Argument(help="A saved model, or a registry's folder to follow.", metavar="MODEL")],
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any free port.", metavar="N")] = 8000,
+    token: Annotated[
+        str | None,
+        typer.Option(
+            help="The bearer token to require. Prefer the variable: others can see a command line.",
+            envvar="TRIPCHOICE_API_TOKEN",
+        ),
+    ] = None,
+    max_offers: Annotated[int, typer.Option(help="The most offers in a request.", metavar="N")] = 5_000,
+    max_body_mb: Annotated[float, typer.Option(help="The largest request body.", metavar="MB")] = 32,
+    currency: Annotated[str, typer.Option(help="The currency that --rate converts to.", metavar="CODE")] = "EUR",
+    rate: Annotated[
+        list[str] | None,
+        typer.Option(help="As in matching, such as USD=0.92. For log rows and Amadeus offers.", metavar="CODE=WORTH"),
+    ] = None,
+) -> None:
+    """Rank offers over HTTP, with a page at / and API docs at /docs."""
+    from tripchoice.serving.settings import ServingSettings
+
+    given = {"host": host, "port": port, "token": token, "max_offers": max_offers, "max_body_mb": max_body_mb}
+    rates = {code.strip().upper(): worth for code, _, worth in (pair.partition("=") for pair in rate or ())}
+    settings = ServingSettings.parse(given | {"currency": currency.upper(), "rates": rates}, "tripchoice serve")
+    # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    import_extra("tripchoice.serving.server", "serve").serve(model, settings)

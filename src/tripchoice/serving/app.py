@@ -1,0 +1,97 @@
+"""The routes."""
+
+import logging
+import traceback
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
+
+from tripchoice.errors import FitError, InputError
+from tripchoice.serving.bodies import Refusal, json_response
+from tripchoice.serving.dispatch import Dispatcher
+from tripchoice.serving.guard import Guard, Intake
+from tripchoice.serving.live import LiveModel
+from tripchoice.serving.metrics import Measured, Metrics
+from tripchoice.serving.openapi import describe
+from tripchoice.serving.ranker import options_of
+from tripchoice.serving.settings import ServingSettings
+
+log = logging.getLogger(__name__)
+
+_PAGE = Path(__file__).with_name("page")
+_PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+
+
+def create_app(model: str | Path, settings: ServingSettings | None = None) -> FastAPI:
+    """The ASGI app for a saved model, or for a registry's live version. The model is loaded when this returns."""
+    settings = settings or ServingSettings()
+    live = LiveModel(Path(model), settings)
+    dispatcher, intake, metrics = Dispatcher(settings), Intake(settings), Metrics(live)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with live.following():
+            yield
+        dispatcher.close()
+
+    app = FastAPIOffline(
+        title="tripchoice",
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs-assets",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.openapi = lambda: describe(live.ranker, settings)  # type: ignore[method-assign]
+    app.add_middleware(Guard, settings=settings)
+    app.add_middleware(Measured, metrics=metrics)
+
+    # The body's type depends on the live model, so it is checked by the ranker and not by a signature.
+    async def rank(request: Request) -> Response:
+        try:
+            with intake.holding() as sizes:
+                content = await intake.read(request, sizes)
+                ranker = live.ranker
+                answer = await dispatcher.answer(ranker, content, options_of(request.query_params))
+                return json_response(answer, headers={"X-Model-Version": ranker.version})
+        except Refusal as refusal:
+            return refusal.response()
+        except (InputError, FitError) as error:
+            return Refusal("body", str(error)).response()
+        except Exception as error:
+            # An error's message may quote the body, so only its type and place are logged.
+            log.error("%s in /rank\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            return json_response(b'{"detail":"The server failed. Its log says where."}', 500)
+
+    async def openapi(_: Request) -> Response:
+        return json_response(to_json(await dispatcher.in_thread(app.openapi, heavy=True)))
+
+    app.add_route("/rank", rank, ["POST"])
+    app.add_route("/openapi.json", openapi)
+    # Routes are tried in order: /rank is the busiest, and FastAPI's own /openapi.json would block the event loop.
+    app.router.routes[:] = [*app.router.routes[-2:], *app.router.routes[:-2]]
+
+    @app.get("/health")
+    async def health() -> Response:
+        return json_response(to_json(live.health()))
+
+    @app.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/examples")
+    async def examples() -> Response:
+        return json_response(to_json(await dispatcher.in_thread(live.ranker.examples, heavy=True), inf_nan_mode="null"))
+
+    @app.get("/")
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html", headers=_PAGE_POLICY)
+
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    return app

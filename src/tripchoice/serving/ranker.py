@@ -1,0 +1,74 @@
+"""What the server needs of a loaded model, of either kind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tripchoice.serving.bodies import Refusal
+from tripchoice.serving.settings import ServingSettings
+
+USUAL_REASONS, MOST_REASONS = 3, 20
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the query string asks for."""
+
+    reasons: int = 0
+    office: str | None = None
+    searched_at: str | None = None
+
+
+def options_of(query: Mapping[str, str]) -> Options:
+    return Options(count_of_reasons(query.get("reasons", 0)), query.get("office"), query.get("searched_at"))
+
+
+def count_of_reasons(asked: object) -> int:
+    word = str(asked).lower()
+    word = {"true": str(USUAL_REASONS), "false": "0", "none": "0"}.get(word, word)
+    if not (len(word) <= 2 and word.isdecimal() and int(word) <= MOST_REASONS):
+        raise Refusal("reasons", f"it must be true, false, or how many to give, from 0 to {MOST_REASONS}.")
+    return int(word)
+
+
+class Ranker:
+    options: tuple[str, ...] = ()
+    """The fields of `Options` that it reads."""
+
+    def __init__(self, model: Any, number: int | None, settings: ServingSettings) -> None:
+        self.model, self.number, self.settings = model, number, settings
+        self.version: str = model.version
+        self.family: str = getattr(model, "pooled_", model).name
+
+    def answer(self, body: Any, options: Options) -> bytes:
+        """The JSON answer to any parsed body. Raises Refusal."""
+        raise NotImplementedError
+
+    def quick(self, body: Any, options: Options) -> Any:
+        """The checked request if it is light enough for `answer_together`, or else None."""
+        return None
+
+    def answer_together(self, requests: list[Any]) -> list[bytes]:
+        raise NotImplementedError
+
+    def warm_up(self) -> None:
+        """Score a search, so that no caller pays for first use and a model that cannot score never goes live."""
+        raise NotImplementedError
+
+    def types(self) -> tuple[Any, Any]:
+        """The types of requests and of answers, for the OpenAPI document."""
+        raise NotImplementedError
+
+    def examples(self) -> dict[str, Any]:
+        """What the page at / shows: `searches`, each with a `title` and a request `body`, and how to lay them out."""
+        raise NotImplementedError
+
+
+def ranker_for(model: Any, number: int | None, settings: ServingSettings) -> Ranker:
+    if model.name.startswith("hotels."):
+        from tripchoice.serving.hotels import HotelRanker
+
+        return HotelRanker(model, number, settings)
+    from tripchoice.serving.choices import ChoiceRanker
+
+    return ChoiceRanker(model, number, settings)
