@@ -3,6 +3,7 @@
     registry.json             the live version, those that were live before it, and every change
     versions/N/model.model    never changed once written
     versions/N/version.json   metrics and lineage
+    versions/N/sessions.npy   hashes of the training sessions, where those have no times
 
 Writers hold a lock and replace whole files, so readers need no lock and a killed writer changes nothing.
 """
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from tripchoice.atomic import atomic_path
@@ -65,8 +67,16 @@ class Registry:
     def load(self, number: int | None = None) -> Any:
         return load_model(self.model_path(number))
 
+    def trained_on(self, number: int | None = None) -> np.ndarray | None:
+        path = self.model_path(number).with_name("sessions.npy")
+        return np.load(path, allow_pickle=False) if path.exists() else None
+
     def add(
-        self, model_file: str | Path, metrics: Mapping[str, Any] | None = None, lineage: Mapping[str, Any] | None = None
+        self,
+        model_file: str | Path,
+        metrics: Mapping[str, Any] | None = None,
+        lineage: Mapping[str, Any] | None = None,
+        trained_on: np.ndarray | None = None,
     ) -> int:
         """Keep a copy of a saved model, without making it live. The same model and lineage get the same number."""
         model, lineage = load_model(model_file), dict(lineage or {})
@@ -85,10 +95,12 @@ class Registry:
                 with atomic_path(draft / "model.model") as copy:
                     shutil.copyfile(model_file, copy)
                 write_record(draft / "version.json", record)
+                if trained_on is not None:
+                    np.save(draft / "sessions.npy", trained_on)
         return number
 
     def promote(self, number: int, reason: str = "", test: Mapping[str, Any] | None = None) -> None:
-        """Make a version live, with no test but that it loads. `promotion.challenge` is the way that tests it."""
+        """Make a version live, with no test but that it loads. `promotion.judge` is the test."""
         with self.require().locked():
             self.load(number)
             state = self._state()

@@ -1,0 +1,50 @@
+"""The Airflow DAG that trains, compares and promotes itinerary models. Its tasks are the stages of dvc.yaml."""
+
+from tripchoice_dags.forms import closing_fields, field, models_field
+from tripchoice_dags.stages import read_params
+from tripchoice_dags.tasks import WORKSPACE
+from tripchoice_dags.training import training_dag
+
+FORM = {
+    "data": field(
+        "string",
+        "Data",
+        "The simulator, raw logs, a table of matched sessions, or what flights_ingest has stored.",
+        "Data",
+        "source.kind",
+        enum=["simulator", "logs", "sessions", "ingested"],
+    ),
+    "searches": field("string", "Search logs", "A file or folder of offers shown.", "Data", "source.searches"),
+    "bookings": field("string", "Bookings", "A file or folder of bookings.", "Data", "source.bookings"),
+    "sessions": field("string", "Sessions", "A file or folder of matched sessions.", "Data", "source.sessions"),
+    "layout": field("string", "Layout of the sessions", "flights, amadeus or a YAML file.", "Data", "source.layout"),
+    "since": field("string", "Since", "The first day of searches to use.", "Data", "split.since", format="date"),
+    "until": field("string", "Until", "The last day of searches to use.", "Data", "split.until", format="date"),
+    "models": models_field(read_params(WORKSPACE)),
+    "segment": field(
+        "boolean", "Segment by market", "Add a model for each origin and destination.", "Models", "segment.enabled"
+    ),
+    "min_sessions": field(
+        "integer",
+        "Smallest market",
+        "Thinner markets use the pooled model.",
+        "Models",
+        "segment.min_sessions",
+        minimum=1,
+    ),
+    "test_share": field(
+        "number",
+        "Test share",
+        "The share of the latest sessions that is held out.",
+        "Settings",
+        "split.test_share",
+        exclusiveMinimum=0,
+        maximum=0.5,
+    ),
+    "simulated_sessions": field(
+        "integer", "Simulated sessions", "How many the simulator makes.", "Settings", "simulator.sessions", minimum=1
+    ),
+    **closing_fields(),
+}
+
+dag = training_dag("flights", WORKSPACE, FORM, "Train itinerary models, and promote the best if it beats the live one")

@@ -1,0 +1,1 @@
+"""What the DAGs share. It needs Airflow alone: tripchoice is called as a command, in any environment."""

@@ -1,0 +1,67 @@
+"""The trigger forms, and how their values become a run's request."""
+
+import copy
+import os
+from typing import Any
+
+from airflow.sdk import Param
+
+_AS_IN_PARAMS = "Leave it blank to follow params.yaml."
+
+
+def field(kind: str, title: str, description: str, section: str, sets: str, **schema: Any) -> Param:
+    """An optional field that, when filled in, replaces the value at the dotted path `sets` in params.yaml."""
+    if "enum" in schema:
+        schema["enum"] = [*schema["enum"], None]
+    return Param(
+        None, f"{description} {_AS_IN_PARAMS}", type=[kind, "null"], title=title, section=section, sets=sets, **schema
+    )
+
+
+def models_field(params: dict[str, Any]) -> Param:
+    names = list(params["models"])
+    description = "The models to train and compare. The best of them challenges the live model."
+    choices = {"items": {"type": "string", "enum": names}, "examples": names, "minItems": 1, "uniqueItems": True}
+    return Param(names, description, type="array", title="Models", section="Models", **choices)
+
+
+def closing_fields() -> dict[str, Param]:
+    return {
+        "settings": Param(
+            {},
+            'Any other part of params.yaml, as JSON: {"models": {"mnl": {"ridge": 2}}}. Unknown keys are refused.',
+            type=["object", "null"],
+            title="Other settings",
+            section="Settings",
+        ),
+        "promote": Param(
+            True,
+            "Make the challenger live if it beats the live model in the paired test.",
+            type="boolean",
+            title="Promote",
+            section="Promotion",
+        ),
+        "approval": Param(
+            os.environ.get("TRIPCHOICE_APPROVAL", "").lower() in ("1", "true", "yes"),
+            "After it passes the test, wait for someone to approve it under Required Actions.",
+            type="boolean",
+            title="Ask for approval",
+            section="Promotion",
+        ),
+        "remote": Param(
+            os.environ.get("TRIPCHOICE_REMOTE"),
+            "The name of a DVC remote to push the run to, so that it can be reproduced elsewhere.",
+            type=["string", "null"],
+            title="DVC remote",
+            section="Promotion",
+        ),
+    }
+
+
+def to_request(form: dict[str, Param], values: dict[str, Any]) -> dict[str, Any]:
+    settings = copy.deepcopy(values.get("settings", {}))
+    for name, value in values.items():
+        if dotted := form[name].schema.get("sets"):
+            section, key = dotted.split(".")
+            settings.setdefault(section, {})[key] = value
+    return {"models": values["models"], "settings": settings, "remote": values.get("remote")}

@@ -1,0 +1,113 @@
+"""`tripchoice airflow`, `reproduce` and `push`, and `task`, which the DAGs call."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from tripchoice.airflow.runs import Run
+
+app = typer.Typer()
+task_app = typer.Typer(help="The steps of the DAGs. Each runs in a workspace, and ends on a line of JSON.")
+app.add_typer(task_app, name="task", hidden=True)
+
+Address = Annotated[str, typer.Argument(help="flights/RUN_ID or hotels/RUN_ID.", metavar="RUN")]
+Remote = Annotated[str | None, typer.Option(help="A DVC remote.  [default: the workspace's]", metavar="NAME")]
+_WORTH_RETRYING = 75
+
+
+@app.command()
+def airflow(
+    workspace: Annotated[Path, typer.Argument(help="The workspace.", metavar="[DIR]")] = Path(),
+    port: Annotated[int, typer.Option(min=1, max=65_535, envvar="TRIPCHOICE_AIRFLOW_PORT")] = 8080,
+) -> None:
+    """Run Airflow with the workspace's DAGs, on this machine only, until Ctrl-C."""
+    from tripchoice.airflow.server import serve
+
+    serve(workspace, port, typer.echo)
+
+
+@app.command()
+def reproduce(
+    run: Annotated[str, typer.Argument(help="flights/RUN_ID, hotels/RUN_ID or a run.json.", metavar="RUN")],
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder.  [default: runs/reproduced/TIME]", metavar="DIR")
+    ] = None,
+    remote: Remote = None,
+) -> None:
+    """Compute an Airflow run again from its record, and check that its metrics are the same."""
+    from tripchoice.airflow import reproducing
+    from tripchoice.errors import TripchoiceError, examples
+
+    record = Path(run) if Path(run).is_file() or run.endswith(".json") else _run(run).require().record_path
+    out = out or Path("runs", "reproduced", f"{datetime.now():%Y-%m-%dT%H%M%S.%f}")
+    metrics, differences = reproducing.reproduce(record, Path(), out, remote)
+    for model, scores in metrics.items():
+        typer.echo(f"{model:<12}nll {scores['nll']:.6f}   top-1 {scores['top_1']:.2%}")
+    if differences:
+        raise TripchoiceError(f"The metrics in {out} differ from the run's: {examples(differences)}.")
+    typer.echo(f"Reproduced in {out}, with the same metrics.")
+
+
+@app.command()
+def push(run: Address, remote: Remote = None) -> None:
+    """Copy an Airflow run's data and results to a DVC remote."""
+    typer.echo(f"Pushed {_run(run).push(remote)} files.")
+
+
+def _run(address: str) -> "Run":
+    from tripchoice.airflow.runs import Run
+
+    pipeline, _, name = address.removeprefix("runs/").rstrip("/").partition("/")
+    return Run(Path(), pipeline, name)
+
+
+def _answer(result: Any) -> None:
+    typer.echo(json.dumps(result))
+
+
+@task_app.command()
+def start(run: Address, request: Annotated[str, typer.Argument(help="JSON: models, settings, remote.")] = "{}") -> None:
+    from tripchoice.airflow.pipelines import Request
+
+    _answer(_run(run).start(Request.parse(json.loads(request), "The run's request")))
+
+
+@task_app.command()
+def stage(run: Address, name: str) -> None:
+    if not _run(run).stage(name):
+        typer.echo(f"Stage '{name}' failed. Its message is above.", err=True)
+        raise typer.Exit(_WORTH_RETRYING)
+    _answer(name)
+
+
+@task_app.command()
+def challenge(run: Address) -> None:
+    from tripchoice.airflow import release
+
+    _answer(release.challenge(_run(run)))
+
+
+@task_app.command()
+def promote(run: Address) -> None:
+    from tripchoice.airflow import release
+
+    _answer(release.promote(_run(run)))
+
+
+@task_app.command()
+def ingest(until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]) -> None:
+    from tripchoice.airflow import store
+
+    _answer(store.ingest(until.date()))
+
+
+@task_app.command()
+def monitor(name: str, settings: Annotated[str, typer.Argument(help="JSON.")] = "{}") -> None:
+    from tripchoice.airflow import monitor
+
+    record = monitor.monitor(name, monitor.MonitorSettings.parse(json.loads(settings), "The monitor's settings"))
+    _answer({key: record[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")})

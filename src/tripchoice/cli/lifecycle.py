@@ -1,0 +1,107 @@
+"""`tripchoice drift` and `registry`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tripchoice.cli.choice import Sessions
+
+app = typer.Typer()
+registry_app = typer.Typer(help="List, add, promote and roll back versions of a model.", no_args_is_help=True)
+app.add_typer(registry_app, name="registry")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Folder = Annotated[Path, typer.Option("--registry", help="The registry's folder.", metavar="DIR")]
+Version = Annotated[int, typer.Argument(help="Its number.", metavar="VERSION")]
+_FLIGHTS = Path("registry/flights")
+
+
+@app.command()
+def drift(
+    model: Annotated[Path, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")],
+    sessions: Sessions,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether new sessions call for retraining: stable, retrain or too_little_data."""
+    from tripchoice.choice.files import blaming
+    from tripchoice.lifecycle.drift import as_text, check_drift
+    from tripchoice.lifecycle.registry import open_model
+    from tripchoice.lifecycle.sessions import read_for
+
+    loaded = open_model(model)
+    with blaming(sessions):
+        report = check_drift(loaded, read_for(loaded, sessions))
+    typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))
+
+
+def _existing(folder: Path) -> Any:
+    from tripchoice.lifecycle.registry import Registry
+
+    return Registry(folder).require()
+
+
+@registry_app.command()
+def versions(registry: Folder = _FLIGHTS, as_json: AsJson = False) -> None:
+    """List the versions. With --json, also their metrics and lineage, and every promotion and rollback."""
+    found = _existing(registry)
+    live = found.live()
+    if as_json:
+        typer.echo(json.dumps({"live": live, "versions": found.versions(), "history": found.history()}, indent=2))
+        return
+    typer.echo(f"{'version':<10}{'model':<12}{'added':<18}{'nll':>6}{'top-1':>8}  run")
+    for one in found.versions():
+        label = f"{one['version']} live" if one["version"] == live else one["version"]
+        nll, top = (
+            format(one["metrics"][key], style) if key in one["metrics"] else ""
+            for key, style in (("nll", ".3f"), ("top_1", ".1%"))
+        )
+        added = one["added_at"][:16].replace("T", " ")
+        typer.echo(
+            f"{label:<10}{one['model']:<12}{added:<18}{nll:>6}{top:>8}  {one['lineage'].get('run', '')}".rstrip()
+        )
+
+
+@registry_app.command()
+def add(
+    model: Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")], registry: Folder = _FLIGHTS
+) -> None:
+    """Keep a saved model as a new version, which is not yet live."""
+    from tripchoice.lifecycle.registry import Registry
+
+    typer.echo(f"{model} is version {Registry(registry).add(model, lineage={'file': model.name})} of {registry}.")
+
+
+@registry_app.command()
+def promote(
+    version: Version,
+    sessions: Annotated[str | None, typer.Argument(help="Recent sessions to test on.", metavar="[SESSIONS]")] = None,
+    registry: Folder = _FLIGHTS,
+    unseen: Annotated[bool, typer.Option("--unseen", help="Vouch that neither model learnt from SESSIONS.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Promote without a test.")] = False,
+) -> None:
+    """Make a version live, if it beats the live one in a paired test."""
+    from tripchoice.errors import InputError, TripchoiceError
+    from tripchoice.lifecycle.promotion import judge
+
+    found = _existing(registry)
+    with found.locked():
+        test, model = None, found.load(version)
+        if sessions and not force:
+            known = found.trained_on(version)
+            simulated = found.describe(version)["lineage"].get("simulated", False)
+            test = judge(found, {model.name: model}, sessions, trained_on=known, simulated=simulated, unseen=unseen)
+            if not test["passed"]:
+                raise TripchoiceError(f"Version {version} was not promoted. {test['reason']}")
+        elif not force and found.live() is not None:
+            raise InputError("Give recent SESSIONS to test it against the live version, or --force to skip the test.")
+        reason = test["reason"] if test else "Promoted by hand, without a test."
+        found.promote(version, reason, test)
+    typer.echo(f"Version {version} is live. {reason}")
+
+
+@registry_app.command()
+def rollback(registry: Folder = _FLIGHTS) -> None:
+    """Undo the latest promotion."""
+    typer.echo(f"Version {_existing(registry).rollback()} is live again.")
