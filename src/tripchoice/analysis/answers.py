@@ -1,7 +1,7 @@
 """Everything that `tripchoice explain` says of a model on some sessions."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,10 +41,9 @@ class Answers:
         *,
         session: str | None = None,
         by: str | None = None,
-        markets: int = 10,
-        currency: str | None = None,
+        **valuing: Any,
     ) -> Self:
-        """All the answers, or only the ranking of one `session`."""
+        """All the answers, or only the ranking of one `session`. Other keywords go to `willingness_to_pay`."""
         answers, sets = cls(), model.sets_from(frame)
         if not len(sets):
             raise InputError("The table has no sessions.")
@@ -54,7 +53,7 @@ class Answers:
             answers._rank(model, sets.take(wanted), None)
             return answers
         if role_column(sets, "price"):
-            answers._price(model, sets, frame, by, markets, currency)
+            answers._price(model, sets, frame, by, valuing)
         else:
             answers.notes.append(
                 "For willingness to pay and elasticities, say which feature is the price: train --price."
@@ -71,16 +70,8 @@ class Answers:
         self.data[key] = data
         self.paragraphs.append(f"{title}\n{as_text(table, spec)}")
 
-    def _price(
-        self,
-        model: ChoiceModel,
-        sets: ChoiceSets,
-        frame: pd.DataFrame,
-        by: str | None,
-        markets: int,
-        currency: str | None,
-    ) -> None:
-        values = self.data["willingness_to_pay"] = willingness_to_pay(model, frame, markets=markets, currency=currency)
+    def _price(self, model: ChoiceModel, sets: ChoiceSets, frame: pd.DataFrame, by: str | None, valuing: Any) -> None:
+        values = self.data["willingness_to_pay"] = willingness_to_pay(model, frame, **valuing)
         self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in willingness_tables(values)]
         sample = frame.take(np.sort(sets.take(draw_sessions(sets, _SESSIONS_FOR_ELASTICITIES)).rows))
         matrix = elasticities(model, sample, by=by)
@@ -90,7 +81,10 @@ class Answers:
         if values.value.isna().any():
             self.notes.append("Where a higher price does not put travellers off, there is no willingness to pay.")
         if not isinstance(family(model), Logit):
-            self.notes.append("This family's intervals need sessions with known choices that it was not trained on.")
+            self.notes.append(
+                "Willingness to pay is surer from a logit. This family's intervals need sessions with known choices "
+                "that it was not trained on."
+            )
 
     def _rank(self, model: ChoiceModel, session: ChoiceSets, most: int | None) -> None:
         parts = contributions(model, session).add_suffix("_contribution")

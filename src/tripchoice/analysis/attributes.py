@@ -19,6 +19,7 @@ _MOST_WHOLE_STEPS = 10
 class Attribute(NamedTuple):
     """Worth (utility `after` - utility `before`) * `scale`. Each holds new values for every offer."""
 
+    feature: str
     name: str
     before: dict[str, Column]
     after: dict[str, Column]
@@ -39,15 +40,16 @@ def per_unit(sets: ChoiceSets, column: str, name: str, units: float) -> Attribut
         size = sets.groups.spread(sets.groups.mean(np.abs(values)))
         step = _STEP * np.where(size > 0, size, most - least)
         low, high = np.maximum(values - step, least), np.minimum(values + step, most)
-    return Attribute(name, {column: low}, {column: high}, units / np.where(high > low, high - low, np.nan))
+    return Attribute(column, name, {column: low}, {column: high}, units / np.where(high > low, high - low, np.nan))
 
 
 def attributes(sets: ChoiceSets, columns: list[str], most_levels: int) -> Iterator[Attribute]:
     """For those of the columns that differ between the offers of some session."""
     layout, groups = sets.layout, sets.groups
     wanted = {layout.duration: ("an hour saved", -60), layout.stops: ("a connection avoided", -1)}
+    usual = (layout.duration, layout.stops, layout.carrier, layout.departure, layout.return_departure)
     wanted[layout.stay] = ("an hour more of stay", 60)
-    for column in sorted(columns, key=lambda name: (name != layout.duration, name != layout.stops)):
+    for column in sorted(columns, key=lambda name: [name != first for first in usual]):
         values = sets.features[column]
         if column in (RESIDUAL, layout.arrival) or not (groups.min(raw(values)) < groups.max(raw(values))).any():
             continue
@@ -70,7 +72,7 @@ def _levels(column: str, values: Category, most: int) -> Iterator[Attribute]:
     reference = all_at(usual)
     for code in others:
         name = f"{column} {values.levels[code] or '(missing)'}, not {values.levels[usual] or '(missing)'}"
-        yield Attribute(name, reference, all_at(code), np.ones(len(values)), values.codes == code)
+        yield Attribute(column, name, reference, all_at(code), np.ones(len(values)), values.codes == code)
 
 
 def _times_of_day(sets: ChoiceSets, column: str) -> Iterator[Attribute]:
@@ -83,4 +85,4 @@ def _times_of_day(sets: ChoiceSets, column: str) -> Iterator[Attribute]:
     reference, scale = all_at(_NOON), np.where(np.isnan(clock), np.nan, 1)
     for hour in _HOURS:
         name = f"{'leaving' if outbound else 'returning'} at {hour:02}:00, not {_NOON}:00"
-        yield Attribute(name, reference, all_at(hour), scale)
+        yield Attribute(column, name, reference, all_at(hour), scale)

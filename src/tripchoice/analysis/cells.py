@@ -29,9 +29,9 @@ def number(value: float, spec: str = "") -> str:
 
 
 def with_interval(value: float, low: float, high: float, spec: str = "", *, strong: bool = False) -> Cell:
-    bounded = math.isfinite(low) and math.isfinite(high)
-    ends = f"({number(low, spec)} to {number(high, spec)})" if bounded else "" if math.isnan(low) else "(unbounded)"
-    return Cell(number(value, spec), ends, strong)
+    """An interval that is missing, or has no width, is left out."""
+    ends = f"({number(low, spec)} to {number(high, spec)})" if math.isfinite(high - low) else "(unbounded)"
+    return Cell(number(value, spec), ends if low < high else "", strong)
 
 
 def interval_grid(rows: pd.DataFrame, index: str, columns: str, specs: str | Mapping[str, str] = "") -> pd.DataFrame:

@@ -54,7 +54,8 @@ class Comparison:
     @cached_property
     def _headline(self) -> pd.DataFrame:
         """A row per session and a column per (model, metric). `gap` is the difference from the best model."""
-        best, columns = self.scores[self.best], {}
+        best = self.scores[self.best]
+        columns: dict[tuple[str, str], pd.Series] = {}
         for name, scores in self.scores.items():
             columns |= {(name, metric): scores[metric] for metric in HEADLINE}
             columns |= {(name, f"{metric}_gap"): scores[metric] - best[metric] for metric in HEADLINE}

@@ -11,7 +11,8 @@ from tripchoice.analysis.comparison import TRUTH
 from tripchoice.analysis.drawing import COLOURS, canvas, drawn, short
 
 _ORDER = ["ensemble", "boosted", "attention", "pointer", "rf", "lcm", "nested", "mnl", "cheapest", "shortest"]
-_FEWEST_OFFERS = 30  # a band with fewer is mostly noise
+_OF_THE_PAPER = ("mnl", "rf", "pointer")
+_FEWEST_OFFERS = 50  # a band with fewer is mostly noise
 
 
 def _colours(names: Any) -> dict[str, str]:
@@ -23,19 +24,20 @@ def _colours(names: Any) -> dict[str, str]:
 
 @drawn
 def top_n(curves: pd.DataFrame, market: str | None, of_market: pd.DataFrame | None) -> Figure:
-    figure, (whole, close) = canvas(10.5, 3.7, panels=2)
-    last = max(2, int((curves.min(axis=1) < 1 - 1e-9).sum()) + 1)
-    for axes, most in ((whole, last), (close, min(last, 5))):
-        for name, colour in _colours(curves.columns).items():
-            axes.plot(curves[name].iloc[:most], color=colour, label=short(name) if axes is whole else None)
-            if of_market is not None:
-                axes.plot(of_market[name].iloc[:most], "--", color=colour, linewidth=0.8)
-        axes.set(xlabel="N", title="Every N" if axes is whole else "The first few")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    whole.set_ylabel("Choices within the top N")
-    if market is not None:
-        whole.plot([], "--", color="#566473", linewidth=0.8, label=f"only {short(market, 16)}")
+    figure, panels = canvas(11, 3.5, panels=2 if of_market is None else 3)
+    colours, last = _colours(curves.columns), max(2, int((curves.min(axis=1) < 1 - 1e-9).sum()) + 1)
+    for name, colour in colours.items():
+        panels[0].plot(curves[name].iloc[:last], color=colour, linewidth=1.2, label=short(name))
+        panels[1].plot(curves[name].iloc[: min(last, 5)], color=colour, linewidth=1.2)
+    if of_market is not None:
+        for name in [name for name in _OF_THE_PAPER if name in colours] or [*colours][:3]:
+            panels[2].plot(curves[name].iloc[: min(last, 15)], color=colours[name], linewidth=1.2)
+            panels[2].plot(of_market[name].iloc[: min(last, 15)], "--", color=colours[name], linewidth=1.2)
+    for axes, title in zip(panels, ["Every N", "The first few", f"Dashed: only {short(market, 16)}"], strict=False):
+        axes.set(xlabel="N", title=title)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    panels[0].set_ylabel("Choices within the top N")
     figure.legend(loc="outside right center")
     return figure
 
@@ -88,7 +90,7 @@ def shares(table: pd.DataFrame, model: str) -> Figure:
     axes.bar(places + 0.2, table[model], 0.4, color=COLOURS[0], label=f"predicted by {short(model)}")
     axes.set_xticks(places, labels, rotation=30 if max(map(len, labels)) * len(labels) > 110 else 0)
     axes.set_ylabel("Share of choices")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(False, axis="x")
     axes.legend()
     return figure

@@ -37,7 +37,7 @@ class Probe:
     def __init__(self, model: ChoiceModel, sets: ChoiceSets) -> None:
         self.model, self.sets, groups = model, sets, sets.groups
         self.base: Any = family(model)
-        self.is_logit = isinstance(self.base, Logit)
+        self.is_logit: bool = isinstance(family(model), Logit)
         self.design = self.base.design_ if self.is_logit else LinearDesign.for_offers(sets, "relative", shrunk=True)
         self.utilities = model.utilities(sets)
         self.rows = groups.argsort(-self.utilities - np.random.default_rng(0).gumbel(size=sets.n_offers))[groups.starts]

@@ -11,7 +11,7 @@ from tripchoice.analysis.cells import interval_grid
 from tripchoice.analysis.comparison import TRUTH, Comparison
 from tripchoice.analysis.contributions import importance
 from tripchoice.analysis.elasticities import elasticities
-from tripchoice.analysis.offers import draw_sessions, family, price_caveat
+from tripchoice.analysis.offers import ALL, draw_sessions, family, price_caveat
 from tripchoice.analysis.page import Page
 from tripchoice.analysis.views import ELASTICITIES, class_profiles, coefficient_table, willingness_tables
 from tripchoice.analysis.willingness import willingness_to_pay
@@ -150,12 +150,14 @@ class Report(Page):
             self.text(str(warning.message))
         for title, grid in willingness_tables(values):
             self.table(grid, title)
+        if len(by_market := values[(values.market != ALL) & (values["class"] == ALL)]):
+            self.table(interval_grid(by_market, "attribute", "market"), "Every change, by market", folded=True)
         matrix = elasticities(model, sets.take(draw_sessions(sets, 3 * _SESSIONS_FOR_TASTES)))
         self.table(matrix, ELASTICITIES, "+z.2f")
 
     def _coefficients(self) -> None:
-        tables = {name: coefficient_table(model) for name, model in self.comparison.models.items()}
-        if tables := {name: table for name, table in tables.items() if table is not None}:
+        logits = {name: model for name, model in self.families.items() if isinstance(model, Logit)}
+        if tables := {name: coefficient_table(model) for name, model in logits.items()}:
             self.section("Coefficients")
             self.text(
                 "Utility per unit of each term, pooled over markets, with 95% intervals. Where several terms come "

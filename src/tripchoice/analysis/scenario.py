@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import yaml
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from tripchoice.config import Settings, read_yaml
@@ -52,7 +53,8 @@ class Scenario(Settings):
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         """Values are read as text, so that the carrier NO is no boolean and 17:30 no number."""
-        return cls.parse(read_yaml(path, as_text=True), path)
+        read_yaml(path)  # for its messages
+        return cls.parse(yaml.load(Path(path).read_bytes(), yaml.BaseLoader), path)
 
     @property
     def columns(self) -> list[str]:

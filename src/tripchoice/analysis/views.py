@@ -1,23 +1,24 @@
 """Tables for reading, which `explain` prints and the report shows."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import interval_grid, number
 from tripchoice.analysis.contributions import main_reasons
-from tripchoice.analysis.offers import ALL, bookings, family
+from tripchoice.analysis.offers import ALL, bookings
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.latent_class import LatentClassLogit
 from tripchoice.models.scoring import probabilities_and_ranks
 
 ELASTICITIES = "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
-_ATTRIBUTES_BY_MARKET = 3
+_ATTRIBUTES_BY_MARKET = 4
 
 
 class Titled(NamedTuple):
@@ -41,11 +42,8 @@ def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=membership.columns)
 
 
-def coefficient_table(model: ChoiceModel) -> pd.DataFrame | None:
-    """A logit's estimates with their 95% intervals, a column per class. None for other families."""
-    logit: Any = family(model)
-    if not hasattr(logit, "summary"):
-        return None
+def coefficient_table(logit: Logit) -> pd.DataFrame:
+    """A logit's estimates with their 95% intervals, a column per class."""
     summary = logit.summary()
     value, reach = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
     names = [name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name) for name in value.index]
@@ -54,13 +52,13 @@ def coefficient_table(model: ChoiceModel) -> pd.DataFrame | None:
 
 
 def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
-    """The result of `willingness_to_pay` by class, and its first few attributes by market."""
+    """The result of `willingness_to_pay` by class, and an attribute of each main feature by market."""
     if values.empty:
         return
     title = f"Willingness to pay, in {values.currency.iloc[0] or 'the unit of the price'}, with 95% intervals"
     overall = values[values.market == ALL].replace({"class": {ALL: "all travellers"}})
     yield Titled(title, interval_grid(overall, "attribute", "class"))
-    first = values.attribute.unique()[:_ATTRIBUTES_BY_MARKET]
+    first = values.drop_duplicates("feature").attribute.head(_ATTRIBUTES_BY_MARKET)
     by_market = values[(values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)]
     if len(by_market):
         yield Titled("In the largest markets", interval_grid(by_market, "market", "attribute"))

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _Z = 1.959964
 _SESSIONS_PER_MARKET = 60
-_COLUMNS = ["attribute", "class", "market", "value", "low", "high", "currency"]
+_COLUMNS = ["feature", "attribute", "class", "market", "value", "low", "high", "currency"]
 
 
 def willingness_to_pay(
@@ -57,11 +57,21 @@ def willingness_to_pay(
             for number, name in [(None, ALL), *enumerate(tastes.classes)]:
                 means = [tastes.mean(part, used, number) for part in (effect, saving)]
                 (gain, per_saving), centre, gradients = (np.array(part) for part in zip(*means, strict=True))
-                low, high = fieller(
-                    *centre, gradients @ tastes.covariance @ gradients.T + terms.dot(of_market) @ terms.T
-                )
+                covariance = gradients @ tastes.covariance @ gradients.T + terms.dot(of_market) @ terms.T
+                low, high = fieller(centre[0], centre[1], covariance)
                 value = gain / per_saving if per_saving > 0 else math.nan
-                rows.append((attribute.name, name, market, value, min(low, value), max(high, value), currency))
+                rows.append(
+                    (
+                        attribute.feature,
+                        attribute.name,
+                        name,
+                        market,
+                        value,
+                        min(low, value),
+                        max(high, value),
+                        currency,
+                    )
+                )
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

@@ -45,6 +45,7 @@ def explain(
     ] = None,
     by: By = None,
     markets: Annotated[int, typer.Option(help="How many of the largest markets to value.", min=0)] = 10,
+    levels: Annotated[int, typer.Option(help="How many of the commonest carriers to value.", min=1)] = 8,
     currency: Currency = None,
     out: Annotated[Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")] = None,
     as_json: Json = False,
@@ -63,7 +64,7 @@ def explain(
     loaded = load_choice_model(model)
     frame = _read(sessions, loaded.layout_, [by])
     with blaming(sessions):
-        answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, currency=currency)
+        answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency)
         if out:
             offers = frame[frame[loaded.layout_.session] == session] if session else frame
             write_table(offers.join(contributions(loaded, offers).add_suffix("_contribution")), out)
