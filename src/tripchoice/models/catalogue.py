@@ -26,6 +26,19 @@ _STORED = CHOICE_MODELS | {
     "first_stage": "models.control:FirstStage",
     "linear_design": "models.linear_design:LinearDesign",
     "table_design": "models.table_design:TableDesign",
+    "hotels.popularity": "hotels.models.popularity:Popularity",
+    "hotels.naive-bayes": "hotels.models.classifiers:NaiveBayes",
+    "hotels.softmax": "hotels.models.classifiers:Softmax",
+    "hotels.svm-linear": "hotels.models.svm:LinearSvm",
+    "hotels.svm-poly": "hotels.models.svm:PolynomialSvm",
+    "hotels.svm-rbf": "hotels.models.svm:RbfSvm",
+    "hotels.cosine": "hotels.models.similarity:Cosine",
+    "hotels.jaccard": "hotels.models.similarity:Jaccard",
+    "hotels.boosted": "hotels.models.boosted:Boosted",
+    "hotel_destinations": "hotels.destinations:Destinations",
+    "hotel_history": "hotels.history:History",
+    "hotel_preparation": "hotels.preparation:Preparation",
+    "hotel_rates": "hotels.rates:Rates",
 }
 _NAMES = {f"tripchoice.{home}": name for name, home in _STORED.items()}
 

@@ -1,0 +1,174 @@
+"""The protocol that every hotel model follows."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from tripchoice.choice.files import blaming
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import FitError, InputError
+from tripchoice.hotels.cleaning import Table, as_events
+from tripchoice.hotels.destinations import Destinations, locate
+from tripchoice.hotels.events import Events, narrow
+from tripchoice.hotels.files import read_events
+from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION
+from tripchoice.hotels.rates import MOST_CLUSTERS
+from tripchoice.hotels.sets import LAYOUT, choice_sets, searches_of, training_profile
+from tripchoice.models.parallel import in_threads
+from tripchoice.models.storage import Stored
+from tripchoice.tables import table_columns
+
+SHOWN = 5
+CALIBRATION_BOOKINGS = 5_000
+_MONITORED_BOOKINGS = 30_000
+_ROWS_PER_CHUNK = 2_000
+_FLOOR = -30.0  # the log-probability of a cluster that training never saw
+
+
+class HeldOut(NamedTuple):
+    """A model's scores for events that it did not learn from, and their clusters."""
+
+    scores: np.ndarray
+    chosen: np.ndarray
+
+
+class HotelModel(Stored):
+    """Scores every cluster for a search. The softmax of the scores, times a calibrated scale, is the probability.
+
+    A family implements `_fit` and `_scores`, for which clusters are numbered from 0 in the order of `clusters_`.
+    """
+
+    layout_ = LAYOUT
+    needs_context: ClassVar[bool] = True
+    """Whether it reads more of a search than its place."""
+
+    @property
+    def family(self) -> str:
+        return self.name.removeprefix("hotels.")
+
+    def fit(self, events: Table, destinations: Destinations | None = None) -> Self:
+        """Learn from clicks and bookings in the layout of train.csv."""
+        events = as_events(events, labelled=True)
+        clusters = np.unique(events[CLUSTER]).astype(np.int64)
+        if not SHOWN <= len(clusters) <= MOST_CLUSTERS:
+            raise InputError(
+                f"Column '{CLUSTER}' has {len(clusters):,} distinct values, but training needs {SHOWN} to "
+                f"{MOST_CLUSTERS:,}. Check that column, or add rows."
+            )
+        self.__dict__ = {"settings": self.settings}
+        try:
+            self.clusters_ = clusters
+            numbered = events.with_columns(**{CLUSTER: narrow(np.searchsorted(clusters, events[CLUSTER]))})
+            self.scale_ = fit_scale(self._fit(numbered, destinations))
+        except BaseException:
+            self.__dict__ = {"settings": self.settings}
+            raise
+        bookings = targets(events)
+        people = len(np.unique(bookings.people()))
+        self.profile_ = training_profile(events, bookings.sample(2_000), clusters, people)
+        return self
+
+    def recommend(self, searches: Table) -> np.ndarray:
+        """(searches, 5) clusters, best first."""
+        return self.recommend_with_probabilities(searches)[0]
+
+    def recommend_with_probabilities(self, searches: Table) -> tuple[np.ndarray, np.ndarray]:
+        def best(part: Events) -> np.ndarray:
+            log_probabilities = self._log_probabilities(part)
+            top = best_first(log_probabilities, SHOWN)
+            return np.stack([top, np.take_along_axis(log_probabilities, top, axis=1)], axis=1)
+
+        found = self._in_chunks(best, searches)
+        return self.clusters_[found[:, 0].astype(int)], np.exp(found[:, 1])
+
+    def predict_proba(self, searches: Table) -> np.ndarray:
+        """(searches, clusters) probabilities, in the order of `clusters_`."""
+        return np.exp(self._in_chunks(self._log_probabilities, searches))
+
+    def sets_from(self, table: Table | ChoiceSets) -> ChoiceSets:
+        """The bookings of a table as choice sets."""
+        if isinstance(table, ChoiceSets):
+            return table
+        self.require_fitted()
+        return choice_sets(bookings_of(table), self.clusters_)
+
+    def read_sets(self, path: str | Path) -> ChoiceSets:
+        """For drift and promotion: a sample of a file's bookings, or of its searches if it has no clusters."""
+        labelled = CLUSTER in table_columns(path, [CLUSTER, DESTINATION])
+        events = read_events(path, labelled=labelled)
+        with blaming(path):
+            events = bookings_of(events) if labelled else events
+        return choice_sets(events.sample(_MONITORED_BOOKINGS), self.clusters_)
+
+    def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
+        """The log-probability of each offer of sets that a hotel model made."""
+        log_probabilities = self._in_chunks(self._log_probabilities, searches_of(sets))
+        places = locate(self.clusters_, np.asarray(sets.features[CLUSTER]))
+        return np.where(places < 0, _FLOOR, log_probabilities[sets.groups.index, places])
+
+    def _in_chunks(self, work: Callable[[Events], np.ndarray], searches: Table) -> np.ndarray:
+        """Searches of one destination go together, since they read the same counts and neighbours."""
+        self.require_fitted()
+        events = as_events(searches).searches()
+        if len(events) <= _ROWS_PER_CHUNK:
+            return work(events)
+        order = np.argsort(events[DESTINATION], kind="stable")
+        parts = np.concatenate(in_threads(work, list(events.take(order).chunks(_ROWS_PER_CHUNK))))
+        return parts[np.argsort(order)]
+
+    def _log_probabilities(self, searches: Events) -> np.ndarray:
+        if not len(searches):
+            return np.empty((0, len(self.clusters_)))
+        scores = self._scores(searches).astype(np.float64)
+        if not np.isfinite(scores).all():
+            raise FitError("The model cannot score these searches. Check them for extreme values.")
+        return log_softmax(self.scale_ * scores)
+
+    def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
+        raise NotImplementedError
+
+    def _scores(self, searches: Events) -> np.ndarray:
+        raise NotImplementedError
+
+
+def bookings_of(table: Table) -> Events:
+    if not len(bookings := as_events(table, labelled=True).bookings()):
+        raise InputError(f"No row has {BOOKED} = 1. Models are judged on bookings, so add some.")
+    return bookings
+
+
+def targets(events: Events) -> Events:
+    """What a model learns to predict: the bookings, or the clicks if there are none."""
+    return events.bookings() if events[BOOKED].max() > 0 else events
+
+
+def calibration_rows(events: Events) -> np.ndarray:
+    """A mask of the rows of a tenth of the users, or of none where users are too few to spare any."""
+    held = events.folds(10) == 0
+    return held if held.mean() < 0.5 else np.zeros_like(held)
+
+
+def best_first(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's highest scores. Among equals the first column wins."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def fit_scale(held: HeldOut | None) -> float:
+    """The factor on the scores that has the highest likelihood. It changes no ranking."""
+    from scipy.optimize import minimize_scalar
+
+    if held is None or len(held.chosen) < 20:
+        return 1.0
+    scores, chosen = held.scores.astype(np.float64), held.chosen[:, None]
+
+    def loss(log_scale: float) -> float:
+        return -np.take_along_axis(log_softmax(np.exp(log_scale) * scores), chosen, axis=1).mean()
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), options={"xatol": 1e-3}).x))

@@ -1,0 +1,61 @@
+"""How good a model's five clusters are, on bookings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.metrics import bootstrap_means, interval, session_scores
+from tripchoice.hotels.cleaning import Table
+from tripchoice.hotels.events import Events
+from tripchoice.hotels.layout import CLUSTER
+from tripchoice.hotels.models.base import SHOWN, HotelModel, best_first, bookings_of
+from tripchoice.hotels.sets import choice_sets
+
+MEANS = ["map_5", "top_1", "top_5", "nll"]
+_BOOKINGS_AT_ONCE = 20_000
+
+
+def booking_scores(model: HotelModel, bookings: Events) -> pd.DataFrame:
+    """A row per booking with the MEANS and the `first` recommendation.
+
+    With one right answer, average precision at 5 is 1 / its place, or 0 past the fifth.
+    """
+    places, parts = range(1, SHOWN + 1), []
+    for part in bookings.chunks(_BOOKINGS_AT_ONCE):
+        sets = choice_sets(part, model.clusters_)
+        utilities = model.utilities(sets)
+        scores = session_scores(sets, utilities, places)
+        at_place = np.diff(scores[[f"top_{place}" for place in places]], prepend=0)
+        first = model.clusters_[best_first(utilities.reshape(len(part), -1)[:, :-1], 1)[:, 0]]
+        parts.append(scores.assign(map_5=at_place @ (1 / np.array(places)), first=first)[[*MEANS, "first"]])
+    return pd.concat(parts, ignore_index=True)
+
+
+def summarise(scores: pd.DataFrame, bookings: Events) -> dict[str, float]:
+    """The MEANS, with the study's measures: the first recommendation's precision and recall, averaged over clusters."""
+    from sklearn.metrics import precision_recall_fscore_support
+
+    precision, recall, *_ = precision_recall_fscore_support(
+        bookings[CLUSTER], scores["first"], average="macro", zero_division=0
+    )
+    return scores[MEANS].mean().to_dict() | {"macro_precision": float(precision), "macro_recall": float(recall)}
+
+
+def draw_means(columns: Sequence[pd.Series], bookings: Events, draws: int = 1000) -> np.ndarray:
+    """(draws, columns) bootstrap means, resampling whole users."""
+    return bootstrap_means(np.column_stack(columns), np.ones(len(bookings)), bookings.people(), draws)
+
+
+def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
+    """MAP@5, top-1, top-5, NLL, macro precision and macro recall on a table's bookings, with 95% intervals."""
+    bookings = bookings_of(table)
+    scores = booking_scores(model, bookings)
+    ends = interval(draw_means([scores[name] for name in MEANS], bookings))
+    return {
+        "model": model.family,
+        "bookings": len(bookings),
+        **summarise(scores, bookings),
+        "intervals": dict(zip(MEANS, ends.T.tolist(), strict=True)),
+    }
