@@ -35,6 +35,8 @@ class SourceSettings(Settings):
     sessions: str = "inputs/sessions"
     layout: str | dict[str, Any] = "flights"
     """Of `sessions`: a name, a YAML file, or the layout itself."""
+    instrument: str | None = None
+    """A column that moves the price and nothing else, for a control function."""
 
 
 class SplitSettings(Settings):

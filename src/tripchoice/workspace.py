@@ -12,7 +12,7 @@ _FILES = ("dvc.yaml", "params.yaml", "hotels/dvc.yaml", "hotels/params.yaml", "d
 _INPUTS = ("searches", "bookings", "sessions", "layouts")
 _MADE = {
     ".dvcignore": "__pycache__/\n.venv/\n.partial-*/\n",
-    ".gitignore": "__pycache__/\n/src/tripchoice\nwork/\n/inputs/*/*\n!/inputs/layouts/*\n!.gitkeep\n",
+    ".gitignore": "__pycache__/\n/src/tripchoice\nwork/\n/registry/\n/runs/\n/store/\n/drift/\n/.airflow/\n/inputs/*/*\n!/inputs/layouts/*\n!.gitkeep\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
     **{f"inputs/{name}/.gitkeep": "" for name in _INPUTS},
 }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tripchoice.cli.choice import Model, Sessions, _refuse_overwriting
+from tripchoice.cli.choice import Model, Sessions, refuse_overwriting
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def explain(
 
     if out:
         for source in (model, sessions):
-            _refuse_overwriting(source, out)
+            refuse_overwriting(source, out)
         check_output(out)
     loaded = load_choice_model(model)
     frame = _read(sessions, loaded.layout_, [by])
@@ -102,7 +102,7 @@ def what_if(
 
     if out:
         for source in (model, sessions, scenario):
-            _refuse_overwriting(source, out)
+            refuse_overwriting(source, out)
         check_output(out)
     loaded = load_choice_model(model)
     frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])

@@ -79,7 +79,7 @@ def train(
     }
     settings = _parse_settings(set_ or [])
     make_model(model, **settings)  # a mistyped name or setting should not wait for a large file to be read
-    _refuse_overwriting(sessions, out)
+    refuse_overwriting(sessions, out)
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
     sets = read_sets(sessions, _layout(layout, columns))
     with blaming(sessions):
@@ -111,7 +111,7 @@ def _parse_settings(pairs: list[str]) -> dict[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}.") from None
 
 
-def _refuse_overwriting(source: str | Path, out: Path) -> None:
+def refuse_overwriting(source: str | Path, out: Path) -> None:
     if out.is_dir() or Path(source).resolve() == out.resolve():
         raise InputError(f"--out {out} is a folder or one of the inputs. Name a new file.")
 
@@ -126,7 +126,7 @@ def rank(
     from tripchoice.models.base import load_choice_model
     from tripchoice.models.file_ranking import rank_file
 
-    _refuse_overwriting(model, out)
+    refuse_overwriting(model, out)
     rank_file(load_choice_model(model), sessions, out)
 
 

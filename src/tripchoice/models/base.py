@@ -18,7 +18,7 @@ from tripchoice.models.parallel import in_chunks
 from tripchoice.models.storage import Stored, load_model
 
 Table = ChoiceSets | pd.DataFrame | Mapping[str, Any]
-_CROSS_VALIDATE_BELOW = 5_000
+_CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
 class ChoiceModel(Stored):
@@ -138,6 +138,6 @@ def validation_folds(
     sets: ChoiceSets, validation: ChoiceSets | None, folds: int = 4
 ) -> list[tuple[ChoiceSets, ChoiceSets]]:
     """Pairs of training and validation sets: one where sessions are plenty, and else a pair for each fold."""
-    if validation is not None or len(sets) >= _CROSS_VALIDATE_BELOW:
-        return [with_validation(sets, validation, share=0.1)]
+    if validation is not None or sets.n_offers >= _CROSS_VALIDATE_BELOW:
+        return [with_validation(sets, validation, share=0.1 if len(sets) > 8_000 else 0.2)]
     return [(sets.take(train), sets.take(held)) for train, held in cross_splits(sets, folds)]

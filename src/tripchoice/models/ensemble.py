@@ -13,14 +13,18 @@ from tripchoice.models.settings import EnsembleSettings
 
 log = logging.getLogger(__name__)
 
-_SHRUNK_LOGIT = {"ridge": "auto", "features": "rivals"}
-DEFAULT_MEMBERS: dict[str, dict[str, object]] = {
-    "mnl": _SHRUNK_LOGIT | {"interactions": True},
-    "lcm": _SHRUNK_LOGIT | {"n_classes": 3, "n_starts": 1},
-    "rf": {"features": "rivals"},
+_CURVED_LOGIT = {"ridge": "auto", "features": "curves"}
+_MAIN_MEMBERS: dict[str, dict[str, object]] = {
+    "lcm": _CURVED_LOGIT | {"n_classes": 3, "n_starts": 2},
     "boosted": {"monotone_price": False},
     "attention": {},
 }
+# These steady a small table. On a large one they cost much and get no weight.
+_SMALL_TABLE_MEMBERS: dict[str, dict[str, object]] = {
+    "mnl": _CURVED_LOGIT | {"interactions": True},
+    "rf": {"features": "rivals"},
+}
+_SMALL_TABLE = 60_000  # offers
 _EVENNESS = 25.0  # the precision of the prior that members weigh the same: it matters where sessions are few
 
 
@@ -32,8 +36,10 @@ class Ensemble(ChoiceModel):
 
     settings_type = EnsembleSettings
 
-    def _new_members(self) -> list[ChoiceModel]:
-        named = DEFAULT_MEMBERS if self.settings.members is None else self.settings.members
+    def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
+        named = self.settings.members
+        if named is None:
+            named = _MAIN_MEMBERS | (_SMALL_TABLE_MEMBERS if sets.n_offers < _SMALL_TABLE else {})
         if not named:
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []
@@ -46,7 +52,7 @@ class Ensemble(ChoiceModel):
         folds = validation_folds(sets, validation, self.settings.folds)
         held_out = []
         for number, (train, held) in enumerate(folds, 1):
-            members = self._new_members()
+            members = self._new_members(sets)
             for member in members:
                 log.info("Ensemble, fold %d of %d: %s", number, len(folds), member.name)
                 member.fit(train, held)
@@ -55,7 +61,7 @@ class Ensemble(ChoiceModel):
         kept = np.flatnonzero(weights)
         if len(folds) > 1:
             log.info("Ensemble: fitting the members on all sessions")
-            members = [member.fit(sets) if weights[at] else member for at, member in enumerate(self._new_members())]
+            members = [member.fit(sets) if weights[at] else member for at, member in enumerate(self._new_members(sets))]
         self.members_: list[ChoiceModel] = [members[at] for at in kept]
         self.weights_ = weights[kept]
 

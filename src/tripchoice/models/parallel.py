@@ -1,11 +1,13 @@
 """Threads across blocks of sessions. NumPy releases the interpreter lock, and BLAS keeps to one thread meanwhile."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tripchoice.choice.sets import ChoiceSets
@@ -14,6 +16,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 ROWS_PER_CHUNK = 60_000
+_FEWEST_FOR_THREADS = 4
+_WORKER = "tripchoice-blocks"
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -27,12 +31,24 @@ def single_threaded_blas() -> Any:
     return _controller().limit(limits=1, user_api="blas")
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix=_WORKER)
+
+
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, in order."""
-    if len(items) < 2 or THREADS == 1:
+    if len(items) < _FEWEST_FOR_THREADS or THREADS == 1 or threading.current_thread().name.startswith(_WORKER):
         return [work(item) for item in items]
-    with single_threaded_blas(), ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(work, items))
+    errors = np.geterr()  # each thread has its own
+
+    def one(item: Item) -> Result:
+        with np.errstate(**errors):
+            return work(item)
+
+    with single_threaded_blas():
+        return list(_pool(os.getpid()).map(one, items))
 
 
 def in_chunks(work: Callable[[ChoiceSets], Result], sets: ChoiceSets, *, threads: bool = True) -> list[Result]:

@@ -65,8 +65,10 @@ class Segmented(ChoiceModel):
             return pooled
         sample = thin(sets, 8_000)
         scores = np.vstack([self.pooled_.utilities(sample, as_displayed=True), self.design_.matrix(sample)])
-        weights = fit_weights([(sample, scores)], np.eye(len(scores))[0], np.diag(scores.var(axis=1) + 1e-9)).parameters
-        return weights[0] * pooled + self.design_.utilities_in_chunks(sets, weights[1:])
+        # The pooled scale stays: sharpening it to fit sessions that the model has seen would magnify noise.
+        penalty = np.diag(np.append(1e12, scores[1:].var(axis=1) + 1e-9))
+        weights = fit_weights([(sample, scores)], np.eye(len(scores))[0], penalty).parameters
+        return pooled + self.design_.utilities_in_chunks(sets, weights[1:])
 
     def _fit_deviations(self, markets: "_Markets") -> np.ndarray:
         """Newton steps for all markets at once. A market whose step loses ground halves it."""
@@ -80,6 +82,7 @@ class Segmented(ChoiceModel):
             penalty = evidence_ridge(information[largest], gradient[largest], units, groups, _TYPICAL_DEVIATION)
         else:
             penalty = self.settings.shrinkage * units**2
+        self.prior_precision_, self.market_mass_ = penalty, np.bincount(markets.number, markets.sets.mass)
         length = np.ones((len(deviations), 1))
         for _ in range(30):
             slope = gradient - penalty * deviations

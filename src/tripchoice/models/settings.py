@@ -69,7 +69,7 @@ class BoostedSettings(Settings):
 
 class EnsembleSettings(Settings):
     members: dict[str, dict[str, Any]] | None = None
-    """Model names and their settings. Unset: mnl, lcm, rf, boosted and attention."""
+    """Model names and their settings. Unset: lcm, boosted and attention, and on small tables also mnl and rf."""
     folds: Annotated[int, Field(ge=2)] = 4
     seed: NonNegativeInt = 0
 

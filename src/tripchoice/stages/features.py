@@ -29,6 +29,8 @@ def features(params: Params) -> None:
     path = source.sessions if source.kind == "sessions" else MATCHED / "sessions.parquet"
     layout = source.layout if source.kind == "sessions" else "flights"
     mapping = find_layout(layout) if isinstance(layout, str) else Layout.parse(layout, "params.yaml: source.layout")
+    if source.instrument:
+        mapping = Layout.parse(mapping.model_dump() | {"instrument": source.instrument}, "params.yaml: source")
     frame = read_sessions(path, mapping, also=["search_id", "offer_id"])
     with blaming(path):
         every = mapping.sets(frame)

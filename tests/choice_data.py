@@ -1,0 +1,62 @@
+"""Small choice tables with known answers."""
+
+import numpy as np
+import pandas as pd
+
+from tripchoice import ChoiceSets
+
+TASTES = {"price": -0.02, "duration": -0.01, "stops": -0.7}
+COLUMNS = {
+    "session": "session",
+    "choice": "chosen",
+    "features": ["price", "duration", "stops", "carrier"],
+    "context": ["income"],
+}
+# Enough to learn the small tables here, and quick.
+QUICK = {
+    "cheapest": {},
+    "shortest": {},
+    "mnl": {},
+    "nested": {},
+    "lcm": {"n_classes": 2, "n_starts": 1, "ridge": "auto"},
+    "rf": {"trees": 30},
+    "boosted": {"max_trees": 15},
+    "pointer": {"max_epochs": 8, "width": 16},
+    "attention": {"max_epochs": 2, "width": 8},
+    "ensemble": {"members": {"mnl": {}, "boosted": {"max_trees": 5}}, "folds": 2},
+}
+
+
+def offers(sessions, seed=0, most=9):
+    random = np.random.default_rng(seed)
+    session = np.repeat(np.arange(sessions), random.integers(2, most + 1, sessions))
+    size = len(session)
+    return pd.DataFrame(
+        {
+            "session": session,
+            "price": random.uniform(80, 300, size).round(),
+            "duration": random.uniform(60, 360, size).round(),
+            "stops": random.integers(0, 3, size),
+            "carrier": random.choice(["AF", "BA", "NA"], size),
+            "income": random.normal(50, 10, sessions)[session],
+        }
+    )
+
+
+def choose(frame, utility, seed=0):
+    """Each session takes its offer of highest utility plus Gumbel noise, so choices follow a logit."""
+    noisy = pd.Series(np.asarray(utility) + np.random.default_rng([seed, 1]).gumbel(size=len(frame)), frame.index)
+    return frame.assign(chosen=(noisy == noisy.groupby(frame.session).transform("max")).astype(int))
+
+
+def true_utility(frame):
+    return frame[list(TASTES)].to_numpy() @ list(TASTES.values()) + 0.5 * (frame.carrier == "BA").to_numpy()
+
+
+def logit_choices(sessions, seed=0, most=9):
+    frame = offers(sessions, seed, most)
+    return choose(frame, true_utility(frame), seed)
+
+
+def as_sets(frame, **changes):
+    return ChoiceSets.from_frame(frame, **COLUMNS | changes)
