@@ -23,7 +23,7 @@ def simulate(
         Path | None, typer.Option(help="A YAML file with any of the simulator's settings.", metavar="FILE")
     ] = None,
     format: Annotated[str, typer.Option(help="Of the searches: csv.gz, csv or parquet.")] = "csv.gz",
-    by_day: Annotated[bool, typer.Option("--by-day", help="Write a file of searches for each day.")] = False,
+    by_day: Annotated[bool, typer.Option("--by-day", help="Write searches and bookings as a file a day.")] = False,
 ) -> None:
     """Write simulated searches and bookings, and the truth about them."""
     from tripchoice.flights.simulator.logs import simulate_logs

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from tripchoice.flights.simulator.demand import BOOKED, CANCELLED, Columns
+from tripchoice.flights.simulator.demand import BOOKED, CANCELLED, Columns, take
 from tripchoice.flights.simulator.geography import CARRIER_CODES, DAY, HUBS, UNITS_PER_EURO, places, to_local
 from tripchoice.flights.simulator.offers import convert
 from tripchoice.flights.simulator.settings import SimulatorSettings
@@ -39,7 +39,7 @@ def flight_names(
 def record_bookings(
     sold: Columns, settings: SimulatorSettings, world: World, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of the bookings file and of the truth, from the chosen offers with their `fate` and `booked_at`."""
+    """The rows of the bookings file, indexed by their UTC day, and of the truth, from the offers that were chosen."""
     count = len(sold["fate"])
     flaws = {name: rng.random(count) < share * settings.noise for name, share in FLAWS.items()}
     party = rng.choice([1, 2, 3, 4], count, p=[0.62, 0.26, 0.07, 0.05])
@@ -59,12 +59,20 @@ def record_bookings(
         offset = to_local(world.office_airport[sold["office"][booking]], acted_at) - acted_at
         rows.insert(1, "booked_at", _stamps(acted_at, offset * flaws["office_offset"][booking]).array)
     else:
-        events = {name: values[booking] for name, values in sold.items()}
-        rows = _midt_rows(events | {"acted_at": acted_at, "passengers": passengers}, settings, world)
+        event, direction = np.nonzero(np.c_[np.ones(len(booking)), ~sold["one_way"][booking]])
+        acted_at = acted_at[event]
+        legs = take(sold, booking[event]) | {
+            "direction": direction,
+            "acted_at": acted_at,
+            "passengers": passengers[event],
+        }
+        rows = _midt_rows(legs, settings, world)
 
     unmatched = sold["fate"] != BOOKED
     truth = {name: pd.arrays.IntegerArray(sold[name], unmatched) for name in ("search_id", "offer_id")}
-    return rows, pd.DataFrame({"booking_id": sold["booking_id"], **truth, "trip_minutes": sold["trip_minutes"]})
+    return rows.set_axis(acted_at // DAY), pd.DataFrame(
+        {"booking_id": sold["booking_id"], **truth, "trip_minutes": sold["trip_minutes"]}
+    )
 
 
 def local_times(seconds: np.ndarray, blank: np.ndarray | bool = False) -> np.ndarray:
@@ -112,11 +120,9 @@ def _padded(texts: np.ndarray, width: int) -> np.ndarray:
     return (texts + " " * width).astype(f"U{width}")
 
 
-def _midt_rows(events: Columns, settings: SimulatorSettings, world: World) -> pd.DataFrame:
+def _midt_rows(row: Columns, settings: SimulatorSettings, world: World) -> pd.DataFrame:
     """A row per direction, in the columns and padding of Amadeus's MIDT extracts."""
-    event, direction = np.nonzero(np.c_[np.ones(len(events["one_way"])), ~events["one_way"]])
-    row = {name: values[event] for name, values in events.items()}
-    market, back = row["market"], direction == 1
+    market, direction, back = row["market"], row["direction"], row["direction"] == 1
     origin, destination = world.origin[market], world.destination[market]
     board, off = np.where(back, destination, origin), np.where(back, origin, destination)
     journey = market, direction, np.where(back, row["inbound"], row["outbound"])

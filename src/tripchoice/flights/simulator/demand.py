@@ -34,7 +34,7 @@ def daily_searches(settings: SimulatorSettings, world: World) -> Iterator[pd.Dat
         around = [*around[-2:], *([following] if (following := next(drawn, None)) else [])]
         near = _stack(around)
         today = np.flatnonzero(near["searched_at"] // DAY == day)
-        searches = _take(near, today[np.argsort(near["searched_at"][today], kind="stable")])
+        searches = take(near, today[np.argsort(near["searched_at"][today], kind="stable")])
         searches["search_id"] = day * 10**8 + np.arange(len(today))
         yield pd.DataFrame(searches)
 
@@ -90,7 +90,7 @@ def _echoes(rng: np.random.Generator, booked: Columns) -> list[Columns]:
     """Unbooked searches for a booked trip at the same office: earlier tries, later checks and other travellers."""
 
     def echo(share: float, moment: str, earliest: int, latest: int) -> Columns:
-        again = _take(booked, np.flatnonzero(rng.random(len(booked["fate"])) < share))
+        again = take(booked, np.flatnonzero(rng.random(len(booked["fate"])) < share))
         count = len(again["fate"])
         return again | {
             "fate": np.full(count, BROWSED),
@@ -107,7 +107,7 @@ def _echoes(rng: np.random.Generator, booked: Columns) -> list[Columns]:
     ]
 
 
-def _take(columns: Columns, rows: np.ndarray) -> Columns:
+def take(columns: Columns, rows: np.ndarray) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 

@@ -1,23 +1,19 @@
 """Raw search logs and bookings, written batch by batch, with the truth beside them."""
 
-import gzip
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from datetime import timedelta
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 from tqdm import tqdm
 
 from tripchoice.atomic import atomic_path, write_text
 from tripchoice.errors import InputError, suggest
+from tripchoice.flights.simulator.appending import appender, daily_appender
 from tripchoice.flights.simulator.bookings import flight_names, local_times, record_bookings
-from tripchoice.flights.simulator.demand import BOOKED, BROWSED, UNLOGGED, Columns, daily_searches
+from tripchoice.flights.simulator.demand import BOOKED, BROWSED, UNLOGGED, Columns, daily_searches, day_number, take
 from tripchoice.flights.simulator.geography import UNITS_PER_EURO
 from tripchoice.flights.simulator.offers import batches, show_offers
 from tripchoice.flights.simulator.sessions import choose
@@ -35,14 +31,14 @@ def simulate_logs(
 ) -> dict[str, Path]:
     """Write the logs, and return the paths of `searches`, `bookings`, `truth` and `probabilities`.
 
-    `format` is that of the searches. With `by_day` they are a folder with a file for each UTC day.
+    `format` is that of the searches. With `by_day`, searches and bookings are folders with a file for each UTC day.
     """
     settings, folder = settings or SimulatorSettings(), Path(out_dir)
     if format not in FORMATS:
         raise InputError(f"The simulator cannot write the format '{format}'. {suggest(format, FORMATS)}")
     paths = {
         "searches": folder / ("searches" if by_day else f"searches.{format}"),
-        "bookings": folder / "bookings.csv",
+        "bookings": folder / ("bookings" if by_day else "bookings.csv"),
         "truth": folder / "truth.csv",
         "probabilities": folder / "probabilities.parquet",
     }
@@ -62,36 +58,45 @@ def _write_logs(paths: dict[str, Path], settings: SimulatorSettings, format: str
     world = world_of(settings)
     flights = pa.array(flight_names(world.flight_carrier, world.flight_number, world.stops).ravel())
     days = tqdm(daily_searches(settings, world), "Simulating", settings.days, unit="day", disable=None, leave=False)
-    with ExitStack() as files:
-        write_bookings = files.enter_context(_appender(paths["bookings"], "," if settings.bookings == "full" else "^"))
-        write_truth = files.enter_context(_appender(paths["truth"]))
-        write_probabilities = files.enter_context(_appender(paths["probabilities"]))
-        searches_file = files.enter_context(ExitStack())
-        for index, day in enumerate(days):
-            date = settings.start + timedelta(index)
-            if by_day or index == 0:
-                searches_file.close()
-                path = paths["searches"] / f"{date}.{format}" if by_day else paths["searches"]
-                write_searches = searches_file.enter_context(_appender(path))
-            rng = stream("bookings", settings.seed, date.toordinal())
+    with (
+        daily_appender(paths["searches"], format, by_day) as write_searches,
+        daily_appender(paths["bookings"], "csv", by_day, "," if settings.bookings == "full" else "^") as write_bookings,
+        appender(paths["truth"]) as write_truth,
+        appender(paths["probabilities"]) as write_probabilities,
+    ):
+        waiting: list[pd.DataFrame] = []  # bookings and cancellations, indexed by a day that is still to come
+        for today, all_searches in enumerate(days, day_number(settings.start)):
+            rng = stream("bookings", settings.seed, today)
             # Booking numbers are shuffled, so that they say nothing of their searches.
-            booking_ids = (f"B{date:%y%m%d}-{number:06d}" for number in rng.permutation(len(day)))
-            for searches in batches([day]):
+            all_searches["booking_id"] = today * 10**8 + rng.permutation(len(all_searches))
+            for searches in batches([all_searches]):
                 offers = show_offers(searches, settings, world)
-                fate = searches["fate"].to_numpy()[offers["search"]]
-                write_searches(_search_rows(offers, flights, settings, world, format).filter(fate != UNLOGGED))
+                offers["fate"] = searches["fate"].to_numpy()[offers["search"]]
+                rows = _search_rows(offers, flights, settings, world, format)
+                write_searches(today, rows.filter(offers["fate"] != UNLOGGED))
 
-                buying = {name: values[fate != BROWSED] for name, values in (offers | {"fate": fate}).items()}
-                sessions = choose(searches, buying, settings, world)
-                booked = sessions.loc[buying["fate"] == BOOKED, ["search_id", "offer_id", "true_probability"]]
-                write_probabilities(booked)
-
-                sold = {name: values[sessions["chosen"].to_numpy(bool)] for name, values in buying.items()}
-                sold["booked_at"] = searches["booked_at"].to_numpy()[sold["search"]]
-                sold["booking_id"] = np.array([next(booking_ids) for _ in sold["search"]], str)
+                probabilities, sold = _sell(searches, offers, settings, world)
                 bookings, truth = record_bookings(sold, settings, world, rng)
-                write_bookings(bookings)
+                write_probabilities(probabilities)
                 write_truth(truth)
+                waiting.append(bookings)
+            bookings = pd.concat(waiting)
+            write_bookings(today, bookings[bookings.index == today])
+            waiting = [bookings[bookings.index > today]]
+        for later in sorted(set(waiting[0].index)):
+            write_bookings(later, waiting[0].loc[[later]])
+
+
+def _sell(
+    searches: pd.DataFrame, offers: Columns, settings: SimulatorSettings, world: World
+) -> tuple[pd.DataFrame, Columns]:
+    """The true probabilities in the searches whose bookings stand, and the offer of every booking."""
+    buying = take(offers, np.flatnonzero(offers["fate"] != BROWSED))
+    sessions = choose(searches, buying, settings, world)
+    sold = take(buying, np.flatnonzero(sessions["chosen"]))
+    sold["booked_at"] = searches["booked_at"].to_numpy()[sold["search"]]
+    sold["booking_id"] = "B" + searches["booking_id"].to_numpy()[sold["search"]].astype(str)
+    return sessions.loc[buying["fate"] == BOOKED, ["search_id", "offer_id", "true_probability"]], sold
 
 
 def _search_rows(
@@ -121,26 +126,3 @@ def _search_rows(
     if settings.demand_pricing:
         columns["cost_shifter"] = offers["cost_shifter"]
     return pa.table(columns)
-
-
-@contextmanager
-def _appender(path: Path, separator: str = ",") -> Iterator[Callable[[pa.Table | pd.DataFrame], None]]:
-    """Append batches to a file. Several are open at once, and each comes out the same to the byte."""
-    path.parent.mkdir(exist_ok=True)
-    with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb"))
-        sink = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0)) if path.suffix == ".gz" else file
-        options = pyarrow.csv.WriteOptions(delimiter=separator, quoting_style="none", quoting_header="none")
-        writer = None
-
-        def append(rows: pa.Table | pd.DataFrame) -> None:
-            nonlocal writer
-            table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
-            writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(sink, table.schema)
-                if path.suffix == ".parquet"
-                else pyarrow.csv.CSVWriter(sink, table.schema, write_options=options)
-            )
-            writer.write_table(table)
-
-        yield append
