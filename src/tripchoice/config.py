@@ -43,9 +43,9 @@ class Settings(BaseModel):
         return cls.parse(read_yaml(path), path)
 
 
-def read_yaml(path: str | Path) -> Any:
+def read_yaml(path: str | Path, *, as_text: bool = False) -> Any:
     try:
-        return yaml.safe_load(Path(path).read_bytes())
+        return yaml.load(Path(path).read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except (yaml.YAMLError, RecursionError) as error:

@@ -29,16 +29,16 @@ class Outcome:
     notes: list[str]
     name: str = ""
 
-    def text(self, rows: int = 25) -> str:
-        """Every carrier, and the markets' carriers whose bookings move most."""
-        moved = self.by_market.bookings_after - self.by_market.bookings_before
-        largest = self.by_market[(moved.abs().rank(method="first", ascending=False) <= rows) & (moved.abs() > 1e-9)]
-        total = self.by_carrier.sum().to_frame("total").T
-        parts = [
-            self.name,
-            f"All markets, with revenue in {self.currency or 'the unit of the price'}\n"
-            + _as_text(pd.concat([self.by_carrier, total]).rename_axis(self.by_carrier.index.name)),
-        ]
+    def text(self, rows: int = 20) -> str:
+        """The largest carriers, and the markets' carriers whose bookings move most."""
+        moved = (self.by_market.bookings_after - self.by_market.bookings_before).abs()
+        largest = self.by_market[(moved.rank(method="first", ascending=False) <= rows) & (moved > 1e-9)]
+        carriers = self.by_carrier
+        shown = carriers[["share_before", "share_after"]].max(axis=1).rank(method="first", ascending=False) <= rows
+        sums = ({} if shown.all() else {"(others)": carriers[~shown].sum()}) | {ALL: carriers.sum()}
+        overall = pd.concat([carriers[shown], pd.DataFrame(sums).T]).rename_axis(carriers.index.name)
+        unit = self.currency or "the unit of the price"
+        parts = [self.name, f"All markets, with revenue in {unit}\n{_as_text(overall)}"]
         if len(largest) and len(self.by_market) > len(self.by_carrier):
             largest = largest.set_axis(pd.Index(map(" ".join, largest.index), name=" and ".join(largest.index.names)))
             parts.append(f"The largest moves by market, of {len(self.by_market):,} rows\n{_as_text(largest)}")
@@ -46,14 +46,15 @@ class Outcome:
 
 
 def _as_text(sales: pd.DataFrame) -> str:
-    columns = {}
-    for what, spec in (("share", ".1%"), ("revenue", ",.0f")):
-        before, after = sales[f"{what}_before"], sales[f"{what}_after"]
-        columns[f"{what} before"], columns[f"{what} after"] = (
-            part.apply(format, args=(spec,)) for part in (before, after)
-        )
-        columns[f"{what} change"] = (after - before).apply(format, args=(f"+z{spec}",))
-    return as_text(pd.DataFrame(columns))
+    columns = {
+        "share before": (sales.share_before, ".1%"),
+        "share after": (sales.share_after, ".1%"),
+        "points": (100 * (sales.share_after - sales.share_before), "+z.2f"),
+        "revenue before": (sales.revenue_before, ",.0f"),
+        "revenue after": (sales.revenue_after, ",.0f"),
+        "change": (sales.revenue_after - sales.revenue_before, "+z,.0f"),
+    }
+    return as_text(pd.DataFrame({name: values.apply(format, args=(spec,)) for name, (values, spec) in columns.items()}))
 
 
 def what_if(
@@ -90,7 +91,7 @@ def what_if(
     if name in after.features:
         labels["after"] = grouping(after, name)[1].labels()
     sides = {when: _sales(model, part, labels[when]) for when, part in (("before", before), ("after", after))}
-    sales = pd.concat(sides, axis=1).fillna(0).rename_axis(["market", name])
+    sales = pd.concat(sides, axis=1).fillna(0).rename_axis(["market", "group" if name == "market" else name])
     return Outcome(_with_shares(sales.groupby(level=1).sum()), _with_shares(sales), currency, notes, scenario.name)
 
 

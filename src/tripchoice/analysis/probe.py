@@ -124,7 +124,7 @@ class FlexibleTastes:
 def deviation_covariance(probe: Probe, market: str) -> np.ndarray | float:
     """How uncertain a market's own coefficients are, over the columns of the probe's design."""
     model = probe.model
-    if not isinstance(model, Segmented) or not hasattr(model, "prior_precision_"):
+    if not isinstance(model, Segmented) or not model.deviations_.size:
         return 0.0
     precision = np.diag(model.prior_precision_)
     if market in model.markets_:  # its training sessions were like these, and as many as the model remembers

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from tripchoice.config import Settings, read_yaml
@@ -22,12 +21,16 @@ def _as_condition(value: Any) -> Any:
     return value if isinstance(value, list | tuple | Range) else [value]
 
 
+def _without_percent_sign(value: Any) -> Any:
+    return value.removesuffix("%").strip() if isinstance(value, str) else value
+
+
 class Change(Settings):
     """Columns go by their own names or by their roles, such as `carrier`, `price`, `departure` and `market`."""
 
     where: dict[str, Annotated[list[Value] | Range, BeforeValidator(_as_condition)]] = Field(default_factory=dict)
     """Which offers: a value, a list of values or a range for each column. Empty means all."""
-    price_percent: Annotated[FiniteFloat, Field(ge=-100)] | None = None
+    price_percent: Annotated[FiniteFloat, Field(ge=-100), BeforeValidator(_without_percent_sign)] | None = None
     price_amount: FiniteFloat | None = None
     retime_minutes: FiniteFloat | None = None
     set: dict[str, Value] | None = None
@@ -53,8 +56,7 @@ class Scenario(Settings):
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         """Values are read as text, so that the carrier NO is no boolean and 17:30 no number."""
-        read_yaml(path)  # for its messages
-        return cls.parse(yaml.load(Path(path).read_bytes(), yaml.BaseLoader), path)
+        return cls.parse(read_yaml(path, as_text=True), path)
 
     @property
     def columns(self) -> list[str]:

@@ -30,7 +30,8 @@ def evaluate(params: Params) -> None:
     models = {name: load_choice_model(MODELS / f"{name}.model") for name in params.models}
     truth = _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
     comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
-    report = Report(comparison, data, funnel=None if params.source.kind == "sessions" else _funnel(), table=frame)
+    funnel = None if params.source.kind == "sessions" else json.loads((MATCHED / "funnel.json").read_bytes())
+    report = Report(comparison, data, funnel=funnel, table=frame)
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
     with atomic_path(EVALUATION) as folder:
@@ -62,12 +63,6 @@ def _true_probabilities(offers: pd.DataFrame, params: Params) -> np.ndarray:
     if (unknown := np.isnan(truth)).any():
         truth[unknown] = true_probabilities(offers[unknown], params.simulator)
     return truth
-
-
-def _funnel() -> dict[str, int]:
-    counts = json.loads((MATCHED / "funnel.json").read_bytes())
-    lost = {f"unmatched: {reason}": count for reason, count in counts["unmatched"].items()}
-    return {"bookings": counts["bookings"], **lost, "matched": counts["matched"]}
 
 
 if __name__ == "__main__":
