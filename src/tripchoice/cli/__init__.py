@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import airflow, analysis, choice, lifecycle, logs, serve, simulate
+from tripchoice.cli import airflow, analysis, choice, hotels, lifecycle, logs, serve, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app.add_typer(analysis.app)
 app.add_typer(serve.app)
 app.add_typer(simulate.app)
 app.add_typer(logs.app)
+app.add_typer(hotels.app)
 app.add_typer(lifecycle.app)
 app.add_typer(airflow.app)
 

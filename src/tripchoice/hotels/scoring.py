@@ -14,6 +14,14 @@ from tripchoice.hotels.models.base import SHOWN, HotelModel, best_first, booking
 from tripchoice.hotels.sets import choice_sets
 
 MEANS = ["map_5", "top_1", "top_5", "nll"]
+LABELS = {
+    "map_5": "MAP@5",
+    "top_1": "Top-1",
+    "top_5": "Top-5",
+    "nll": "NLL",
+    "macro_precision": "Macro precision",
+    "macro_recall": "Macro recall",
+}
 _BOOKINGS_AT_ONCE = 20_000
 
 

@@ -54,13 +54,13 @@ class LinearSvmSettings(StudySettings):
     rows: PositiveInt = 20_000
     C: Grid = (0.01, 1)
     folds: int = Field(3, ge=2)
-    sweep_rows: PositiveInt = 3_000
+    sweep_rows: PositiveInt = 2_000
 
 
 class RbfSvmSettings(LinearSvmSettings):
     C: Grid = (0.1, 1)
     gamma: Grid = (0.01, 0.05, 0.25)
-    landmarks: PositiveInt = 150
+    landmarks: PositiveInt = 100
     """The rank of Nystroem's approximation. With as many landmarks as rows, the kernel is exact."""
 
 

@@ -10,7 +10,6 @@ from tripchoice.hotels.events import Events
 from tripchoice.hotels.models.base import SHOWN
 from tripchoice.hotels.models.classifiers import Classifier
 from tripchoice.hotels.settings import LinearSvmSettings, PolynomialSvmSettings, RbfSvmSettings
-from tripchoice.models.parallel import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ class LinearSvm(Classifier):
             at_place = np.concatenate(hits).mean(axis=0)
             return trial | {"top_1": at_place[0], "map_5": at_place @ (1 / np.arange(1, SHOWN + 1))}
 
-        return in_threads(score, trials) if held else []
+        return [score(trial) for trial in trials if held]  # not in threads, which would share liblinear's generator
 
     def _machine(self, trial: dict[str, Any], rows: int) -> Any:
         from sklearn.svm import LinearSVC
@@ -70,11 +69,13 @@ class KernelSvm(LinearSvm):
     def _machine(self, trial: dict[str, Any], rows: int) -> Any:
         from sklearn.kernel_approximation import Nystroem
         from sklearn.pipeline import make_pipeline
+        from sklearn.svm import LinearSVC
 
         shape = {name: value for name, value in trial.items() if name != "C"}
         landmarks = min(rows, self.settings.landmarks)
         mapping = Nystroem(self.kernel, n_components=landmarks, random_state=self.settings.seed, **shape)
-        return make_pipeline(mapping, super()._machine(trial, rows))
+        # With this many columns, the dual problem is several times quicker to solve.
+        return make_pipeline(mapping, LinearSVC(C=trial["C"], dual=True, tol=0.3, random_state=self.settings.seed))
 
     def _keep_machine(self, machine: Any) -> None:
         mapping, linear = machine

@@ -1,0 +1,96 @@
+"""`tripchoice hotels`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tripchoice.cli.choice import Model, _parse_settings, _refuse_overwriting
+
+app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
+
+Events = Annotated[
+    str, typer.Argument(help="Rows in the layout of Expedia's data: file, folder or glob.", metavar="EVENTS")
+]
+_MODELS = "popularity, naive-bayes, softmax, svm-linear, svm-poly, svm-rbf, cosine, jaccard or boosted."
+
+
+@app.command()
+def train(
+    events: Events,
+    out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
+    model: Annotated[str, typer.Option(help=_MODELS, metavar="NAME")] = "boosted",
+    destinations: Annotated[Path | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")] = None,
+    set_: Annotated[
+        list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
+    ] = None,
+) -> None:
+    """Train a hotel model on clicks and bookings, and save it."""
+    from tripchoice.choice.files import blaming
+    from tripchoice.hotels import make_hotel_model, read_destinations, read_events
+
+    recommender = make_hotel_model(model, **_parse_settings(set_ or []))
+    for source in filter(None, [events, destinations]):
+        _refuse_overwriting(source, out)
+    described = read_destinations(destinations) if destinations else None
+    with blaming(events):
+        recommender.fit(read_events(events), described)
+    recommender.save(out)
+    typer.echo(f"Saved {model} to {out}, version {recommender.version}.")
+
+
+@app.command()
+def recommend(
+    model: Model,
+    events: Events,
+    out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+) -> None:
+    """Write id,hotel_cluster: five clusters for each search, best first."""
+    from tripchoice.hotels.models import load_hotel_model
+    from tripchoice.hotels.recommending import recommend_file
+
+    for source in (model, events):
+        _refuse_overwriting(source, out)
+    typer.echo(f"Wrote five clusters for {recommend_file(load_hotel_model(model), events, out):,} searches to {out}.")
+
+
+@app.command()
+def evaluate(
+    model: Model, events: Events, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Score a hotel model on bookings that it did not learn from."""
+    from tripchoice.choice.files import blaming
+    from tripchoice.hotels import scoring
+    from tripchoice.hotels.files import read_events
+    from tripchoice.hotels.models import load_hotel_model
+
+    loaded, read = load_hotel_model(model), read_events(events)
+    with blaming(events):
+        result = scoring.evaluate(loaded, read) | {"census": read.census}
+    if as_json:
+        typer.echo(json.dumps(result, indent=2))
+        return
+    typer.echo(f"{result['model']} on {result['bookings']:,} bookings, with 95% intervals")
+    for metric, label in scoring.LABELS.items():
+        ends = result["intervals"].get(metric)
+        typer.echo(f"{label:16}{result[metric]:6.4f}" + (f"   {ends[0]:.4f} to {ends[1]:.4f}" if ends else ""))
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(help="The folder to write into.", metavar="DIR")],
+    rows: Annotated[int, typer.Option(help="Clicks and bookings.")] = 8_000,
+    seed: Annotated[int, typer.Option(help="Draws other users from the same world.")] = 0,
+    set_: Annotated[
+        list[str] | None, typer.Option("--set", help="Another setting. May be repeated.", metavar="KEY=VALUE")
+    ] = None,
+    format: Annotated[str, typer.Option(help="csv, csv.gz or parquet.")] = "csv",
+) -> None:
+    """Write simulated events, destinations, and later searches to recommend for."""
+    from tripchoice.hotels.settings import SimulatorSettings
+    from tripchoice.hotels.simulator import write_simulation
+
+    settings = SimulatorSettings.parse({"rows": rows, "seed": seed} | _parse_settings(set_ or []), "simulate")
+    for path in write_simulation(out, settings, format).values():
+        typer.echo(path)

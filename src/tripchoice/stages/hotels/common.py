@@ -1,0 +1,22 @@
+"""Where the hotel pipeline keeps its files, and how a stage starts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from tripchoice.console import user_messages
+from tripchoice.hotels.destinations import Destinations
+from tripchoice.hotels.params import HotelParams
+from tripchoice.models.storage import load_model
+from tripchoice.stages.common import FEATURES
+
+STUDY = Path("work/study")
+DESTINATIONS = "destinations.model"
+
+
+def run_stage(stage: Callable[[HotelParams], None]) -> None:
+    with user_messages():
+        stage(HotelParams.from_yaml("params.yaml"))
+
+
+def prepared_destinations() -> Destinations | None:
+    return load_model(FEATURES / DESTINATIONS) if (FEATURES / DESTINATIONS).exists() else None

@@ -1,0 +1,57 @@
+"""Stage: clean the events and split them. Each model derives its own features from the training part."""
+
+import logging
+from pathlib import Path
+
+from tripchoice.atomic import atomic_path, write_json
+from tripchoice.choice.files import blaming
+from tripchoice.errors import InputError
+from tripchoice.hotels.destinations import read_destinations
+from tripchoice.hotels.files import read_events
+from tripchoice.hotels.params import HotelParams, SourceSettings
+from tripchoice.hotels.splits import split_events
+from tripchoice.stages.common import FEATURES, SOURCE
+from tripchoice.stages.hotels.common import DESTINATIONS, run_stage
+from tripchoice.tables import write_table
+
+log = logging.getLogger("tripchoice.stages")
+
+
+def prepare(params: HotelParams) -> None:
+    path, destinations = _paths(params.source)
+    events = read_events(path)
+    with blaming(path):
+        train, test, unused = split_events(events, params.split)
+    log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
+    simulated = any((folder / "SIMULATED.txt").exists() for folder in (path, path.parent))
+    data = {
+        "description": "events from the simulator" if path.parent == SOURCE else f"events from {path.name}",
+        "simulated": simulated,
+        "split": params.split.by,
+        **events.census,
+        **unused,
+        "train_rows": len(train),
+        "test_bookings": len(test),
+    }
+    with atomic_path(FEATURES) as folder:
+        for name, part in {"train": train, "test": test}.items():
+            write_table((chunk.to_frame() for chunk in part.chunks(500_000)), folder / f"{name}.parquet")
+        if _has_data(destinations):
+            read_destinations(destinations).save(folder / DESTINATIONS)
+        write_json(folder / "data.json", data)
+
+
+def _paths(source: SourceSettings) -> tuple[Path, Path]:
+    if source.kind == "events":
+        return Path(source.events), Path(source.destinations)
+    if source.events != SourceSettings().events:
+        raise InputError(f"params.yaml names {source.events}, but source.kind is simulator. Set source.kind to events.")
+    return SOURCE / "events.parquet", SOURCE / "destinations.parquet"
+
+
+def _has_data(path: Path) -> bool:
+    return not path.is_dir() or any(not file.name.startswith(".") for file in path.iterdir())
+
+
+if __name__ == "__main__":
+    run_stage(prepare)

@@ -1,0 +1,24 @@
+"""Stage: train the hotel model that the command line names."""
+
+import sys
+
+from tripchoice.atomic import write_json
+from tripchoice.hotels.files import read_events
+from tripchoice.hotels.models import make_hotel_model
+from tripchoice.hotels.params import HotelParams
+from tripchoice.stages.common import FEATURES, MODELS, TRAINING
+from tripchoice.stages.hotels.common import prepared_destinations, run_stage
+
+_RECORDED = ("scale", "chosen", "sweep", "n_trees")
+
+
+def train(params: HotelParams, name: str) -> None:
+    model = make_hotel_model(name, **params.models[name] or {})
+    model.fit(read_events(FEATURES / "train.parquet"), prepared_destinations())
+    model.save(MODELS / f"{name}.model")
+    learnt = {key: getattr(model, f"{key}_") for key in _RECORDED if hasattr(model, f"{key}_")}
+    write_json(TRAINING / f"{name}.json", {"version": model.version} | learnt)
+
+
+if __name__ == "__main__":
+    run_stage(lambda params: train(params, sys.argv[1]))
