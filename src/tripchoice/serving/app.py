@@ -19,7 +19,7 @@ from tripchoice.serving.dispatch import Dispatcher
 from tripchoice.serving.guard import Guard, Intake
 from tripchoice.serving.live import LiveModel
 from tripchoice.serving.metrics import Measured, Metrics
-from tripchoice.serving.openapi import describe
+from tripchoice.serving.openapi import document_of
 from tripchoice.serving.ranker import options_of
 from tripchoice.serving.settings import ServingSettings
 
@@ -48,7 +48,7 @@ def create_app(model: str | Path, settings: ServingSettings | None = None) -> Fa
         static_url="/docs-assets",
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.openapi = lambda: describe(live.ranker, settings)  # type: ignore[method-assign]
+    app.openapi = lambda: document_of(live.ranker)  # type: ignore[method-assign]
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Measured, metrics=metrics)
 
@@ -87,7 +87,7 @@ def create_app(model: str | Path, settings: ServingSettings | None = None) -> Fa
 
     @app.get("/examples")
     async def examples() -> Response:
-        return json_response(to_json(await dispatcher.in_thread(live.ranker.examples, heavy=True), inf_nan_mode="null"))
+        return json_response(to_json(await dispatcher.in_thread(lambda: live.ranker.examples, heavy=True)))
 
     @app.get("/")
     async def page() -> Response:

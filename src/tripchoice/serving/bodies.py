@@ -1,8 +1,8 @@
 """From a request's bytes to checked values, and the refusals on the way."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 from starlette.responses import Response
 
@@ -47,6 +47,19 @@ def listed(items: Any, field: str, most: int) -> list[Any]:
     return items
 
 
+def without_blanks(row: Any) -> Any:
+    """Blank cells arrive as null, as NaN from pandas, or as '' from a CSV reader."""
+    if not isinstance(row, dict):
+        return row
+    return {key: value for key, value in row.items() if value == value and value not in (None, "")}
+
+
+def list_of(row_type: Any) -> TypeAdapter[Any]:
+    """Checking stops at the first bad row."""
+    rows: Any = Annotated[list[row_type], Field(fail_fast=True)]
+    return TypeAdapter(rows)
+
+
 def validated(adapter: TypeAdapter[Any], value: Any, field: str) -> Any:
     try:
         return adapter.validate_python(value)
@@ -57,6 +70,6 @@ def validated(adapter: TypeAdapter[Any], value: Any, field: str) -> Any:
         if not isinstance(value, list if isinstance(step, int) else dict) or (path != field and step in _TYPES):
             break  # what is left names a member of a union
         path += f"[{step}]" if isinstance(step, int) else f".{step}"
-        value = value[step] if isinstance(value, list) else value.get(step)
-    why = "it is missing" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+        value = value[int(step)] if isinstance(value, list) else value.get(step)
+    why = "it is missing or blank" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
     raise Refusal(path.lstrip(".") or "body", f"{why.replace('Input should', 'it must')}.")

@@ -114,6 +114,8 @@ class ChoiceRanker(Ranker):
 
     def warm_up(self) -> None:
         self.answer({"offers": made_up_search(self.model, self.format, seed=0)}, Options())
+        if self.takes_flights:
+            flights.load_airports()
 
     def types(self) -> tuple[Any, Any]:
         most = self.settings.max_offers
@@ -136,11 +138,8 @@ class ChoiceRanker(Ranker):
         requests = search | request("LoggedSearch", flights.LoggedOffer) | AmadeusResponse | offers
         return requests, Ranking | PredictedAmadeusResponse | list[PredictedOffer]
 
-    def examples(self) -> dict[str, Any]:
-        return self._examples
-
     @cached_property
-    def _examples(self) -> dict[str, Any]:
+    def examples(self) -> dict[str, Any]:
         return {"kind": "choice", **example_searches(self.model, self.format)}
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from tripchoice.choice.layout import Layout
@@ -14,15 +14,15 @@ from tripchoice.errors import InputError
 from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.flights.logs.amadeus import amadeus_offers
 from tripchoice.flights.logs.sessions import offers_to_sessions
-from tripchoice.serving.bodies import Refusal, validated
+from tripchoice.serving.bodies import Refusal, list_of, validated, without_blanks
 from tripchoice.serving.ranker import Options
-from tripchoice.serving.rows import number_searches, require_one_currency
+from tripchoice.serving.rows import Price, number_searches, require_one_currency
 from tripchoice.serving.settings import ServingSettings
 
 MOST_SEARCHES = 100
 Clock = Annotated[str, Field(description="Local to the airport.", examples=["2026-04-03 18:55"])]
 Flights = Annotated[str, Field(description="Joined by /.", max_length=200, examples=["BA455/BA117"])]
-Amount = Annotated[float, Field(ge=0, le=1e15)]
+Place = Annotated[str, Field(description="An IATA airport or city code.", min_length=3, examples=["LHR"])]
 
 
 class LoggedOffer(TypedDict):
@@ -31,20 +31,20 @@ class LoggedOffer(TypedDict):
     search_id: NotRequired[str | int | float | None]
     searched_at: NotRequired[Annotated[str | None, Field(description="UTC if it has no offset. Default: now.")]]
     office: NotRequired[str | int | float | None]
-    origin: str
-    destination: str
+    origin: Place
+    destination: Place
     outbound_flights: Flights
     outbound_departure: Clock
     outbound_arrival: Clock
     inbound_flights: NotRequired[Flights | None]
     inbound_departure: NotRequired[Clock | None]
     inbound_arrival: NotRequired[Clock | None]
-    price: Amount
+    price: Price
     currency: NotRequired[str | None]
 
 
 class AmadeusStop(TypedDict):
-    iataCode: str
+    iataCode: Place
     at: Clock
 
 
@@ -73,14 +73,20 @@ class AmadeusOffer(TypedDict):
     price: AmadeusPrice
 
 
-_LOGGED = TypeAdapter(Annotated[list[LoggedOffer], Field(fail_fast=True)])
-_AMADEUS = TypeAdapter(Annotated[list[AmadeusOffer], Field(fail_fast=True)])
+_LOGGED = list_of(LoggedOffer)
+_AMADEUS = list_of(AmadeusOffer)
 
 
 def reads_our_sessions(layout: Layout) -> bool:
     """Whether a model was trained on the columns that matching writes."""
     ours = LAYOUTS["flights"]
     return layout.duration == ours.duration or set(layout.required_columns) <= set(ours.columns)
+
+
+def load_airports() -> None:
+    """The first offer reads the table of airports, which no caller should wait for."""
+    times = {"outbound_departure": "2026-04-03 10:00", "outbound_arrival": "2026-04-03 12:15"}
+    offers_to_sessions([{"origin": "LHR", "destination": "CDG", "outbound_flights": "BA308", "price": 99} | times])
 
 
 def logged_from_amadeus(body: Any, offers: list[Any], field: str) -> list[dict[str, Any]]:
@@ -95,7 +101,9 @@ def sessions_from_logged(
 ) -> list[dict[str, Any]]:
     """Rows of sessions, in the same order. Columns that the log layout does not know are kept."""
     defaults = {key: value for key in ("office", "searched_at") if (value := getattr(options, key))}
-    rows = validated(_LOGGED, [defaults | _without_nan(row) if isinstance(row, dict) else row for row in given], field)
+    rows = validated(
+        _LOGGED, [defaults | without_blanks(row) if isinstance(row, dict) else row for row in given], field
+    )
     searches = np.array(number_searches(rows, "search_id", field))
     if searches.max() >= MOST_SEARCHES:
         raise Refusal(field, f"it has over {MOST_SEARCHES} values of search_id, the limit. Send fewer.", 413)
@@ -109,11 +117,6 @@ def sessions_from_logged(
         for at, values in zip(places, zip(*(column.tolist() for column in columns.values()), strict=True), strict=True):
             sessions[at] = given[at] | dict(zip(columns, values, strict=True)) | {session: search}
     return sessions
-
-
-def _without_nan(row: dict[str, Any]) -> dict[str, Any]:
-    """pandas gives NaN for the blank inbound columns of a one-way trip."""
-    return {key: value for key, value in row.items() if value == value and value is not None}
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
+from weakref import WeakKeyDictionary
 
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
@@ -23,8 +24,9 @@ _QUERY = {
         f"Add each offer's main reasons: true for {USUAL_REASONS}, or how many.",
     ),
     "office": ({"type": "string"}, "For Amadeus offers, and log rows without one: the office that searched."),
-    "searched_at": ({"type": "string", "format": "date-time"}, "For the same: when. The default is now."),
+    "searched_at": ({"type": "string"}, "For the same: when, such as 2026-03-05T22:42:43Z. The default is now."),
 }
+_documents: WeakKeyDictionary[Ranker, dict[str, Any]] = WeakKeyDictionary()
 
 
 class Problem(TypedDict):
@@ -39,7 +41,13 @@ class Health(TypedDict):
     registry_version: int | None
 
 
-def describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
+def document_of(ranker: Ranker) -> dict[str, Any]:
+    if ranker not in _documents:
+        _documents[ranker] = _describe(ranker, ranker.settings)
+    return _documents[ranker]
+
+
+def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
     request, answer = ranker.types()
     kinds = {"request": request, "answer": answer, "problem": Problem, "health": Health}
     schemas, definitions = TypeAdapter.json_schemas(
@@ -61,7 +69,7 @@ def describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
         return {"summary": summary, "responses": responses, **more}
 
     # This document needs no token, and an example can hold levels and quantiles of the training data.
-    example = {} if settings.token else {"example": ranker.examples()["searches"][0]["body"]}
+    example = {} if settings.token else {"example": ranker.examples["searches"][0]["body"]}
     rank = operation(
         "Rank the offers of a search",
         content("answer"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from tripchoice.serving.bodies import Refusal
@@ -59,6 +60,7 @@ class Ranker:
         """The types of requests and of answers, for the OpenAPI document."""
         raise NotImplementedError
 
+    @cached_property
     def examples(self) -> dict[str, Any]:
         """What the page at / shows: `searches`, each with a `title` and a request `body`, and how to lay them out."""
         raise NotImplementedError

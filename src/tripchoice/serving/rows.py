@@ -5,13 +5,13 @@ from itertools import chain
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
-from pydantic import Field, TypeAdapter
+from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from tripchoice.choice.columns import as_category
 from tripchoice.choice.layout import Layout
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.serving.bodies import Refusal, validated
+from tripchoice.serving.bodies import Refusal, list_of, validated
 
 _LARGEST = 1e15
 _ROLES = {
@@ -26,6 +26,15 @@ _ROLES = {
     "arrival": "When the outbound flight lands, in {clock_unit} from local midnight.",
     "return_departure": "When the return flight leaves, in {clock_unit} from local midnight.",
 }
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Price = Annotated[float, Field(ge=0, le=_LARGEST), BeforeValidator(_not_boolean)]
 Text = str | int | float | bool | None
 
 
@@ -53,7 +62,7 @@ class RowFormat:
         names = filter(None, [layout.session, *used, layout.currency])
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in names})  # type: ignore[misc]
         self.row_type.__doc__ = "A row of the table that the model was trained on. Other columns are ignored."
-        self._adapter = TypeAdapter(Annotated[list[self.row_type], Field(fail_fast=True)])  # type: ignore[name-defined]
+        self._adapter = list_of(self.row_type)
 
     def _type(self, name: str) -> Any:
         layout = self.layout
@@ -61,7 +70,7 @@ class RowFormat:
         about = "Describes the offer." if name in layout.offer_columns else "Describes the search or traveller."
         kind: Any = float | None if name in self.numeric else Text
         if role == "price" and layout.engineered:  # an offer without a fare cannot be on sale
-            kind = Annotated[float, Field(ge=0)]
+            kind = Price
         kind = Annotated[kind, Field(description=_ROLES[role].format(clock_unit=layout.clock_unit) if role else about)]
         return kind if name in self.required else NotRequired[kind]
 

@@ -13,11 +13,11 @@ _BYTES_PER_VALUE = 16  # real bodies have more; a parsed value takes several tim
 
 class ServingSettings(Settings):
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65_535)
+    port: int = Field(default=8000, ge=0, le=65_535)
     """0 takes any free port."""
     token: SecretStr | None = None
     """If set, callers must send it as a bearer token."""
-    max_offers: int = Field(5_000, ge=1)
+    max_offers: int = Field(default=5_000, ge=1)
     max_body_mb: PositiveFloat = 32
     currency: str = "EUR"
     rates: dict[str, PositiveFloat] = Field(default_factory=dict)
