@@ -1,18 +1,16 @@
 """The Airflow DAG that trains, compares and promotes itinerary models. Its tasks are the stages of dvc.yaml."""
 
-from tripchoice_dags.forms import closing_fields, field, models_field
+from airflow.sdk import Param
+from tripchoice_dags.forms import closing_fields, data_field, field, models_field
 from tripchoice_dags.stages import read_params
 from tripchoice_dags.tasks import WORKSPACE
 from tripchoice_dags.training import training_dag
 
+PARAMS = read_params(WORKSPACE)
 FORM = {
-    "data": field(
-        "string",
-        "Data",
-        "The simulator, raw logs, a table of matched sessions, or what flights_ingest has stored.",
-        "Data",
-        "source.kind",
-        enum=["simulator", "logs", "sessions", "ingested"],
+    "data": data_field(
+        "The source in params.yaml, the simulator, raw logs, matched sessions, or what flights_ingest has stored.",
+        *("simulator", "logs", "sessions", "ingested"),
     ),
     "searches": field("string", "Search logs", "A file or folder of offers shown.", "Data", "source.searches"),
     "bookings": field("string", "Bookings", "A file or folder of bookings.", "Data", "source.bookings"),
@@ -20,9 +18,14 @@ FORM = {
     "layout": field("string", "Layout of the sessions", "flights, amadeus or a YAML file.", "Data", "source.layout"),
     "since": field("string", "Since", "The first day of searches to use.", "Data", "split.since", format="date"),
     "until": field("string", "Until", "The last day of searches to use.", "Data", "split.until", format="date"),
-    "models": models_field(read_params(WORKSPACE)),
-    "segment": field(
-        "boolean", "Segment by market", "Add a model for each origin and destination.", "Models", "segment.enabled"
+    "models": models_field(PARAMS),
+    "segment": Param(
+        (PARAMS.get("segment") or {}).get("enabled", True),
+        "Add a model for each origin and destination, shrunk toward the pooled one.",
+        type="boolean",
+        title="Segment by market",
+        section="Models",
+        sets="segment.enabled",
     ),
     "min_sessions": field(
         "integer",

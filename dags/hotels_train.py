@@ -1,15 +1,13 @@
 """The Airflow DAG that trains, compares and promotes hotel models. Its tasks are the stages of hotels/dvc.yaml."""
 
-from tripchoice_dags.forms import closing_fields, field, models_field
+from tripchoice_dags.forms import closing_fields, data_field, field, models_field
 from tripchoice_dags.stages import read_params
 from tripchoice_dags.tasks import WORKSPACE
 from tripchoice_dags.training import training_dag
 
 FOLDER = WORKSPACE / "hotels"
 FORM = {
-    "data": field(
-        "string", "Data", "The simulator, or your events.", "Data", "source.kind", enum=["simulator", "events"]
-    ),
+    "data": data_field("The source in params.yaml, the simulator, or your events.", "simulator", "events"),
     "events": field("string", "Events", "A file or folder in the layout of train.csv.", "Data", "source.events"),
     "destinations": field("string", "Destinations", "A file like destinations.csv.", "Data", "source.destinations"),
     "models": models_field(read_params(FOLDER)),

@@ -6,16 +6,25 @@ from typing import Any
 
 from airflow.sdk import Param
 
-_AS_IN_PARAMS = "Leave it blank to follow params.yaml."
+_UNCHANGED = "params.yaml"
 
 
 def field(kind: str, title: str, description: str, section: str, sets: str, **schema: Any) -> Param:
     """An optional field that, when filled in, replaces the value at the dotted path `sets` in params.yaml."""
-    if "enum" in schema:
-        schema["enum"] = [*schema["enum"], None]
     return Param(
-        None, f"{description} {_AS_IN_PARAMS}", type=[kind, "null"], title=title, section=section, sets=sets, **schema
+        None,
+        f"{description} Blank follows params.yaml.",
+        type=[kind, "null"],
+        title=title,
+        section=section,
+        sets=sets,
+        **schema,
     )
+
+
+def data_field(description: str, *kinds: str) -> Param:
+    choices = [_UNCHANGED, *kinds]
+    return Param(_UNCHANGED, description, type="string", enum=choices, title="Data", section="Data", sets="source.kind")
 
 
 def models_field(params: dict[str, Any]) -> Param:
@@ -61,7 +70,7 @@ def closing_fields() -> dict[str, Param]:
 def to_request(form: dict[str, Param], values: dict[str, Any]) -> dict[str, Any]:
     settings = copy.deepcopy(values.get("settings", {}))
     for name, value in values.items():
-        if dotted := form[name].schema.get("sets"):
+        if (dotted := form[name].schema.get("sets")) and value != form[name].value:
             section, key = dotted.split(".")
             settings.setdefault(section, {})[key] = value
     return {"models": values["models"], "settings": settings, "remote": values.get("remote")}

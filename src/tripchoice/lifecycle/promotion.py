@@ -42,8 +42,7 @@ def judge(
     name, model = next(iter(candidates.items()))
     sets = read_for(model, recent)
     usable = sets.mass > 0
-    if len(candidates) > 1:
-        picking = usable & (sets.people % 3 == 0)
+    if len(candidates) > 1 and (picking := usable & (sets.people % 3 == 0)).any():
         name = min(candidates, key=lambda name: _nll(candidates[name], sets.take(picking)) @ sets.mass[picking])
         model, usable = candidates[name], usable & ~picking
     result = {"challenger": name, "against": number, "passed": False, "data_fault": False}

@@ -1,0 +1,70 @@
+"""What flights_ingest and flights_monitor decide, day by day."""
+
+from datetime import date, timedelta
+
+import pytest
+from airflow_support import deliver_week, small_workspace
+
+from tripchoice import InputError, find_layout, make_model
+from tripchoice.airflow.monitor import MonitorSettings, monitor
+from tripchoice.airflow.store import ingest
+from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
+from tripchoice.lifecycle.registry import Registry
+from tripchoice.tables import read_table, write_table
+
+
+def test_ingestion_catches_up_waits_for_bookings_and_rereads_what_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(small_workspace(tmp_path, source={"kind": "logs"}))
+    days = [deliver_week(tmp_path, number, 20) for number in range(3)]
+    late = (tmp_path / "inputs" / "bookings" / f"{days[1]}.csv").rename("late.csv")
+    assert ingest(date(2026, 3, 21))["days"] == days[:1]
+    late.rename(f"inputs/bookings/pnr_{days[1].replace('-', '')}.csv")
+    assert ingest(date(2026, 3, 22))["days"] == days[1:]
+    stored = read_table("store/sessions")
+    (tmp_path / "inputs" / "bookings" / f"{days[0]}.csv").touch()
+    assert [ingest(date(2026, 3, 22))["days"] for _ in range(2)] == [days[:1], []]
+    assert read_table("store/sessions").equals(stored)
+
+    (tmp_path / "inputs" / "SIMULATED.txt").unlink()
+    with pytest.raises(InputError, match="mix simulated and real"):
+        ingest(date(2026, 3, 23))
+
+
+def test_the_simulator_delivers_a_day_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.chdir(small_workspace(tmp_path, simulator={"sessions": 280, "markets": 8, "noise": False}))
+    assert [ingest(date(2026, 5, day))["matched"] for day in (1, 2, 1)] == [10, 10, 0]
+
+
+@pytest.fixture(scope="module")
+def season():
+    """Tastes change on 6 April, after two quiet weeks that follow the live model's training."""
+    common = {"markets": 8, "price_sensitivity": 0.2, "price_sensitivity_from": date(2026, 4, 6)}
+    model = make_model("mnl").fit(find_layout("flights").sets(simulate_sessions(SimulatorSettings(days=21, **common))))
+    return model, simulate_sessions(SimulatorSettings(start=date(2026, 3, 30), days=28, sessions=2800, **common))
+
+
+@pytest.fixture
+def watched(season, tmp_path, monkeypatch):
+    monkeypatch.chdir(small_workspace(tmp_path))
+    season[0].save("live.model")
+    registry = Registry("registry/flights")
+    registry.promote(registry.add("live.model", lineage={"request": {"settings": {"segment": {"enabled": False}}}}))
+    for day, sessions in season[1].groupby(season[1].searched_at.dt.date):
+        write_table(sessions, f"store/sessions/{day}.parquet")
+
+
+def test_one_lasting_drift_triggers_one_retraining_from_the_day_it_began(watched):
+    days = [date(2026, 4, 4) + timedelta(step) for step in range(16)]
+    checks = [monitor(str(day), MonitorSettings(until=day, least_sessions=400)) for day in days]
+    assert [check["verdict"] for check in checks[:2] + checks[-9:]] == ["stable"] * 2 + ["retrain"] * 9
+    (fired,) = [check for check in checks if check["retraining"]]
+    form = fired["retraining"]
+    assert (form["since"], form["models"], form["settings"]) == ("2026-04-06", ["mnl"], {"segment": {"enabled": False}})
+    assert monitor(fired["run"], MonitorSettings())["retraining"] == form
+    assert monitor("much later", MonitorSettings(until=date(2026, 4, 26)))["retraining"]["since"] == "2026-04-06"
+
+
+def test_a_data_fault_triggers_no_retraining(watched, season):
+    write_table(season[1].assign(price=season[1].price.where(season[1].index % 20 == 0)), "broken.parquet")
+    check = monitor("fault", MonitorSettings(sessions="broken.parquet"))
+    assert (check["data_faults"][0]["column"], check["retraining"]) == ("price", None)
