@@ -30,6 +30,7 @@ _SESSIONS_FOR_IMPORTANCE = 100
 class Report(Page):
     """`data` says what the sessions are: its `description`, whether `simulated`, and any counts.
 
+    `funnel` counts the bookings, those lost for each reason, and those matched.
     `table` is the one that the comparison's sessions came from, which tells their currency.
     """
 
@@ -198,7 +199,8 @@ class Report(Page):
     def _data(self, data: Mapping[str, Any], funnel: Mapping[str, int] | None) -> None:
         self.section("Match funnel and data" if funnel else "Data")
         if funnel:
-            steps = pd.Series(funnel).rename(lambda step: step.replace("_", " "))
+            lost = {step: f"unmatched: {step.replace('_', ' ')}" for step in [*funnel][1:-1]}
+            steps = pd.Series(funnel).rename(lost)
             self._plot("funnel", figures.bars(steps, "Bookings", ","), "From the booking log to matched sessions.")
         counts = {key.replace("_", " "): value for key, value in data.items() if type(value) is int}
         self.table(pd.DataFrame({"count": counts or self.comparison.sets.census()}))
