@@ -10,9 +10,11 @@ PACKAGE = Path(__file__).resolve().parent
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
 _FILES = ("dvc.yaml", "params.yaml", "hotels/dvc.yaml", "hotels/params.yaml", "dags/**/*.py", "dags/.airflowignore")
 _INPUTS = ("searches", "bookings", "sessions", "layouts")
+_UNVERSIONED = ["__pycache__/", "/src/tripchoice", "work/", "/registry/", "/runs/", "/store/", "/drift/", "/.airflow/"]
+_UNVERSIONED += ["/inputs/*/*", "!/inputs/layouts/*", "!.gitkeep"]
 _MADE = {
     ".dvcignore": "__pycache__/\n.venv/\n.partial-*/\n",
-    ".gitignore": "__pycache__/\n/src/tripchoice\nwork/\n/registry/\n/runs/\n/store/\n/drift/\n/.airflow/\n/inputs/*/*\n!/inputs/layouts/*\n!.gitkeep\n",
+    ".gitignore": "\n".join(_UNVERSIONED) + "\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
     **{f"inputs/{name}/.gitkeep": "" for name in _INPUTS},
 }

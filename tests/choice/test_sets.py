@@ -51,7 +51,7 @@ def test_sessions_with_no_choice_are_counted_left_out_of_training_and_still_scor
 
 def test_several_chosen_offers_each_count_as_a_choice(frame):
     frame.loc[frame.session == 5, "chosen"] = 1
-    with pytest.warns(DataWarning, match="1 sessions have several chosen offers.*: 5"):
+    with pytest.warns(DataWarning, match=r"1 sessions have several chosen offers.*: 5"):
         sets = as_sets(frame)
     assert sets.census()["sessions_with_several_choices"] == 1
     assert sets.mass[5] == (frame.session == 5).sum()
