@@ -75,7 +75,7 @@ def test_a_bad_value_is_named_with_its_row(frame, column, value, message):
 
 
 def test_bad_columns_are_named(frame):
-    with pytest.raises(InputError, match="no column 'prize'. Did you mean 'price'"):
+    with pytest.raises(InputError, match=r"no column 'prize'. Did you mean 'price'"):
         as_sets(frame, features=["prize"])
     with pytest.raises(InputError, match="'chosen' is the choice"):
         as_sets(frame, features=["price", "chosen"])

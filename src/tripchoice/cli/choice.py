@@ -77,7 +77,7 @@ def train(
     columns |= {
         key: [name.strip() for name in names.split(",") if name.strip()] for key, names in lists.items() if names
     }
-    settings = _parse_settings(set_ or [])
+    settings = parse_settings(set_ or [])
     make_model(model, **settings)  # a mistyped name or setting should not wait for a large file to be read
     refuse_overwriting(sessions, out)
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
@@ -102,7 +102,7 @@ def _layout(name: str | None, columns: dict[str, Any]) -> "Layout":
     return Layout.parse(find_layout(name or "flights").model_dump() | columns, "The column options")
 
 
-def _parse_settings(pairs: list[str]) -> dict[str, Any]:
+def parse_settings(pairs: list[str]) -> dict[str, Any]:
     import yaml
 
     try:

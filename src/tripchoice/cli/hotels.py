@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Model, _parse_settings, _refuse_overwriting
+from tripchoice.cli.choice import Model, parse_settings, refuse_overwriting
 
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
@@ -30,9 +30,9 @@ def train(
     from tripchoice.choice.files import blaming
     from tripchoice.hotels import make_hotel_model, read_destinations, read_events
 
-    recommender = make_hotel_model(model, **_parse_settings(set_ or []))
+    recommender = make_hotel_model(model, **parse_settings(set_ or []))
     for source in filter(None, [events, destinations]):
-        _refuse_overwriting(source, out)
+        refuse_overwriting(source, out)
     described = read_destinations(destinations) if destinations else None
     with blaming(events):
         recommender.fit(read_events(events), described)
@@ -51,7 +51,7 @@ def recommend(
     from tripchoice.hotels.recommending import recommend_file
 
     for source in (model, events):
-        _refuse_overwriting(source, out)
+        refuse_overwriting(source, out)
     typer.echo(f"Wrote five clusters for {recommend_file(load_hotel_model(model), events, out):,} searches to {out}.")
 
 
@@ -91,6 +91,6 @@ def simulate(
     from tripchoice.hotels.settings import SimulatorSettings
     from tripchoice.hotels.simulator import write_simulation
 
-    settings = SimulatorSettings.parse({"rows": rows, "seed": seed} | _parse_settings(set_ or []), "simulate")
+    settings = SimulatorSettings.parse({"rows": rows, "seed": seed} | parse_settings(set_ or []), "simulate")
     for path in write_simulation(out, settings, format).values():
         typer.echo(path)
