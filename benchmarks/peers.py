@@ -1,0 +1,165 @@
+"""`make bench`: each peer beside tripchoice on the same tables, in one run. Writes the table of docs/speed.md.
+
+xlogit and larch are installed into .venv-peers, apart from tripchoice. Memory is read from /proc, so this needs Linux.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rival_trees import calibrated_forest, calibrated_ranker
+
+from tripchoice import ChoiceSets, find_layout, make_model
+from tripchoice.choice.metrics import nll
+from tripchoice.choice.splits import split
+from tripchoice.choice.within import Groups
+from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
+
+HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / ".venv-peers"
+NESTS = 5
+Row = tuple[str, float, str, float, str]  # the work, our seconds, the peer, its seconds, the answers
+
+
+def synthetic(model: str, sessions: int, features: int = 20, dummies: int = 0, one_of: int = 0) -> pd.DataFrame:
+    """Sessions of 10 to 50 offers, with choices drawn from the model that is to be fitted."""
+    random = np.random.default_rng(0)
+    sizes = random.integers(10, 51, sessions)
+    sizes[-1] = one_of or sizes[-1]
+    groups = Groups.from_sizes(sizes)
+    offer = np.arange(groups.n_rows) - groups.spread(groups.starts)
+    x = random.normal(size=(features, groups.n_rows))
+    x[1:] += 0.5 * x[:-1]
+    x[features * 3 // 4 :] = x[features * 3 // 4 :] > 0.5
+    if dummies:
+        x = np.vstack([x, random.integers(dummies + 1, size=groups.n_rows) == np.arange(dummies)[:, None]])
+    tastes, z = random.normal(0, 0.25, (4, len(x))), random.normal(size=sessions)
+    utility = tastes[0] @ x
+    if model == "lcm":
+        kind = (np.outer([-1, 0, 1], z) + random.gumbel(size=(3, sessions))).argmax(axis=0)
+        utility += np.take_along_axis(tastes[1:] @ x, groups.spread(kind)[None], 0)[0]
+    if model == "nested":
+        nest = groups.index * NESTS + offer % NESTS
+        utility = utility / 0.6 - 0.4 * np.log(np.bincount(nest, np.exp(utility / 0.6)))[nest]
+    chosen = groups.places(utility + random.gumbel(size=groups.n_rows)) == 1
+    labels = {"session": groups.index, "offer": offer, "chosen": chosen.astype(int), "nest": offer % NESTS}
+    labels |= {"z": groups.spread(z), "market": groups.spread(random.integers(1000, size=sessions))}
+    return pd.DataFrame(labels | {f"x{number}": column for number, column in enumerate(x)})
+
+
+def real_tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    for name, session, columns in [
+        ("electricity", "chid", ["pf", "cl", "loc", "wk", "tod", "seas"]),
+        ("mode_canada", "case", ["cost", "ivt", "ovt", "freq"]),
+        (
+            "itineraries",
+            "individual",
+            ["totalPrice", "totalTripDurationMinutes", "nFlights", "nAirlines", "containsLCC"],
+        ),
+    ]:
+        frame = pd.read_csv(folder / f"choice/{name}.csv.gz").sort_values(session, kind="stable")
+        table = {
+            "session": frame[session],
+            "offer": frame.groupby(session).cumcount(),
+            "chosen": frame.choice.astype(int),
+            "z": 0.0,
+        }
+        yield name, pd.DataFrame(table | {f"x{column}": frame[column] / frame[column].std() for column in columns})
+
+
+def timed_fit(library: str, model: str, table: Path, repeats: int) -> dict[str, float]:
+    python = sys.executable if library == "tripchoice" else PEERS / "bin/python"
+    command = [str(word) for word in (python, HERE / "peer_fits.py", library, model, table, repeats)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+
+
+def compare(work: str, model: str, frame: pd.DataFrame, peers: list[str], repeats: int = 5) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_parquet(table := Path(folder) / "table.parquet")
+        ours = timed_fit("tripchoice", model, table, repeats)
+        for peer in peers:
+            theirs = timed_fit(peer, "mnl" if model == "markets" else model, table, 1 if peer == "larch" else repeats)
+            gap = ours["log_likelihood"] - theirs["log_likelihood"]
+            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (model == "lcm" and gap > 0):  # it has many optima
+                sys.exit(f"{work}: {peer} reached {theirs['log_likelihood']}, and tripchoice {ours['log_likelihood']}")
+            answers = f"log-likelihood {ours['log_likelihood']:.1f} and {theirs['log_likelihood']:.1f}"
+            answers += f"; adds {ours['added_mb']:,.0f} and {theirs['added_mb']:,.0f} MB"
+            yield work, ours["seconds"], "our pooled fit" if peer == "tripchoice" else peer, theirs["seconds"], answers
+
+
+def logits(sessions: int) -> Iterator[Row]:
+    yield from compare("MNL", "mnl", synthetic("mnl", sessions), ["xlogit", "larch"])
+    yield from compare("3 latent classes", "lcm", synthetic("lcm", sessions), ["larch"], 3)
+    yield from compare("nested logit", "nested", synthetic("nested", sessions), ["larch"], 3)
+    yield from compare("1,000 markets", "markets", synthetic("mnl", sessions), ["tripchoice"])
+
+
+def shapes(sessions: int) -> Iterator[Row]:
+    yield from compare("MNL, 600 sessions", "mnl", synthetic("mnl", 600), ["xlogit", "larch"], 15)
+    many = round(sessions * 340 / 27)
+    yield from compare(f"MNL, {many:,} sessions", "mnl", synthetic("mnl", many), ["xlogit"], 1)
+    yield from compare("MNL, 300 dummies, 6,000 sessions", "mnl", synthetic("mnl", 6_000, dummies=300), ["xlogit"], 1)
+    yield from compare(
+        "MNL, 600 sessions, one of 5,000 offers", "mnl", synthetic("mnl", 600, one_of=5_000), ["xlogit"], 3
+    )
+    for name, frame in real_tables(Path(os.environ["TRIPCHOICE_DATA"])) if "TRIPCHOICE_DATA" in os.environ else ():
+        yield from compare(f"MNL, real `{name}`", "mnl", frame, ["xlogit"], 15)
+
+
+def trees(sessions: int) -> Iterator[Row]:
+    frame = simulate_sessions(SimulatorSettings(sessions=sessions * 5 // 4))
+    train, test = split(find_layout("flights").sets(frame))
+
+    def timed(fit: object) -> tuple[float, float]:
+        fresh: ChoiceSets = train.span(0, len(train))  # with no features left over from another fit
+        start = time.perf_counter()
+        model = fit(fresh)
+        return time.perf_counter() - start, nll(test, model.utilities(test))
+
+    for name, peer, fit in [
+        ("rf", "scikit-learn", lambda sets: calibrated_forest(sets, "relative")),
+        ("boosted", "XGBoost `rank:ndcg`", lambda sets: calibrated_ranker(sets, "rank:ndcg")),
+    ]:
+        ours, theirs = timed(make_model(name).fit), timed(fit)
+        yield f"`{name}`", ours[0], peer, theirs[0], f"test NLL {ours[1]:.3f} and {theirs[1]:.3f}"
+
+
+def install_peers() -> None:
+    if not (PEERS / "bin/python").exists():
+        venv.create(PEERS, with_pip=True)
+    subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "-qr", HERE / "requirements-peers.txt"], check=True)
+
+
+def write_into_docs(part: str, table: str) -> None:
+    page = HERE.parent / "docs/speed.md"
+    marked = rf"(<!-- {part} -->\n).*?(<!-- end -->)"
+    page.write_text(re.sub(marked, lambda found: found[1] + table + found[2], page.read_text(), count=1, flags=re.S))
+
+
+if __name__ == "__main__":
+    parts = {"logits": logits, "shapes": shapes, "trees": trees}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    parser.add_argument("--sessions", type=int, default=27_000, help="the docs are rewritten only at the default")
+    arguments = parser.parse_args()
+    install_peers()
+    for part in arguments.parts:
+        lines = [
+            "| work | tripchoice, s | peer | peer, s | times as fast | answers: ours and the peer's |",
+            "| --- |" + " --- |" * 5,
+        ]
+        for work, ours, peer, theirs, answers in parts[part](arguments.sessions):
+            lines.append(f"| {work} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.3g} | {answers} |")
+            print(lines[-1], flush=True)
+        if arguments.sessions == parser.get_default("sessions"):
+            write_into_docs(part, "\n".join(lines) + "\n")
