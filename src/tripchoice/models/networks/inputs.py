@@ -18,7 +18,8 @@ class Shape(NamedTuple):
     """The inputs that describe an offer, or a session."""
 
     numbers: int
-    levels: int
+    levels: list[int]
+    """How many each categorical input has."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ def fit_scaling(design: TableDesign, sets: ChoiceSets) -> np.ndarray:
 
 
 class Encoder:
-    def __init__(self, design: TableDesign, scaling: np.ndarray) -> None:
-        self.design, self.scaling = design, scaling
+    """Applies a design and its scaling. The market is one more category of the context."""
+
+    def __init__(self, design: TableDesign, scaling: np.ndarray, markets: list[str]) -> None:
+        self.design, self.scaling, self.markets = design, scaling, markets
         terms = design.terms
         self.context = np.array([term.context for term in terms])
         self.categorical = np.array([term.name in design.levels for term in terms])
@@ -69,7 +72,8 @@ class Encoder:
 
     def shape(self, context: bool) -> Shape:
         side = self.context == context
-        return Shape(int((side & self.numeric).sum() + (side & self.flagged).sum()), int(self.level_counts[side].sum()))
+        levels = self.level_counts[side & self.categorical].tolist() + ([len(self.markets)] if context else [])
+        return Shape(int((side & self.numeric).sum() + (side & self.flagged).sum()), levels)
 
     def encode(
         self, sets: ChoiceSets, start: np.ndarray | float, choices: np.ndarray | None = None
@@ -92,8 +96,10 @@ class Encoder:
         }
         if choices is not None:
             offers["choices"] = copies.sum(choices[order]).astype(np.float32)
-        context = self._read(matrix[:, sets.groups.starts], self.context)
-        sessions = dict(zip(("context_numbers", "context_codes"), context, strict=True))
+        context, levels = self._read(matrix[:, sets.groups.starts], self.context)
+        market = np.full(len(sets), -1) if sets.market is None else sets.market.recode(self.markets)
+        market = (market >= 0) * (1 + self.level_counts[self.context].sum() + market)
+        sessions = {"context_numbers": context, "context_codes": np.column_stack([levels, market])}
         return Sequences(Groups(np.searchsorted(copies.offsets, sets.offsets)), offers, sessions), element
 
     def _read(self, matrix: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

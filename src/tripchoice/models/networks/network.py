@@ -9,7 +9,7 @@ import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, with_validation
-from tripchoice.models.networks.backend import nn, torch
+from tripchoice.models.networks.backend import Tensor, nn, torch
 from tripchoice.models.networks.batches import Batch, Batches
 from tripchoice.models.networks.inputs import Encoder, Sequences, fit_scaling
 from tripchoice.models.table_design import TableDesign
@@ -17,18 +17,23 @@ from tripchoice.models.table_design import TableDesign
 if TYPE_CHECKING:
     from tripchoice.models.networks.training import Training
 
+_FEWEST_MARKET_SESSIONS = 5
 _OFFERS_PER_SPAN = 60_000
 _OFFERS_PER_SCORING_BATCH = 6_000
 _OFFERS_FOR_THREADS = 1_500  # in a smaller batch, a second thread costs more than it saves
 
 
+class Scorer(nn.Module):
+    """Maps a Batch to each offer's log-probability."""
+
+    def penalty(self, shrinkage: float) -> Tensor:
+        raise NotImplementedError
+
+
 class Network(ChoiceModel):
-    """A family implements `_build`: a module that maps a Batch to log-probabilities.
+    """A family implements `_build`. `history_` holds the validation NLL before training and after each epoch."""
 
-    `history_` holds the validation NLL before training and after each epoch.
-    """
-
-    def _build(self, settings: Any) -> nn.Module:
+    def _build(self, settings: Any) -> Scorer:
         raise NotImplementedError
 
     def _start(self, sets: ChoiceSets) -> np.ndarray | float:
@@ -36,7 +41,10 @@ class Network(ChoiceModel):
         return 0.0
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        self._train(*with_validation(sets, validation))
+        self._train(*self._split(sets, validation))
+
+    def _split(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets]:
+        return with_validation(sets, validation, share=_by_size(len(sets), 0.15, 0.05, 0.02))
 
     def _train(self, sets: ChoiceSets, validation: ChoiceSets) -> None:
         with torch.random.fork_rng():
@@ -49,11 +57,15 @@ class Network(ChoiceModel):
         """Fit the inputs' scaling, and return the Lightning module with its batches, ready to run."""
         from tripchoice.models.networks.training import Training
 
-        settings = self.settings.model_copy(
-            update=self._defaults(len(sets)) | self.settings.model_dump(exclude_none=True)
-        )
+        defaults = self._defaults(len(sets))
+        self.chosen_settings_ = {
+            name: value for name, value in defaults.items() if getattr(self.settings, name) is None
+        }
+        settings = self.settings.model_copy(update=self.chosen_settings_)
         self.design_ = TableDesign.fit(sets, settings.features)
         self.scaling_ = fit_scaling(self.design_, sets)
+        sizes = {} if sets.market is None else sets.market_sizes()
+        self.markets_ = [str(market) for market, sessions in sizes.items() if sessions >= _FEWEST_MARKET_SESSIONS]
         offers = settings.batch_size * sets.n_offers // len(sets)
         batches = Batches(self._sequences(sets), offers, np.random.default_rng(settings.seed))
         torch.manual_seed(settings.seed)
@@ -61,14 +73,14 @@ class Network(ChoiceModel):
             self._build(settings), settings, batches, Batches(self._sequences(validation), _OFFERS_PER_SCORING_BATCH)
         )
 
-    @staticmethod
-    def _defaults(sessions: int) -> dict[str, Any]:
-        """Few sessions want small batches and much dropout; many want few epochs."""
-        size = np.log10(sessions)
+    def _defaults(self, sessions: int) -> dict[str, Any]:
+        """Few sessions want small batches, many epochs and strong priors."""
         return {
-            "max_epochs": round(np.interp(size, [2.7, 4.4, 5.5], [24, 12, 6])),
-            "batch_size": round(2 ** np.interp(size, [1.5, 2.7, 4.4, 5.5], [3, 5, 7, 8])),
-            "dropout": float(np.interp(size, [2.7, 4.4], [0.3, 0.05])),
+            "max_epochs": round(_by_size(sessions, 16, 8, 5)),
+            "batch_size": min(round(_by_size(sessions, 32, 128, 256)), 1 + sessions // 8),
+            "dropout": _by_size(sessions, 0.35, 0, 0),
+            "shrinkage": _by_size(sessions, 10, 1.5, 1.5),
+            "learning_rate": _by_size(sessions, 0.01, 0.02, 0.01),
         }
 
     def _sequences(self, sets: ChoiceSets) -> Sequences:
@@ -80,12 +92,12 @@ class Network(ChoiceModel):
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(self.design_, self.scaling_)
+        return Encoder(self.design_, self.scaling_, self.markets_)
 
     @cached_property
-    def _module(self) -> nn.Module:
+    def _module(self) -> Scorer:
         with torch.random.fork_rng(devices=[]):
-            module = self._build(self.settings)
+            module = self._build(self.settings.model_copy(update=self.chosen_settings_))
         module.load_state_dict({name: torch.tensor(weight) for name, weight in self.weights_.items()})
         return module.eval()
 
@@ -97,6 +109,11 @@ class Network(ChoiceModel):
                 batch = Batch.of(sequences, sessions)
                 utilities[sequences.groups.rows_of(sessions)[0]] = module(batch).numpy()[batch.copies.numpy() > 0]
         return utilities[element]
+
+
+def _by_size(sessions: int, small: float, medium: float, large: float) -> float:
+    """Interpolates between values for 500, 20,000 and 300,000 sessions."""
+    return float(np.interp(np.log(sessions), np.log([500, 20_000, 300_000]), [small, medium, large]))
 
 
 @contextmanager

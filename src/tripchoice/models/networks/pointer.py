@@ -2,9 +2,9 @@
 
 from tripchoice.models.networks.backend import Tensor, nn, torch
 from tripchoice.models.networks.batches import Batch
-from tripchoice.models.networks.embedding import Embedding
+from tripchoice.models.networks.embedding import Embedding, squares
 from tripchoice.models.networks.inputs import Encoder
-from tripchoice.models.networks.network import Network
+from tripchoice.models.networks.network import Network, Scorer
 from tripchoice.models.networks.settings import PointerSettings
 
 
@@ -16,11 +16,11 @@ class PointerNetwork(Network):
 
     settings_type = PointerSettings
 
-    def _build(self, settings: PointerSettings) -> nn.Module:
+    def _build(self, settings: PointerSettings) -> Scorer:
         return Pointer(self._encoder, settings)
 
 
-class Pointer(nn.Module):
+class Pointer(Scorer):
     def __init__(self, inputs: Encoder, settings: PointerSettings) -> None:
         super().__init__()
         width, dropout = settings.width, settings.dropout or 0
@@ -40,6 +40,9 @@ class Pointer(nn.Module):
         pointer = self.w2(last).tanh() @ self.w1.weight  # d' W1, once for the session
         utilities = (states * pointer[:, None]).sum(-1) + self.position * batch.priors[..., 1]
         return batch.log_softmax(utilities[:, None])[:, 0]
+
+    def penalty(self, shrinkage: float) -> Tensor:
+        return self.offer.penalty(2 * shrinkage) + self.context.penalty(2 * shrinkage) + squares(self.w2.weight)
 
     def encode(self, offers: Tensor, batch: Batch) -> Tensor:
         """Padding comes last, so it cannot reach the states of real offers, and needs no packing."""

@@ -1,4 +1,4 @@
-"""Training in Lightning: AdamW on one cycle, a running average of the weights, and early stopping."""
+"""Training in Lightning: Adam with a falling rate, a running average of the weights, and early stopping."""
 
 import copy
 import logging
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tripchoice.errors import FitError, InputError, import_extra
-from tripchoice.models.networks.backend import Tensor, nn, torch
+from tripchoice.models.networks.backend import Tensor, torch
 from tripchoice.models.networks.batches import Batch, Batches
+from tripchoice.models.networks.network import Scorer
 from tripchoice.models.networks.settings import NetworkSettings
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ log = logging.getLogger(__name__)
 
 
 class Training(pl.LightningModule):
-    """Minimises -sum(choices * log P), and keeps the averaged weights that did best on the validation batches."""
+    """Minimises penalty - sum(choices * log P), and keeps the averaged weights that did best in validation."""
 
-    def __init__(self, network: nn.Module, settings: NetworkSettings, batches: Batches, validation: Batches) -> None:
+    def __init__(self, network: Scorer, settings: NetworkSettings, batches: Batches, validation: Batches) -> None:
         super().__init__()
         self.network, self.average = network, copy.deepcopy(network).requires_grad_(False)
         self.settings, self.batches, self.validation = settings, batches, validation
-        self.choices_per_batch = float(batches.sequences.offers["choices"].sum()) / len(batches)
+        self.choices = float(batches.sequences.offers["choices"].sum())
         self.history: list[float] = []
         self.best: dict[str, np.ndarray] = {}
 
@@ -38,18 +39,16 @@ class Training(pl.LightningModule):
         settings, steps = self.settings, len(self.batches) * (self.settings.max_epochs or 1)
         self.pairs = list(self.average.parameters()), list(self.network.parameters())
         self.blend = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 12 / steps))
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for weight in self.pairs[1] if weight.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [weight for weight in self.pairs[1] if weight.ndim <= 1], "weight_decay": 0},
-        ]
-        optimizer = torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.99), fused=True)
+        optimizer = torch.optim.Adam(self.pairs[1], settings.learning_rate, betas=(0.9, 0.99), fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / (1 + 0.03 * steps), 1.05 - step / steps)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
-        return _loss(self.network, batch) / self.choices_per_batch
+        return (
+            len(self.batches) * _loss(self.network, batch) + self.network.penalty(self.settings.shrinkage or 0)
+        ) / self.choices
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.blend(*self.pairs, None)
@@ -95,7 +94,7 @@ class Training(pl.LightningModule):
             ).fit(self, self.batches)
 
 
-def _loss(network: nn.Module, batch: Batch) -> Tensor:
+def _loss(network: Scorer, batch: Batch) -> Tensor:
     return -(batch.choices * network(batch)).sum()
 
 
