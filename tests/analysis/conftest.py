@@ -1,15 +1,18 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from tripchoice import Layout, MultinomialLogit, Segmented, find_layout, make_model
+from tripchoice.errors import FitWarning
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 
 SMALL = {
     "cheapest": {},
     "shortest": {},
     "mnl": {},
-    "nested": {"nest": "stops"},
+    "nested": {},
     "lcm": {"n_classes": "auto", "max_classes": 2, "n_starts": 1, "features": "given"},
     "rf": {"trees": 8, "max_depth": 6},
     "boosted": {"max_trees": 8},
@@ -40,7 +43,8 @@ def families(flights):
     """A small model of every family, and two by market."""
     sets = find_layout("flights").sets(flights)
     train, held = sets.span(0, 300), sets.span(300, 400)
-    models = {name: make_model(name, **settings).fit(train, held) for name, settings in SMALL.items()}
+    with warnings.catch_warnings(action="ignore", category=FitWarning):  # these travellers have no nests
+        models = {name: make_model(name, **settings).fit(train, held) for name, settings in SMALL.items()}
     by_market = {f"{name} by market": Segmented(model=name, settings=SMALL[name]) for name in ("mnl", "boosted")}
     return models | {name: model.fit(train, held) for name, model in by_market.items()}
 

@@ -1,7 +1,6 @@
 """Reads a model's tastes by changing one offer in each session, with every derived feature computed anew."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -36,9 +35,8 @@ class Probe:
 
     def __init__(self, model: ChoiceModel, sets: ChoiceSets) -> None:
         self.model, self.sets, groups = model, sets, sets.groups
-        self.base: Any = family(model)
-        self.is_logit: bool = isinstance(family(model), Logit)
-        self.design = self.base.design_ if self.is_logit else LinearDesign.for_offers(sets, "relative", shrunk=True)
+        self.logit = base if isinstance(base := family(model), Logit) else None
+        self.design = self.logit.design_ if self.logit else LinearDesign.for_offers(sets, "relative", shrunk=True)
         self.utilities = model.utilities(sets)
         self.rows = groups.argsort(-self.utilities - np.random.default_rng(0).gumbel(size=sets.n_offers))[groups.starts]
         self.probed = np.isin(np.arange(sets.n_offers), self.rows)
@@ -53,7 +51,7 @@ class Probe:
                 key: like(own[key], np.where(self.probed, raw(new), raw(own[key]))) for key, new in values.items()
             }
             sets = with_features(self.sets, changed)
-            direct = np.zeros(sets.n_offers) if self.is_logit else self.model.utilities(sets)
+            direct = np.zeros(sets.n_offers) if self.logit else self.model.utilities(sets)
             parts = [
                 chunk.groups.sum(np.vstack([direct[rows], *self.design.columns(chunk)]) * self.contrast[rows])
                 for chunk, rows in chunks(sets)
@@ -65,7 +63,7 @@ class Probe:
         scale = attribute.scale[self.rows]
         change = (self._read(attribute.after) - self._read(attribute.before)) * np.nan_to_num(scale)
         direct, terms = change[0], change[1:]
-        if self.is_logit and isinstance(self.model, Segmented):
+        if self.logit and isinstance(self.model, Segmented):
             deviations = session_deviations(self.model, self.sets)
             direct = np.einsum("sk,ks->s", deviations, terms[: deviations.shape[1]])
         return Effect(direct, terms, ~np.isnan(scale))
@@ -74,8 +72,7 @@ class Probe:
 class LogitTastes:
     """The mean utility of an effect, and its gradient in the logit's estimates."""
 
-    def __init__(self, probe: Probe) -> None:
-        logit, sets = probe.base, probe.sets
+    def __init__(self, logit: Logit, sets: ChoiceSets) -> None:
         self.tastes = np.atleast_2d(logit.coefficients_)
         self.covariance = logit.covariances_.get("clustered_std_error", logit.covariances_["std_error"])
         self.membership, self.context = np.ones((1, len(sets))), np.zeros((0, len(sets)))

@@ -41,7 +41,7 @@ def willingness_to_pay(
     sets, weight, largest = _sample(every, sessions, markets)
     log.info("Willingness to pay, on %s sessions", f"{len(sets):,}")
     probe = Probe(model, sets)
-    tastes = LogitTastes(probe) if probe.is_logit else FlexibleTastes(probe)
+    tastes = LogitTastes(probe.logit, sets) if probe.logit else FlexibleTastes(probe)
     saving = probe.effect(per_unit(sets, price, "saving", -1))
     places: dict[str, tuple[np.ndarray, np.ndarray | float]] = {ALL: (np.ones(len(sets), dtype=bool), 0.0)}
     places |= {name: (sets.markets.labels() == name, deviation_covariance(probe, name)) for name in largest}
