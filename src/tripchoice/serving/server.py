@@ -26,6 +26,7 @@ def serve(model: str | Path, settings: ServingSettings) -> None:
     # A full collection over every imported module would stall requests for tens of milliseconds.
     gc.collect()
     gc.freeze()
+    gc.set_threshold(20_000)  # at the usual 700, collecting is most of the time that parsing a large body takes
     # The event loop waits this long for a busy thread, many times in each request.
     sys.setswitchinterval(0.0002)
     config = uvicorn.Config(
