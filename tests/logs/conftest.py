@@ -61,3 +61,8 @@ def crowded(tmp_path_factory):
     """Three noisy days in which few offices sell few routes, so that bookings compete for searches."""
     settings = SimulatorSettings(sessions=300, days=3, markets=2, offices=2, local_currencies=True, seed=3)
     return simulate_logs(tmp_path_factory.mktemp("crowded"), settings, "csv", by_day=True)
+
+
+@pytest.fixture(scope="session")
+def new_desk():
+    return Desk

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,16 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from tripchoice.errors import InputError
-from tripchoice.tables.encoding import as_text, encoding_of, open_utf8
+from tripchoice.tables.encoding import encoding_of, utf8_chunks
 from tripchoice.tables.files import codec_of, open_bytes, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header
-from tripchoice.tables.source import BATCH_ROWS, Batch, Piece, Source
+from tripchoice.tables.source import Batch, Piece, Source
 
 SEPARATORS = ",;\t^|"
 HEAD_BYTES = 1 << 17
-BLOCK_BYTES = 1 << 20  # the longest row. Small blocks stay in the cache, and Arrow reads 32 of them ahead.
+BLOCK_BYTES = 8 << 20
+STRAY = "\0"
+"""Stands in for a row with a stray quote."""
 
 
 class Delimited(Source):
@@ -28,8 +30,8 @@ class Delimited(Source):
         with open_bytes(path) as file:
             head = file.read(HEAD_BYTES)
         self.encoding = encoding_of(head, path)
-        with open_utf8(path, self.encoding) as file:
-            lines = file.read(HEAD_BYTES).splitlines(keepends=True)[: 4 * HEADER_ROWS]
+        lines = next(utf8_chunks(io.BytesIO(head), self.encoding, HEAD_BYTES), b"").splitlines(keepends=True)
+        lines = lines[: 4 * HEADER_ROWS]
         text = [line.decode(errors="replace") for line in lines]
         self.separator = max(SEPARATORS, key=lambda separator: _fit(_split(text, separator)[0], wanted))
         rows, ends = _split(text, self.separator)
@@ -53,70 +55,76 @@ class Delimited(Source):
         with self.path.open("rb") as file:
             for near in range(self.start + size, length - size // 4, size):
                 file.seek(near)
-                lines = file.read(HEAD_BYTES).split(b"\n")[:-1][:HEADER_ROWS]
-                whole = next((place for place in range(1, len(lines)) if self._is_whole_row(lines[place])), None)
-                if whole and (cut := near + sum(map(len, lines[:whole])) + whole) > cuts[-1]:
-                    cuts.append(cut)
+                if (start := self._first_row_start(file.read(HEAD_BYTES))) and near + start > cuts[-1]:
+                    cuts.append(near + start)
         return list(pairwise([*cuts, length]))
 
-    def _is_whole_row(self, line: bytes) -> bool:
-        """False for a line that starts inside a quoted field, where the file must not be cut."""
-        rows, _ = _split([line.decode(errors="replace")], self.separator)
-        return line.count(b'"') % 2 == 0 and _usual_width(rows) == len(self.header)
+    def _first_row_start(self, text: bytes) -> int:
+        """Where a whole row starts in bytes from the middle of the file, or 0. A quoted field must not be cut."""
+        lines = text.splitlines(keepends=True)[:-1]
+        for start, line in zip(accumulate(map(len, lines)), lines[1:], strict=False):
+            rows, _ = _split([line.decode(errors="replace")], self.separator)
+            if line.count(b'"') % 2 == 0 and _usual_width(rows) == len(self.header):
+                return start
+        return 0 if b'"' in text or not lines else len(lines[0])
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        odd: list[tuple[int, str]] = []
+        end = 0
+        with reading(self.path):
+            for block in self._blocks(piece):
+                table, odd = self._parse(block, columns)
+                if b'"' in block and block.count(b"\n") > len(table) + len(odd):
+                    table, odd = self._parse(self._without_stray_quotes(block), columns)
+                rows = np.delete(np.arange(end + 1, end + 1 + len(table) + len(odd)), [row - 1 for row in odd])
+                broken = [(end + row, fault) for row, fault in odd.items() if fault]
+                end += len(table) + len(odd)
+                yield Batch(table, rows, end, broken).without_empty_rows()
+
+    def _blocks(self, piece: Piece) -> Iterator[bytes]:
+        """Whole rows in UTF-8. The last block may be empty."""
+        with pa.OSFile(str(self.path)) if piece else open_bytes(self.path) as file:
+            stream = file.get_stream(piece[0], piece[1] - piece[0]) if piece else file  # type: ignore[attr-defined]
+            held, skip = b"", 0 if piece else self.start
+            for chunk in utf8_chunks(stream, self.encoding, BLOCK_BYTES):
+                if held and (cut := self._first_row_start(chunk[:HEAD_BYTES])):
+                    yield held + memoryview(chunk)[:cut]
+                    held, skip = b"", cut
+                if len(held) > 4 * BLOCK_BYTES:
+                    raise InputError(f"{self.path} has a very long stretch with no whole row. Check its separator.")
+                held, skip = held + chunk[skip:], 0
+            yield held
+
+    def _parse(self, block: bytes, columns: Sequence[str]) -> tuple[pa.Table, dict[int, str]]:
+        """The rows that have the header's width, and what is wrong with each other one ("" if it is only blank)."""
+        odd = {}
 
         def note(row: arrow_csv.InvalidRow) -> str:
             blank = not row.text.strip(f' \t"\x1a{self.separator}')
             fault = f"the row has {row.actual_columns} fields where the header has {row.expected_columns}"
-            odd.append((row.number, "" if blank else fault))
+            odd[row.number] = "" if blank else "the row has a quote that is not closed" if row.text == STRAY else fault
             return "skip"
 
-        end = 0
-        for table in self._tables(columns, piece, note):
-            # Arrow parses ahead, so `odd` may already hold rows of later batches.
-            skipped = np.array([number for number, _ in odd[:]], dtype=np.int64)
-            rows = np.arange(end + 1, end + 1 + len(table) + len(skipped))
-            rows = np.delete(rows, skipped[skipped <= rows[-1]] - end - 1)[: len(table)] if len(rows) else rows
-            passed = int(np.searchsorted(skipped, rows[-1])) if len(rows) else 0
-            end = int(rows[-1]) if len(rows) else end
-            yield Batch(table, rows, end, [row for row in odd[:passed] if row[1]]).without_empty_rows()
-            del odd[:passed]
-        nothing = pa.table({name: pa.array([], pa.string()) for name in columns})
-        yield Batch(nothing, np.empty(0, np.int64), end + len(odd), [row for row in odd if row[1]])
-
-    def _tables(self, columns: Sequence[str], piece: Piece, on_odd_row: object) -> Iterator[pa.Table]:
-        places = [str(self.header.index(name)) for name in columns]
+        if not block:
+            return pa.table({name: pa.array([], pa.string()) for name in columns}), {}
         names = [str(place) for place in range(len(self.header))]
-        with reading(self.path), open_utf8(self.path, self.encoding) as file:
-            if piece:
-                stream = pa.OSFile(str(self.path)).get_stream(piece[0], piece[1] - piece[0])
-            else:
-                file.read(self.start)
-                stream = file
-            try:
-                reader = arrow_csv.open_csv(
-                    stream,
-                    arrow_csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=False),
-                    arrow_csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_odd_row,
-                    ),
-                    arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(places, pa.binary())),
-                )
-            except pa.ArrowInvalid as error:
-                if "Empty CSV file" not in str(error):
-                    raise
-                return
-            held: list[pa.RecordBatch] = []
-            for batch in chain(reader, [None]):
-                held += [] if batch is None else [batch]
-                if held and (batch is None or sum(map(len, held)) >= BATCH_ROWS or len(held) >= 32):
-                    yield pa.table([as_text(cells) for cells in pa.concat_batches(held).columns], list(columns))
-                    held = []
+        wanted = [str(self.header.index(name)) for name in columns]
+        table = arrow_csv.read_csv(
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False, invalid_row_handler=note),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+            ),
+        )
+        return table.rename_columns(list(columns)), odd
+
+    def _without_stray_quotes(self, block: bytes) -> bytes:
+        """A quote that opens by mistake would swallow the rows below it. Its own row is given up instead."""
+        lines, separator, gaps = block.split(b"\n"), self.separator.encode(), len(self.header) - 1
+        for place, (line, below) in enumerate(pairwise(lines)):
+            if line.count(b'"') % 2 and line.count(separator) >= gaps > 2 and below.count(separator) >= gaps:
+                lines[place] = STRAY.encode()
+        return b"\n".join(lines)
 
 
 def _split(lines: Sequence[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -1,18 +1,20 @@
 """Bytes to text."""
 
+import codecs
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from tripchoice.errors import InputError
-from tripchoice.tables.files import open_bytes
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# A Windows-1252 file may show its first accent long after the rows that told its encoding.
+codecs.register_error("cp1252", lambda bad: (bad.object[bad.start : bad.end].decode("cp1252", "replace"), bad.end))  # type: ignore[attr-defined]
 
 
-def encoding_of(head: bytes, path: Path | str) -> str:
+def encoding_of(head: bytes, path: Path) -> str:
     whole_words = head[: len(head.rstrip(bytes(range(128, 256)))) // 4 * 4] if len(head) > 1 << 16 else head
     guesses = from_bytes(whole_words, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     if not guesses:
@@ -20,16 +22,8 @@ def encoding_of(head: bytes, path: Path | str) -> str:
     return guesses[0].encoding
 
 
-def open_utf8(path: Path, encoding: str) -> IO[bytes]:
-    file = open_bytes(path)
-    return file if encoding == "utf_8" else pa.transcoding_input_stream(pa.input_stream(file), encoding, "utf-8")
-
-
-def as_text(cells: pa.Array) -> pa.Array:
-    """Text from bytes. A Windows-1252 file may show its first accent long after the rows that told its encoding."""
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowInvalid:
-        coded = cells.dictionary_encode()
-        texts = [cell.decode("cp1252", "replace") for cell in coded.dictionary.to_pylist()]
-        return pa.array(texts, pa.string()).take(coded.indices)
+def utf8_chunks(file: IO[bytes], encoding: str, size: int) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)("cp1252")
+    while chunk := file.read(size):
+        plain = encoding == "utf_8" and chunk.isascii() and not decoder.getstate()[0]
+        yield chunk if plain else decoder.decode(chunk).encode()

@@ -2,6 +2,7 @@
 
 import glob
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -72,7 +73,7 @@ def open_bytes(path: Path) -> IO[bytes]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn a library's complaint about a damaged file into a message that names it."""
+    """Turn a library's complaint about a damaged file into a message that names it, and quotes no row."""
     try:
         yield
     except TripchoiceError:
@@ -86,7 +87,7 @@ def reading(path: Path) -> Iterator[None]:
         lzma.LZMAError,
         zipfile.BadZipFile,
     ) as error:
-        cause = getattr(error, "strerror", None) or str(error).splitlines()[0][:160].rstrip(".")
+        cause = getattr(error, "strerror", None) or re.split(r"\n|: Row #|: Expected", str(error))[0][:160].rstrip(".")
         raise InputError(
             f"{path} cannot be read: {cause}. Check that the file is whole and that its extension tells its format."
         ) from None

@@ -17,8 +17,9 @@ from tripchoice.tables.delimited import HEAD_BYTES, Delimited
 from tripchoice.tables.encoding import encoding_of
 from tripchoice.tables.files import FORMATS, extension_of, open_bytes, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header, name_key
-from tripchoice.tables.source import BATCH_ROWS, Batch, Piece, Source, text_batch
+from tripchoice.tables.source import Batch, Piece, Source, text_batch
 
+BATCH_ROWS = 1 << 17
 JSON_BYTES = 1 << 28
 WORKBOOK_BYTES = 1 << 27
 
@@ -59,10 +60,12 @@ def json_documents(path: Path) -> Iterator[tuple[int, Any]]:
     """Each line of JSON Lines with its number, or the one value of a JSON file. A broken line gives None."""
     with reading(path):
         with open_bytes(path) as file:
-            encoding = encoding_of(file.read(HEAD_BYTES), path).replace("utf_8", "utf_8_sig")
+            head = file.read(HEAD_BYTES)
+        encoding = encoding_of(head, path).replace("utf_8", "utf_8_sig")
+        is_array = head.decode(encoding, "replace").split(maxsplit=1)[:1] == ["["]
         with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
             lines: Any = text
-            if FORMATS.get(extension_of(path)) == "json":
+            if FORMATS.get(extension_of(path)) == "json" or is_array:
                 whole = text.read(JSON_BYTES + 1)
                 if len(whole) > JSON_BYTES:
                     raise InputError(f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl).")
@@ -134,7 +137,8 @@ class Workbook(Source):
             raise InputError(f"{path} is over {WORKBOOK_BYTES >> 20} MB. Save it as CSV or Parquet.")
         try:
             with CalamineWorkbook.from_path(path) as book:
-                sheets = [book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names]
+                loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+                sheets = [sheet.to_python(skip_empty_area=False) for sheet in loaded]
         except CalamineError as error:
             raise InputError(f"{path} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
         heads = [[[cell_text(cell) or "" for cell in row] for row in sheet[:HEADER_ROWS]] for sheet in sheets]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from tripchoice.errors import InputError
 from tripchoice.tables.source import Source
-from tripchoice.tables.values import NUMBER_WITH, first_match, flat, tidy
+from tripchoice.tables.values import NUMBER_WITH, bare_numbers, first_match, flat, tidy
 
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal[".", ","]
@@ -75,7 +75,7 @@ def _majority(votes: dict[str, int]) -> str | None:
 
 def _vote_on_mark(columns: list[pa.Array]) -> str | None:
     votes = {".": 0, ",": 0}
-    for cells in columns:
+    for cells in map(bare_numbers, columns):
         if first_match(cells, "[.,]") and _count(cells, r"^[+(-]?[\d., ']+") * 2 > len(cells):
             fits = {mark: pc.match_substring_regex(cells, pattern) for mark, pattern in NUMBER_WITH.items()}
             for mark, other in (".,", ",."):

@@ -155,6 +155,8 @@ class _Request:
     def typed(self, file: _File, batch: Batch, kinds: dict[str, Kind]) -> pa.Table:
         path, above = file.source.path, file.source.rows_above
         faults, arrays = {row: BadRow(path, row + above, reason) for row, reason in batch.broken}, {}
+        if not file.source.typed and batch.ends_with_totals():
+            faults[int(batch.rows[-1])] = BadRow(path, int(batch.rows[-1]) + above, "this is a row of totals")
         for name, own in file.names.items():
             arrays[name] = cells = batch.table[own]
             if name in self.asked or not file.source.typed:

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BATCH_ROWS = 1 << 17
 Piece = tuple[int, int] | None
 """A range in the format's own unit, or None for the whole file."""
 
@@ -37,6 +36,11 @@ class Batch:
             return self
         keep = pc.invert(empty)
         return Batch(self.table.filter(keep), self.rows[np.asarray(keep)], self.end, self.broken)
+
+    def ends_with_totals(self) -> bool:
+        """Whether the last row has gaps and a cell that says Total, as a spreadsheet's totals row does."""
+        cells = [str(column[-1].as_py() or "").strip(" :").lower() for column in self.table.columns if len(column)]
+        return "" in cells and next(filter(None, cells), "") in ("total", "totals", "grand total", "sum")
 
 
 class Source(ABC):

@@ -113,8 +113,15 @@ def parse_numbers(column: pa.Array, name: str, habits: Habits) -> tuple[pa.Array
     return by_distinct_value(cells, lambda distinct: _spelled_numbers(distinct, name, habits))
 
 
+def bare_numbers(cells: pa.Array) -> pa.Array:
+    """Without accountants' negatives, and without a currency sign if the column has only one."""
+    if len(signs := [sign for sign in "$€£¥₹" if sign.encode() in text_bytes(cells)]) == 1:
+        cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, signs[0], "", max_replacements=1))
+    return pc.replace_substring_regex(cells, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
+
+
 def _spelled_numbers(cells: pa.Array, name: str, habits: Habits) -> pa.Array:
-    cells = pc.replace_substring_regex(cells, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")  # accountants' negatives
+    cells = bare_numbers(cells)
     for word, number in (("true|yes", "1"), ("false|no", "0")):
         cells = pc.replace_substring_regex(cells, f"(?i)^({word})$", number)
     example = first_match(cells, r"^[+-]?[\d. ']*,[\d,.]+([eE][+-]?\d+)?$|^[+-]?\d+(\.\d{3}){2,}$") or first_match(

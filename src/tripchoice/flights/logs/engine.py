@@ -13,16 +13,16 @@ from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.settings import EngineSettings
 
 ROW_GROUP = 1 << 17
-PLACE = ["task_number", "row_in_task", "fault"]
+PLACE = ["task_number", "row_in_task"]
 Finish = Callable[[pa.Table], pa.Table]
 """Turns the rows of whole sessions into the rows to write."""
 
 
 class Engine(Protocol):
-    def extract(self, tasks: Sequence[Task], sql: str, kept: Path, rejected: Path) -> None:
-        """Run `sql` on the tasks' rows, seen as `raw`, and fill in their tallies.
+    def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
+        """Read the tasks' rows, judge each by the SQL expression `fault`, and fill in the tasks' tallies.
 
-        Rows without a `fault` go to Parquet files in `kept`. Of the others, only place and fault go to `rejected`.
+        Rows without a fault go to Parquet files in `kept`. Of the others, only place and fault go to `rejected`.
         """
 
     def read(self, name: str, files: Sequence[Path]) -> None:
@@ -56,12 +56,18 @@ def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManag
     return duckdb_engine(settings, scratch)
 
 
+def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Dictionaries pay for themselves only on text, and statistics only on dates, by which a store skips days."""
+    text = [field.name for field in schema if pa.types.is_string(field.type)]
+    dates = [field.name for field in schema if pa.types.is_date(field.type)]
+    return pq.ParquetWriter(path, schema, store_schema=False, use_dictionary=text, write_statistics=dates)
+
+
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:
     """The bytes depend on the rows alone, not on how they were batched."""
     schema = pa.schema([(field.name, field.type) for field in schema])
-    dates = [field.name for field in schema if pa.types.is_date(field.type)]  # a store skips days by these
     path.parent.mkdir(parents=True, exist_ok=True)
-    with pq.ParquetWriter(path, schema, store_schema=False, write_statistics=dates) as writer:
+    with parquet_writer(path, schema) as writer:
         for group in _row_groups(table.cast(schema) for table in tables):
             writer.write_table(group.combine_chunks())
 

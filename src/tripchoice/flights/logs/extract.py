@@ -19,7 +19,7 @@ from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.flights.logs.engine import Engine, open_engine
 from tripchoice.flights.logs.files import Task, plan_tasks
 from tripchoice.flights.logs.layouts import TABLES, LogLayout, Table
-from tripchoice.flights.logs.queries import minute, plain_flights, query
+from tripchoice.flights.logs.queries import plain_flights, query
 from tripchoice.flights.logs.settings import ExtractSettings
 from tripchoice.tables import write_table
 
@@ -108,7 +108,7 @@ def run_extraction(
         for table in reversed(TABLES):  # the bookings are small, so their faults show at once
             for made in (folder / table, Path(scratch, table)):
                 made.mkdir()
-            engine.extract(plan[table], _sql(table, layouts[table]), folder / table, Path(scratch, table))
+            engine.extract(plan[table], _fault(table, layouts[table]), folder / table, Path(scratch, table))
         listed = [_rejects(table, plan[table], Path(scratch, table), faults[table]) for table in TABLES]
         write_table(chain([REJECT_COLUMNS.empty_table()], *listed), folder / REJECTS)
 
@@ -139,16 +139,12 @@ def _has(layout: LogLayout, table: Table, name: str) -> bool:
     return name in layout.values or (name in layout.sources(table) and layout.row_per != "response")
 
 
-def _sql(table: Table, layout: LogLayout) -> str:
-    directions = ("outbound", "inbound")
+def _fault(table: Table, layout: LogLayout) -> str:
     return query(
-        f"extract_{table}",
-        **{f"{way}_departure": minute(f"{way}_departure") for way in directions},
-        **{f"{way}_flights": plain_flights(f"{way}_flights") for way in directions},
-        kept="".join(f', "{name}"' for name in layout.keep),
+        "search_faults" if table == "searches" else "booking_faults",
+        **{name: plain_flights(name) for name in ("outbound_flights", "inbound_flights")},
         needs_office=_has(layout, table, "office"),
         needs_time=_has(layout, table, "searched_at"),
-        one_direction=layout.row_per == "direction",
     )
 
 

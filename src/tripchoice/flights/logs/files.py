@@ -22,6 +22,8 @@ from tripchoice.tables.values import flat, parse_text
 
 DISPENSABLE = {"searches": {"currency"}, "bookings": {"price", "currency", "outbound_flights", "inbound_flights"}}
 """Matching is weaker without these, but not wrong."""
+PIECE_BYTES = (16 << 20, 128 << 20)
+"""The least and the most that one task reads. It does not depend on the cores, so neither do the outputs."""
 OFFER_COLUMNS = {"offer_id", "outbound_flights", "outbound_arrival", "price"}
 
 
@@ -89,6 +91,7 @@ class LogFile:
     def schema(self) -> pa.Schema:
         """Of the rows that the extraction's SQL sees."""
         origin = {"task_number": pa.int32(), "row_in_task": pa.int64(), "unread": pa.string()}
+        origin |= {"one_direction": pa.bool_()} if self.table == "bookings" else {}
         return pa.schema({name: TYPES[kind] for name, kind in self.kinds.items()} | origin)
 
     def typed(self, batch: Batch, task: int) -> pa.Table:
@@ -98,8 +101,9 @@ class LogFile:
         defaults = {"passengers": 1} if self.table == "bookings" and "passengers" not in cells else {}
         cells |= {name: pa.repeat(str(value), count) for name, value in (defaults | self.layout.values).items()}
         columns, unread = typed_columns(cells, self.kinds, self.habits, self.layout.time_zone)
-        numbers = pa.repeat(pa.scalar(task, pa.int32()), count)
-        table = pa.table([*columns.values(), numbers, batch.rows, unread], schema=self.schema)
+        columns |= {"task_number": pa.repeat(pa.scalar(task, pa.int32()), count), "row_in_task": batch.rows}
+        columns |= {"unread": unread, "one_direction": pa.repeat(self.layout.row_per == "direction", count)}
+        table = pa.table(columns, schema=self.schema)
         if not batch.broken:
             return table
         broken = [{"task_number": task, "row_in_task": row, "unread": why} for row, why in batch.broken]
@@ -132,7 +136,7 @@ def plan_tasks(path: str | Path, table: Table, layout: str | LogLayout, date_ord
     chosen = _recognise(paths[0], table) if layout == "auto" else find_layout(layout, table)
     root = Path(*_common_parts(paths))
     files = [LogFile(path, table, chosen, date_order, path.relative_to(root).as_posix()) for path in paths]
-    size = min(max(sum(path.stat().st_size for path in paths) // 32, 16 << 20), 128 << 20)
+    size = min(max(sum(path.stat().st_size for path in paths) // 32, PIECE_BYTES[0]), PIECE_BYTES[1])
     pieces = [(file, piece) for file in files for piece in file.source.pieces(size)]
     return [Task(number, file, piece) for number, (file, piece) in enumerate(pieces)]
 

@@ -12,20 +12,20 @@ from tripchoice.errors import InputError, suggest
 Table = Literal["searches", "bookings"]
 TABLES: tuple[Table, ...] = ("searches", "bookings")
 
-# An `instant` is a moment, kept in UTC. A `clock` is the time shown at an airport.
-_TRIP = {"office": "id", "origin": "text", "destination": "text"}
+# A `code` is kept in capitals, an `instant` in UTC, and a `clock` as the minute shown at an airport.
+_TRIP = dict.fromkeys(["office", "origin", "destination"], "code")
 _JOURNEYS = {
     f"{direction}_{part}": kind
     for direction in ("outbound", "inbound")
     for part, kind in (("flights", "text"), ("departure", "clock"), ("arrival", "clock"))
 }
-_FARE = {"price": "number", "currency": "text"}
+_FARE = {"price": "number", "currency": "code"}
 COLUMNS: dict[Table, dict[str, str]] = {
     "searches": {"search_id": "id", "offer_id": "id", "searched_at": "instant"} | _TRIP | _JOURNEYS | _FARE,
     "bookings": {"booking_id": "id", "booked_at": "instant"} | _TRIP | _JOURNEYS | _FARE | {"passengers": "number"},
 }
 COLUMNS["searches"] |= {"position": "number"}
-COLUMNS["bookings"] |= dict.fromkeys(["carrier", "route", "booking_class", "trip_origin"], "text")
+COLUMNS["bookings"] |= dict.fromkeys(["carrier", "route", "booking_class", "trip_origin"], "code")
 RARE = {
     "searches": {"position"},
     "bookings": {"outbound_arrival", "inbound_arrival", "carrier", "route", "booking_class", "trip_origin"},

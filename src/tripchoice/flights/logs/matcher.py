@@ -23,7 +23,6 @@ SEARCH_SPAN = 300
 """Seconds by which the offers of one search may differ in their time stamps."""
 COINCIDENCE = 3e-6
 """Unlogged bookings of one trip, per hour, for each search that the office makes on that route in a day."""
-SUPERSEDED = 0.15
 DETAILS = (
     *("outbound_departure", "inbound_departure", "outbound_flights", "inbound_flights", "price", "currency", "office"),
     *("origin", "destination", "carrier", "route", "outbound_arrival", "inbound_arrival", "passengers"),
@@ -44,9 +43,10 @@ class Matcher:
 
     def find_trips(self, name: str) -> None:
         """From the view `bookings`."""
-        ties = {f"{row}_ties": ", ".join(f"{row}.{name} NULLS LAST" for name in DETAILS) for row in "jr"}
+        parts = {f"{row}_ties": ", ".join(f"{row}.{name} NULLS LAST" for name in DETAILS) for row in "jr"}
+        parts |= {name: plain_flights(name) for name in ("outbound_flights", "inbound_flights")}
         self.engine.keep(
-            name, query("trips", **ties, window=self.window, clock_skew=CLOCK_SKEW, day_length=LONGEST_DATE)
+            name, query("trips", **parts, window=self.window, clock_skew=CLOCK_SKEW, day_length=LONGEST_DATE)
         )
 
     def find_candidates(self) -> None:
@@ -66,14 +66,13 @@ class Matcher:
         ]
         self.engine.keep("requests", query("requests"))
         sql = query(
-            "candidates",
+            "fits",
             pairs="\nUNION ALL\n".join(pairs),
             **{f"offer_{way}": plain_flights(f"p.offer_{way}_flights") for way in ("outbound", "inbound")},
             **{f"{way}_evidence": query("evidence", direction=way) for way in ("outbound", "inbound")},
-            coincidence=f"{COINCIDENCE:e}",
-            superseded=f"{SUPERSEDED:e}",
         )
-        self.engine.keep("candidates", sql)
+        self.engine.keep("fits", sql)
+        self.engine.keep("candidates", query("candidates", coincidence=f"{COINCIDENCE:e}"))
         self.engine.keep("misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0"))
 
     def decide(self) -> None:

@@ -6,18 +6,16 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from itertools import chain
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
-from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, write_parquet
+from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, parquet_writer, write_parquet
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.sessions import whole_sessions
@@ -49,39 +47,40 @@ def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """A compressed file is one task, but its reading can overlap its writing."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = pool.submit(next, tables, None)
+            yield table
+
+
 class DuckDbEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int) -> None:
         self.connection, self.threads = connection, threads
         self.kept = 0
 
-    def extract(self, tasks: Sequence[Task], sql: str, kept: Path, rejected: Path) -> None:
-        """Each thread has a database of its own, so a task's file never depends on timing."""
-        own = threading.local()
+    def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
+        """Each thread has a database of its own, which keeps the rows' order, so only the faults need come back."""
+        own, schema = threading.local(), tasks[0].file.schema
+        good = pa.schema(field for field in schema if field.name not in (*PLACE, "unread"))
+        bad = pa.schema([*map(schema.field, PLACE), ("fault", pa.string())])
 
         def run(task: Task) -> None:
             own.connection = getattr(own, "connection", None) or _connect(threads=1)
-            with ExitStack() as files:
-                writers: dict[Path, pq.ParquetWriter] = {}
-
-                def write(rows: pa.Table, folder: Path) -> None:
-                    if folder not in writers:
-                        path = folder / f"part-{task.number:06d}.parquet"
-                        writers[folder] = files.enter_context(
-                            pq.ParquetWriter(path, rows.schema, write_statistics=False)
-                        )
-                    writers[folder].write_table(rows)
-
-                for raw in chain(task.rows(), [task.file.schema.empty_table()]):
-                    if not len(raw) and kept in writers:
-                        continue
-                    rows = own.connection.register("raw", raw).sql(sql).to_arrow_table()
-                    if rows["fault"].null_count < len(rows):
-                        write(rows.select(PLACE).filter(rows["fault"].is_valid()), rejected)
-                        rows = rows.filter(rows["fault"].is_null())
-                    write(rows.drop_columns(PLACE), kept)
+            name = f"part-{task.number:06d}.parquet"
+            with parquet_writer(kept / name, good) as keep, parquet_writer(rejected / name, bad) as reject:
+                for rows in _read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
+                    faults = own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
+                    if faults.null_count < len(rows):
+                        reject.write_table(rows.select(PLACE).append_column("fault", faults).filter(faults.is_valid()))
+                        rows = rows.filter(faults.is_null())
+                    keep.write_table(rows.select(good.names))
 
         for _ in tqdm(self._map(run, tasks), "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1):
             pass
+        pa.default_memory_pool().release_unused()
 
     def _map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """In order, on all threads, and never far ahead of the consumer."""

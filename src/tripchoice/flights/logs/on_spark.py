@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -30,6 +31,7 @@ DIALECT = {
     "spark.sql.timestampType": "TIMESTAMP_NTZ",
     "spark.sql.ansi.doubleQuotedIdentifiers": "true",
     "spark.sql.ansi.enabled": "true",
+    "spark.sql.constraintPropagation.enabled": "false",  # its planning time is exponential in our derived columns
     "spark.sql.autoBroadcastJoinThreshold": "-1",  # a broadcast passes through the driver
 }
 ONE_MACHINE = {
@@ -50,7 +52,9 @@ def spark_engine(settings: EngineSettings, scratch: Path) -> Iterator["SparkEngi
         for key, value in (DIALECT | settings.spark_options).items():
             if spark.conf.isModifiable(key):
                 spark.conf.set(key, value)
-        yield SparkEngine(spark, scratch)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
+            yield SparkEngine(spark, scratch)
     finally:
         if not active:
             spark.stop()
@@ -79,7 +83,7 @@ class SparkEngine:
         self.spark = spark
         self.folders = (scratch / f"spark-{number}" for number in count())
 
-    def extract(self, tasks: Sequence[Task], sql: str, kept: Path, rejected: Path) -> None:
+    def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
         reports, here = next(self.folders), Path.cwd()
         reports.mkdir()
         shared = self.spark.sparkContext.broadcast(list(tasks))
@@ -95,9 +99,12 @@ class SparkEngine:
                 (reports / f"{task.number}.json").write_text(json.dumps(report))
 
         schema = from_arrow_schema(tasks[0].file.schema, prefer_timestamp_ntz=True)
-        self.spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(rows, schema).createOrReplaceTempView("raw")
-        judged = self.spark.sql(sql).persist(StorageLevel.DISK_ONLY)
-        outputs = {kept: judged.where("fault IS NULL").drop(*PLACE), rejected: judged.where("fault IS NOT NULL")[PLACE]}
+        raw = self.spark.range(len(tasks), numPartitions=len(tasks)).mapInArrow(rows, schema)
+        judged = raw.selectExpr("*", f"{fault} AS fault").persist(StorageLevel.DISK_ONLY)
+        outputs = {
+            kept: judged.where("fault IS NULL").drop(*PLACE, "unread", "fault"),
+            rejected: judged.where("fault IS NOT NULL").select(*PLACE, "fault"),
+        }
         for folder, frame in outputs.items():
             for number, part in enumerate(self._save(frame)):
                 part.replace(folder / f"part-{number:06d}.parquet")

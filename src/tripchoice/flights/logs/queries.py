@@ -31,7 +31,3 @@ def query(name: str, **parts: object) -> str:
 def plain_flights(column: str) -> str:
     """`AF123/KL45` from `af 0123 / KL-0045`."""
     return f"regexp_replace(translate(upper({column}), ' -', ''), '(^|/)([A-Z0-9][A-Z0-9])0+', '$1$2')"
-
-
-def minute(column: str) -> str:
-    return f"CAST(date_trunc('minute', {column}) AS TIMESTAMP)"

@@ -45,7 +45,6 @@ def offers_to_sessions(
     for name, absent in lacking.items():
         if absent.true_count:
             raise InputError(f"Offer {pc.index(absent, True).as_py() + 1}: {name} is missing. Add it.")
-    offers |= {name: pc.utf8_upper(offers[name]) for name in ("office", "origin", "destination", "currency")}
     offers["session_id"] = pa.repeat("1", len(rows))
     described = describe(offers, np.zeros(len(rows), np.intp), {**(rates or {}), currency: 1.0}, currency)
     return {name: column.to_numpy(zero_copy_only=False) for name, column in described.items()}

@@ -1,5 +1,7 @@
 """The columns of a log with their types, whatever their spelling in the file or the request."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +10,8 @@ from tripchoice.flights.airports import utc_to_local, zone_numbers
 from tripchoice.tables.times import SECOND, TIME, parse_times
 from tripchoice.tables.values import Habits, parse_numbers, parse_text, text_bytes
 
-TYPES = {"id": pa.string(), "text": pa.string(), "number": pa.float64(), "instant": TIME, "clock": TIME}
+TYPES = {"number": pa.float64(), "instant": TIME, "clock": TIME} | dict.fromkeys(["id", "code", "text"], pa.string())
+MINUTE = pa.scalar(60 * SECOND)
 AIRPORT_OF = {
     "outbound_departure": "origin",
     "outbound_arrival": "destination",
@@ -35,12 +38,15 @@ def typed_columns(
         elif kind == "instant":
             column, bad = _instants(cells[name], name, habits, zone)
         elif kind == "clock":
-            airports = columns[AIRPORT_OF[name]]
-            column, bad = parse_times(cells[name], name, habits, lambda utc, at=airports: _clock(utc, at))  # type: ignore[misc]
+            column, bad = parse_times(cells[name], name, habits, partial(_clock, airports=columns[AIRPORT_OF[name]]))
+            column = pc.multiply(pc.divide(column.view(pa.int64()), MINUTE), MINUTE).view(TIME)
         else:
             column = parse_text(cells[name])
-            if kind == "id" and b"." in text_bytes(column):  # a whole number that passed through a float
+            spelled = b"" if kind == "text" else text_bytes(column)
+            if b"." in spelled:  # a whole number that passed through a float
                 column = pc.replace_substring_regex(column, r"^(\d+)\.0+$", r"\1")
+            if kind == "code" and not (spelled.isascii() and spelled == spelled.upper()):
+                column = pc.utf8_upper(pc.utf8_normalize(column, "NFKC"))
         columns[name] = column
         if bad is not None and bad.true_count:
             expected = "a number" if kind == "number" else "a date or time"
@@ -57,7 +63,7 @@ def _instants(cells: pa.Array, name: str, habits: Habits, zone: str) -> tuple[pa
 
 def _clock(utc: pa.Array, airports: pa.Array) -> pa.Array:
     """A flight time that came with an offset, as the airport's clock shows it."""
-    coded = pc.ascii_upper(airports.fill_null("")).dictionary_encode()
+    coded = airports.fill_null("").dictionary_encode()
     zones = zone_numbers(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
     seconds = utc_to_local(utc.cast(pa.int64()).fill_null(0).to_numpy() // SECOND, np.maximum(zones, 0))
     return pa.array(seconds * SECOND, TIME, mask=np.asarray(utc.is_null()) | (zones < 0))

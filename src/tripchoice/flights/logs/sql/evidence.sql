@@ -2,7 +2,7 @@
 CASE
     WHEN {direction}_flights = plain_{direction} THEN 1e0
     WHEN {direction}_legs <> length(plain_{direction}) - length(replace(plain_{direction}, '/', '')) + 1
-        THEN CASE WHEN length({direction}_flights) > 2 THEN 0e0 ELSE 5e-3 END
+        THEN CASE WHEN length({direction}_flights) > 2 THEN 0e0 ELSE 1e-4 END
     WHEN {direction}_flights IS NULL OR plain_{direction} IS NULL THEN 1e0
     WHEN length({direction}_flights) <= 2 THEN CASE
         WHEN substr(plain_{direction}, 1, 2) = {direction}_flights THEN 1e0

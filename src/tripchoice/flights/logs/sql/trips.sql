@@ -1,7 +1,11 @@
 -- A row per booking: the trip that stands after duplicates, exchanges and cancellations, or else the one first booked.
 WITH acts AS (
     SELECT DISTINCT
-        b.*, coalesce(o.city, b.origin) AS origin_city, coalesce(d.city, b.destination) AS destination_city
+        booking_id, booked_at, office, origin, destination, price, currency, passengers,
+        {outbound_flights} AS outbound_flights, outbound_departure, outbound_arrival,
+        {inbound_flights} AS inbound_flights, inbound_departure, inbound_arrival,
+        carrier, route, booking_class, trip_origin, one_direction,
+        coalesce(o.city, b.origin) AS origin_city, coalesce(d.city, b.destination) AS destination_city
     FROM bookings b
     LEFT JOIN cities o ON o.code = b.origin
     LEFT JOIN cities d ON d.code = b.destination

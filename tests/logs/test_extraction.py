@@ -1,0 +1,193 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+from support import run
+
+from tripchoice.errors import DataWarning, InputError
+from tripchoice.flights.logs import ExtractSettings, amadeus_offers, extract_logs, match_logs, offers_to_sessions
+from tripchoice.tables import read_table
+
+MATCHED = {"B1": ("S1", "1")}
+SECRETS = {"passenger": "Wilhelmina Quux", "card": "4111111111111111"}
+
+
+def test_bad_rows_are_listed_and_counted_and_leak_nothing(desk, caplog):
+    offers = [
+        {},
+        {"price": "cheap"},
+        {"origin": "Paris"},
+        {"outbound_departure": "2026-04-31 08:30"},
+        {"inbound_arrival": ""},
+    ]
+    bookings = [{}, {"booking_id": "B2", "passengers": SECRETS["passenger"]}, {"booking_id": "B3", "passengers": 1.5}]
+    desk.write([row | SECRETS for row in offers], [row | SECRETS for row in bookings])
+    with desk.searches.open("a") as file:
+        file.write(f"\n{SECRETS['passenger']},{SECRETS['card']}\n")
+    with (
+        caplog.at_level("INFO"),
+        pytest.raises(InputError, match=r"5 of 6 rows .* 5% allowed.*rejects\.csv") as refusal,
+    ):
+        desk.match()
+    assert [path.name for path in desk.out.iterdir()] == ["rejects.csv"]
+
+    assert desk.match({"max_reject_share": 0.9}) == MATCHED
+    rejects = desk.read("rejects.csv")
+    assert rejects["source"].tolist() == [str(desk.searches)] * 5 + [str(desk.bookings)] * 2
+    assert list(zip(rejects["row"], rejects["reason"], strict=True)) == [
+        (3, "price is not a number"),
+        (4, "origin is not a three-letter code"),
+        (5, "outbound_departure is not a date or time"),
+        (6, "inbound_arrival is missing"),
+        (8, "the row has 2 fields where the header has 16"),
+        (3, "passengers is not a number"),
+        (4, "passengers is not a whole number"),
+    ]
+    rows = json.loads((desk.out / "extract.json").read_text())["rows"]
+    assert rows["searches"] == {"read": 6, "kept": 1, "rejected": 5, "empty": 1}
+
+    extract_logs(desk.searches, desk.bookings, desk.out / "typed", ExtractSettings(max_reject_share=0.9))
+    written = [
+        read_table(path).to_csv() if path.suffix == ".parquet" else path.read_text() for path in desk.out.rglob("*.*")
+    ]
+    assert not any(
+        secret in text for secret in SECRETS.values() for text in [*written, caplog.text, str(refusal.value)]
+    )
+
+
+def test_row_numbers_run_on_through_a_file_that_is_read_in_pieces(desk, monkeypatch):
+    monkeypatch.setattr("tripchoice.flights.logs.files.PIECE_BYTES", (2000, 2000))
+    desk.write([{"offer_id": row, "price": "?" if row in (7, 180) else 600} for row in range(2, 200)]).match()
+    assert desk.read("rejects.csv")["row"].tolist() == [7, 180]
+
+
+def test_a_layout_maps_an_agency_s_own_export(desk):
+    desk.write([{"cost": "3.5"}])
+    desk.bookings.write_text(
+        "Agency sales\n\nPNR;Date;Time;From;To;Flight;Leaves;Back on;Returns;Fare;Name\n"
+        "B1;05/03/2026;11:12; cdg ;JFK;AF 22;16.04.2026 08:30;KL 642 / AF 1241;20.04.2026 17:00;512,40;Müller\n",
+        encoding="cp1252",
+    )
+    (desk.folder / "sales.yaml").write_text(
+        "columns: {booking_id: pnr, booked_at: [Date, Time], origin: From, destination: To, outbound_flights: Flight,\n"
+        "  outbound_departure: Leaves, inbound_flights: Back on, inbound_departure: Returns, price: Fare}\n"
+        "values: {office: off1, currency: EUR, passengers: 1}\ntime_zone: Europe/Paris\n"
+    )
+    layouts = {"booking_layout": str(desk.folder / "sales.yaml"), "search_layout": {"keep": {"cost": "number"}}}
+    assert desk.match(layouts) == MATCHED
+    assert desk.read("matches")["confidence"][0] > 0.999
+    assert desk.read("sessions")["cost"].tolist() == [3.5]
+
+
+def test_an_ambiguous_date_asks_for_the_order(desk):
+    desk.write(bookings=[{"booked_at": "05/03/2026 10:12"}])
+    done = run("tripchoice", "match", desk.searches, desk.bookings, "--out", desk.out, ok=False)
+    assert all(words in done.stderr for words in ("bookings.csv", "booked_at", "ambiguous", "--date-order"))
+    assert desk.match({"date_order": "day-first"}) == MATCHED
+
+
+def test_an_absent_column_is_refused_where_it_could_change_the_result(desk):
+    desk.write()
+    bookings = pd.read_csv(desk.bookings)
+    bookings.rename(columns={"passengers": "pax"}).to_csv(desk.bookings, index=False)
+    with pytest.raises(InputError, match=r"no column 'passengers'.*--booking-layout"):
+        desk.match()
+    bookings.drop(columns=["passengers", "price"]).to_csv(desk.bookings, index=False)
+    with pytest.warns(DataWarning, match="no column price, passengers"):
+        assert desk.match() == MATCHED
+    with pytest.raises(InputError, match="Did you mean 'passengers'"):
+        desk.match({"booking_layout": {"columns": {"pasengers": "pax"}}})
+
+
+def test_extracted_logs_have_a_version_and_replace_nothing_else(desk):
+    desk.write()
+    with pytest.raises(InputError, match="other files"):
+        extract_logs(desk.searches, desk.bookings, desk.folder)
+    extract_logs(desk.searches, desk.bookings, desk.out)
+    (desk.out / "extract.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="format 2"):
+        match_logs(desk.out, desk.folder / "matched")
+
+
+def test_real_midt_bookings(real_data, desk):
+    """The third row's booking flew SAL-ATL-CLT on 12 April and back on 15 July, on the carrier coded NV."""
+    desk.write().bookings = real_data / "formats" / "midt_bookings.csv.bz2"
+    raw = pd.read_csv(desk.bookings, sep="^", dtype=str).rename(columns=str.strip)
+    offer = {"office": raw["pos_oid"][1], "searched_at": "2013-03-26 15:00", "origin": "SAL", "destination": "CLT"}
+    offer |= {
+        "outbound_flights": "NV1/NV2",
+        "outbound_departure": "2013-04-12 13:04",
+        "outbound_arrival": "2013-04-12 22:05",
+    }
+    offer |= {
+        "inbound_flights": "NV3/NV4",
+        "inbound_departure": "2013-07-15 07:00",
+        "inbound_arrival": "2013-07-15 11:34",
+    }
+    pd.DataFrame([desk.offer | offer]).to_csv(desk.searches, index=False)
+    outcomes = desk.match()
+    assert set(outcomes) == set(raw["rloc"].str.strip())
+    assert [outcomes[raw["rloc"][row].strip()] for row in (0, 1, 7)] == ["cancelled", ("S1", "1"), "multi_city"]
+    assert desk.read("rejects.csv").empty
+
+
+def test_real_requests_without_offers_are_refused(real_data, desk):
+    desk.write().searches = real_data / "formats" / "gds_queries.csv.bz2"
+    with pytest.raises(InputError, match=r"gds_queries.* has no offers.*no choice set"):
+        desk.match()
+
+
+RESPONSES = [
+    "flight_offers_250.json.gz",
+    "flight_offers_search_v2_get.json",
+    "flight_offers_search_v2_post.json",
+    "flight_choice_prediction_v2_post.json",
+]
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+def test_real_amadeus_responses_in_training_and_serving(real_data, desk, name):
+    path = real_data / "formats" / name
+    response = json.loads(gzip.decompress(path.read_bytes()) if name.endswith(".gz") else path.read_bytes())
+    offers, rows = response if isinstance(response, list) else response["data"], amadeus_offers(response)
+    desk.write(bookings=[rows[-1] | {"booked_at": "2020-01-05 10:00"}]).searches = path
+    assert desk.match() == {"B1": (f"{name}:1", offers[-1]["id"])}
+
+    sessions = desk.read("sessions")
+    stated = [
+        sum(pd.Timedelta(way["duration"]).total_seconds() / 60 for way in offer["itineraries"]) for offer in offers
+    ]
+    assert sessions["trip_minutes"].tolist() == stated
+    assert sessions["price"].tolist() == [float(offer["price"]["total"]) for offer in offers]
+    served = pd.DataFrame(
+        offers_to_sessions([row | {"searched_at": "2020-01-05 10:00", "office": "OFF1"} for row in rows])
+    )
+    pd.testing.assert_frame_equal(
+        served.loc[:, "offer_id":], sessions[served.columns].loc[:, "offer_id":], check_dtype=False
+    )
+
+
+def test_a_log_of_responses_with_a_broken_line(real_data, desk):
+    response = json.loads((real_data / "formats" / RESPONSES[2]).read_bytes())
+    desk.write(bookings=[amadeus_offers(response)[0]]).searches = desk.folder / "responses.jsonl"
+    lines = [
+        {"search_id": office, "searched_at": "2026-03-05T10:00Z", "office": office} | response
+        for office in ("OFF1", "OFF2")
+    ]
+    desk.searches.write_text("\n".join([*map(json.dumps, lines), '{"data": [{"id"']))
+    assert desk.match({"max_reject_share": 0.5}) == {"B1": ("OFF1", "1")}
+    assert desk.read("rejects.csv")["reason"].tolist() == ["line 3 is not a Flight Offers Search response"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"price": "cheap"}, "price is not a number"),
+        ({"origin": None}, "origin is missing"),
+        ({"inbound_arrival": ""}, "inbound_arrival is missing"),
+    ],
+)
+def test_a_bad_offer_in_a_request_is_named(desk, change, message):
+    with pytest.raises(InputError, match=f"Offer 2: {message}"):
+        offers_to_sessions([desk.offer, desk.offer | change])
