@@ -5,6 +5,7 @@ simulator's true probabilities. Several models of each family, trained on differ
 """
 
 import argparse
+import copy
 import time
 from collections import Counter
 from dataclasses import replace
@@ -17,14 +18,24 @@ from tqdm import trange
 from tripchoice import Segmented, find_layout, make_model
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions, true_probabilities
 from tripchoice.lifecycle.drift import check_drift
+from tripchoice.lifecycle.performance_drift import performance_drift
 
 LAYOUT = find_layout("flights")
+MODELS = "mnl+markets@2400,mnl@10000,boosted@2400"
 
 
-def train(name, sessions, seed):
+def train(label, seed):
+    name, sessions = label.split("@")
     family = name.removesuffix("+markets")
     model = make_model(name) if family == name else Segmented(model=family)
-    return model.fit(LAYOUT.sets(simulate_sessions(SimulatorSettings(sessions=sessions, seed=seed))))
+    return model.fit(LAYOUT.sets(simulate_sessions(SimulatorSettings(sessions=int(sessions), seed=seed))))
+
+
+def scored_once(model, offers):
+    """Utilities do not depend on the choices, so the sensitivities of a window share them."""
+    utilities, model = model.utilities(offers), copy.copy(model)
+    model.utilities = lambda *_, **__: utilities
+    return model
 
 
 def with_choices(sets, probabilities, random):
@@ -34,28 +45,28 @@ def with_choices(sets, probabilities, random):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", default="mnl,mnl+markets", help="NAME+markets has a model for each market")
-    parser.add_argument("--training", type=int, default=10_000, help="sessions that each model learns from")
-    parser.add_argument("--fits", type=int, default=4, help="models of each family")
+    parser.add_argument("--models", default=MODELS, help="FAMILY[+markets]@TRAINING_SESSIONS, with commas")
+    parser.add_argument("--fits", type=int, default=2, help="models of each family")
     parser.add_argument("--windows", type=int, default=200)
     parser.add_argument("--sessions", type=int, default=2_000, help="in each window")
-    parser.add_argument("--sensitivities", default="1,0.8,0.7,0.6,0.5")
+    parser.add_argument("--sensitivities", default="1,0.7,0.6,0.5")
     parser.add_argument("--large", type=int, default=0, help="also time one window of this many sessions")
     options = parser.parse_args()
-    fits = {
-        name: [train(name, options.training, seed) for seed in range(options.fits)]
-        for name in options.models.split(",")
-    }
+    fits = {name: [train(name, seed) for seed in range(options.fits)] for name in options.models.split(",")}
     random, alarms = np.random.default_rng(0), Counter()
     for window in trange(options.windows, disable=None):
         settings = SimulatorSettings(sessions=options.sessions, seed=1_000 + window, start=date(2026, 3, 30), days=7)
         frame = simulate_sessions(settings)
         offers = LAYOUT.sets(frame)
+        scored = {name: scored_once(models[window % options.fits], offers) for name, models in fits.items()}
         for sensitivity in map(float, options.sensitivities.split(",")):
             truth = true_probabilities(frame, settings.model_copy(update={"price_sensitivity": sensitivity}))
             sets = with_choices(offers, truth, random)
-            for name, models in fits.items():
-                alarms[name, sensitivity] += check_drift(models[window % options.fits], sets)["verdict"] != "stable"
+            for name, model in scored.items():
+                if sensitivity == 1:
+                    alarms[name, sensitivity] += check_drift(model, sets)["verdict"] != "stable"
+                else:  # the inputs are the same, and this alone makes the verdict `retrain`
+                    alarms[name, sensitivity] += performance_drift(model, sets)["drifted"]
     print(f"Alarms in {options.windows} simulated windows of {options.sessions:,} sessions, by sensitivity to price")
     print(pd.Series(alarms).unstack().iloc[:, ::-1].to_string())
     if options.large:

@@ -1,12 +1,17 @@
 """The Airflow DAG that extracts and matches each day's logs."""
 
+import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from airflow.sdk import DAG, Context, Param
 from airflow.sdk.exceptions import AirflowSkipException
 from airflow.timetables.interval import CronDataIntervalTimetable
+
+sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
+
 from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Command, form_values
 
 

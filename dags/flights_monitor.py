@@ -1,12 +1,17 @@
 """The Airflow DAG that checks new sessions for drift, and triggers flights_train when it lasts."""
 
 import json
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.sdk import DAG, Context, Param
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
+
 from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Command, form_values
 
 FORM = {

@@ -1,6 +1,12 @@
 """The Airflow DAG that trains, compares and promotes itinerary models. Its tasks are the stages of dvc.yaml."""
 
+import sys
+from pathlib import Path
+
 from airflow.sdk import Param
+
+sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
+
 from tripchoice_dags.forms import closing_fields, data_field, field, models_field
 from tripchoice_dags.stages import read_params
 from tripchoice_dags.tasks import WORKSPACE

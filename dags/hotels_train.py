@@ -1,5 +1,10 @@
 """The Airflow DAG that trains, compares and promotes hotel models. Its tasks are the stages of hotels/dvc.yaml."""
 
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
+
 from tripchoice_dags.forms import closing_fields, data_field, field, models_field
 from tripchoice_dags.stages import read_params
 from tripchoice_dags.tasks import WORKSPACE

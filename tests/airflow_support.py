@@ -13,13 +13,15 @@ import psutil
 import yaml
 from support import ENVIRONMENT
 
+from tripchoice.airflow.pipelines import merge
 from tripchoice.workspace import init_workspace
 
 
 def small_workspace(folder, **sections):
     init_workspace(folder)
     params = yaml.safe_load((folder / "params.yaml").read_text())
-    params |= {"models": {"cheapest": {}, "mnl": {}}, "evaluate": {"bootstrap_draws": 100}} | sections
+    params = merge(params, {"evaluate": {"bootstrap_draws": 100}} | sections)
+    params["models"] = sections.get("models", {"cheapest": {}, "mnl": {}})
     (folder / "params.yaml").write_text(yaml.safe_dump(params))
     return folder
 
@@ -99,7 +101,9 @@ def running_airflow(workspace, **variables):
         try:
             assert process.stdout.readline() == f"Airflow is at http://127.0.0.1:{port}\n"
             password = json.loads((workspace / ".airflow" / "password.json").read_text())["admin"]
-            yield Airflow(f"http://127.0.0.1:{port}", password), process
+            airflow = Airflow(f"http://127.0.0.1:{port}", password)
+            assert airflow.client.get("/api/v2/importErrors").json()["import_errors"] == []
+            yield airflow, process
         finally:
             if process.is_running():
                 process.send_signal(signal.SIGINT)

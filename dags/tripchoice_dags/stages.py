@@ -44,7 +44,10 @@ def read_stages(folder: Path) -> list[Stage]:
 
 
 def _look_up(dotted: str, values: dict[str, Any]) -> Any:
-    return reduce(lambda section, key: section[key], dotted.split("."), values)
+    try:
+        return reduce(lambda section, key: section[key], dotted.split("."), values)
+    except (KeyError, TypeError):
+        raise ValueError(f"dvc.yaml uses ${{{dotted}}}, which params.yaml lacks. Add it there.") from None
 
 
 def _stage(name: str, body: dict[str, Any], values: dict[str, Any]) -> Stage:

@@ -38,7 +38,8 @@ def monitor(name: str, settings: MonitorSettings) -> dict[str, Any]:
         path = next((path for path, record in history.items() if record["run"] == name), None)
         if path and history[path]["retraining"]:  # a retry must trigger the same run
             return history[path]
-        record = {"run": name, "checked_at": now(), "version": registry.live(), "retraining": None, "action": ""}
+        record: dict[str, Any] = {"run": name, "checked_at": now(), "version": registry.live()}
+        record |= {"retraining": None, "action": ""}
         source = settings.sessions or (params.source.sessions if params.source.kind == "sessions" else None)
         model = registry.load(record["version"]) if record["version"] else None
         sets = _window(model, source, settings) if model else None

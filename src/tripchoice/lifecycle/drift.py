@@ -23,7 +23,9 @@ def check_drift(model: Any, table: Any) -> dict[str, Any]:
     sets = table if isinstance(table, ChoiceSets) else model.sets_from(table)
     profile = profile_of(model)
     faults, inputs = find_faults(profile, sets), input_drift(profile, sets)
-    chosen = sets.take(sets.mass > 0) if sets.chosen is not None and sets.mass.any() else None
+    chosen = None
+    if sets.chosen is not None and sets.mass.any():
+        chosen = sets if sets.mass.all() else sets.take(sets.mass > 0)
     performance = performance_drift(model, chosen) if chosen and not faults else None
     reasons = [*_performance_reasons(performance), *_input_reasons(model, inputs)]
     evidence = len(chosen or sets)

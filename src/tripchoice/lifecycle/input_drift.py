@@ -49,10 +49,9 @@ def input_drift(profile: dict[str, Any], sets: ChoiceSets) -> dict[str, dict[str
 def _numbers(before: dict[str, Any], values: np.ndarray, weight: np.ndarray) -> dict[str, Any]:
     """Kolmogorov's distance at the training data's quantiles, and the shift of the mean in its standard deviations."""
     edges = before["edges"]
-    below = [
-        np.bincount(np.searchsorted(edges, values, side), weight, len(edges) + 1).cumsum()[:-1]
-        for side in ("right", "left")
-    ]
+    place = np.searchsorted(edges, values)
+    cell = 2 * place + (edges.take(place, mode="clip") == values)  # below the first edge, on it, below the second...
+    below = np.bincount(cell, weight, 2 * len(edges) + 1).cumsum()[:-1].reshape(-1, 2).T
     shift = (weight @ values - before["mean"]) / before["deviation"] if before["deviation"] else None
     return {"distance": np.abs(below - before["below"]).max(), "shift": shift}
 

@@ -1,0 +1,103 @@
+import json
+import shutil
+from datetime import date
+
+import pytest
+from airflow_support import small_workspace
+from support import run
+
+from tripchoice import InputError
+from tripchoice.airflow import release
+from tripchoice.airflow.pipelines import Request
+from tripchoice.airflow.runs import Run
+from tripchoice.errors import TripchoiceError
+from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
+from tripchoice.tables import write_table
+
+AWKWARD_ID = "manual__2026-03-02T10:00:00+00:00 $(x)/../y"
+
+
+def users_files(workspace):
+    own = [path for path in workspace.rglob("*") if path.relative_to(workspace).parts[0] not in ("runs", "registry")]
+    return {path: path.read_bytes() for path in own if path.is_file() and "cache" not in path.parts}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run on a file outside the workspace, which is gone by the time the stages run."""
+    root = tmp_path_factory.mktemp("runs")
+    workspace, data = small_workspace(root / "workspace"), root / "my sessions.parquet"
+    with (workspace / ".dvc" / "config").open("a") as config:
+        config.write("['remote \"shelf\"']\n    url = ../../shelf\n")
+    write_table(simulate_sessions(SimulatorSettings(sessions=400, markets=8)), data)
+    before = users_files(workspace)
+    one = Run(workspace, "flights", AWKWARD_ID)
+    settings = {"source": {"sessions": str(data)}, "split": {"since": "2026-03-04"}}
+    stages = one.start(Request(models=["mnl"], settings=settings, remote="shelf"))
+    data.unlink()
+    assert all(one.stage(name) for name in stages)
+    release.challenge(one)
+    return one, before
+
+
+def test_a_run_records_itself_and_leaves_the_working_tree_alone(finished):
+    one, before = finished
+    record = one.record()
+    assert users_files(one.workspace) == before
+    assert one.folder.parent == one.workspace / "runs" / "flights"
+    assert (record["params"]["split"]["since"], next(iter(record["metrics"]))) == ("2026-03-04", "mnl")
+    assert record["data"]["inputs/given/sessions/my sessions.parquet"]["md5"] in record["files"]["dvc.lock"]
+    assert record["code"]["digest"]
+
+
+def test_another_run_takes_the_same_stage_from_the_cache(finished, capfd):
+    other = Run(finished[0].workspace, "flights", "other")
+    other.start(Request())
+    assert other.stage("source") and Run(other.workspace, "flights", "third").start(Request())
+    capfd.readouterr()
+    assert Run(other.workspace, "flights", "third").stage("source")
+    assert "is cached" in capfd.readouterr().err
+    with pytest.raises(TripchoiceError, match="'extract' of run 'other' has not finished"):
+        release.challenge(other)
+
+
+def test_a_laptop_reproduces_a_run_from_its_record_and_the_remote(finished, tmp_path):
+    laptop = small_workspace(tmp_path / "laptop")
+    shutil.copy(finished[0].record_path, laptop)
+    assert "--remote" in run("tripchoice", "reproduce", "run.json", cwd=laptop, ok=False).stderr
+    run("dvc", "remote", "add", "far", finished[0].workspace.parent / "shelf", cwd=laptop)
+    done = run("tripchoice", "reproduce", "run.json", "--remote", "far", "--out", "again", cwd=laptop)
+    assert "Training mnl" in done.stderr and "the same metrics" in done.stdout
+    assert json.loads((laptop / "again/work/evaluation/metrics.json").read_text()) == finished[0].record()["metrics"]
+
+
+def test_metrics_that_differ_are_named(finished, tmp_path):
+    record = finished[0].record()
+    copy = 'mkdir -p work/evaluation && echo \'{"mnl": {"nll": 9.0, "top_1": 0.0}}\' > work/evaluation/metrics.json'
+    record["files"]["dvc.yaml"] = json.dumps({"stages": {"evaluate": {"cmd": copy}}})
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    failed = run("tripchoice", "reproduce", tmp_path / "run.json", cwd=finished[0].workspace, ok=False)
+    assert "and is 9.0" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"settings": {"split": {"test_shar": 0.3}}}, "Did you mean 'test_share'"),
+        ({"models": ["rf"]}, "has no model 'rf'"),
+        ({"settings": {"source": {"sessions": "absent.csv"}}}, "absent.csv does not exist"),
+        ({"settings": {"source": {"kind": "simulator", "sessions": "params.yaml"}}}, "two kinds of data"),
+        ({"settings": {"source": {"kind": "ingested"}}}, "Run flights_ingest first"),
+        ({"remote": "shelve"}, "shelve"),
+    ],
+)
+def test_a_bad_request_is_refused_before_any_work(finished, asked, message):
+    with pytest.raises(TripchoiceError, match=message):
+        Run(finished[0].workspace, "flights", "refused").start(Request(**asked))
+
+
+def test_a_runs_id_cannot_be_reused_or_lead_elsewhere(finished):
+    with pytest.raises(InputError, match="other settings"):
+        finished[0].start(Request(settings={"split": {"since": date(2026, 3, 9)}}))
+    with pytest.raises(InputError, match="cannot name a run"):
+        Run(finished[0].workspace, "flights", "..")
