@@ -111,7 +111,7 @@ def _product_noise(searches: pd.DataFrame, world: World, part: int) -> np.ndarra
 def _flight_times(offers: Columns, world: World) -> Columns:
     market = offers["market"]
     ends = world.origin[market], world.destination[market]
-    times = {}
+    times: Columns = {}
     for direction, name in enumerate(["outbound", "inbound"]):
         journey = market, direction, offers[name]
         departure = (offers["trip_day"] + direction * offers["stay_days"]) * DAY + 60 * world.departure[journey]

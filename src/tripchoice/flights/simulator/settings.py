@@ -11,31 +11,31 @@ from tripchoice.config import Settings
 class SimulatorSettings(Settings):
     """`world_seed` fixes markets, schedules and tastes; `seed` and the dates draw travellers from that world."""
 
-    sessions: int = Field(3000, ge=1)
+    sessions: int = Field(default=3000, ge=1)
     """Searches that end in a booking which is not cancelled."""
-    seed: int = Field(0, ge=0)
-    start: date = Field(date(2026, 3, 2), ge=date(1990, 1, 1), le=date(2080, 1, 1))
+    seed: int = Field(default=0, ge=0)
+    start: date = Field(default=date(2026, 3, 2), ge=date(1990, 1, 1), le=date(2080, 1, 1))
     """The first day of searches, in UTC. The default four weeks hold the American and European clock changes."""
-    days: int = Field(28, ge=1, le=3660)
+    days: int = Field(default=28, ge=1, le=3660)
 
-    world_seed: int = Field(0, ge=0)
-    markets: int = Field(100, ge=1, le=10_000)
+    world_seed: int = Field(default=0, ge=0)
+    markets: int = Field(default=100, ge=1, le=10_000)
     """Origin and destination pairs, of skewed size. A larger world holds the markets of a smaller one."""
-    offices: int = Field(40, ge=2, le=100_000)
-    largest_office_share: float = Field(0.15, ge=0, le=1)
+    offices: int = Field(default=40, ge=2, le=100_000)
+    largest_office_share: float = Field(default=0.15, ge=0, le=1)
 
     travellers: Literal["realistic", "two_classes", "logit"] = "realistic"
     """`two_classes` follow a latent class logit and `logit` a plain one, both linear, so that answers are exact."""
-    price_sensitivity: float = Field(1.0, ge=0)
+    price_sensitivity: float = Field(default=1.0, ge=0)
     """Multiplies every taste for price. The offers stay the same."""
     price_sensitivity_from: date | None = None
     """The day on which `price_sensitivity` takes effect; it is 1 before."""
     demand_pricing: bool = False
     """Fares rise with an appeal that the logs do not show, and with the instrument `cost_shifter`, which they do."""
-    position_effect: float = Field(0.0, ge=0)
+    position_effect: float = Field(default=0.0, ge=0)
     """Utility lost per unit of log(position). Above 0, offers are shown in a shuffled order, which is logged."""
 
-    browsing: float = Field(1.5, ge=0, le=1000)
+    browsing: float = Field(default=1.5, ge=0, le=1000)
     """Searches that are never booked, for each one that is."""
     noise: bool = True
     """Make the logs as hard to match as real ones. The travellers and their choices stay the same."""

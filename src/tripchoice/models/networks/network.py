@@ -31,7 +31,10 @@ class Scorer(nn.Module):
 
 
 class Network(ChoiceModel):
-    """A family implements `_build`. `history_` holds the validation NLL before training and after each epoch."""
+    """A family implements `_build`.
+
+    `history_` holds the validation NLL before training and after each epoch; `epoch_` is the one that was kept.
+    """
 
     def _build(self, settings: Any) -> Scorer:
         raise NotImplementedError
@@ -51,7 +54,7 @@ class Network(ChoiceModel):
             training = self.prepare_training(sets, validation)
             with _threads_for(sets.n_offers // len(training.batches)):
                 training.run()
-        self.weights_, self.history_ = training.best, training.history
+        self.weights_, self.history_, self.epoch_ = training.kept, training.history, training.kept_epoch
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
         """Fit the inputs' scaling, and return the Lightning module with its batches, ready to run."""
@@ -76,10 +79,10 @@ class Network(ChoiceModel):
     def _defaults(self, sessions: int) -> dict[str, Any]:
         """Few sessions want small batches, many epochs and strong priors."""
         return {
-            "max_epochs": round(_by_size(sessions, 16, 8, 5)),
+            "max_epochs": round(_by_size(sessions, 14, 7, 4)),
             "batch_size": min(round(_by_size(sessions, 32, 128, 256)), 1 + sessions // 8),
             "dropout": _by_size(sessions, 0.35, 0, 0),
-            "shrinkage": _by_size(sessions, 10, 1.5, 1.5),
+            "shrinkage": _by_size(sessions, 10, 2.2, 2.2),
             "learning_rate": _by_size(sessions, 0.01, 0.02, 0.01),
         }
 

@@ -20,8 +20,8 @@ class NetworkSettings(Settings):
     shrinkage: NonNegativeFloat | None = None
     """The squared penalty on the embeddings of categories."""
     learning_rate: PositiveFloat | None = None
-    patience: PositiveInt = 6
-    """Stop after this many epochs with no gain on validation data."""
+    patience: PositiveInt = 4
+    """Stop after this many epochs in a row that do clearly worse than the best on validation data."""
     features: Features = "relative"
     device: Literal["auto", "cpu", "gpu"] = "auto"
     """Where to train. Prediction runs on the CPU."""

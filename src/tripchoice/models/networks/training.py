@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,6 @@ from tripchoice.errors import FitError, InputError, import_extra
 from tripchoice.models.networks.backend import Tensor, torch
 from tripchoice.models.networks.batches import Batch, Batches
 from tripchoice.models.networks.network import Scorer
-from tripchoice.models.networks.settings import NetworkSettings
 
 if TYPE_CHECKING:
     import pytorch_lightning as pl
@@ -25,18 +23,19 @@ log = logging.getLogger(__name__)
 
 
 class Training(pl.LightningModule):
-    """Minimises penalty - sum(choices * log P), and keeps the averaged weights that did best in validation."""
+    """Minimises penalty - sum(choices * log P), and validates the running average of the weights."""
 
-    def __init__(self, network: Scorer, settings: NetworkSettings, batches: Batches, validation: Batches) -> None:
+    def __init__(self, network: Scorer, settings: Any, batches: Batches, validation: Batches) -> None:
         super().__init__()
         self.network, self.average = network, copy.deepcopy(network).requires_grad_(False)
         self.settings, self.batches, self.validation = settings, batches, validation
         self.choices = float(batches.sequences.offers["choices"].sum())
         self.history: list[float] = []
-        self.best: dict[str, np.ndarray] = {}
+        self.kept: dict[str, np.ndarray] = {}
+        self.kept_epoch = 0
 
     def configure_optimizers(self) -> Any:
-        settings, steps = self.settings, len(self.batches) * (self.settings.max_epochs or 1)
+        settings, steps = self.settings, len(self.batches) * (self.settings.max_epochs)
         self.pairs = list(self.average.parameters()), list(self.network.parameters())
         self.blend = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 12 / steps))
         optimizer = torch.optim.Adam(self.pairs[1], settings.learning_rate, betas=(0.9, 0.99), fused=True)
@@ -47,7 +46,7 @@ class Training(pl.LightningModule):
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
         return (
-            len(self.batches) * _loss(self.network, batch) + self.network.penalty(self.settings.shrinkage or 0)
+            len(self.batches) * _losses(self.network, batch).sum() + self.network.penalty(self.settings.shrinkage)
         ) / self.choices
 
     def on_train_batch_end(self, *_: Any) -> None:
@@ -64,20 +63,26 @@ class Training(pl.LightningModule):
             self.settings.max_epochs,
             self.history[-1],
         )
-        self.trainer.should_stop = len(self.history) - 1 - int(np.argmin(self.history)) >= self.settings.patience
+        self.trainer.should_stop = len(self.history) - 1 - self.kept_epoch >= self.settings.patience
 
     @torch.no_grad()
     def _validate(self) -> None:
+        """Keeps the latest weights that are within a standard error of the best.
+
+        On few sessions the best epoch is largely luck, while the penalty makes later epochs safe.
+        """
         self.average.eval()
-        total = sum(
-            float(_loss(self.average, self.transfer_batch_to_device(batch, self.device, 0)))
-            for batch in self.validation
-        )
-        if not math.isfinite(total):
+        batches = (self.transfer_batch_to_device(batch, self.device, 0) for batch in self.validation)
+        losses = torch.cat([_losses(self.average, batch) for batch in batches]).cpu().numpy().astype(np.float64)
+        if not np.isfinite(losses).all():
             raise FitError("The network's loss is no longer a number. Lower learning_rate.")
-        self.history.append(total / float(self.validation.sequences.offers["choices"].sum()))
+        self.history.append(losses.sum() / float(self.validation.sequences.offers["choices"].sum()))
         if self.history[-1] == min(self.history):
-            self.best = {name: weight.cpu().numpy().copy() for name, weight in self.average.state_dict().items()}
+            self.lowest_losses = losses
+        excess = losses - self.lowest_losses
+        if excess.mean() <= excess.std() / len(excess) ** 0.5:
+            self.kept_epoch = len(self.history) - 1
+            self.kept = {name: weight.cpu().numpy().copy() for name, weight in self.average.state_dict().items()}
 
     def run(self) -> None:
         from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -94,8 +99,8 @@ class Training(pl.LightningModule):
             ).fit(self, self.batches)
 
 
-def _loss(network: Scorer, batch: Batch) -> Tensor:
-    return -(batch.choices * network(batch)).sum()
+def _losses(network: Scorer, batch: Batch) -> Tensor:
+    return -(batch.choices * network(batch)).sum(1)
 
 
 @contextmanager
