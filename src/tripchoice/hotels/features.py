@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tripchoice.hotels.events import Events, narrow
-from tripchoice.hotels.layout import COUNTRY, DESTINATION, MARKET
+from tripchoice.hotels.layout import BOOKED, COUNTRY, DESTINATION, MARKET
 from tripchoice.hotels.rates import Rates, smooth
 
 TYPE, PACKAGE = "srch_destination_type_id", "is_package"
@@ -20,25 +20,33 @@ _AREAS = {
     "market_type": (MARKET, TYPE),
     "destination": (MARKET, DESTINATION),
     "destination_package": (MARKET, DESTINATION, PACKAGE),
+    "destination_stay": (MARKET, DESTINATION, "stay"),
+    "destination_bookings": (MARKET, DESTINATION, BOOKED),
     "market_block": (COUNTRY, "market_block"),
     "destination_block": (COUNTRY, "destination_block"),
     "origin": (COUNTRY, "user_location_region", "reach"),
     "kind": (COUNTRY, "destination_kind"),
 }
-_IN_MARKET = {f"market_{name}": (MARKET, name) for name in (*_TRIP, "user_location_country")}
-_IN_WORLD = {f"world_{name}": (name,) for name in (*_TRIP, "site_name", TYPE)}
+_IN_MARKET = {
+    f"market_{name}": (MARKET, name) for name in (*_TRIP, "user_location_country", "user_location_region", "reach")
+}
+_IN_WORLD = {
+    f"world_{name}": (name,)
+    for name in (*_TRIP, "site_name", TYPE, "user_location_country", "reach", "weekend", "channel")
+}
 TABLES = _AREAS | _IN_MARKET | _IN_WORLD
 _SEARCH = (
     "nights",
+    "weekend",
+    "distance_band",
+    "srch_rm_cnt",
+    "is_mobile",
     "lead",
     "month",
     PACKAGE,
     "srch_adults_cnt",
     "srch_children_cnt",
     TYPE,
-    DESTINATION,
-    MARKET,
-    COUNTRY,
 )
 
 
@@ -64,6 +72,7 @@ def with_bands(events: Events, destination_kinds: np.ndarray) -> Events:
         stay=band("nights", [0, 2, 4]),
         notice=band("lead", [0, 4, 30]),
         season=events["month"] // 3,
+        weekend=(events["weekday"] == 4) | (events["weekday"] == 5),
         reach=band("distance_band", [0, 14, 17, 20]),
         # Neighbouring ids tend to be neighbouring places.
         market_block=events[MARKET] // 16,
@@ -96,6 +105,7 @@ class Describer:
         return Candidates(np.log(popularity), clusters, features.transpose(1, 2, 0).copy(), list(columns))
 
     def _rates(self, searches: Events) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray], dict[str, np.ndarray]]:
+        searches = searches.with_columns(**{BOOKED: np.ones(len(searches), np.int8)})  # asks for the bookings' rates
         counts = {name: self.rates.of(name, searches) for name in TABLES}
         here, market = counts["destination"], counts["market"]
         # Destinations of one type divide a market between them, so they say less of each other than other types do.
@@ -116,7 +126,6 @@ class Describer:
             "market": in_market,
             "market_company": market_company / prior,
             "destination_company": company / prior,
-            "destination_package": smooth(counts["destination_package"], 0, 1),
             "market_block": smooth((counts["market_block"] - market).clip(0), country, 60) / country,
             "destination_block": smooth((counts["destination_block"] - here).clip(0), country, 100) / country,
         }
@@ -125,6 +134,7 @@ class Describer:
             by_cluster |= {f"{name}_count": values, f"{name}_share": smooth(values, 0, 1)}
             by_search[f"{name}_total"] = values.sum(axis=1)
         lifts = [
+            (("destination_package", "destination_stay", "destination_bookings"), popularity, 5),
             (("origin", "kind"), country, 60),
             ((*_IN_MARKET, "market_type"), in_market, 15),
             (_IN_WORLD, world, 300),
@@ -146,7 +156,7 @@ class Describer:
     @cached_property
     def _traits(self) -> dict[str, np.ndarray]:
         """Where a cluster lies among the others, so that one split can take in several that are alike."""
-        traits = {"cluster": np.arange(self.rates.n_clusters_)}
+        traits = {}
         for name in ("destination", "market", *(f"world_{name}" for name in _TRIP[:4])):
             table = self.rates.table(name)
             values = np.arange(len(table)) if name in _IN_WORLD else np.log1p(table.sum(axis=1))

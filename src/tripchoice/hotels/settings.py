@@ -80,16 +80,19 @@ class BoostedSettings(Settings):
     click_weight: Share = 0.5
     """What a click counts for in the rates, where a booking counts 1."""
     folds: int = Field(10, ge=2, le=100)
-    max_bookings: PositiveInt = 150_000
-    """The most that the trees learn from. The rates and the users' histories count every row."""
-    max_trees: PositiveInt = 500
+    max_bookings: PositiveInt = 120_000
+    """The most that the ranker learns from. The rates and the users' histories count every row."""
+    networks: NonNegativeInt | None = None
+    """How many networks are averaged for the trees to start from. Unset: 4, or 2 where bookings are plenty."""
+    max_trees: PositiveInt | None = None
+    """Unset: 50, or 150 where bookings are plenty."""
     learning_rate: PositiveFloat | None = None
-    """Unset: set by the number of bookings."""
-    max_depth: PositiveInt = 6
+    """Unset: 0.05, or 0.2 where bookings are plenty."""
+    max_depth: PositiveInt = 5
     min_child_weight: NonNegativeFloat = 10
     l2: NonNegativeFloat = 50
     feature_share: Share = 0.25
-    patience: PositiveInt = 30
+    patience: PositiveInt = 15
     """Stop after this many trees with no gain on validation users."""
     seed: NonNegativeInt = 0
 

@@ -37,6 +37,7 @@ _STORED = CHOICE_MODELS | {
     "hotels.boosted": "hotels.models.boosted:Boosted",
     "hotel_destinations": "hotels.destinations:Destinations",
     "hotel_history": "hotels.history:History",
+    "hotel_network": "hotels.network:Network",
     "hotel_preparation": "hotels.preparation:Preparation",
     "hotel_rates": "hotels.rates:Rates",
 }

@@ -1,13 +1,11 @@
-"""Candidates re-ranked by boosted trees."""
+"""Candidates re-ranked by boosted trees, which start from small networks."""
 
 import logging
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import xgboost
-from tqdm import tqdm
 
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import DAY, MISSING, Events, scramble
@@ -15,17 +13,18 @@ from tripchoice.hotels.features import TABLES, Candidates, Describer, with_bands
 from tripchoice.hotels.history import History, group_sizes
 from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION, MARKET
 from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale, log_softmax
+from tripchoice.hotels.network import Network
 from tripchoice.hotels.rates import Rates, event_weights
 from tripchoice.hotels.settings import BoostedSettings
+from tripchoice.hotels.trees import Bookings, boost
 from tripchoice.models.parallel import in_threads
 
 log = logging.getLogger(__name__)
 
-_BINS = 32
 _LONGEST_LAG = 90 * DAY
 _END_OF_TIME = 2**32 - 1
 _VALIDATION_ONE_IN = 8
-_REFIT_BELOW = 60_000
+_PLENTY = 60_000
 _FEWEST_BOOKINGS = 20
 
 
@@ -39,7 +38,7 @@ class _Examples(NamedTuple):
 
 
 class Boosted(HotelModel):
-    """Score = a multiple of the log of smoothed popularity + trees fitted to the softmax over the candidates.
+    """A candidate's score = a multiple of its log popularity + the mean of small networks + boosted trees.
 
     The other clusters keep their popularity, scaled so that bookings fall outside the candidates as often as they
     did in training. Settings: see `BoostedSettings`.
@@ -59,7 +58,7 @@ class Boosted(HotelModel):
         examples = self._examples(events, weights)
         described, self.features_ = examples.described, examples.described.names
         self.start_scale_ = fit_scale(HeldOut(described.popularity[:20_000], examples.chosen[:20_000]))
-        self.trees_ = np.frombuffer(self._boost(examples).save_raw("ubj"), dtype=np.uint8)
+        self._fit_ranker(examples)
         inside = (described.clusters == examples.chosen[:, None]).any(axis=1)
         expected = np.exp(self._start(described)[1]).sum()
         self.outside_shift_ = float(_logit((~inside).sum(), len(inside)) - _logit(len(inside) - expected, len(inside)))
@@ -93,47 +92,37 @@ class Boosted(HotelModel):
         lag = DAY + _LONGEST_LAG * (searches.fingerprints() % np.uint64(1_009) / 1_009) ** 2
         return describer.describe(searches, self.history_.before(searches, searches["time"] - lag.astype(np.int64)))
 
-    def _boost(self, examples: _Examples) -> xgboost.Booster:
-        hits = examples.described.clusters == examples.chosen[:, None]
-        start, usable = self._start(examples.described)[0], hits.any(axis=1)
-        train, held = usable & ~examples.validation, usable & examples.validation
+    def _fit_ranker(self, examples: _Examples) -> None:
+        """Validation users settle the number of trees. Where bookings are scarce, they then join a second fit."""
+        settings, (_, clusters, features, _) = self.settings, examples.described
+        start = self._start(examples.described)[0]
+        hits = (clusters == examples.chosen[:, None]) * examples.weight[:, None]
+        usable = hits.any(axis=1)
+        train, held = np.flatnonzero(usable & ~examples.validation), np.flatnonzero(usable & examples.validation)
+        plenty = len(train) > _PLENTY
+        count = (2 if plenty else 4) if settings.networks is None else settings.networks
+        rate = settings.learning_rate or (0.2 if plenty else 0.05)
 
-        def run(rows: np.ndarray, like: "_Run | None" = None) -> _Run:
-            return _Run(examples.described.features[rows], start[rows], hits[rows], examples.weight[rows], like)
+        def fit(rows: np.ndarray, held: np.ndarray | None, networks: int, trees: int) -> None:
+            log.info("Fitting the ranker to %s bookings", f"{len(rows):,}")
+            self.networks_ = in_threads(
+                lambda seed: Network().fit(features, clusters, start, hits, rows, len(self.clusters_), seed),
+                range(settings.seed, settings.seed + networks),
+            )
+            scores = start + self._network_margins(examples.described)
+            learning = Bookings(features[rows], scores[rows], hits[rows], None)
+            watched = None if held is None else Bookings(features[held], scores[held], hits[held], learning)
+            booster = boost(learning, watched, trees, settings, rate)
+            self.n_trees_, self.trees_ = booster.num_boosted_rounds(), np.frombuffer(booster.save_raw("ubj"), np.uint8)
 
-        if min(train.sum(), held.sum()) < _FEWEST_BOOKINGS:
-            self.n_trees_ = 0
-            return self._new_booster([run(np.ones_like(usable))])
-        learning = run(train)
-        watched, losses = run(held, learning), []
-        booster = self._new_booster([learning, watched])
-        for _ in tqdm(range(self.settings.max_trees), desc="Boosting", disable=None, leave=False):
-            learning.add_tree(booster)
-            losses.append(watched.loss(booster))
-            if len(losses) - np.argmin(losses) > self.settings.patience:
-                break
-        self.n_trees_ = int(np.argmin(losses)) + 1
-        log.info("Boosting: %d trees are best for validation users", self.n_trees_)
-        if usable.sum() < _REFIT_BELOW:
-            learning = run(usable)
-            booster = self._new_booster([learning])
-            for _ in tqdm(range(self.n_trees_), desc="Boosting on all users", disable=None, leave=False):
-                learning.add_tree(booster)
-        return booster[: self.n_trees_]
+        if min(len(train), len(held)) < _FEWEST_BOOKINGS:
+            return fit(np.arange(len(hits)), None, 0, 1)
+        fit(train, held, count if plenty else min(count, 1), settings.max_trees or (150 if plenty else 50))
+        return None if plenty else fit(np.flatnonzero(usable), None, count, self.n_trees_)
 
-    def _new_booster(self, runs: list["_Run"]) -> xgboost.Booster:
-        settings = self.settings
-        parameters = {
-            "base_score": 0,
-            "max_bin": _BINS,
-            "learning_rate": settings.learning_rate or (0.25 if len(runs[0].start) > _REFIT_BELOW else 0.12),
-            "max_depth": settings.max_depth,
-            "min_child_weight": settings.min_child_weight,
-            "reg_lambda": settings.l2,
-            "colsample_bynode": settings.feature_share,
-            "seed": settings.seed,
-        }
-        return xgboost.Booster(parameters, [run.data for run in runs])
+    def _network_margins(self, described: Candidates) -> np.ndarray | float:
+        margins = [network.margins(described.features, described.clusters) for network in self.networks_]
+        return sum(margins) / max(len(margins), 1)
 
     def _with_bands(self, events: Events) -> Events:
         known = self.destinations_
@@ -151,7 +140,8 @@ class Boosted(HotelModel):
         rows = described.features.reshape(-1, len(self.features_))
         margins = self._booster.inplace_predict(rows, predict_type="margin", validate_features=False)
         scores = log_softmax(self.start_scale_ * described.popularity) + self.outside_shift_
-        np.put_along_axis(scores, described.clusters, total + log_softmax(start + margins.reshape(start.shape)), axis=1)
+        ranked = log_softmax(start + self._network_margins(described) + margins.reshape(start.shape))
+        np.put_along_axis(scores, described.clusters, total + ranked, axis=1)
         return scores
 
     @cached_property
@@ -162,37 +152,6 @@ class Boosted(HotelModel):
     def _booster(self) -> xgboost.Booster:
         """On one thread: many searches are shared out in chunks, and one search is too small to share."""
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.trees_))
-
-    def feature_importance(self) -> pd.Series:
-        """Each feature's share of the gain of all splits, largest first."""
-        self.require_fitted()
-        gains = self._booster.get_score(importance_type="total_gain")
-        shares = pd.Series({name: gains.get(f"f{place}", 0.0) for place, name in enumerate(self.features_)})
-        return (shares / (shares.sum() or 1)).sort_values(ascending=False, kind="stable").rename("importance")
-
-
-class _Run:
-    """Bookings as XGBoost sees them, with the softmax over each one's candidates."""
-
-    def __init__(
-        self, features: np.ndarray, start: np.ndarray, hits: np.ndarray, weight: np.ndarray, like: "_Run | None"
-    ) -> None:
-        rows = features.reshape(-1, features.shape[-1])
-        self.data: xgboost.DMatrix = xgboost.QuantileDMatrix(rows, max_bin=_BINS, ref=like.data if like else None)
-        self.start, self.weight, self.hits = start, weight[:, None], hits * weight[:, None]
-
-    def add_tree(self, booster: xgboost.Booster) -> None:
-        booster.update(self.data, booster.num_boosted_rounds(), fobj=self._gradients)
-
-    def _gradients(self, margins: np.ndarray, _: xgboost.DMatrix) -> tuple[np.ndarray, np.ndarray]:
-        shares = np.exp(self.start + margins.reshape(self.start.shape))
-        shares /= np.einsum("ij->i", shares)[:, None]
-        expected = self.weight * shares
-        return (expected - self.hits).ravel(), (expected * (1 - shares) + 1e-9).ravel()
-
-    def loss(self, booster: xgboost.Booster) -> float:
-        margins = booster.predict(self.data, output_margin=True, validate_features=False)
-        return -float((self.hits * log_softmax(self.start + margins.reshape(self.start.shape))).sum())
 
 
 def _logit(count: float, total: int) -> float:

@@ -20,7 +20,7 @@ log = logging.getLogger("tripchoice.stages")
 
 def evaluate(params: HotelParams) -> None:
     bookings, data = read_events(FEATURES / "test.parquet"), json.loads((FEATURES / "data.json").read_bytes())
-    metrics, precisions, sweeps, importance = {}, [], {}, None
+    metrics, precisions, sweeps = {}, [], {}
     for name in params.models:  # one at a time, since a model may hold every training row
         log.info("Evaluating %s on %s bookings", name, f"{len(bookings):,}")
         model = load_hotel_model(MODELS / f"{name}.model")
@@ -29,15 +29,13 @@ def evaluate(params: HotelParams) -> None:
         precisions.append(scores.map_5)
         if sweep := getattr(model, "sweep_", None):
             sweeps[name] = sweep
-        if hasattr(model, "feature_importance"):
-            importance = model.feature_importance()
     draws = dict(zip(metrics, draw_means(precisions, bookings, params.evaluate.bootstrap_draws).T, strict=True))
     for name, row in metrics.items():
         row["map_5_low"], row["map_5_high"] = interval(draws[name]).tolist()
         if "popularity" in draws:
             row["gain_low"], row["gain_high"] = interval(draws[name] - draws["popularity"]).tolist()
     study = {path.stem: read_table(path) for path in STUDY.glob("*.csv")}
-    report = Report(metrics, data, study, params.study.components, sweeps, importance)
+    report = Report(metrics, data, study, params.study.components, sweeps)
     with atomic_path(EVALUATION) as folder:
         write_json(folder / "metrics.json", metrics)
         write_text(folder / "comparison.txt", f"{report.subtitle}\n\n{as_text(report.table, '.3f')}\n")

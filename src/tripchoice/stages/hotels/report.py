@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
-from tripchoice.analysis.figures import bars
 from tripchoice.analysis.page import Page
 from tripchoice.hotels.cleaning import RULES
 from tripchoice.hotels.scoring import LABELS
@@ -39,7 +38,6 @@ class Report:
         study: dict[str, pd.DataFrame],
         components: int,
         sweeps: dict[str, list[dict[str, float]]],
-        importance: pd.Series | None,
     ) -> None:
         label = "SIMULATED data" if data["simulated"] else data["description"]
         self.subtitle = f"{data['test_bookings']:,} test bookings, split by {data['split']}, {label}."
@@ -47,7 +45,7 @@ class Report:
         self.table = _comparison(metrics)
         if data["simulated"]:
             self.page.notice("The data is SIMULATED. These figures say nothing about real travellers.")
-        self._models(importance)
+        self._models()
         self._preparation(study, min(components, len(study["energy"])))
         if sweeps:
             self._sweeps({name: pd.DataFrame(trials) for name, trials in sweeps.items()})
@@ -55,7 +53,7 @@ class Report:
         counts = pd.DataFrame({"Count": {text: data[key] for key, text in _COUNTS.items()}})
         self.page.table(counts.rename(str.capitalize), formats=",.0f")
 
-    def _models(self, importance: pd.Series | None) -> None:
+    def _models(self) -> None:
         self.page.section("Models")
         self.page.text(
             "In brackets: 95% intervals from resampling users; the gain over popularity is paired. Precision and "
@@ -64,9 +62,6 @@ class Report:
         )
         shown = self.table.rename(columns=lambda name: name.replace("Macro ", "").replace("precision", "prec."))
         self.page.table(shown, formats=".3f")
-        if importance is not None and importance.any():
-            svg = bars(importance[:15], "Share of the gain of all splits", ".1%")
-            self._figure("importance", svg, "The features that boosted relies on most.")
 
     def _preparation(self, study: dict[str, pd.DataFrame], components: int) -> None:
         self.page.section("Preparation")
