@@ -12,10 +12,16 @@ simulator:
   seed: 0
 
 extract:
-  engine: duckdb              # or spark
+  engine: duckdb              # or spark, with spark_master
+  search_layout: auto         # standard, amadeus, or a YAML file in inputs/layouts
+  booking_layout: auto        # standard, midt, or a YAML file in inputs/layouts
+  max_reject_share: 0.05
 
 match:
-  engine: duckdb
+  engine: duckdb              # or spark, with spark_master
+  window_hours: 24
+  min_confidence: 0.5
+  rates: {}                   # the worth in EUR of other currencies, as in {USD: 0.92}
 
 split:
   since: null                 # the first and last day of searches to use
