@@ -83,7 +83,7 @@ class Delimited(Source):
     def _blocks(self, piece: Piece) -> Iterator[bytes]:
         """Whole rows in UTF-8. The last block may be empty."""
         with pa.OSFile(str(self.path)) if piece else open_bytes(self.path) as file:
-            stream = file.get_stream(piece[0], piece[1] - piece[0]) if piece else file  # type: ignore[attr-defined]
+            stream = file.get_stream(piece[0], piece[1] - piece[0]) if piece else file  # type: ignore[union-attr]
             held, skip = b"", 0 if piece else self.start
             for chunk in utf8_chunks(stream, self.encoding, BLOCK_BYTES):
                 if held and (cut := self._first_row_start(chunk[:HEAD_BYTES])):

@@ -26,9 +26,9 @@ WORKBOOK_BYTES = 1 << 27
 
 def open_source(path: Path, wanted: Collection[str] = ()) -> Source:
     """The file's reader. The `wanted` names help to find the header."""
-    kinds = {"parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
+    kinds: dict[str, Any] = {"csv": Delimited, "parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
     with reading(path):
-        return kinds.get(FORMATS.get(extension_of(path), "csv"), Delimited)(path, wanted)
+        return kinds[FORMATS.get(extension_of(path), "csv")](path, wanted)
 
 
 class Parquet(Source):

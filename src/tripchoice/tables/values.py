@@ -20,7 +20,8 @@ NUMBER_WITH = {".": _GROUPED.replace("G", ",").replace("D", r"\."), ",": _GROUPE
 class Habits(Protocol):
     """What a file's other values tell about an ambiguous one. Each method raises when they tell nothing."""
 
-    separator: str
+    @property
+    def separator(self) -> str: ...
 
     def decimal_mark(self, example: str, column: str) -> str: ...
 

@@ -12,6 +12,7 @@ from tripchoice.errors import import_extra
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.settings import EngineSettings
 
+SCRATCH = "engine-scratch"
 ROW_GROUP = 1 << 17
 PLACE = ["task_number", "row_in_task"]
 Finish = Callable[[pa.Table], pa.Table]
@@ -19,6 +20,9 @@ Finish = Callable[[pa.Table], pa.Table]
 
 
 class Engine(Protocol):
+    scratch: Path
+    """For working files. It lies beside the output, as /tmp is often small and executors cannot see it."""
+
     def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
         """Read the tasks' rows, judge each by the SQL expression `fault`, and fill in the tasks' tallies.
 
@@ -46,6 +50,7 @@ class Engine(Protocol):
 
 
 def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManager[Engine]:
+    scratch.mkdir(exist_ok=True)
     if settings.engine == "spark":
         import_extra("pyspark", "spark")
         from tripchoice.flights.logs.on_spark import spark_engine

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import pyarrow.parquet as pq
 
 from tripchoice.atomic import atomic_path, write_json
 from tripchoice.errors import InputError, TripchoiceError
-from tripchoice.flights.logs.engine import Engine, open_engine
+from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
 from tripchoice.flights.logs.files import Task, plan_tasks
 from tripchoice.flights.logs.layouts import TABLES, LogLayout, Table
 from tripchoice.flights.logs.queries import plain_flights, query
@@ -76,19 +75,9 @@ def extract_logs(
             f"{out_dir} holds other files than extracted logs, and would be replaced. Choose another folder."
         )
     plan = plan_extraction(searches, bookings, settings)
-    with (
-        atomic_path(out_dir) as draft,
-        scratch_in(draft.parent) as scratch,
-        open_engine(settings, Path(scratch)) as engine,
-    ):
+    with atomic_path(out_dir.resolve()) as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
         run_extraction(engine, plan, draft, settings, out_dir / REJECTS)
     return Extracted.open(out_dir)
-
-
-def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    """Beside the output, as /tmp is often small and executors cannot see it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.resolve())
 
 
 def plan_extraction(searches: str | Path, bookings: str | Path, settings: ExtractSettings) -> dict[Table, list[Task]]:
@@ -104,13 +93,13 @@ def run_extraction(
 ) -> Extracted:
     layouts = {table: tasks[0].file.layout for table, tasks in plan.items()}
     faults: dict[Table, Counter[str]] = {table: Counter() for table in TABLES}
-    with scratch_in(folder) as scratch:
-        for table in reversed(TABLES):  # the bookings are small, so their faults show at once
-            for made in (folder / table, Path(scratch, table)):
-                made.mkdir()
-            engine.extract(plan[table], _fault(table, layouts[table]), folder / table, Path(scratch, table))
-        listed = [_rejects(table, plan[table], Path(scratch, table), faults[table]) for table in TABLES]
-        write_table(chain([REJECT_COLUMNS.empty_table()], *listed), folder / REJECTS)
+    rejected = {table: engine.scratch / f"rejected-{table}" for table in TABLES}
+    for table in reversed(TABLES):  # the bookings are small, so their faults show at once
+        for made in (folder / table, rejected[table]):
+            made.mkdir(parents=True)
+        engine.extract(plan[table], _fault(table, layouts[table]), folder / table, rejected[table])
+    listed = [_rejects(table, plan[table], rejected[table], faults[table]) for table in TABLES]
+    write_table(chain([REJECT_COLUMNS.empty_table()], *listed), folder / REJECTS)
 
     rows = {table: _count(plan[table], folder / table, faults[table].total()) for table in TABLES}
     for table, counts in rows.items():

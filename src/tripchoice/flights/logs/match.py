@@ -2,12 +2,14 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from tripchoice.atomic import write_json
+from tripchoice.atomic import atomic_path, write_json
 from tripchoice.errors import DataWarning, examples
-from tripchoice.flights.logs.engine import Engine, open_engine
-from tripchoice.flights.logs.extract import MANIFEST, REJECTS, Extracted, plan_extraction, run_extraction, scratch_in
+from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
+from tripchoice.flights.logs.extract import MANIFEST, REJECTS, Extracted, plan_extraction, run_extraction
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
@@ -20,8 +22,8 @@ log = logging.getLogger(__name__)
 def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None) -> dict[str, int]:
     """Write matches, unmatched, sessions and funnel as Parquet into `out_dir`. Return the counts of funnel.json."""
     settings, extracted = settings or MatchSettings(), Extracted.open(extracted_dir)
-    with scratch_in(Path(out_dir)) as scratch, open_engine(settings, Path(scratch)) as engine:
-        return _match(engine, extracted, Path(out_dir), Path(scratch), settings)
+    with _engine_in(Path(out_dir), settings) as (engine, funnel):
+        return _match(engine, extracted, Path(out_dir), funnel, settings)
 
 
 def match_files(
@@ -34,16 +36,26 @@ def match_files(
     """Extract and match in one go, on the engine that `match` names. Of the extraction, rejects and counts are kept."""
     extract, match, out_dir = extract or ExtractSettings(), match or MatchSettings(), Path(out_dir)
     plan = plan_extraction(searches, bookings, extract)
-    with scratch_in(out_dir) as scratch, open_engine(match, Path(scratch)) as engine:
-        extracted = run_extraction(engine, plan, Path(scratch, "extracted"), extract, out_dir / REJECTS)
-        counts = _match(engine, extracted, out_dir, Path(scratch), match)
+    with _engine_in(out_dir, match) as (engine, funnel):
+        extracted = run_extraction(engine, plan, engine.scratch / "extracted", extract, out_dir / REJECTS)
+        counts = _match(engine, extracted, out_dir, funnel, match)
         for name in (REJECTS, MANIFEST):
             (extracted.folder / name).replace(out_dir / name)
     return counts
 
 
+@contextmanager
+def _engine_in(out_dir: Path, settings: MatchSettings) -> Iterator[tuple[Engine, Path]]:
+    """An engine, and the draft of funnel.json. That file appears last, and its draft's folder holds the scratch."""
+    with (
+        atomic_path(out_dir.resolve() / "funnel.json") as funnel,
+        open_engine(settings, funnel.with_name(SCRATCH)) as engine,
+    ):
+        yield engine, funnel
+
+
 def _match(
-    engine: Engine, extracted: Extracted, out_dir: Path, scratch: Path, settings: MatchSettings
+    engine: Engine, extracted: Extracted, out_dir: Path, funnel: Path, settings: MatchSettings
 ) -> dict[str, int]:
     for table in TABLES:
         engine.read(table, extracted.files(table))
@@ -54,13 +66,14 @@ def _match(
     counts = matcher.funnel("outcomes")
     log.info("Matched %s of %s bookings", f"{counts['matched']:,}", f"{counts['bookings']:,}")
 
-    drafts = {name: scratch / f"{name}.parquet" for name in OUTPUTS}
+    drafts = {name: engine.scratch / f"{name}.parquet" for name in OUTPUTS}
     matcher.write_outcomes("outcomes", drafts)
     matcher.write_sessions("outcomes", drafts["sessions"])
     check_sessions(engine, drafts["sessions"])
+    write_json(funnel, counts)
     for draft in drafts.values():
-        draft.replace(out_dir / draft.name)
-    write_json(out_dir / "funnel.json", counts)
+        with atomic_path(out_dir / draft.name) as final:
+            draft.replace(final)
     return counts
 
 

@@ -33,11 +33,11 @@ def duckdb_engine(settings: EngineSettings, scratch: Path) -> Iterator["DuckDbEn
     limits = {"memory_limit": f"{settings.memory_mb}MB", "temp_directory": str(scratch / "spill")}
     try:
         with _connect(threads=threads, preserve_insertion_order=False, **limits) as connection:
-            yield DuckDbEngine(connection, threads)
+            yield DuckDbEngine(connection, threads, scratch)
     except duckdb.OutOfMemoryException:
         raise TripchoiceError(f"DuckDB needs more than {settings.memory_mb} MB here. Raise `memory_mb`.") from None
-    except duckdb.IOException as error:
-        raise TripchoiceError(f"{error}. Check the folder's files and its free space.") from None
+    except (duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise TripchoiceError(f"{str(error).splitlines()[0]}. Check the folder's files and its free space.") from None
 
 
 def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
@@ -57,8 +57,8 @@ def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 class DuckDbEngine:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int) -> None:
-        self.connection, self.threads = connection, threads
+    def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int, scratch: Path) -> None:
+        self.connection, self.threads, self.scratch = connection, threads, scratch
         self.kept = 0
 
     def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JJavaError
 from pyspark import StorageLevel
-from pyspark.errors import PySparkRuntimeError
+from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
@@ -55,6 +55,12 @@ def spark_engine(settings: EngineSettings, scratch: Path) -> Iterator["SparkEngi
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
             yield SparkEngine(spark, scratch)
+    except (PySparkException, Py4JJavaError) as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
+        raise TripchoiceError(
+            f"Spark's job failed: {lines[-1][:400]}. Check that the executors have tripchoice installed, see the "
+            "same files as the driver, and have memory and free space."
+        ) from error
     finally:
         if not active:
             spark.stop()
@@ -80,7 +86,7 @@ def start_spark(settings: EngineSettings) -> SparkSession:
 
 class SparkEngine:
     def __init__(self, spark: SparkSession, scratch: Path) -> None:
-        self.spark = spark
+        self.spark, self.scratch = spark, scratch
         self.folders = (scratch / f"spark-{number}" for number in count())
 
     def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:

@@ -16,7 +16,7 @@ class EngineSettings(Settings):
     """Any master URL. Driver and executors must see the same files and have tripchoice installed."""
     spark_options: dict[str, str | int | bool] = Field(default_factory=dict)
     """More Spark configuration, such as `spark.executor.memory`."""
-    memory_mb: int = Field(800, ge=200)
+    memory_mb: int = Field(default=800, ge=200)
     """DuckDB's working memory. What does not fit goes to scratch files beside the output."""
 
 
@@ -27,14 +27,14 @@ class ExtractSettings(EngineSettings):
     """`standard`, `midt`, a YAML file or the layout itself. `auto` picks among the first two."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read 03/04/2026 in a file whose other dates do not tell."""
-    max_reject_share: float = Field(0.05, ge=0, le=1)
+    max_reject_share: float = Field(default=0.05, ge=0, le=1)
     """Extraction fails when more than this share of the searches' or the bookings' rows is rejected."""
 
 
 class MatchSettings(EngineSettings):
-    window_hours: float = Field(24, gt=0, le=24 * 31)
+    window_hours: float = Field(default=24, gt=0, le=24 * 31)
     """The longest time from a search to its booking."""
-    min_confidence: float = Field(0.5, ge=0, le=1)
+    min_confidence: float = Field(default=0.5, ge=0, le=1)
     """A booking whose best offer is less likely than this stays unmatched, as `ambiguous`."""
     currency: Currency = "EUR"
     """The currency that `rates` convert to."""
