@@ -67,9 +67,9 @@ def evaluate(
 
     loaded, read = load_hotel_model(model), read_events(events)
     with blaming(events):
-        result = scoring.evaluate(loaded, read) | {"census": read.census}
+        result = scoring.evaluate(loaded, read)
     if as_json:
-        typer.echo(json.dumps(result, indent=2))
+        typer.echo(json.dumps(result | {"census": read.census}, indent=2))
         return
     typer.echo(f"{result['model']} on {result['bookings']:,} bookings, with 95% intervals")
     for metric, label in scoring.LABELS.items():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from tripchoice.errors import InputError, suggest
 from tripchoice.hotels.events import DAY, MISSING, Events, distance_band, narrow
 from tripchoice.hotels.layout import BOOKED, CLUSTER, CODES, DISTANCE, REQUIRED, TIMES
 
-Table = Events | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Table: TypeAlias = Events | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 RULES = {
     "broken_rows": "rows that are cut short or have extra fields (left out)",
@@ -48,7 +48,7 @@ def as_events(table: Table, *, labelled: bool = False) -> Events:
 def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
     """An absent column is blank, but without `is_booking` every row is a booking."""
     rows = len(table[REQUIRED[0]])
-    census = Counter(dict.fromkeys(RULES, 0), rows=rows)
+    census = Counter(dict.fromkeys(RULES, 0) | {"rows": rows})
 
     def numbers(name: str, whole: bool = True) -> np.ndarray:
         if name not in table:

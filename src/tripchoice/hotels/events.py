@@ -70,7 +70,8 @@ class Events:
 
     def folds(self, count: int, seed: int = 0) -> np.ndarray:
         """A fold for each row, the same for all of a user's rows."""
-        return (scramble(self.people(), np.array([seed])) % np.uint64(count)).astype(np.int16)
+        keys = scramble(self.people(), np.array([seed]), np.array([count]))  # a last round unties neighbouring seeds
+        return (keys % np.uint64(count)).astype(np.int16)
 
     def to_frame(self) -> pd.DataFrame:
         """The cleaned rows in the layout that they were read from, with the middle of each distance's band."""

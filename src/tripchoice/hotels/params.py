@@ -17,12 +17,12 @@ class SourceSettings(Settings):
 
 class SplitSettings(Settings):
     by: Literal["time", "user"] = "time"
-    test_share: float = Field(0.2, gt=0, le=0.5)
+    test_share: float = Field(default=0.2, gt=0, le=0.5)
     fold: NonNegativeInt = 1
 
 
 class EvaluateSettings(Settings):
-    bootstrap_draws: int = Field(1000, ge=100)
+    bootstrap_draws: int = Field(default=1000, ge=100)
 
 
 class HotelParams(Settings):

@@ -27,7 +27,7 @@ class SimulatorSettings(Settings):
     days: PositiveInt = 730
     booking_share: Share = 0.25
     """The real file has 0.08."""
-    taste_shift: float = Field(0, ge=0, le=1)
+    taste_shift: float = Field(default=0, ge=0, le=1)
     """The share of users who now favour other hotels, for trying the drift check."""
 
 
@@ -53,7 +53,7 @@ class SoftmaxSettings(StudySettings):
 class LinearSvmSettings(StudySettings):
     rows: PositiveInt = 20_000
     C: Grid = (0.01, 1)
-    folds: int = Field(3, ge=2)
+    folds: int = Field(default=3, ge=2)
     sweep_rows: PositiveInt = 2_000
 
 
@@ -76,11 +76,11 @@ class SimilaritySettings(Settings):
 
 
 class BoostedSettings(Settings):
-    candidates: int = Field(25, ge=5)
+    candidates: int = Field(default=25, ge=5)
     click_weight: Share = 0.5
     """What a click counts for in the rates, where a booking counts 1."""
-    folds: int = Field(10, ge=2, le=100)
-    max_bookings: PositiveInt = 120_000
+    folds: int = Field(default=10, ge=2, le=100)
+    max_bookings: PositiveInt = 100_000
     """The most that the ranker learns from. The rates and the users' histories count every row."""
     networks: NonNegativeInt | None = None
     """How many networks are averaged for the trees to start from. Unset: 4, or 2 where bookings are plenty."""

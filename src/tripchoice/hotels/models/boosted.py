@@ -79,9 +79,9 @@ class Boosted(HotelModel):
                 parts.append(bookings)
                 room -= len(bookings)
         bookings = Events.join(parts, {})
-        arrays = [np.concatenate(pieces) for pieces in list(zip(*described, strict=True))[:3]]
+        popularity, clusters, features = map(np.concatenate, list(zip(*described, strict=True))[:3])
         validation = bookings.folds(_VALIDATION_ONE_IN, self.settings.seed + 2) == 0
-        candidates = Candidates(*arrays, described[0].names)  # type: ignore[call-arg]
+        candidates = Candidates(popularity, clusters, features, described[0].names)
         return _Examples(candidates, bookings[CLUSTER], np.sqrt(bookings["weight"]), validation)
 
     def _describe_past(self, describer: Describer, searches: Events) -> Candidates:

@@ -1,7 +1,7 @@
 """The study's classifiers on principal components. scikit-learn fits them; only their arrays are kept."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tripchoice.hotels.settings import SoftmaxSettings, StudySettings
 class Classifier(HotelModel):
     """Learns from a downsample of nine users in ten. The tenth calibrates the probabilities."""
 
-    settings_type = StudySettings
+    settings_type: ClassVar[type[StudySettings]] = StudySettings
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         from sklearn.exceptions import ConvergenceWarning

@@ -1,5 +1,7 @@
 """The figures of the hotel report, each as SVG."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -33,7 +35,7 @@ def energy(curve: pd.DataFrame, kept: int) -> Figure:
 @drawn
 def projection(points: pd.DataFrame, dimensions: int) -> Figure:
     figure = Figure(figsize=(6, 4.4), layout="constrained")
-    axes = figure.add_subplot(projection="3d" if dimensions == 3 else None)
+    axes: Any = figure.add_subplot(projection="3d" if dimensions == 3 else None)
     names = ["first", "second", "third"][:dimensions]
     dots = axes.scatter(*(points[name] for name in names), c=points[CLUSTER], s=7, cmap="turbo", linewidths=0)
     axes.set(**{f"{axis}label": f"{name.title()} component" for axis, name in zip("xyz", names, strict=False)})
