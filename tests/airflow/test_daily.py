@@ -32,7 +32,8 @@ def test_ingestion_catches_up_waits_for_bookings_and_rereads_what_changed(tmp_pa
 
 def test_the_simulator_delivers_a_day_at_a_time(tmp_path, monkeypatch):
     monkeypatch.chdir(small_workspace(tmp_path, simulator={"sessions": 280, "markets": 8, "noise": False}))
-    assert [ingest(date(2026, 5, day))["matched"] for day in (1, 2, 1)] == [10, 10, 0]
+    assert [ingest(date(2026, 5, day))["days"] for day in (1, 2, 1)] == [["2026-05-01"], ["2026-05-02"], []]
+    assert read_table("store/sessions").chosen.sum() == 20
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,9 @@ def test_one_lasting_drift_triggers_one_retraining_from_the_day_it_began(watched
     assert monitor("much later", MonitorSettings(until=date(2026, 4, 26)))["retraining"]["since"] == "2026-04-06"
 
 
-def test_a_data_fault_triggers_no_retraining(watched, season):
-    write_table(season[1].assign(price=season[1].price.where(season[1].index % 20 == 0)), "broken.parquet")
+def test_a_data_fault_shows_on_its_first_day_and_triggers_no_retraining(watched, season):
+    frame = season[1]
+    sound = (frame.index % 20 == 0) | (frame.searched_at < "2026-04-26")
+    write_table(frame.assign(price=frame.price.where(sound)), "broken.parquet")
     check = monitor("fault", MonitorSettings(sessions="broken.parquet"))
     assert (check["data_faults"][0]["column"], check["retraining"]) == ("price", None)

@@ -77,7 +77,7 @@ def test_metrics_that_differ_are_named(finished, tmp_path):
     record["files"]["dvc.yaml"] = json.dumps({"stages": {"evaluate": {"cmd": copy}}})
     (tmp_path / "run.json").write_text(json.dumps(record))
     failed = run("tripchoice", "reproduce", tmp_path / "run.json", cwd=finished[0].workspace, ok=False)
-    assert "and is 9.0" in failed.stderr
+    assert "differ from the run" in failed.stderr and "metrics.mnl.top_1 was" in failed.stderr
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,14 @@ def test_real_sessions_that_were_held_out_are_stable(real_data):
     assert check_drift(MultinomialLogit().fit(sets.take(~held)), sets.take(held))["verdict"] == "stable"
 
 
+def test_a_hotel_model_is_stable_on_other_real_users(real_data):
+    from tripchoice.hotels import make_hotel_model
+
+    events = pd.read_csv(real_data / "hotels" / "events.csv.gz")
+    held = events.user_id % 10 == 3
+    assert check_drift(make_hotel_model("popularity").fit(events[~held]), events[held])["verdict"] == "stable"
+
+
 def test_the_command(plain, tmp_path):
     plain.save(tmp_path / "m.model")
     write_table(table(2000, seed=1, cost_taste=-0.5), tmp_path / "new.csv")

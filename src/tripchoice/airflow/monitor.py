@@ -101,13 +101,11 @@ def _reason_to_wait(
     """One drift gets one retraining, so that one must have enough of the new behaviour to learn from."""
     tried = max((_day(one) for one in earlier if one["retraining"]), default=None)
     if tried and _day(record) < (again := tried + timedelta(settings.retry_days)):
-        return (
-            f"Retraining was already triggered on {tried}. If the drift lasts, the next is on {again}."
-        )
+        return f"Retraining was already triggered on {tried}. If the drift lasts, the next is on {again}."
     if sets.time is not None and record["since"] > str(date.fromisoformat(record["first_day"]) + timedelta(1)):
         changed = int((sets.time >= np.datetime64(record["since"])).sum())
         if changed < settings.least_sessions:
-            return f"Retraining waits for {settings.least_sessions:,} sessions since {record['since']}, and has {changed:,}."
+            return f"Retraining waits: {changed:,} of {settings.least_sessions:,} sessions since {record['since']}."
     return ""
 
 

@@ -36,20 +36,21 @@ def ingest(until: date) -> dict[str, Any]:
     """Extract and match each delivery up to that day which is new or has changed, in the current workspace."""
     params = Params.from_yaml("params.yaml")
     if params.source.kind == "sessions":
-        return {"days": [params.source.sessions], "matched": None}
+        return {"days": [params.source.sessions]}
     from tripchoice.flights.logs import ingest_day
 
     with FileLock(STORE / ".locks" / "ingest"):
         ledger = read_record(_LEDGER, "days")["days"] if _LEDGER.exists() else {}
         _mark_simulated(params, has_days=bool(ledger))
-        matched = {}
+        days = []
         for day, delivery in _new_deliveries(params, until, ledger):
             stamp = _stamp(params, delivery)
             with _gathered(delivery[0]) as searches, _gathered(delivery[1]) as bookings:
-                matched[day] = ingest_day(searches, bookings, STORE, day, params.extract, params.match)["matched"]
+                ingest_day(searches, bookings, STORE, day, params.extract, params.match)
             ledger[day] = stamp
+            days.append(day)
             write_record(_LEDGER, {"days": ledger})
-    return {"days": list(matched), "matched": sum(matched.values())}
+    return {"days": days}
 
 
 def _mark_simulated(params: Params, has_days: bool) -> None:

@@ -31,13 +31,13 @@ def profiled_columns(profile: dict[str, Any], sets: ChoiceSets) -> list[tuple[st
     ]
 
 
-def find_faults(profile: dict[str, Any], sets: ChoiceSets, *, by_day: bool = False) -> list[dict[str, str]]:
+def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, str]]:
     """Columns that went blank or to zero, or turned from numbers into text.
 
-    With `by_day`, one bad day counts even where the good days around it would hide it.
+    One bad day counts even where the good days around it would hide it.
     """
     periods = {"": np.arange(len(sets))}
-    if by_day and sets.time is not None:
+    if sets.time is not None:
         days = sets.time.astype("datetime64[D]")
         periods |= {f" on {day}": np.flatnonzero(days == day) for day in np.unique(days)}
     periods = {when: sessions for when, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}

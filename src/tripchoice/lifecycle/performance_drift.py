@@ -28,7 +28,7 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
     gaps = observed + sets.groups.sum(np.exp(log_probabilities) * log_probabilities)
     family, trained_on = getattr(model, "pooled_", model), profile_of(model)["people"]
     by_fit = family.name in _CALIBRATED_BY_FIT
-    widening = np.sqrt(1 + (sets.people.max() + 1) / (trained_on if by_fit else trained_on / 3))
+    widening = np.sqrt(1 + (sets.people.max() + 1) / _calibrated_on(family.name, trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
     optimism = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ())) / trained_on
 
@@ -56,6 +56,13 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
         ordered = sorted(named, key=lambda item: -item[1]["sessions"])
         markets = {name: row for name, row in ordered if row["sessions"] >= LEAST_SESSIONS}
     return overall | {"markets": markets, "since": _onset(sets, gaps, overall["gap"]) if overall["drifted"] else None}
+
+
+def _calibrated_on(family: str, people: int) -> float:
+    """How many people's choices set the model's confidence. Small flexible models are cross-validated."""
+    if family in _CALIBRATED_BY_FIT:
+        return people
+    return min(people / 10, 5_000) if family.startswith("hotels.") else max(people / 10, min(people, 5_000) / 3)
 
 
 def _onset(sets: ChoiceSets, gaps: np.ndarray, mean: float) -> str | None:

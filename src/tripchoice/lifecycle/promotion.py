@@ -47,7 +47,7 @@ def judge(
         model, usable = candidates[name], usable & ~picking
     result = {"challenger": name, "against": number, "passed": False, "data_fault": False}
     parts = [sets] if training is None else [read_for(model, training), sets]
-    if faults := [fault for part in parts for fault in find_faults(profile_of(live or model), part, by_day=True)]:
+    if faults := [fault for part in parts for fault in find_faults(profile_of(live or model), part)]:
         return result | {
             "data_fault": True,
             "reason": f"{faults[0]['message']} Mend the data, or leave those days out.",
