@@ -9,14 +9,15 @@ PACKAGE = Path(__file__).resolve().parent
 # A wheel carries a copy of the repository's pipeline files; a checkout has the originals.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
 _FILES = ("dvc.yaml", "params.yaml", "hotels/dvc.yaml", "hotels/params.yaml", "dags/**/*.py", "dags/.airflowignore")
-_INPUTS = ("searches", "bookings", "sessions", "layouts")
+_INPUTS = [f"inputs/{name}" for name in ("searches", "bookings", "sessions", "layouts")]
+_INPUTS += ["hotels/inputs/events", "hotels/inputs/destinations"]
 _UNVERSIONED = ["__pycache__/", "/src/tripchoice", "work/", "/registry/", "/runs/", "/store/", "/drift/", "/.airflow/"]
-_UNVERSIONED += ["/inputs/*/*", "!/inputs/layouts/*", "!.gitkeep"]
+_UNVERSIONED += ["/inputs/*/*", "/hotels/inputs/*/*", "!/inputs/layouts/*", "!.gitkeep"]
 _MADE = {
     ".dvcignore": "__pycache__/\n.venv/\n.partial-*/\n",
     ".gitignore": "\n".join(_UNVERSIONED) + "\n",
     ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
-    **{f"inputs/{name}/.gitkeep": "" for name in _INPUTS},
+    **{f"{folder}/.gitkeep": "" for folder in _INPUTS},
 }
 
 

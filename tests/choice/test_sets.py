@@ -33,6 +33,15 @@ def test_text_ids_and_a_carrier_called_na_survive_a_file(frame, tmp_path):
     assert sets.ids[7] == "07"
 
 
+def test_letter_case_and_padding_make_no_new_level(frame):
+    sloppy = frame.assign(carrier=frame.carrier.where(frame.index % 7 > 0, " " + frame.carrier.str.lower()))
+    model = MultinomialLogit().fit(as_sets(sloppy))
+    pd.testing.assert_frame_equal(model.summary(), MultinomialLogit().fit(as_sets(frame)).summary())
+    np.testing.assert_array_equal(
+        model.predict_proba(frame.assign(carrier=frame.carrier.str.lower())), model.predict_proba(frame)
+    )
+
+
 @pytest.mark.parametrize("spell", [bool, float, lambda c: "Yes" if c else "no", lambda c: "TRUE" if c else "FALSE"])
 def test_choices_may_be_spelt_in_many_ways(frame, spell):
     np.testing.assert_array_equal(as_sets(frame.assign(chosen=frame.chosen.map(spell))).chosen, frame.chosen)

@@ -14,7 +14,7 @@ _SHORT_LIST = 500  # below this, as for one search, setting up a hash table in p
 
 @dataclass(frozen=True)
 class Category:
-    """Text values as codes into sorted levels. A missing value is the level ''."""
+    """Text values as codes into sorted levels. A missing value is the level '', and letter case does not count."""
 
     codes: np.ndarray
     levels: list[str]
@@ -28,13 +28,18 @@ class Category:
     @classmethod
     def from_labels(cls, codes: np.ndarray, labels: Sequence[str]) -> "Category":
         """From codes into labels that may repeat and be in any order."""
-        levels = sorted(set(labels))
+        spellings = {label.casefold(): label for label in sorted(set(labels), reverse=True)}
+        if len(spellings) < len(set(labels)):  # the commonest spelling names the level
+            counts = np.bincount(codes, minlength=len(labels))
+            ranked = sorted(range(len(labels)), key=lambda code: (-counts[code], labels[code]), reverse=True)
+            spellings = {labels[code].casefold(): labels[code] for code in ranked}
+        levels = [spellings[key] for key in sorted(spellings)]
         return cls(Category(codes, list(labels)).recode(levels), levels)
 
     def recode(self, levels: Sequence[str]) -> np.ndarray:
         """Each value's position in `levels`, or -1."""
-        position = {level: index for index, level in enumerate(levels)}
-        return np.array([position.get(level, -1) for level in self.levels], dtype=np.int32)[self.codes]
+        position = {level.casefold(): index for index, level in enumerate(levels)}
+        return np.array([position.get(level.casefold(), -1) for level in self.levels], dtype=np.int32)[self.codes]
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.levels))
@@ -57,9 +62,9 @@ def as_array(values: Any) -> Any:
 
 def as_category(values: Any) -> Category:
     if isinstance(values, list) and len(values) < _SHORT_LIST:
-        labels = [_label(value) for value in values]
-        position = {level: index for index, level in enumerate(sorted(set(labels)))}
-        return Category(np.array([position[label] for label in labels], dtype=np.int32), list(position))
+        position: dict[str, int] = {}
+        codes = np.array([position.setdefault(_label(value), len(position)) for value in values], dtype=np.int32)
+        return Category.from_labels(codes, list(position))
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
     return Category.from_labels(codes, [_label(value) for value in distinct.tolist()])
 
