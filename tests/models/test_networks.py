@@ -112,6 +112,18 @@ def test_attention_learns_tastes_that_depend_on_the_traveller():
     assert attention < logit - 0.2
 
 
+def test_attention_learns_an_effect_of_the_rivals_that_no_feature_describes():
+    def compromisers(sessions, seed):
+        frame = offers(sessions, seed)
+        frame["price"] += np.random.default_rng(seed).uniform(0, 600, sessions)[frame.session]
+        distance = abs(frame.price - frame.groupby("session").price.transform("mean"))
+        return as_sets(choose(frame, -0.05 * distance, seed), features=["price"], context=[])
+
+    train, test = compromisers(1500, 0), compromisers(400, 1)
+    network = make_model("attention", features="given", dropout=0).fit(train)
+    assert evaluate(network, test)["nll"] < evaluate(make_model("mnl").fit(train), test)["nll"] - 0.2
+
+
 def test_display_position_is_a_control(model):
     frame = offers(400).assign(slot=lambda f: f.groupby("session").cumcount())
     frame = choose(frame, -3 * np.log1p(frame.slot) - 0.01 * frame.price)

@@ -1,6 +1,7 @@
 """A network in which the offers of a session attend to one another."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tripchoice.models.networks.backend import Tensor, nn, torch
 from tripchoice.models.networks.batches import Batch
 from tripchoice.models.networks.embedding import Embedding, squares
 from tripchoice.models.networks.inputs import Encoder
-from tripchoice.models.networks.network import Network, Scorer
+from tripchoice.models.networks.network import Network, Scorer, by_size
 from tripchoice.models.networks.settings import AttentionSettings
 
 _TRAITS = 8  # the ways in which context, such as the market, can shift tastes
@@ -28,6 +29,14 @@ class AttentionNetwork(Network):
 
     def _build(self, settings: AttentionSettings) -> Scorer:
         return Attention(self._encoder, settings)
+
+    def _defaults(self, sessions: int) -> dict[str, Any]:
+        """On few sessions the logit is already close, and small steps leave it most safely."""
+        return super()._defaults(sessions) | {
+            "max_epochs": round(by_size(sessions, 20, 7, 4)),
+            "shrinkage": by_size(sessions, 8, 2.2, 2.2),
+            "learning_rate": by_size(sessions, 0.005, 0.02, 0.01),
+        }
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         training, held_out = self._split(sets, validation)
@@ -79,7 +88,8 @@ class Attention(Scorer):
         return (self.membership(*context).log_softmax(-1)[..., None] + batch.log_softmax(utilities)).logsumexp(1)
 
     def penalty(self, shrinkage: float) -> Tensor:
-        layers = [layer.weight for layer in (self.project, self.own, self.rivals, self.update)]
+        # The path through attention is a product of many weights: a full penalty would shut it before it could learn.
+        layers = squares(self.own.weight, self.update.weight) + 0.05 * squares(self.project.weight, self.rivals.weight)
         embeddings = self.offer.penalty(2 * shrinkage) + self.membership.penalty(shrinkage)
         shifts = 2 * self.traits.penalty(0.7 * shrinkage) + 3 * squares(self.taste_shifts)
-        return embeddings + shifts + squares(self.tastes, *layers)
+        return embeddings + layers + shifts + squares(self.tastes)

@@ -47,7 +47,7 @@ class Network(ChoiceModel):
         self._train(*self._split(sets, validation))
 
     def _split(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets]:
-        return with_validation(sets, validation, share=_by_size(len(sets), 0.15, 0.05, 0.02))
+        return with_validation(sets, validation, share=by_size(len(sets), 0.15, 0.05, 0.02))
 
     def _train(self, sets: ChoiceSets, validation: ChoiceSets) -> None:
         with torch.random.fork_rng():
@@ -79,11 +79,11 @@ class Network(ChoiceModel):
     def _defaults(self, sessions: int) -> dict[str, Any]:
         """Few sessions want small batches, many epochs and strong priors."""
         return {
-            "max_epochs": round(_by_size(sessions, 14, 7, 4)),
-            "batch_size": min(round(_by_size(sessions, 32, 128, 256)), 1 + sessions // 8),
-            "dropout": _by_size(sessions, 0.35, 0, 0),
-            "shrinkage": _by_size(sessions, 10, 2.2, 2.2),
-            "learning_rate": _by_size(sessions, 0.01, 0.02, 0.01),
+            "max_epochs": round(by_size(sessions, 14, 7, 4)),
+            "batch_size": min(round(by_size(sessions, 32, 128, 256)), 1 + sessions // 8),
+            "dropout": by_size(sessions, 0.35, 0, 0),
+            "shrinkage": by_size(sessions, 10, 2.2, 2.2),
+            "learning_rate": by_size(sessions, 0.01, 0.02, 0.01),
         }
 
     def _sequences(self, sets: ChoiceSets) -> Sequences:
@@ -114,7 +114,7 @@ class Network(ChoiceModel):
         return utilities[element]
 
 
-def _by_size(sessions: int, small: float, medium: float, large: float) -> float:
+def by_size(sessions: int, small: float, medium: float, large: float) -> float:
     """Interpolates between values for 500, 20,000 and 300,000 sessions."""
     return float(np.interp(np.log(sessions), np.log([500, 20_000, 300_000]), [small, medium, large]))
 
