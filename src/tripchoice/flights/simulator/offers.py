@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tripchoice.flights.simulator.demand import Columns
+from tripchoice.flights.simulator.demand import BROWSED, Columns
 from tripchoice.flights.simulator.geography import COUNTRY_CURRENCIES, DAY, UNITS_PER_EURO, places, to_local, to_utc
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import DAILY, JOURNEYS, PRODUCTS, RIVALS, World
@@ -60,6 +60,8 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
             name: _product_noise(searches, world, part) for part, name in enumerate(["demand_shock", "cost_shifter"], 1)
         }
         fare = np.maximum(fare + EUROS_PER_SHOCK * (4 + sum(hidden.values())), 10)
+    if settings.noise and (browsed := searches["fate"].to_numpy()[:, None] == BROWSED).any():
+        fare = np.where(browsed, fare * np.exp(settings.fare_drift * _product_noise(searches, world, 4)), fare)
     display = fare * np.exp(0.3 * _product_noise(searches, world, 3)) if settings.position_effect else fare
     order = np.argsort(np.where(shown, display, np.inf), axis=1, kind="stable")
     search, position = np.nonzero(np.arange(PRODUCTS) < counts[:, None])

@@ -39,6 +39,8 @@ class SimulatorSettings(Settings):
     """Searches that are never booked, for each one that is."""
     noise: bool = True
     """Make the logs as hard to match as real ones. The travellers and their choices stay the same."""
+    fare_drift: float = Field(default=0.028, ge=0, le=0.5)
+    """With `noise`, the standard deviation of the log fare by which each offer of an unbooked search is moved."""
     local_currencies: bool = False
     """Offices quote in their own currency, not all in euros."""
     bookings: Literal["full", "midt", "midt_dates"] = "full"
