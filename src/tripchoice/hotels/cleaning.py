@@ -53,7 +53,8 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
     def numbers(name: str, whole: bool = True) -> np.ndarray:
         if name not in table:
             return np.full(rows, 1 if name == BOOKED else MISSING)
-        values = as_numbers(table[name], name)
+        column = table[name]  # in a column of floats, an infinity is one more value to blank and count
+        values = np.asarray(column) if getattr(column, "dtype", None) == np.float64 else as_numbers(column, name)
         valid = (values >= 0) & (values < 2**53) & (values == np.floor(values) if whole else True)
         if valid.all():
             return values

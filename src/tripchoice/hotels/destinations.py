@@ -1,5 +1,6 @@
 """Expedia's destinations.csv: latent descriptions of each destination, drawn from hotel reviews."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,10 @@ class Destinations(Stored):
             raise InputError(f"Destinations need '{DESTINATION}', columns of numbers (d1, d2...), and several rows.")
         frame = frame.drop_duplicates().sort_values(DESTINATION)
         ids = as_numbers(frame[DESTINATION], DESTINATION)
-        if (odd := frame[DESTINATION].duplicated().to_numpy() | np.isnan(ids)).any():
-            raise InputError(f"Destination {ids[odd][0]:.0f} is blank or has two descriptions. Keep one row for each.")
+        if np.isnan(ids).any():
+            raise InputError(f"A row has no '{DESTINATION}'. Fill it in, or remove that row.")
+        if (twice := ids[1:][ids[1:] == ids[:-1]]).size:
+            raise InputError(f"Destination {twice[0]:.0f} has two descriptions. Keep one row for each.")
         values = SimpleImputer().fit_transform(np.column_stack([as_numbers(frame[name], name) for name in names]))
         scores = PCA(min(_COMPONENTS_FOR_KINDS, *values.shape), random_state=0).fit_transform(values)
         self.ids_ = ids.astype(np.int64)
@@ -50,7 +53,9 @@ class Destinations(Stored):
 
 
 def read_destinations(path: str | Path) -> Destinations:
+    """Reads the columns d1, d2..., or all where none is named so."""
     others = [name for name in table_columns(path, [DESTINATION]) if name != DESTINATION]
+    others = [name for name in others if re.fullmatch(r"[dD]\d+", name)] or others
     frame = read_table(path, [DESTINATION, *others], numbers=[DESTINATION, *others])
     with blaming(path):
         return Destinations().fit(frame)

@@ -46,7 +46,7 @@ def projection(points: pd.DataFrame, dimensions: int) -> Figure:
 @drawn
 def sweeps(trials: dict[str, pd.DataFrame]) -> Figure:
     """A panel for each machine: MAP@5 by its first setting, with a line for each combination of the others."""
-    figure, panels = canvas(3.5 * len(trials), 3.4, panels=len(trials), squeeze=False, sharey=True)
+    figure, panels = canvas(3.5 * len(trials), 3.8, panels=len(trials), squeeze=False, sharey=True)
     for axes, (name, table) in zip(panels[0], trials.items(), strict=True):
         along, *others = table.columns.drop(["top_1", "map_5"])
         for _, line in table.groupby(others) if others else [(None, table)]:
@@ -54,6 +54,6 @@ def sweeps(trials: dict[str, pd.DataFrame]) -> Figure:
             axes.plot(line[along].map("{:g}".format), line.map_5, "o-", label=label)
         axes.set(title=name, xlabel=along)
         if others:
-            axes.legend(fontsize=8)
+            axes.legend(fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     panels[0, 0].set_ylabel("Cross-validated MAP@5")
     return figure

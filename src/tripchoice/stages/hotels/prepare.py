@@ -25,7 +25,7 @@ def prepare(params: HotelParams) -> None:
     log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
     simulated = any((folder / "SIMULATED.txt").exists() for folder in (path, path.parent))
     data = {
-        "description": "events from the simulator" if path.parent == SOURCE else f"events from {path.name}",
+        "description": "events from the simulator" if path.parent == SOURCE else f"the events in {path}",
         "simulated": simulated,
         "split": params.split.by,
         **events.census,

@@ -12,9 +12,9 @@ from tripchoice.stages.hotels import figures
 
 STUDY_RESULTS = {
     "naive-bayes": (0.0596, 0.0568),
-    "softmax": (0.0549, 0.0515),
+    "softmax": (0.05489, 0.05154),
     "svm-linear": (0.0348, 0.0321),
-    "svm-poly": (0.0620, 0.0595),
+    "svm-poly": (0.06197, 0.05945),
     "svm-rbf": (0.0734, 0.0698),
     "cosine": (0.1557, 0.1499),
     "jaccard": (0.1685, 0.1656),
@@ -60,8 +60,7 @@ class Report:
             "recall are the first recommendation's, averaged over clusters. The study (Chandak, Srivastava and Jain, "
             "The Automated Travel Agent) drew on all 37 million Expedia rows."
         )
-        shown = self.table.rename(columns=lambda name: name.replace("Macro ", "").replace("precision", "prec."))
-        self.page.table(shown, formats=".3f")
+        self.page.table(self.table, formats=".3f")
 
     def _preparation(self, study: dict[str, pd.DataFrame], components: int) -> None:
         self.page.section("Preparation")
