@@ -21,7 +21,7 @@ from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.sessions import whole_sessions
 from tripchoice.flights.logs.settings import EngineSettings
 
-MB_PER_THREAD = 200
+MB_PER_THREAD = 150
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -119,7 +119,7 @@ class DuckDbEngine:
         return self.connection.execute(sql).fetchall()
 
     def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
-        reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(ROW_GROUP)
+        reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(ROW_GROUP // 4)
         if finish:
             write_parquet(self._map(finish, whole_sessions(reader)), finish(reader.schema.empty_table()).schema, path)
         else:

@@ -1,4 +1,4 @@
-"""The same SQL on Apache Spark. Executors read the logs and write every file; the driver receives only counts."""
+"""The same SQL on Apache Spark. Executors read the logs and write the tables; no raw row goes to the driver."""
 
 import json
 import os

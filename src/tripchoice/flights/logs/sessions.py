@@ -71,7 +71,7 @@ def session_table(shown: pa.Table, rates: Mapping[str, float], currency: str) ->
     return table.add_column(3, "chosen", offers["chosen"].cast(pa.int8()))
 
 
-def whole_sessions(batches: Iterable[pa.RecordBatch], rows: int = 1 << 17) -> Iterator[pa.Table]:
+def whole_sessions(batches: Iterable[pa.RecordBatch], rows: int = 1 << 16) -> Iterator[pa.Table]:
     """Tables of about `rows` rows that never split a session."""
     held: list[pa.RecordBatch] = []
     for batch in batches:

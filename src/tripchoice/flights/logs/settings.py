@@ -16,7 +16,7 @@ class EngineSettings(Settings):
     """Any master URL. Driver and executors must see the same files and have tripchoice installed."""
     spark_options: dict[str, str | int | bool] = Field(default_factory=dict)
     """More Spark configuration, such as `spark.executor.memory`."""
-    memory_mb: int = Field(default=800, ge=200)
+    memory_mb: int = Field(default=600, ge=200)
     """DuckDB's working memory. What does not fit goes to scratch files beside the output."""
 
 
