@@ -50,12 +50,17 @@ def main():
     parser.add_argument("--windows", type=int, default=200)
     parser.add_argument("--sessions", type=int, default=2_000, help="in each window")
     parser.add_argument("--sensitivities", default="1,0.7,0.6,0.5")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--large", type=int, default=0, help="also time one window of this many sessions")
     options = parser.parse_args()
-    fits = {name: [train(name, seed) for seed in range(options.fits)] for name in options.models.split(",")}
-    random, alarms = np.random.default_rng(0), Counter()
+    fits = {
+        name: [train(name, options.seed + seed) for seed in range(options.fits)] for name in options.models.split(",")
+    }
+    random, alarms = np.random.default_rng(options.seed), Counter()
     for window in trange(options.windows, disable=None):
-        settings = SimulatorSettings(sessions=options.sessions, seed=1_000 + window, start=date(2026, 3, 30), days=7)
+        settings = SimulatorSettings(
+            sessions=options.sessions, seed=options.seed + 1_000 + window, start=date(2026, 3, 30), days=7
+        )
         frame = simulate_sessions(settings)
         offers = LAYOUT.sets(frame)
         scored = {name: scored_once(models[window % options.fits], offers) for name, models in fits.items()}

@@ -65,7 +65,7 @@ def existing_airflow(tmp_path_factory):
     home, workspace = tmp_path_factory.mktemp("airflow"), tmp_path_factory.mktemp("my workspace")
     small_workspace(workspace, simulator={"sessions": 500, "markets": 8, "browsing": 0.1}, models={"mnl": {}})
     hotels = yaml.safe_load((workspace / "hotels" / "params.yaml").read_text())
-    hotels |= {"models": {"popularity": {}}, "simulator": {"rows": 8000}}
+    hotels |= {"models": {"popularity": {}}, "simulator": {"rows": 4000}}
     (workspace / "hotels" / "params.yaml").write_text(yaml.safe_dump(hotels))
     shutil.copytree(workspace / "dags", home / "dags")
     in_airflow(home, "airflow", "db", "migrate", cwd=home, TRIPCHOICE_WORKSPACE=str(workspace))

@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import chdir
 from datetime import date
 
 import pytest
@@ -33,10 +34,11 @@ def finished(tmp_path_factory):
     before = users_files(workspace)
     one = Run(workspace, "flights", AWKWARD_ID)
     settings = {"source": {"sessions": str(data)}, "split": {"since": "2026-03-04"}}
-    stages = one.start(Request(models=["mnl"], settings=settings, remote="shelf"))
-    data.unlink()
-    assert all(one.stage(name) for name in stages)
-    release.challenge(one)
+    with chdir(workspace):
+        stages = one.start(Request(models=["mnl"], settings=settings, remote="shelf"))
+        data.unlink()
+        assert all(one.stage(name) for name in stages)
+        release.challenge(one)
     return one, before
 
 

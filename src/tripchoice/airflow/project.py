@@ -29,7 +29,8 @@ def create(folder: Path, workspace: Path, files: Mapping[str, str]) -> None:
         write_text(folder / name, text)
     (folder / ".dvc").mkdir(exist_ok=True)
     with _configuration(folder).edit("repo") as config:
-        config["core"] = {"no_scm": True, "analytics": False, "check_update": False, "site_cache_dir": "tmp/site"}
+        config["core"] = {"no_scm": True, "analytics": False, "check_update": False}
+        config["core"]["site_cache_dir"] = str(folder / ".dvc" / "tmp" / "site")  # deleted along with the run
         cache = _configuration(workspace)["cache"].get("dir") or str(workspace / ".dvc" / "cache")
         config["cache"] = {"dir": cache, "type": "reflink,hardlink,copy"}
     link_package(folder)
@@ -77,5 +78,6 @@ def repro(folder: Path, *arguments: str) -> bool:
     """Run `dvc repro`, with this environment's Python as the stages' `python`, and say whether it succeeded."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     command = [sys.executable, "-m", "dvc", "--wait-for-lock", "repro", *arguments]
-    environment = os.environ | {"PATH": path, "DVC_NO_ANALYTICS": "1"}
+    # Stages run side by side, and threads that spin while they wait would starve each other.
+    environment = {"OMP_WAIT_POLICY": "passive", **os.environ, "PATH": path, "DVC_NO_ANALYTICS": "1"}
     return subprocess.run(command, cwd=folder, env=environment, stdout=2, check=False).returncode == 0

@@ -15,6 +15,8 @@ TOLERANCE, TOLERANCE_BELOW, MARKET_TOLERANCE = 0.02, 0.1, 0.3
 LEAST_SESSIONS = 30
 _Z, _MARKET_Z = 2.6, 4.0
 _CALIBRATED_BY_FIT = ("cheapest", "shortest", "mnl", "nested", "lcm")
+# Early stopping, with no calibration after it, leaves a model somewhat too sure of itself.
+_OVERCONFIDENCE = {"boosted": 0.05, "pointer": 0.05, "attention": 0.05}
 
 
 def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
@@ -30,7 +32,8 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
     by_fit = family.name in _CALIBRATED_BY_FIT
     widening = np.sqrt(1 + (sets.people.max() + 1) / _calibrated_on(family.name, trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
-    optimism = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ())) / trained_on
+    free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
+    optimism = free / trained_on + _OVERCONFIDENCE.get(family.name, 0)
 
     def rows(group: np.ndarray | None, tolerance: float, z: float) -> list[dict[str, Any]]:
         gap, error, people = clustered_means(gaps, sets.mass, sets.people, group)
@@ -49,7 +52,7 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
     # Trees and networks always do better than they expect on their own training data.
     unseen = unseen_by(model, sets)
     if len(sets) >= LEAST_SESSIONS and ((by_fit and family is model) or (unseen is not None and unseen.all())):
-        overall["drifted"] |= -overall["gap"] > overall["limit"] - TOLERANCE + TOLERANCE_BELOW
+        overall["drifted"] |= -overall["gap"] > overall["limit"] - TOLERANCE - optimism + TOLERANCE_BELOW
     markets = {}
     if sets.market is not None:
         named = zip(sets.market.levels, rows(sets.market.codes, MARKET_TOLERANCE, _MARKET_Z), strict=False)
