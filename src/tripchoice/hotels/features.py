@@ -65,7 +65,7 @@ def with_bands(events: Events, destination_kinds: np.ndarray) -> Events:
 
     def band(name: str, edges: list[int]) -> np.ndarray:
         values = events[name]
-        return np.sum([values >= edge for edge in edges], axis=0, dtype=np.int8)
+        return np.add.reduce([values >= edge for edge in edges], dtype=np.int8)
 
     return events.with_columns(
         party=np.where(events["srch_children_cnt"] > 0, np.int8(4), band("srch_adults_cnt", [0, 2, 3])),

@@ -51,8 +51,8 @@ class Boosted(HotelModel):
         events = self._with_bands(events)
         log.info("Counting the rates and histories of %s rows", f"{len(events):,}")
         # However often a user returns to a hotel, that is one opinion.
-        repeats = group_sizes(scramble(events.people(), events[MARKET], events[CLUSTER], events[BOOKED]))
-        weights = event_weights(events, self.settings.click_weight) / repeats
+        weights = event_weights(events, self.settings.click_weight)
+        weights /= group_sizes(scramble(events.people(), events[MARKET], events[CLUSTER], events[BOOKED]))
         self.history_ = History().fit(events, len(self.clusters_))
         self.rates_ = Rates().fit(events, weights, TABLES, len(self.clusters_))
         examples = self._examples(events, weights)
@@ -65,23 +65,26 @@ class Boosted(HotelModel):
         return None
 
     def _examples(self, events: Events, weights: np.ndarray) -> _Examples:
-        folds, room = events.folds(self.settings.folds, self.settings.seed + 1), self.settings.max_bookings
+        folds = events.folds(self.settings.folds, self.settings.seed + 1)
         is_target = events[BOOKED] > 0 if events[BOOKED].max() > 0 else np.ones(len(events), dtype=bool)
-        described, parts = [], []
+        total, filled = min(self.settings.max_bookings, int(is_target.sum())), 0
+        arrays: list[np.ndarray] = []  # filled in place, since the features are the largest thing in memory
+        parts = []
         for fold in range(self.settings.folds):
             rows = np.flatnonzero(folds == fold)
-            if room and is_target[rows].any():
+            if filled < total and is_target[rows].any():
                 own = events.take(rows).with_columns(weight=weights[rows])
                 describer = Describer(self.rates_.without(own, weights[rows]), self.settings.candidates)
-                bookings = own.take(is_target[rows]).sample(room)
-                chunks = list(bookings.searches().chunks(2_000))
-                described += in_threads(lambda part, by=describer: self._describe_past(by, part), chunks)  # type: ignore[misc]
-                parts.append(bookings)
-                room -= len(bookings)
-        bookings = Events.join(parts, {})
-        popularity, clusters, features = map(np.concatenate, list(zip(*described, strict=True))[:3])
+                parts.append(own.take(is_target[rows]).sample(total - filled))
+                for searches in parts[-1].searches().chunks(2_000):
+                    piece = self._describe_past(describer, searches)
+                    arrays = arrays or [np.empty((total, *values.shape[1:]), values.dtype) for values in piece[:3]]
+                    for array, values in zip(arrays, piece[:3], strict=True):
+                        array[filled : filled + len(searches)] = values
+                    filled += len(searches)
+        bookings, (popularity, clusters, features) = Events.join(parts, {}), arrays
         validation = bookings.folds(_VALIDATION_ONE_IN, self.settings.seed + 2) == 0
-        candidates = Candidates(popularity, clusters, features, described[0].names)
+        candidates = Candidates(popularity, clusters, features, piece.names)
         return _Examples(candidates, bookings[CLUSTER], np.sqrt(bookings["weight"]), validation)
 
     def _describe_past(self, describer: Describer, searches: Events) -> Candidates:
