@@ -88,6 +88,7 @@ stages:
       - src/tripchoice/stages/evaluate.py
       - src/tripchoice/analysis
       - src/tripchoice/flights/simulator
+      - src/tripchoice/flights/airports.py
       - src/tripchoice/choice
       - src/tripchoice/models
       - src/tripchoice/tables

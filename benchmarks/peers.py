@@ -1,4 +1,4 @@
-"""`make bench`: each peer beside tripchoice on the same tables, in one run. Writes the table of docs/speed.md.
+"""`make bench`: each peer beside tripchoice on the same tables, in one run. Writes the table of docs/performance.md.
 
 xlogit and larch are installed into .venv-peers, apart from tripchoice. Memory is read from /proc, so this needs Linux.
 """
@@ -141,7 +141,7 @@ def install_peers() -> None:
 
 
 def write_into_docs(part: str, table: str) -> None:
-    page = HERE.parent / "docs/speed.md"
+    page = HERE.parent / "docs/performance.md"
     marked = rf"(<!-- {part} -->\n).*?(<!-- end -->)"
     page.write_text(re.sub(marked, lambda found: found[1] + table + found[2], page.read_text(), count=1, flags=re.S))
 

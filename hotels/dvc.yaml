@@ -5,6 +5,7 @@ stages:
     deps:
       - ../src/tripchoice/stages/hotels/source.py
       - ../src/tripchoice/hotels
+      - ../src/tripchoice/models/settings.py
       - ../src/tripchoice/tables
     params: [source.kind, simulator]
     outs: [work/source]

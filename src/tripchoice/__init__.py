@@ -1,9 +1,7 @@
 """Learn how travellers choose, and rank what to show them."""
 
-from importlib import import_module
-from typing import Any
+from tripchoice.lazy import loader
 
-# Names load on first use, which keeps the command line and DAG parsing quick.
 _HOMES = {
     "AttentionNetwork": "models.networks.attention",
     "BoostedTrees": "models.trees.boosted",
@@ -39,12 +37,7 @@ _HOMES = {
     "wide_to_long": "choice.wide",
 }
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tripchoice' has no attribute '{name}'")
-    return getattr(import_module(f"tripchoice.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

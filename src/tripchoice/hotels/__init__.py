@@ -1,7 +1,6 @@
-"""Recommending hotel clusters. Names load on first use, as in the top package."""
+"""Recommending hotel clusters."""
 
-from importlib import import_module
-from typing import Any
+from tripchoice.lazy import loader
 
 _HOMES = {
     "Events": "events",
@@ -13,9 +12,4 @@ _HOMES = {
     "simulate_events": "simulator",
 }
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)

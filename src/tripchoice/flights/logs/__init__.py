@@ -1,7 +1,6 @@
 """From raw search logs and bookings to sessions: extraction, matching and the incremental store."""
 
-from importlib import import_module
-from typing import Any
+from tripchoice.lazy import loader
 
 _HOMES = {
     "ExtractSettings": "settings",
@@ -16,10 +15,4 @@ _HOMES = {
     "score_matches": "accuracy",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Load on first use, so that reading the settings does not import DuckDB."""
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)

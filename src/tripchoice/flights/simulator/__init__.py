@@ -1,7 +1,6 @@
 """A seeded simulator of flight searches and bookings, which knows its travellers' true choice probabilities."""
 
-from importlib import import_module
-from typing import Any
+from tripchoice.lazy import loader
 
 _HOMES = {
     "SimulatorSettings": "settings",
@@ -14,10 +13,4 @@ _HOMES = {
     "true_utilities": "truth",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Load on first use, so that reading the settings does not import pandas."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, _HOMES)

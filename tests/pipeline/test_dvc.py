@@ -1,0 +1,135 @@
+"""The pipeline through real DVC, in workspaces made by `tripchoice init`."""
+
+import json
+import re
+import shutil
+
+import grimp
+import pytest
+import yaml
+from choice_data import logit_choices
+from support import REPOSITORY, run
+
+from tripchoice import InputError, load_model
+from tripchoice.params import Params
+from tripchoice.workspace import init_workspace
+
+MODELS = {"cheapest": {}, "mnl": {"ridge": "auto"}, "rf": {"trees": 5}}
+
+
+def set_params(workspace, **sections):
+    params = yaml.safe_load((workspace / "params.yaml").read_text())
+    for name, changes in sections.items():
+        params[name] = changes if name == "models" else params[name] | changes
+    (workspace / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
+
+
+def stages_run(workspace, *options):
+    return re.findall(r"Running stage '(.+)'", run("dvc", "repro", *options, cwd=workspace).stdout)
+
+
+def metrics(workspace):
+    return json.loads((workspace / "work/evaluation/metrics.json").read_text())
+
+
+def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
+    run("tripchoice", "init", tmp_path)
+    set_params(tmp_path, simulator={"sessions": 400, "markets": 5}, models=MODELS)
+    # A copy stands in for the library, which the test must not edit.
+    (tmp_path / "src/tripchoice").unlink()
+    shutil.copytree(REPOSITORY / "src/tripchoice", tmp_path / "src/tripchoice")
+    assert len(stages_run(tmp_path)) == 9
+    first = metrics(tmp_path)
+    assert first["mnl"]["nll"] < first["cheapest"]["nll"]
+    assert "simulated" in (tmp_path / "work/evaluation/comparison.txt").read_text().lower()
+    assert load_model(tmp_path / "work/models/mnl.model").markets_
+
+    assert stages_run(tmp_path) == []
+
+    shutil.rmtree(tmp_path / "work")
+    assert len(stages_run(tmp_path, "--force")) == 9
+    assert metrics(tmp_path) == first
+
+    set_params(tmp_path, models=MODELS | {"mnl": {"tune": {"trials": 3}}})
+    assert stages_run(tmp_path) == ["train@mnl", "evaluate"]
+    assert len(json.loads((tmp_path / "work/training/mnl.json").read_text())["tuning"]["trials"]) == 3
+
+    with (tmp_path / "src/tripchoice/models/rules.py").open("a") as code:
+        code.write("# edited\n")
+    assert set(json.loads(run("dvc", "status", "--json", cwd=tmp_path).stdout)) == {
+        *(f"train@{name}" for name in MODELS),
+        "evaluate",
+    }
+
+
+def test_the_pipeline_runs_on_the_real_itineraries(tmp_path, real_data):
+    init_workspace(tmp_path)
+    source = {"kind": "sessions", "sessions": str(real_data / "choice/itineraries.csv.gz"), "layout": "amadeus"}
+    set_params(tmp_path, source=source, models={"mnl": {}})
+    run("dvc", "repro", cwd=tmp_path)
+    data = json.loads((tmp_path / "work/features/data.json").read_text())
+    assert (data["train_sessions"], data["test_sessions"], data["simulated"]) == (492, 123, False)
+    assert 2.1 < metrics(tmp_path)["mnl"]["nll"] < 2.7
+
+
+def test_a_users_own_layout_with_degenerate_columns(tmp_path):
+    init_workspace(tmp_path)
+    frame = logit_choices(300).assign(twice=lambda f: 2 * f.stops, flat=1).rename(columns={"price": "Fare"})
+    frame.loc[frame.session < 4, "chosen"] = 0
+    frame.to_csv(tmp_path / "inputs/sessions/offers.csv", sep=";", index=False)
+    layout = {
+        "session": "session",
+        "choice": "chosen",
+        "price": "fare",
+        "features": ["stops", "twice", "flat", "carrier"],
+    }
+    (tmp_path / "inputs/layouts/own.yaml").write_text(yaml.safe_dump(layout))
+    set_params(tmp_path, source={"kind": "sessions", "layout": "inputs/layouts/own.yaml"}, models={"mnl": {}})
+    messages = run("dvc", "repro", cwd=tmp_path).stderr
+    assert "4 of 300 sessions have no choice" in messages
+    assert "'twice' is collinear with 'stops'" in messages
+    assert metrics(tmp_path)["mnl"]["nll"] < 1.4
+
+
+@pytest.mark.parametrize("pipeline", ["dvc.yaml", "hotels/dvc.yaml"])
+def test_each_stage_depends_on_the_library_code_that_it_imports(pipeline):
+    graph, source = (
+        grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None),
+        REPOSITORY / "src",
+    )
+    # These check settings, name paths, write files and print messages: they shape no result.
+    neutral = ("params", "config", "console", "errors", "lazy", "atomic", "stages.common", "stages.hotels.common")
+    for module in neutral:
+        for imported in graph.find_modules_directly_imported_by(f"tripchoice.{module}"):
+            graph.remove_import(importer=f"tripchoice.{module}", imported=imported)
+    for name, stage in yaml.safe_load((REPOSITORY / pipeline).read_text())["stages"].items():
+        stage = stage.get("do", stage)
+        entry = stage["cmd"].split()[2]
+        deps = [((REPOSITORY / pipeline).parent / dep).resolve() for dep in stage["deps"]]
+        for module in {entry, *graph.find_upstream_modules(entry)} - {f"tripchoice.{module}" for module in neutral}:
+            file = source / f"{module.replace('.', '/')}.py"
+            assert not file.exists() or any(file.is_relative_to(dep) for dep in deps), f"{name} lacks {module}"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"splt": {}}, "unknown key 'splt'. Did you mean 'split'"),
+        ({"simulator": {"sesions": 5}}, "simulator: unknown key 'sesions'. Did you mean 'sessions'"),
+        ({"models": {"rf": {"tres": 5}}}, "rf: unknown key 'tres'. Did you mean 'trees'"),
+        ({"models": {"boostd": {}}}, "Did you mean 'boosted'"),
+        ({"split": {"test_share": 2}}, "split.test_share"),
+        ({"source": {"layout": "own.yaml"}}, "move own.yaml into inputs/layouts"),
+    ],
+)
+def test_a_mistake_in_params_is_named(change, message):
+    with pytest.raises(InputError, match=message):
+        Params.parse(yaml.safe_load((REPOSITORY / "params.yaml").read_text()) | change, "params.yaml")
+
+
+def test_init_keeps_what_a_user_changed(tmp_path):
+    init_workspace(tmp_path)
+    (tmp_path / "params.yaml").write_text("mine")
+    (tmp_path / "dvc.yaml").unlink()
+    assert init_workspace(tmp_path) == [tmp_path / "dvc.yaml"]
+    assert (tmp_path / "params.yaml").read_text() == "mine"
