@@ -42,7 +42,7 @@ class SourceSettings(Settings):
 class SplitSettings(Settings):
     since: date | None = None
     until: date | None = None
-    test_share: float = Field(0.2, gt=0, le=0.5)
+    test_share: float = Field(default=0.2, gt=0, le=0.5)
     fold: NonNegativeInt = 0
 
 
@@ -53,7 +53,7 @@ class SegmentSettings(Settings):
 
 
 class EvaluateSettings(Settings):
-    bootstrap_draws: int = Field(1000, ge=100)
+    bootstrap_draws: int = Field(default=1000, ge=100)
 
 
 class Params(Settings):
@@ -85,7 +85,9 @@ class Params(Settings):
     def _layout_files_are_tracked(self) -> Self:
         """DVC would miss an edit to a layout file anywhere else, and keep stale results."""
         for value in [self.source.layout, *self.extract.model_dump().values(), *self.match.model_dump().values()]:
-            is_file = isinstance(value, str | Path) and Path(value).suffix.lower() in (".yaml", ".yml")
-            if is_file and not Path(value).resolve().is_relative_to(TRACKED_LAYOUTS.resolve()):
+            path = Path(value if isinstance(value, str | Path) else "")
+            if path.suffix.lower() in (".yaml", ".yml") and not path.resolve().is_relative_to(
+                TRACKED_LAYOUTS.resolve()
+            ):
                 raise ValueError(f"move {value} into {TRACKED_LAYOUTS}/, where DVC sees its changes, and name it there")
         return self

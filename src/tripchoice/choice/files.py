@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,7 +27,7 @@ def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
         return layout.sets(frame)
 
 
-def column_types(layout: Layout) -> dict[str, list[str]]:
+def column_types(layout: Layout) -> dict[str, Any]:
     """How the table reader should type the layout's columns."""
     return {
         "text": list(filter(None, [layout.session, layout.panel, *layout.text_columns])),

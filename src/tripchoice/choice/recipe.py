@@ -179,8 +179,7 @@ class _Planner:
         for name in self._graded():
             falls: dict[str, Any] = {"sources": [name], "trend": self._trend(name)}
             if name == self.price:
-                call = ("saturated_over_min", name, self._floor(name), 0.2)
-                yield _term(f"{name}_premium", *call, **falls)
+                yield _term(f"{name}_premium", "saturated_over_min", name, self._floor(name), 0.2, **falls)
                 if layout.carrier:
                     call = ("is_peer_min", name, self._floor(name), layout.carrier)
                     yield _term(f"{name}_is_{layout.carrier}_min", *call, sources=[name, layout.carrier], trend=1)

@@ -50,7 +50,13 @@ class ChoiceSets:
         **layout: Any,
     ) -> "ChoiceSets":
         """From a long table, a row per offer. Further keywords are the other fields of `Layout`."""
-        named = {"session": session, "choice": choice, "weight": weight, "panel": panel, "engineered": False}
+        named: dict[str, Any] = {
+            "session": session,
+            "choice": choice,
+            "weight": weight,
+            "panel": panel,
+            "engineered": False,
+        }
         named |= {"features": features, "context": () if context is None else context}
         return Layout.parse(named | layout, "ChoiceSets.from_frame").sets(frame)
 

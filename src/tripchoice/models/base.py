@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from tripchoice.models.control import FirstStage
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.storage import Stored, load_model
 
-Table = ChoiceSets | pd.DataFrame | Mapping[str, Any]
+Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
 _CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
@@ -110,8 +110,9 @@ class ChoiceModel(Stored):
 
     def predict_proba(self, table: Table, *, as_displayed: bool = False) -> np.ndarray:
         """The probability that each offer is chosen, in the order of the table's rows."""
-        labels_matter = as_displayed or isinstance(table, ChoiceSets)
-        sets = self.sets_from(table if labels_matter else self.scoring_layout.sets(table))  # type: ignore[arg-type]
+        if not (as_displayed or isinstance(table, ChoiceSets)):
+            table = self.scoring_layout.sets(table)
+        sets = self.sets_from(table)
         return sets.in_table_order(sets.groups.softmax(self.utilities(sets, as_displayed=as_displayed)))
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:

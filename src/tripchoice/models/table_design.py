@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category
+from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.recipe import Depth, Term, plan_terms
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
@@ -57,5 +57,5 @@ class TableDesign(Settings):
                     codes = level_codes(term, sets, self.levels[term.name])
                     row[:] = np.where(codes < 0, np.nan, codes)
                 else:
-                    row[:] = term.values(sets)
+                    row[:] = raw(term.values(sets))
         return matrix.clip(-_LARGEST, _LARGEST, out=matrix)

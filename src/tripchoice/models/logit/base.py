@@ -1,11 +1,12 @@
 """What the logits share: their design, and their table of estimates."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from tripchoice.choice.recipe import Depth
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import LinearDesign
@@ -27,8 +28,8 @@ class Logit(ChoiceModel):
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
         """The design and the ridge, each as set or else as the layout suggests."""
         engineered = sets.layout.engineered
-        ridge = self.settings.ridge if self.settings.ridge is not None else "auto" if engineered else 0.0
-        depth = self.settings.features or ("relative" if engineered else "given")
+        ridge: Any = self.settings.ridge if self.settings.ridge is not None else "auto" if engineered else 0.0
+        depth: Depth = self.settings.features or ("relative" if engineered else "given")
         return LinearDesign.for_offers(sets, depth, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
 
     def _record(

@@ -1,6 +1,7 @@
 """The logit likelihood on blocks of sessions small enough to stay in the processor's cache."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -82,9 +83,9 @@ def logit_glance(blocks: list[Block], weight: np.ndarray, coefficients: np.ndarr
         return log_likelihood @ weight[block.sessions], block.gradient(shares, weight[block.sessions])
 
     values, gradients = zip(*in_threads(one, blocks), strict=True)
-    return float(sum(values)), sum(gradients)
+    return float(sum(values)), reduce(np.add, gradients)
 
 
 def add_points(points: list[Point]) -> Point:
     values, scores, informations = zip(*points, strict=True)
-    return Point(float(sum(values)), np.concatenate(scores, axis=1), sum(informations))
+    return Point(float(sum(values)), np.concatenate(scores, axis=1), reduce(np.add, informations))

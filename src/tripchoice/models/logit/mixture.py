@@ -1,5 +1,7 @@
 """The likelihood of a finite mixture of logits, with its exact derivatives."""
 
+from functools import reduce
+
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
@@ -96,7 +98,7 @@ class Mixture:
         expected = with_context(prior)
         information[cut:, cut:] = -(expected * self.weight) @ expected.T
         width = len(self.context)
-        for q, own in enumerate(sum(informations)):
+        for q, own in enumerate(reduce(np.add, informations)):
             tastes = slice(q * size, (q + 1) * size)
             information[tastes, tastes] = own
             if q:

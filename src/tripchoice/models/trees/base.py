@@ -30,7 +30,7 @@ class TreeModel(ChoiceModel):
 
     def _training_matrix(self, features: np.ndarray, **info: object) -> xgboost.QuantileDMatrix:
         kinds = ["c" if name in self.design_.levels else "q" for name in self.design_.names]
-        return xgboost.QuantileDMatrix(features, feature_types=kinds, enable_categorical=True, max_bin=64, **info)  # type: ignore[arg-type]
+        return xgboost.QuantileDMatrix(features, feature_types=kinds, enable_categorical=True, max_bin=64, **info)
 
     def _shared_parameters(self) -> dict[str, object]:
         # Splitting off one level at a time overfits far less than XGBoost's search over groups of levels.

@@ -50,7 +50,7 @@ class RandomForest(TreeModel):
         label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
         weight = sets.groups.spread(sets.mass / sets.mass.mean())
         # Chosen offers are the scarce ones. A reweighted sample of the rest gives nearly the same leaves, far sooner.
-        wanted = max(_ALL_OFFERS_BELOW, _REJECTED_PER_CHOSEN * np.count_nonzero(label))
+        wanted = max(_ALL_OFFERS_BELOW, _REJECTED_PER_CHOSEN * int(np.count_nonzero(label)))
         chance = np.where(label > 0, 1, min(1, wanted / sets.n_offers))
         kept = np.random.default_rng(self.settings.seed).random(sets.n_offers) < chance
         data = self._training_matrix(self._features(sets, kept), label=label[kept], weight=(weight / chance)[kept])
