@@ -56,7 +56,7 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
 
     with (tmp_path / "src/tripchoice/models/rules.py").open("a") as code:
         code.write("# edited\n")
-    assert set(json.loads(run("dvc", "status", "--json", cwd=tmp_path).stdout)) == {
+    assert set(json.loads(run("dvc", "status", "dvc.yaml", "--json", cwd=tmp_path).stdout)) == {
         *(f"train@{name}" for name in MODELS),
         "evaluate",
     }
