@@ -74,7 +74,6 @@ class _Reader:
         adjacent = (codes[1:] >= codes[:-1]).all()
         self.rows = np.arange(len(codes)) if adjacent else np.argsort(codes, kind="stable")
         self.order = slice(None) if adjacent else self.rows
-        self.first_rows = self.rows[self.groups.starts]
         self.columns: dict[str, Column] = {}
 
     def per_offer(self, name: str) -> Column:

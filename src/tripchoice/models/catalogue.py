@@ -21,6 +21,7 @@ CHOICE_MODELS = {
     "ensemble": "models.ensemble:Ensemble",
 }
 _STORED = CHOICE_MODELS | {
+    "blended_logit": "models.trees.start:BlendedLogit",
     "segmented": "models.segmented:Segmented",
     "layout": "choice.layout:Layout",
     "first_stage": "models.control:FirstStage",

@@ -141,10 +141,10 @@ class LinearDesign(Settings):
         terms = plan_terms(thin(sets, 2_000), "curves") if curves else plan_terms(sets.first_offers(), "given")
         return cls.fit(sets.first_offers(), [t for t in terms if t.context and t.sources], shrunk=shrunk)
 
-    def with_interactions(self, sets: ChoiceSets, *, of_price: bool) -> Self:
+    def with_interactions(self, sets: ChoiceSets) -> Self:
         """Lets the taste for each main feature vary with the context, and with any category of few levels."""
         layout = sets.layout
-        mains = [part for part in self.parts if (of_price or not part.term.trend) and _is_main(part, layout.duration)]
+        mains = [part for part in self.parts if _is_main(part, layout.duration)]
         numbers = [part for part in mains if part.levels is None]
         context = self.for_context(sets).parts
         pairs = list(product(mains, [part for part in context if part.levels is None]))

@@ -60,7 +60,7 @@ class BoostedSettings(Settings):
     min_child_weight: NonNegativeFloat = 3
     l2: NonNegativeFloat = 20
     feature_share: Share = 0.4
-    patience: PositiveInt = 30
+    patience: PositiveInt = 15
     """Stop after this many trees with no gain on validation data."""
     monotone_price: bool = True
     features: Features = "rivals"

@@ -126,6 +126,19 @@ class ClassSearch:
             best = Candidate(self._approach(self.train, best, information, 0.1)[0], best.penalty)
         return best
 
+    def with_signs(self, candidate: Candidate, signs: np.ndarray) -> np.ndarray:
+        """Refit with tastes of the wrong sign held at 0, until none is left. A sign of 0 allows either."""
+        parameters, penalty = candidate
+        signs = np.tile(signs, len(self.whole.unpack(parameters)[0]))
+        signs = np.pad(signs, (0, len(parameters) - len(signs)))
+        held = np.zeros(len(signs), dtype=bool)
+        information = self._curvature(parameters, self.train) if signs.any() else np.zeros_like(penalty)
+        while (wrong := parameters * signs < 0).any():
+            held |= wrong
+            stiff = Candidate(parameters * ~held, penalty + np.diag(held * np.abs(information.diagonal()) * 1e6))
+            parameters = self._approach(self.train, stiff, information, 0.5)[0] * ~held
+        return parameters
+
     def finish(self, candidate: Candidate) -> Optimum:
         """The exact optimum on all sessions, with the largest class first."""
         parameters, penalty = candidate

@@ -16,7 +16,7 @@ class MultinomialLogit(Logit):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         design, ridge = self._plan(sets)
-        self.design_ = design.with_interactions(sets, of_price=True) if self.settings.interactions else design
+        self.design_ = design.with_interactions(sets) if self.settings.interactions else design
         with single_threaded_blas():
             problem = Problem(sets, self.design_, ridge)
             optimum = problem.fit_multinomial(self.settings.max_iterations)

@@ -82,10 +82,8 @@ class NestedLogit(Logit):
     def _find_nest(self, sets: ChoiceSets) -> tuple[str, int]:
         layout, nest = sets.layout, self.settings.nest
         roles = {"carrier": layout.carrier, "time_of_day": layout.departure, "stops": layout.stops}
-        if nest is None:  # the feature that best resembles a grouping: a category, or else the fewest values
-            features = sets.features
-            by_kind = {name: (not isinstance(c, Category), len(np.unique(raw(c)))) for name, c in features.items()}
-            return layout.carrier or min(features, key=lambda name: (by_kind[name][1] < 2, by_kind[name])), 0
+        if nest is None:
+            return layout.carrier or _likeliest_grouping(sets), 0
         column = nest if nest in sets.features else roles.get(nest)
         if column is None:
             known = [*(role for role, name in roles.items() if name), *sets.features]
@@ -102,6 +100,15 @@ class NestedLogit(Logit):
         order, nests = sets.groups.split_by(self._labels(sets))
         scaled[order] += (self.dissimilarity_ - 1) * nests.spread(nests.normalise(scaled[order])[1])
         return scaled
+
+
+def _likeliest_grouping(sets: ChoiceSets) -> str:
+    """The first category that varies, or else the feature with the fewest values."""
+    for name, column in sets.features.items():
+        if isinstance(column, Category) and len(column.levels) > 1:
+            return name
+    values = {name: len(np.unique(raw(column))) for name, column in sets.features.items()}
+    return min(values, key=lambda name: (values[name] < 2, values[name]))
 
 
 class _NestedBlock:

@@ -112,18 +112,6 @@ class Problem:
     def _mass(self, blocks: list[Block]) -> float:
         return float(np.concatenate([self.sets.mass[block.sessions] for block in blocks]).sum())
 
-    def with_signs(self, coefficients: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """Refit with coefficients of the wrong sign held at 0, until none is left. A sign of 0 allows either."""
-        held = np.zeros(len(signs), dtype=bool)
-        while (wrong := coefficients * signs < 0).any():
-            held |= wrong
-            penalty = self.penalty + np.diag(held * self.baseline.diagonal() * 1e6)
-            evaluate = partial(logit_point, self.blocks, self.sets.weight)
-            coefficients = (
-                maximise(evaluate, coefficients * ~held, penalty, tolerance=self.tolerance).parameters * ~held
-            )
-        return coefficients
-
     def _check(self, optimum: Optimum) -> None:
         if not self.ridge and diagnosis.warn_of_separation(optimum, self.baseline, self.names):
             return

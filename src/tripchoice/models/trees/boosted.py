@@ -1,7 +1,6 @@
 """Boosted trees on the softmax within each session, starting from a logit."""
 
 import logging
-import warnings
 
 import numpy as np
 import xgboost
@@ -11,20 +10,19 @@ from tripchoice.choice.metrics import nll
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
-from tripchoice.errors import FitWarning
 from tripchoice.models.base import validation_folds
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.logit.problem import Problem
-from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import BoostedSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
+from tripchoice.models.trees.start import BlendedLogit
 
 log = logging.getLogger(__name__)
 
 _SESSIONS_FOR_LOGIT = 12_000
 _ALL_OFFERS_BELOW = 100_000
 _RIVALS_SAMPLED = 10
+_TREES_BETWEEN_CHECKS = 5
 
 
 class BoostedTrees(TreeModel):
@@ -39,37 +37,26 @@ class BoostedTrees(TreeModel):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
         self.design_ = TableDesign.fit(sample, self.settings.features)
-        self.logit_design_ = LinearDesign.for_offers(sample, self.settings.features, shrunk=True)
-        if sample is sets:  # with plenty of sessions the trees find the interactions themselves
-            self.logit_design_ = self.logit_design_.with_interactions(sets, of_price=not self.settings.monotone_price)
-        runs = [_Run(self, train, held) for train, held in validation_folds(sets, validation)]
+        design = LinearDesign.for_offers(sample, self.settings.features, shrunk=True)
+        runs = [_Run(self, design, train, held) for train, held in validation_folds(sets, validation)]
         self.n_trees_ = self._boost_until_no_gain(runs)
         log.info("Boosting: %d trees are best on validation data", self.n_trees_)
-        final = runs[0] if len(runs) == 1 else _Run(self, sets, None)
+        final = runs[0] if len(runs) == 1 else _Run(self, design, sets, None)
         while final.booster.num_boosted_rounds() < self.n_trees_:
             final.add_tree()
-        self.logit_coefficients_ = final.coefficients
+        self.start_ = final.logit
         self._keep(final.booster[: self.n_trees_])
 
     def _boost_until_no_gain(self, runs: list["_Run"]) -> int:
-        losses: list[float] = []
-        for _ in tqdm(range(self.settings.max_trees), desc="Boosting", disable=None, leave=False):
+        losses: dict[int, float] = {}
+        for trees in tqdm(range(1, self.settings.max_trees + 1), desc="Boosting", disable=None, leave=False):
             for run in runs:
                 run.add_tree()
-            losses.append(sum(run.validation_loss() for run in runs))
-            if len(losses) - np.argmin(losses) > self.settings.patience:
-                break
-        return int(np.argmin(losses)) + 1
-
-    def _fit_logit(self, sets: ChoiceSets) -> np.ndarray:
-        with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
-            problem = Problem(sets, self.logit_design_, "auto")
-            problem.tolerance *= 1e4
-            coefficients = problem.fit_multinomial(max_iterations=30, rough=True).parameters
-            trend = np.array([p.term.trend * (not p.is_indicator) for p in problem.parameters])
-            if self.settings.monotone_price:
-                coefficients = problem.with_signs(coefficients, trend)
-        return problem.widen(coefficients)
+            if trees % _TREES_BETWEEN_CHECKS == 0 or trees in (1, self.settings.max_trees):
+                losses[trees] = sum(run.validation_loss() for run in runs)
+                if trees - min(losses, key=losses.__getitem__) >= self.settings.patience:
+                    break
+        return min(losses, key=losses.__getitem__)
 
     def _parameters(self, sessions: int) -> dict[str, object]:
         settings, plenty = self.settings, sessions >= 4_000
@@ -86,15 +73,16 @@ class BoostedTrees(TreeModel):
         }
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self.logit_design_.utilities(sets, self.logit_coefficients_) + self._tree_output(sets)
+        return self.start_.utilities(sets) + self._tree_output(sets)
 
 
 class _Run:
     """One booster in training, with its validation sessions."""
 
-    def __init__(self, model: BoostedTrees, train: ChoiceSets, held: ChoiceSets | None) -> None:
-        self.coefficients = model._fit_logit(thin(train, _SESSIONS_FOR_LOGIT))
-        start = model.logit_design_.utilities_in_chunks(train, self.coefficients)
+    def __init__(self, model: BoostedTrees, design: LinearDesign, train: ChoiceSets, held: ChoiceSets | None) -> None:
+        sample = thin(train, _SESSIONS_FOR_LOGIT)
+        self.logit = BlendedLogit().fit(sample, design, monotone=model.settings.monotone_price)
+        start = self.logit.utilities(train)
         chance = _sampling_chance(train, start)
         kept = (np.random.default_rng(model.settings.seed).random(train.n_offers) < chance) | (train.choices > 0)
         self.groups = Groups.from_sizes(train.groups.sum(kept.astype(np.int64)))
@@ -102,12 +90,10 @@ class _Run:
         self.chosen = (train.weighted_choices / train.mass.mean())[kept]
         self.mass = self.groups.spread(self.groups.sum(self.chosen))
         self.data = model._training_matrix(model._features(train, kept))
-        watched = [self.data]
+        self.booster = xgboost.Booster(model._parameters(len(train)), [self.data])
         if held is not None:
-            self.held, self.held_start = held, model.logit_design_.utilities_in_chunks(held, self.coefficients)
-            self.held_data = model._training_matrix(model._features(held), ref=self.data)
-            watched.append(self.held_data)
-        self.booster = xgboost.Booster(model._parameters(len(train)), watched)
+            self.held, self.held_features = held, model._features(held)
+            self.held_utilities, self.trees_checked = self.logit.utilities(held), 0
 
     def add_tree(self) -> None:
         self.booster.update(self.data, self.booster.num_boosted_rounds(), fobj=self._gradients)
@@ -118,8 +104,12 @@ class _Run:
         return expected - self.chosen, expected * (1 - shares) + 1e-9
 
     def validation_loss(self) -> float:
-        margin = self.booster.predict(self.held_data, output_margin=True, validate_features=False)
-        return nll(self.held, self.held_start + margin) * self.held.mass.sum()
+        new_trees = self.trees_checked, self.booster.num_boosted_rounds()
+        self.held_utilities += self.booster.inplace_predict(
+            self.held_features, iteration_range=new_trees, predict_type="margin"
+        )
+        self.trees_checked = new_trees[1]
+        return nll(self.held, self.held_utilities) * self.held.mass.sum()
 
 
 def _sampling_chance(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
