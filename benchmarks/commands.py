@@ -23,7 +23,7 @@ from tripchoice.tables import write_table
 part = simulate_sessions(SimulatorSettings(sessions=16_000))
 part.to_parquet("train.parquet")
 copies = range(-(-int(sys.argv[1]) // len(part)))
-write_table((part.assign(session_id=part.session_id + f"-{copy}") for copy in copies), "offers.parquet")
+write_table((part.assign(session_id=part.session_id.astype(str) + f"-{copy}") for copy in copies), "offers.parquet")
 print(f"{len(copies) * len(part):,} offers")
 """
 

@@ -62,9 +62,8 @@ def cut_blocks(sets: ChoiceSets, columns: list[np.ndarray] | np.ndarray, first_s
     for start, stop in sets.groups.spans(_ROWS_PER_BLOCK):
         offsets = sets.offsets[start : stop + 1]
         rows, groups = slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
-        x = np.empty((len(columns), groups.n_rows))
-        for row, column in zip(x, columns, strict=True):
-            np.subtract(column[rows], groups.spread(column[offsets[:-1]]), out=row, dtype=np.float64)
+        x = np.array([column[rows] for column in columns], dtype=np.float64).reshape(-1, groups.n_rows)
+        x -= groups.spread(x[:, groups.starts])
         blocks.append(Block(x, groups, sets.choices[rows], slice(first_session + start, first_session + stop)))
     return blocks
 
