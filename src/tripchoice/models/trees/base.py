@@ -57,8 +57,9 @@ class TreeModel(ChoiceModel):
         return booster.inplace_predict(features, predict_type="margin", validate_features=False).astype(np.float64)
 
     def feature_importance(self) -> pd.Series:
-        """Each term's share of the gain of all splits, largest first."""
+        """Each term's share of the gain of splits, largest first. The size of the set ranks nothing, and is left out."""
         self.require_fitted()
         gains = self.booster.get_score(importance_type="total_gain")
-        shares = pd.Series({name: gains.get(f"f{index}", 0.0) for index, name in enumerate(self.design_.names)})
+        terms = enumerate(self.design_.terms)
+        shares = pd.Series({term.name: gains.get(f"f{index}", 0.0) for index, term in terms if term.sources})
         return (shares / (shares.sum() or 1)).sort_values(ascending=False, kind="stable").rename("importance")
