@@ -57,7 +57,7 @@ class TreeModel(ChoiceModel):
         return booster.inplace_predict(features, predict_type="margin", validate_features=False).astype(np.float64)
 
     def feature_importance(self) -> pd.Series:
-        """Each term's share of the gain of splits, largest first. The size of the set ranks nothing, and is left out."""
+        """Each term's share of the gain of splits, largest first. The set size ranks nothing, and is left out."""
         self.require_fitted()
         gains = self.booster.get_score(importance_type="total_gain")
         terms = enumerate(self.design_.terms)
