@@ -17,8 +17,9 @@ demo: install
 	@cat work/evaluation/comparison.txt
 	@echo "The full report is work/evaluation/report.html"
 
+# Two workers share the cores, so idle OpenMP threads must not spin. The slow Airflow tests start first.
 test: install
-	.venv/bin/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .

@@ -49,6 +49,11 @@ def build_sets(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> Choic
 def _identify(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Codes in order of appearance, and the ids. Ids that are all whole numbers count as such, however stored."""
     values = as_array(values)
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
+        numbers = np.asarray(values)
+        if (numbers[1:] >= numbers[:-1]).all():  # the usual case, which needs no hash table
+            runs = Groups.from_runs(numbers)
+            return runs.index, numbers[runs.starts]
     codes, distinct = pd.factorize(values)
     ids = np.asarray(distinct)
     blank = codes < 0

@@ -1,7 +1,7 @@
 """Features as a logit takes them: a column per number or level, and optionally products of two columns."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -13,7 +13,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
-from tripchoice.models.parallel import in_chunks
+from tripchoice.models.parallel import ROWS_PER_CHUNK, in_chunks, in_threads
 from tripchoice.models.table_design import frequent_levels, level_codes
 
 MAX_PARAMETERS = 3_000
@@ -123,7 +123,8 @@ class LinearDesign(Settings):
     @classmethod
     def fit(cls, sets: ChoiceSets, terms: list[Term], *, shrunk: bool) -> Self:
         """With a penalty every frequent level has a column; without, the first level is the reference."""
-        design = cls(parts=[Encoded.fit(sets, term, shrunk) for term in terms])
+        encode = partial(Encoded.fit, sets, shrunk=shrunk)
+        design = cls(parts=in_threads(encode, terms) if sets.n_offers > ROWS_PER_CHUNK else [*map(encode, terms)])
         if len(design.parameters) > MAX_PARAMETERS:
             widest = max(design.parts, key=lambda part: len(part.parameters))
             raise InputError(

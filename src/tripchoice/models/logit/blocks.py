@@ -12,6 +12,7 @@ from tripchoice.models.logit.newton import Point
 from tripchoice.models.parallel import in_threads
 
 _ROWS_PER_BLOCK = 16_000
+WIDE = 48  # parameters
 _ROWS_PER_BUILD = 48_000
 
 
@@ -44,26 +45,39 @@ class Block:
         weighted = self.x * shares
         mean = self.groups.sum(weighted)
         mass = weight * self.total
-        if (mass != 1).any():
-            weighted *= self.groups.spread(mass)
-        return self.chosen_x - self.total * mean, weighted @ self.x.T - (mean * mass) @ mean.T
+        if len(self.x) > WIDE:  # a product with its own transpose is half the work, which then repays a second pass
+            root = np.multiply(self.x, np.sqrt(shares * self.groups.spread(mass)), out=weighted)
+            squares = root @ root.T
+        else:
+            if (mass != 1).any():
+                weighted *= self.groups.spread(mass)
+            squares = weighted @ self.x.T
+        return self.chosen_x - self.total * mean, squares - (mean * mass) @ mean.T
 
 
 def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
+    # One large allocation gets huge pages from the system, which are far cheaper to touch than many small ones.
+    width = len(design.parameters)
+    memory = np.empty(width * sets.n_offers)
+
     def build(span: tuple[int, int]) -> list[Block]:
         part = sets.span(*span)
-        return cut_blocks(part, design.columns(part), span[0])
+        return cut_blocks(part, design.columns(part), span[0], memory[width * sets.offsets[span[0]] :])
 
     return [block for blocks in in_threads(build, sets.groups.spans(_ROWS_PER_BUILD)) for block in blocks]
 
 
-def cut_blocks(sets: ChoiceSets, columns: list[np.ndarray] | np.ndarray, first_session: int = 0) -> list[Block]:
-    blocks = []
-    for start, stop in sets.groups.spans(_ROWS_PER_BLOCK):
+def cut_blocks(
+    sets: ChoiceSets, columns: list[np.ndarray] | np.ndarray, first_session: int = 0, memory: np.ndarray | None = None
+) -> list[Block]:
+    blocks, width = [], len(columns)
+    memory = np.empty(width * sets.n_offers) if memory is None else memory
+    for start, stop in sets.groups.spans(_ROWS_PER_BLOCK // (1 + width // WIDE)):
         offsets = sets.offsets[start : stop + 1]
         rows, groups = slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
-        x = np.array([column[rows] for column in columns], dtype=np.float64).reshape(-1, groups.n_rows)
-        x -= groups.spread(x[:, groups.starts])
+        x = memory[width * rows.start : width * rows.stop].reshape(width, groups.n_rows)
+        for row, column in zip(x, columns, strict=True):
+            np.subtract(column[rows], groups.spread(column[offsets[:-1]]), out=row, dtype=np.float64)
         blocks.append(Block(x, groups, sets.choices[rows], slice(first_session + start, first_session + stop)))
     return blocks
 

@@ -8,6 +8,7 @@ import numpy as np
 from tripchoice.errors import FitError
 
 _MOST_CHEAP_STEPS = 40
+_SAFE_GAIN = 1e-3  # a step that promises less is taken unchecked
 
 
 class Point(NamedTuple):
@@ -73,8 +74,8 @@ def approach(
     here, objective, slope = look(start)
     for _ in range(_MOST_CHEAP_STEPS):
         step = inverse @ slope
-        if not slope @ step / 2 > tolerance:
-            break
+        if not (gain := slope @ step / 2) > tolerance:
+            return (here + step / _overreach(step, reach), objective + gain) if gain < _SAFE_GAIN else (here, objective)
         trials = (look(here + step / _overreach(step, reach) / 3**cuts) for cuts in range(8))
         if (better := next((trial for trial in trials if trial[1] > objective), None)) is None:
             break

@@ -9,11 +9,12 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import Block, logit_glance, logit_point, make_blocks
-from tripchoice.models.logit.newton import Optimum, approach, invert, maximise
+from tripchoice.models.logit.blocks import WIDE, Block, logit_glance, logit_point, make_blocks
+from tripchoice.models.logit.newton import Glance, Optimum, approach, invert, maximise
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
 
 _SAMPLE_EVERY = 8
+_SESSIONS_PER_PARAMETER = 15
 _TYPICAL_COEFFICIENT = 0.2
 
 
@@ -41,7 +42,9 @@ class Problem:
         self.blocks = self._without_held(self.blocks)
 
     def _sample(self) -> list[Block]:
-        return self.blocks[::_SAMPLE_EVERY] if len(self.blocks) >= 2 * _SAMPLE_EVERY else self.blocks
+        """Some of the blocks, if those have enough sessions to show the curvature; or else all."""
+        enough = len(self.sets) / _SAMPLE_EVERY >= _SESSIONS_PER_PARAMETER * len(self.design.parameters)
+        return self.blocks[::_SAMPLE_EVERY] if enough and len(self.blocks) >= 2 * _SAMPLE_EVERY else self.blocks
 
     def _survey(self, blocks: list[Block]) -> tuple[np.ndarray, dict[int, list[int]]]:
         with np.errstate(all="ignore"):
@@ -86,28 +89,44 @@ class Problem:
 
     def fit_multinomial(self, max_iterations: int, *, rough: bool = False) -> Optimum:
         """With `rough`, only the parameters count: they are near enough to start another model from."""
-        weight, sample = self.sets.weight, self._sample()
-        glance = partial(logit_glance, self.blocks, weight)
-        loose, start = 0.05 * self.unit_of_likelihood, np.zeros(len(self.free))
+        glance = partial(logit_glance, self.blocks, self.sets.weight)
+        start, sample = np.zeros(len(self.free)), self._sample()
+        wide = len(self.free) > WIDE  # then a Hessian costs as much as many gradients
+        if wide and sample is self.blocks:
+            start = approach(
+                glance, start, invert(self.baseline + self.penalty), self.penalty, self._loose, 2 / self.units
+            )[0]
+        if rough or self.ridge == "auto" or sample is not self.blocks:
+            near = self._near_the_top(start, sample, glance, self._loose if rough else 20 * self.tolerance)
+            if rough:
+                return near
+            start = near.parameters
+        evaluate = partial(logit_point, self.blocks, self.sets.weight)
+        optimum = maximise(
+            evaluate, start, self.penalty, max_iterations, self.tolerance, glance=glance if wide else None
+        )
+        self._check(optimum)
+        return optimum
+
+    @property
+    def _loose(self) -> float:
+        return 0.05 * self.unit_of_likelihood
+
+    def _near_the_top(self, start: np.ndarray, sample: list[Block], glance: Glance, tolerance: float) -> Optimum:
+        """Newton on the sample, then cheap steps on all blocks. An automatic penalty is revised twice on the way."""
         scale = self.sets.mass.sum() / self._mass(sample)
-        steady = self.penalty + np.diag(self.units**2) * self.sets.mass.mean() * (
-            scale > 1
-        )  # a sample can be separated
-        near = maximise(partial(logit_point, sample, weight), start, steady, max_iterations, loose * scale)
+        # A sample can be separated where the whole is not.
+        steadying = np.diag(self.units**2) * self.sets.mass.mean() * (sample is not self.blocks)
+        evaluate = partial(logit_point, sample, self.sets.weight)
+        near = maximise(evaluate, start, self.penalty + steadying, tolerance=self._loose * scale)
         start, information = near.parameters, near.point.information * scale
-        for revision in range(3 if self.ridge == "auto" else int(scale > 1)):
+        for revision, goal in enumerate([self._loose, self._loose, tolerance] if self.ridge == "auto" else [tolerance]):
             if revision:
                 groups, pull = [p.group for p in self.parameters], (information + self.penalty) @ start
                 self.penalty = np.diag(evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT))
-            last = not rough and revision == (2 if self.ridge == "auto" else 0)
-            inverse = invert(information + self.penalty + (steady - self.penalty) * (not self.ridge))
-            start = approach(glance, start, inverse, self.penalty, self.tolerance / 3 if last else loose)[0]
-        if rough:
-            return near._replace(parameters=start)
-        evaluate = partial(logit_point, self.blocks, weight)
-        optimum = maximise(evaluate, start, self.penalty, max_iterations, self.tolerance)
-        self._check(optimum)
-        return optimum
+            inverse = invert(information + self.penalty + steadying * (not self.ridge))
+            start = approach(glance, start, inverse, self.penalty, goal)[0]
+        return near._replace(parameters=start)
 
     def _mass(self, blocks: list[Block]) -> float:
         return float(np.concatenate([self.sets.mass[block.sessions] for block in blocks]).sum())
