@@ -13,7 +13,7 @@ from tripchoice.choice.layout import Layout
 from tripchoice.errors import InputError
 from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.flights.logs.amadeus import amadeus_offers
-from tripchoice.flights.logs.sessions import offers_to_sessions
+from tripchoice.flights.logs.offers import offers_to_sessions
 from tripchoice.serving.bodies import Refusal, list_of, validated, without_blanks
 from tripchoice.serving.ranker import Options
 from tripchoice.serving.rows import Price, number_searches, require_one_currency

@@ -11,7 +11,7 @@ _HOMES = {
     "ingest_day": "store",
     "match_files": "match",
     "match_logs": "match",
-    "offers_to_sessions": "sessions",
+    "offers_to_sessions": "offers",
     "score_matches": "accuracy",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,63 @@
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from tripchoice.errors import InputError
+from tripchoice.flights.logs import amadeus_offers, offers_to_sessions
+
+MATCHED = {"B1": ("S1", "1")}
+RESPONSES = [
+    "flight_offers_250.json.gz",
+    "flight_offers_search_v2_get.json",
+    "flight_offers_search_v2_post.json",
+    "flight_choice_prediction_v2_post.json",
+]
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+def test_real_amadeus_responses_in_training_and_serving(real_data, desk, name):
+    path = real_data / "formats" / name
+    response = json.loads(gzip.decompress(path.read_bytes()) if name.endswith(".gz") else path.read_bytes())
+    offers, rows = response if isinstance(response, list) else response["data"], amadeus_offers(response)
+    desk.write(bookings=[rows[-1] | {"booked_at": "2020-01-05 10:00"}]).searches = path
+    assert desk.match() == {"B1": (f"{name}:1", offers[-1]["id"])}
+
+    sessions = desk.read("sessions")
+    stated = [
+        sum(pd.Timedelta(way["duration"]).total_seconds() / 60 for way in offer["itineraries"]) for offer in offers
+    ]
+    assert sessions["trip_minutes"].tolist() == stated
+    assert sessions["price"].tolist() == [float(offer["price"]["total"]) for offer in offers]
+    served = pd.DataFrame(
+        offers_to_sessions([row | {"searched_at": "2020-01-05 10:00", "office": "OFF1"} for row in rows])
+    )
+    pd.testing.assert_frame_equal(
+        served.loc[:, "offer_id":], sessions[served.columns].loc[:, "offer_id":], check_dtype=False
+    )
+
+
+def test_a_log_of_responses_with_a_broken_line(real_data, desk):
+    response = json.loads((real_data / "formats" / RESPONSES[2]).read_bytes())
+    desk.write(bookings=[amadeus_offers(response)[0]]).searches = desk.folder / "responses.jsonl"
+    lines = [
+        {"search_id": office, "searched_at": "2026-03-05T10:00Z", "office": office} | response
+        for office in ("OFF1", "OFF2")
+    ]
+    desk.searches.write_text("\n".join([*map(json.dumps, lines), '{"data": [{"id"']))
+    assert desk.match({"max_reject_share": 0.5}) == {"B1": ("OFF1", "1")}
+    assert desk.read("rejects.csv")["reason"].tolist() == ["line 3 is not a Flight Offers Search response"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"price": "cheap"}, "price is not a number"),
+        ({"origin": None}, "origin is missing"),
+        ({"inbound_arrival": ""}, "inbound_arrival is missing"),
+    ],
+)
+def test_a_bad_offer_in_a_request_is_named(desk, change, message):
+    with pytest.raises(InputError, match=f"Offer 2: {message}"):
+        offers_to_sessions([desk.offer, desk.offer | change])
