@@ -25,11 +25,11 @@ STRAY = "\0"
 
 
 class Delimited(Source):
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
         with open_bytes(path) as file:
             head = file.read(HEAD_BYTES)
-        self.encoding = encoding_of(head, path)
+        self.encoding = encoding or encoding_of(head, path)
         lines = next(utf8_chunks(io.BytesIO(head), self.encoding, HEAD_BYTES), b"").splitlines(keepends=True)
         lines = lines[: 4 * HEADER_ROWS]
         text = [line.decode(errors="replace") for line in lines]
@@ -41,12 +41,15 @@ class Delimited(Source):
         self.rows_above = place + 1
         self.start = sum(map(len, lines[: ends[place]]))
         self.header = column_names(rows[place])
+        self.spelt = rows[place]
         below = [row for row in rows[place + 1 :] if any(row)][:HEADER_ROWS]
         if _usual_width(below) == len(self.header) + 1:  # a separator after each row, or R's row names before it
             trailing = sum(not row[-1].strip() for row in below) > 0.9 * len(below)
             self.header.insert(len(self.header) if trailing else 0, "")
+            self.spelt.insert(len(self.spelt) if trailing else 0, "")
         elif _usual_width(below) == len(self.header) - 1 and not self.header[-1]:
             self.header.pop()
+            self.spelt.pop()
 
     def pieces(self, size: int) -> list[Piece]:
         if codec_of(self.path) or self.encoding != "utf_8":

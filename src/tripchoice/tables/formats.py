@@ -24,19 +24,20 @@ JSON_BYTES = 1 << 28
 WORKBOOK_BYTES = 1 << 27
 
 
-def open_source(path: Path, wanted: Collection[str] = ()) -> Source:
+def open_source(path: Path, wanted: Collection[str] = (), encoding: str | None = None) -> Source:
     """The file's reader. The `wanted` names help to find the header."""
     kinds: dict[str, Any] = {"csv": Delimited, "parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
     with reading(path):
-        return kinds[FORMATS.get(extension_of(path), "csv")](path, wanted)
+        return kinds[FORMATS.get(extension_of(path), "csv")](path, wanted, encoding)
 
 
 class Parquet(Source):
     typed = True
 
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
         self.stored = pq.read_schema(path).names
+        self.spelt = self.stored
         self.header = ["" if name.startswith("__index_level_") else name for name in column_names(self.stored)]
 
     def pieces(self, size: int) -> list[Piece]:
@@ -56,12 +57,12 @@ class Parquet(Source):
                 )
 
 
-def json_documents(path: Path) -> Iterator[tuple[int, Any]]:
+def json_documents(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """Each line of JSON Lines with its number, or the one value of a JSON file. A broken line gives None."""
     with reading(path):
         with open_bytes(path) as file:
             head = file.read(HEAD_BYTES)
-        encoding = encoding_of(head, path).replace("utf_8", "utf_8_sig")
+        encoding = (encoding or encoding_of(head, path)).replace("utf_8", "utf_8_sig")
         is_array = head.decode(encoding, "replace").split(maxsplit=1)[:1] == ["["]
         with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
             lines: Any = text
@@ -88,8 +89,9 @@ def _parse_json(text: str) -> Any:
 class Json(Source):
     """JSON Lines, or an array of objects. A row may leave out the keys that it has no value for."""
 
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
+        self.encoding = encoding
         names: dict[str, str] = {}
         unseen = {name_key(name) for name in wanted}
         for number, record in self._records():
@@ -100,9 +102,10 @@ class Json(Source):
         if not names:
             raise InputError(f"{path} has no JSON objects. Write one object per row.")
         self.header = list(names.values())
+        self.spelt = self.header
 
     def _records(self) -> Iterator[tuple[int, Any]]:
-        for number, document in json_documents(self.path):
+        for number, document in json_documents(self.path, self.encoding):
             yield from enumerate(document, number) if isinstance(document, list) else [(number, document)]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
@@ -129,7 +132,7 @@ _json_key = lru_cache(4096)(name_key)
 class Workbook(Source):
     """The sheet that has the wanted columns, or else the first with a table."""
 
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         from python_calamine import CalamineError, CalamineWorkbook
 
         self.path = path
@@ -147,7 +150,8 @@ class Workbook(Source):
         if not heads[best]:
             raise InputError(f"{path} is empty. Export it again, with a header row.")
         self.rows_above = found[best][0] + 1
-        self.header = column_names(heads[best][found[best][0]])
+        self.spelt = heads[best][found[best][0]]
+        self.header = column_names(self.spelt)
         self.cells = sheets[best][self.rows_above :]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:

@@ -31,9 +31,18 @@ class BadRow(NamedTuple):
 Listener = Callable[[BadRow], object] | None
 
 
-def table_columns(path: str | Path, wanted: Collection[str] = ()) -> list[str]:
+GIVEN = "\x1f"
+
+
+def cells_as_given(frame: "pd.DataFrame") -> pa.Table:
+    """The file's own cells for the rows of a frame that was read `as_given`, under the header as it is spelt."""
+    names = [name for name in frame if name.startswith(GIVEN)]
+    return pa.table([pa.array(frame[name]) for name in names], [name.split(GIVEN)[2] for name in names])
+
+
+def table_columns(path: str | Path, wanted: Collection[str] = (), *, encoding: str | None = None) -> list[str]:
     """The names of the first file's columns. Those that match a `wanted` name are spelled like it."""
-    return list(_File(find_files(path)[0], None, wanted, ()).names)
+    return list(_File(find_files(path)[0], None, wanted, (), encoding).names)
 
 
 def read_table(
@@ -47,6 +56,9 @@ def read_table(
     on_bad_row: Listener = None,
     on_bad_value: Listener = None,
     row_numbers: str | None = None,
+    file_names: str | None = None,
+    as_given: bool = False,
+    encoding: str | None = None,
 ) -> "pd.DataFrame":
     """Read a file, a folder or a glob.
 
@@ -57,7 +69,20 @@ def read_table(
     passed there instead, and its row stays with that value missing. `row_numbers` names a column to add, which counts
     rows from 0 across the files, with the bad ones and without the empty ones.
     """
-    request = _Request(path, columns, optional, text, numbers, times, on_bad_row, on_bad_value, row_numbers)
+    request = _Request(
+        path,
+        columns,
+        optional,
+        text,
+        numbers,
+        times,
+        on_bad_row,
+        on_bad_value,
+        row_numbers,
+        file_names,
+        as_given,
+        encoding,
+    )
     batches = [(file, batch) for file in request.files for batch in file.batches(file.names)]
     kinds = request.settle(batches)
     frame = _to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]), numbers)
@@ -79,6 +104,9 @@ def iter_table(
     on_bad_row: Listener = None,
     on_bad_value: Listener = None,
     row_numbers: str | None = None,
+    file_names: str | None = None,
+    as_given: bool = False,
+    encoding: str | None = None,
     batch_rows: int = 500_000,
 ) -> Iterator["pd.DataFrame"]:
     """`read_table` in bounded memory: frames of `batch_rows` rows, then the rest. There is at least one frame.
@@ -86,7 +114,20 @@ def iter_table(
     A column has one type throughout, so `numbers` of a text file are floats, and columns whose type is left to
     inference cost a first pass over a text file.
     """
-    request = _Request(path, columns, optional, text, numbers, times, on_bad_row, on_bad_value, row_numbers)
+    request = _Request(
+        path,
+        columns,
+        optional,
+        text,
+        numbers,
+        times,
+        on_bad_row,
+        on_bad_value,
+        row_numbers,
+        file_names,
+        as_given,
+        encoding,
+    )
     loose = [(file, [name for name in file.names if name not in request.asked]) for file in request.files]
     kinds = request.settle(
         (file, batch) for file, names in loose if names and not file.source.typed for batch in file.batches(names)
@@ -105,8 +146,15 @@ def iter_table(
 
 
 class _File:
-    def __init__(self, path: Path, read: Sequence[str] | None, wanted: Collection[str], required: Collection[str]):
-        self.source = open_source(path, wanted)
+    def __init__(
+        self,
+        path: Path,
+        read: Sequence[str] | None,
+        wanted: Collection[str],
+        required: Collection[str],
+        encoding: str | None,
+    ):
+        self.source = open_source(path, wanted, encoding)
         found = locate(path, self.source.header, wanted, required)
         asked = {own: name for name, own in found.items()}
         self.names = {asked.get(own, own): own for own in self.source.header if own}
@@ -130,6 +178,9 @@ class _Request:
     on_bad_row: Listener
     on_bad_value: Listener
     row_numbers: str | None
+    file_names: str | None
+    as_given: bool
+    encoding: str | None
     rows_seen: int = 0
 
     def __post_init__(self) -> None:
@@ -138,8 +189,12 @@ class _Request:
         read = None if self.columns is None else [*self.columns, *self.optional]
         wanted = dict.fromkeys([*self.optional, *self.asked] if read is None else read)
         required = [name for name in self.columns or () if name not in self.optional]
-        self.files = [_File(path, read, wanted, required) for path in find_files(self.path)]
+        self.files = [_File(path, read, wanted, required, self.encoding) for path in find_files(self.path)]
         for file in self.files:
+            if self.as_given:
+                for own, spelt in zip(file.source.header, file.source.spelt, strict=True):
+                    if own:
+                        file.names[f"{GIVEN}{own}{GIVEN}{spelt}"] = own
             file.habits.times = [own for name, own in file.names.items() if name in self.times]
             file.habits.numbers = [own for name, own in file.names.items() if name not in (*self.text, *self.times)]
 
@@ -148,7 +203,12 @@ class _Request:
         kinds: dict[str, Kind] = {}
         for file, batch in batches:
             for name, own in () if file.source.typed else file.names.items():
-                if name not in self.asked and own in batch.table.column_names and kinds.get(name) is not Kind.TEXT:
+                if (
+                    name not in self.asked
+                    and not name.startswith(GIVEN)
+                    and own in batch.table.column_names
+                    and kinds.get(name) is not Kind.TEXT
+                ):
                     kinds[name] = widest(kinds.get(name, Kind.EMPTY), kind_of(batch.table[own], own, file.habits))
         return kinds | self.asked
 
@@ -159,7 +219,7 @@ class _Request:
             faults[int(batch.rows[-1])] = BadRow(path, int(batch.rows[-1]) + above, "this is a row of totals")
         for name, own in file.names.items():
             arrays[name] = cells = batch.table[own]
-            if name in self.asked or not file.source.typed:
+            if not name.startswith(GIVEN) and (name in self.asked or not file.source.typed):
                 arrays[name], bad = convert(cells, kinds[name], own, file.habits)
                 places = np.flatnonzero(bad).tolist() if bad is not None else []
                 for place in places[: None if self.on_bad_row or self.on_bad_value else 1]:
@@ -177,6 +237,8 @@ class _Request:
             skipped = np.searchsorted([row for row, _ in batch.broken], batch.rows)
             arrays[self.row_numbers] = self.rows_seen + np.arange(len(batch.rows)) + skipped
             self.rows_seen += len(batch.rows) + len(batch.broken)
+        if self.file_names:
+            arrays[self.file_names] = pa.repeat(str(path), len(batch.rows)).dictionary_encode()
         table = pa.table(arrays)
         return table.filter(~np.isin(batch.rows, list(faults))) if faults else table
 
@@ -194,7 +256,9 @@ def _to_frame(table: pa.Table, numbers: Collection[str]) -> "pd.DataFrame":
 
     frame = table.to_pandas(split_blocks=False, ignore_metadata=True)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+        if name.startswith(GIVEN):
+            frame[name] = pd.arrays.ArrowExtensionArray(column)
+        elif column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
             # As floats, long ids would lose digits.
             exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
             frame[name] = column.cast(pa.float64(), safe=False) if name in numbers else exact.__from_arrow__(column)

@@ -48,6 +48,8 @@ class Source(ABC):
 
     path: Path
     header: list[str]
+    spelt: list[str]
+    """The header as the file spells it."""
     rows_above = 0
     """Rows above the first data row, so that row numbers are the ones that an editor shows."""
     separator = ","
