@@ -1,4 +1,4 @@
-"""Outputs appear whole or not at all."""
+"""A file or folder appears whole or not at all."""
 
 import json
 import os
@@ -11,41 +11,69 @@ from typing import Any
 
 from filelock import FileLock
 
-_PREFIX = ".partial-"
+PARTIAL = ".partial-"
+"""How the names of drafts begin. Readers of folders skip them."""
 _LOCK, _OWNER, _REPLACED = ".lock", ".target", ".replaced"
 
 
 @contextmanager
 def atomic_path(target: str | Path) -> Iterator[Path]:
-    """Yield a scratch path with the target's name; the file or folder made there replaces the target on success."""
+    """Yield a scratch path with the target's name. The file or folder made there replaces the target on success.
+
+    A folder is replaced with all that it holds, so this suits only folders that are the program's own.
+    `outputs.OutputFolder` writes into a folder that the user names.
+    """
     target = Path(target)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    _clear_abandoned(target)
-    scratch = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=target.parent))
+    with scratch_folder(target.parent, target.name) as scratch:
+        draft = scratch / target.name
+        yield draft
+        if draft.is_dir() and target.is_dir():  # a rename cannot replace a folder that has files
+            target.rename(scratch / _REPLACED)
+        elif draft.is_file():
+            flush_to_disk(draft)
+            keep_permissions(target, draft)
+        draft.replace(target)
+
+
+@contextmanager
+def scratch_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Yield a hidden folder in `parent` for drafts of `name`. After a kill, the next such call clears it."""
+    parent.mkdir(parents=True, exist_ok=True)
+    _clear_abandoned(parent, name)
+    scratch = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=parent))
     try:
         with FileLock(scratch / _LOCK):
-            (scratch / _OWNER).write_bytes(os.fsencode(target.name))
-            draft = scratch / target.name
-            yield draft
-            if draft.is_dir() and target.is_dir():  # a rename cannot replace a folder that has files
-                target.rename(scratch / _REPLACED)
-            elif draft.is_file():
-                with draft.open("rb+") as written:
-                    os.fsync(written.fileno())
-            draft.replace(target)
+            (scratch / _OWNER).write_bytes(os.fsencode(name))
+            yield scratch
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        _discard(scratch, parent / name)
 
 
-def _clear_abandoned(target: Path) -> None:
-    """Remove what a killed writer of this target left. A living writer holds its lock."""
-    for scratch in target.parent.glob(f"{_PREFIX}*"):
+def _clear_abandoned(parent: Path, name: str) -> None:
+    """Remove what a killed writer of this name left. A living writer holds its lock."""
+    for scratch in parent.glob(f"{PARTIAL}*"):
         with suppress(OSError):  # which includes the lock's Timeout
-            if (scratch / _OWNER).read_bytes() == os.fsencode(target.name):
+            if (scratch / _OWNER).read_bytes() == os.fsencode(name):
                 with FileLock(scratch / _LOCK, blocking=False):
-                    if (scratch / _REPLACED).exists() and not target.exists():
-                        (scratch / _REPLACED).rename(target)
-                    shutil.rmtree(scratch)
+                    _discard(scratch, parent / name)
+
+
+def _discard(scratch: Path, target: Path) -> None:
+    """Remove a scratch folder, but first put back a target that was moved aside and never replaced."""
+    if (scratch / _REPLACED).exists() and not target.exists():
+        (scratch / _REPLACED).rename(target)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def flush_to_disk(file: Path) -> None:
+    with file.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def keep_permissions(old: Path, new: Path) -> None:
+    """A private file stays private when it is replaced."""
+    with suppress(OSError):  # there is no old file, or the file system has no permissions
+        shutil.copymode(old, new)
 
 
 def write_text(target: str | Path, text: str) -> None:
