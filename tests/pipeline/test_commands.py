@@ -11,7 +11,7 @@ from support import run
 
 from tripchoice import MultinomialLogit, load_model
 from tripchoice.cli import main
-from tripchoice.models import file_ranking
+from tripchoice.ranking import files as file_ranking
 
 COLUMNS = ["--session", "session", "--choice", "chosen", "--features", "price,duration,stops,carrier"]
 FRAME = logit_choices(200).assign(note="=keep me")

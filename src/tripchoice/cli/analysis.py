@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tripchoice.cli.choice import Model, Sessions, refuse_overwriting
+from tripchoice.cli.choice import Model, Sessions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +55,11 @@ def explain(
     from tripchoice.analysis.contributions import contributions
     from tripchoice.choice.files import blaming
     from tripchoice.models.base import load_choice_model
+    from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
     if out:
-        for source in (model, sessions):
-            refuse_overwriting(source, out)
+        guard_output(out, tables=[sessions], files=[model])
         check_output(out)
     loaded = load_choice_model(model)
     frame = _read(sessions, loaded.layout_, [by])
@@ -98,11 +98,11 @@ def what_if(
     from tripchoice.analysis.scenario import Scenario
     from tripchoice.choice.files import blaming
     from tripchoice.models.base import load_choice_model
+    from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
     if out:
-        for source in (model, sessions, scenario):
-            refuse_overwriting(source, out)
+        guard_output(out, tables=[sessions], files=[model, scenario])
         check_output(out)
     loaded = load_choice_model(model)
     frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])

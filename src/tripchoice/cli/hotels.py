@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Model, parse_settings, refuse_overwriting
+from tripchoice.cli.choice import Model, parse_settings
 
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
@@ -29,10 +29,10 @@ def train(
     """Train a hotel model on clicks and bookings, and save it."""
     from tripchoice.choice.files import blaming
     from tripchoice.hotels import make_hotel_model, read_destinations, read_events
+    from tripchoice.outputs import guard_output
 
     recommender = make_hotel_model(model, **parse_settings(set_ or []))
-    for source in filter(None, [events, destinations]):
-        refuse_overwriting(source, out)
+    guard_output(out, tables=[events, destinations])
     described = read_destinations(destinations) if destinations else None
     with blaming(events):
         recommender.fit(read_events(events), described)
@@ -49,9 +49,9 @@ def recommend(
     """Write id,hotel_cluster: five clusters for each search, best first."""
     from tripchoice.hotels.models import load_hotel_model
     from tripchoice.hotels.recommending import recommend_file
+    from tripchoice.outputs import guard_output
 
-    for source in (model, events):
-        refuse_overwriting(source, out)
+    guard_output(out, files=[model])
     typer.echo(f"Wrote five clusters for {recommend_file(load_hotel_model(model), events, out):,} searches to {out}.")
 
 

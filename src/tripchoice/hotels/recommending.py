@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 from tripchoice.hotels.files import EventReader
 from tripchoice.hotels.layout import CLUSTER
 from tripchoice.hotels.models.base import HotelModel
+from tripchoice.outputs import guard_output
 from tripchoice.tables import write_table
 
 
 def recommend_file(model: HotelModel, searches: str | Path, out: str | Path) -> int:
     """Write `id` and five space-separated clusters for each search, in the file's order, and return their number."""
+    guard_output(out, tables=[searches])
     reader = EventReader(searches, labelled=False)
 
     def batches() -> Iterator[pa.Table]:

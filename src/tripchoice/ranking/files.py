@@ -12,6 +12,7 @@ from tripchoice.choice.files import blaming, column_types
 from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.scoring import rank_table
+from tripchoice.outputs import guard_output
 from tripchoice.tables import check_output, iter_table, read_table, table_columns, write_table
 
 _ROWS_PER_BATCH = 250_000
@@ -26,6 +27,7 @@ def rank_file(model: ChoiceModel, sessions: str | Path, out: str | Path) -> None
 
     Where the rows of each session are adjacent the file streams through; otherwise it is held in memory.
     """
+    guard_output(out, tables=[sessions])
     check_output(out)
     layout = model.scoring_layout
     kinds = column_types(layout)
