@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from tripchoice.atomic import write_text
 from tripchoice.hotels.events import DAY, scramble
 from tripchoice.hotels.layout import (
     BOOKED,
@@ -25,9 +24,12 @@ from tripchoice.hotels.layout import (
     USER,
 )
 from tripchoice.hotels.settings import SimulatorSettings
-from tripchoice.tables import write_table
+from tripchoice.outputs import OutputFolder, written_with
+from tripchoice.tables import check_output, table_columns, write_table
 
 CLUSTERS = 100
+_NOTE = "SIMULATED.txt"
+_LABEL = "Simulated by tripchoice. No row is real."
 _HOTELS, _TRIP_KINDS, _LATENT = 64, 4, 12
 _ROWS_PER_TRIP, _TRIPS_PER_USER = 3, 10
 _ROWS_PER_BATCH = 500_000
@@ -80,24 +82,49 @@ def as_searches(events: pd.DataFrame) -> pd.DataFrame:
     return events[list(SEARCH_COLUMNS)].reset_index(drop=True).reset_index(names="id")
 
 
-def write_simulation(folder: Path, settings: SimulatorSettings, format: str = "csv") -> dict[str, Path]:
-    """Events, destinations, and later searches by the same users, with a file that says that they are simulated."""
-    paths = {name: folder / f"{name}.{format}" for name in ("events", "destinations", "searches")}
-    write_table(simulate_batches(settings), paths["events"])
-    write_table(simulate_destinations(settings), paths["destinations"])
+def write_simulation(folder: str | Path, settings: SimulatorSettings, format: str = "csv") -> dict[str, Path]:
+    """Write events, destinations and later searches by the same users, with a note that they are simulated.
+
+    Args:
+        folder: An earlier simulation in it is replaced, and other files are left alone.
+        settings: What to simulate.
+        format: The tables' extension, such as csv, csv.gz or parquet.
+
+    Returns:
+        The paths of `events`, `destinations` and `searches`.
+
+    Raises:
+        InputError: The format is unknown, or a file that the simulator did not write is in the way.
+    """
+    folder = Path(folder)
+    names = {part: f"{part}.{format}" for part in ("events", "destinations", "searches")}
+    check_output(folder / names["events"])
+    output = OutputFolder(folder, "hotels-simulate", [*names.values(), _NOTE], unrecorded=_is_simulated)
+    with output.draft() as draft:
+        write_table(simulate_batches(settings), draft / names["events"])
+        write_table(simulate_destinations(settings), draft / names["destinations"])
+        write_table(_later_searches(settings), draft / names["searches"])
+        (draft / _NOTE).write_text(f"{_LABEL}\n{settings.model_dump_json()}\n", encoding="utf-8")
+    return {part: folder / name for part, name in names.items()}
+
+
+def _is_simulated(file: Path) -> bool:
+    if not written_with(file.with_name(_NOTE), _LABEL, file):
+        return False
+    # Real destinations have the same file name, and an unpacked copy may keep an old date.
+    return not file.name.startswith("destinations") or table_columns(file)[-1] == f"d{_LATENT}"
+
+
+def _later_searches(settings: SimulatorSettings) -> Iterator[pd.DataFrame]:
     later = {
         "rows": max(1, settings.rows * 25 // 370),  # as test.csv is to train.csv
         "start": settings.start + pd.Timedelta(days=settings.days),
         "destinations": _World(settings).size,
     }
-    batches = simulate_batches(settings.model_copy(update=later))
-    numbered = (
-        as_searches(batch).assign(id=lambda frame, first=place * _ROWS_PER_BATCH: frame.id + first)
-        for place, batch in enumerate(batches)
-    )
-    write_table(numbered, paths["searches"])
-    write_text(folder / "SIMULATED.txt", f"Simulated by tripchoice. No row is real.\n{settings.model_dump_json()}\n")
-    return paths
+    for place, batch in enumerate(simulate_batches(settings.model_copy(update=later))):
+        searches = as_searches(batch)
+        searches["id"] += place * _ROWS_PER_BATCH
+        yield searches
 
 
 def _batch(world: _World, settings: SimulatorSettings, start: int, rows: int) -> pd.DataFrame:

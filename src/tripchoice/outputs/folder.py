@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tripchoice.atomic import flush_to_disk, keep_permissions, scratch_folder
 from tripchoice.errors import InputError
-from tripchoice.outputs.guard import Inputs, Paths, require_place_for_file
+from tripchoice.outputs.guard import Inputs, Paths, is_listed_table, require_place_for_file
 from tripchoice.outputs.switching import settle, switch_files
 
 _FORMAT_VERSION = 1
 _SAMPLE_BYTES = 4 << 20
+_COPYING_SECONDS = 60
 
 
 class OutputFolder:
@@ -57,8 +58,9 @@ class OutputFolder:
         for name in self._names:
             if Path(name).suffix:
                 planned.append(name)
-            else:  # a subfolder's files are not yet known, so one table stands for them
-                planned += [f"{name}/part.parquet", *_files_under(self.folder, [name])]
+            else:  # a subfolder's files are not yet known, and any other table in it would be read with them
+                planned.append(f"{name}/part.parquet")
+                planned += [file for file in _files_under(self.folder, [name]) if is_listed_table(Path(file))]
         self._check(planned, self._ours())
 
     @contextmanager
@@ -134,6 +136,15 @@ class OutputFolder:
         present = _files_under(self.folder, [*self._names, *self._formerly])
         recognised = [name for name in present if name not in others and self._unrecorded(self.folder / name)]
         return {name: _fingerprint(self.folder / name) for name in recognised}
+
+
+def written_with(note: Path, opening: str, file: Path) -> bool:
+    """For folders with no record: whether a run's closing note opens with this text, and the file is no newer."""
+    if not note.is_file():
+        return False
+    with note.open("rb") as content:
+        is_ours = content.read(len(opening)) == opening.encode()
+    return is_ours and file.stat().st_mtime <= note.stat().st_mtime + _COPYING_SECONDS
 
 
 def _read_record(path: Path) -> dict[str, str] | None:

@@ -98,14 +98,15 @@ class _Collection:
 
     def _matches(self, relative: Path) -> bool:
         if self.pattern is None:
-            return _listed_in_folder(relative)
+            return is_listed_table(relative)
         if self.pattern.match(relative.as_posix()):
             return True
         folders = [folder for folder in relative.parents[:-1] if self.pattern.match(folder.as_posix())]
-        return any(_listed_in_folder(relative.relative_to(folder)) for folder in folders)
+        return any(is_listed_table(relative.relative_to(folder)) for folder in folders)
 
 
-def _listed_in_folder(relative: Path) -> bool:
+def is_listed_table(relative: Path) -> bool:
+    """Whether a file at this place in a folder is read when the folder is an input."""
     is_table = extension_of(relative) in FORMATS or codec_of(relative) is not None
     return is_table and not any(part.startswith(HIDDEN) for part in relative.parts)
 

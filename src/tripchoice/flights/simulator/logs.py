@@ -1,7 +1,7 @@
 """Raw search logs and bookings, written batch by batch, with the truth beside them."""
 
 import logging
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 from tqdm import tqdm
 
-from tripchoice.atomic import atomic_path, write_text
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.simulator.appending import appender, daily_appender
 from tripchoice.flights.simulator.bookings import flight_names, local_times, record_bookings
@@ -19,9 +18,11 @@ from tripchoice.flights.simulator.offers import batches, show_offers
 from tripchoice.flights.simulator.sessions import choose
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, stream, world_of
+from tripchoice.outputs import OutputFolder, written_with
 
 FORMATS = ("csv.gz", "csv", "parquet")
 NOTE = "SIMULATED.txt"
+_LABEL = "These logs are simulated by tripchoice. No real traveller, fare or schedule is in them."
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +30,38 @@ log = logging.getLogger(__name__)
 def simulate_logs(
     out_dir: str | Path, settings: SimulatorSettings | None = None, format: str = "csv.gz", by_day: bool = False
 ) -> dict[str, Path]:
-    """Write the logs, and return the paths of `searches`, `bookings`, `truth` and `probabilities`.
+    """Write simulated logs into a folder, in place of any earlier simulation there.
 
-    `format` is that of the searches. With `by_day`, searches and bookings are folders with a file for each UTC day.
+    Args:
+        out_dir: The folder. Other files in it are left alone.
+        settings: What to simulate.
+        format: That of the searches: csv.gz, csv or parquet.
+        by_day: Make searches and bookings folders, each with a file for every UTC day.
+
+    Returns:
+        The paths of `searches`, `bookings`, `truth` and `probabilities`.
+
+    Raises:
+        InputError: The format is unknown, or a file that the simulator did not write is in the way.
     """
-    settings, folder = settings or SimulatorSettings(), Path(out_dir)
+    settings = settings or SimulatorSettings()
+    folder = Path(out_dir)
     if format not in FORMATS:
         raise InputError(f"The simulator cannot write the format '{format}'. {suggest(format, FORMATS)}")
-    paths = {
-        "searches": folder / ("searches" if by_day else f"searches.{format}"),
-        "bookings": folder / ("bookings" if by_day else "bookings.csv"),
-        "truth": folder / "truth.csv",
-        "probabilities": folder / "probabilities.parquet",
+    names = {
+        "searches": "searches" if by_day else f"searches.{format}",
+        "bookings": "bookings" if by_day else "bookings.csv",
+        "truth": "truth.csv",
+        "probabilities": "probabilities.parquet",
     }
-    if not (folder / NOTE).exists() and (taken := [path for path in paths.values() if path.exists()]):
-        raise InputError(f"{taken[0]} exists and is not labelled as simulated, so it is kept. Choose another folder.")
-
-    with ExitStack() as outputs:
-        drafts = {name: outputs.enter_context(atomic_path(path)) for name, path in paths.items()}
-        _write_logs(drafts, settings, format, by_day)
-        label = "These logs are simulated by tripchoice. No real traveller, fare or schedule is in them."
-        write_text(folder / NOTE, f"{label}\n\n{settings.model_dump_json(indent=2)}\n")
+    output = OutputFolder(
+        folder, "simulate", [*names.values(), NOTE], unrecorded=partial(written_with, folder / NOTE, _LABEL)
+    )
+    with output.draft() as draft:
+        _write_logs({part: draft / name for part, name in names.items()}, settings, format, by_day)
+        (draft / NOTE).write_text(f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8")
     log.info("Simulated %s booked searches over %s days into %s", f"{settings.sessions:,}", settings.days, folder)
-    return paths
+    return {part: folder / name for part, name in names.items()}
 
 
 def _write_logs(paths: dict[str, Path], settings: SimulatorSettings, format: str, by_day: bool) -> None:
@@ -84,6 +94,7 @@ def _write_logs(paths: dict[str, Path], settings: SimulatorSettings, format: str
             write_bookings(today, bookings[bookings.index == today])
             waiting = [bookings[bookings.index > today]]
         for later in sorted(set(waiting[0].index)):
+            write_searches(later, rows[:0])  # a store takes both files of every day
             write_bookings(later, waiting[0].loc[[later]])
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,17 +91,38 @@ class Training(pl.LightningModule):
         if self.settings.device == "gpu" and not (torch.cuda.is_available() or torch.backends.mps.is_available()):
             raise InputError("device is 'gpu', but PyTorch finds none. Set device to 'auto' or 'cpu'.")
         with _quiet():
-            pl.Trainer(
+            trainer = pl.Trainer(
                 accelerator=self.settings.device,
                 devices=1,
                 plugins=[LightningEnvironment()],  # one process, also under SLURM or MPI
                 max_epochs=self.settings.max_epochs,
                 barebones=True,
-            ).fit(self, self.batches)
+            )
+            with _own_signals(trainer):
+                trainer.fit(self, self.batches)
 
 
 def _losses(network: Scorer, batch: Batch) -> Tensor:
     return -(batch.choices * network(batch)).sum(1)
+
+
+@contextmanager
+def _own_signals(trainer: "pl.Trainer") -> Iterator[None]:
+    """Let the program stop as it would without Lightning.
+
+    Lightning turns SIGTERM into an exit with status 0. It turns Ctrl-C into an exit too, and ignores the next one.
+    """
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise stop.__context__ from None
+        if not trainer.received_sigterm:
+            raise
+    if trainer.received_sigterm:
+        raise SystemExit(128 + signal.SIGTERM)
 
 
 @contextmanager
