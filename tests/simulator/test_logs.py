@@ -137,7 +137,7 @@ def test_days_without_searches(tmp_path, bookings):
 
 def test_a_users_own_logs_are_never_overwritten(tmp_path):
     (tmp_path / "bookings.csv").write_text("real")
-    with pytest.raises(InputError, match="bookings.csv was not written by this command"):
+    with pytest.raises(InputError, match="was not written by this command"):
         simulate_logs(tmp_path, SMALL)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["real"]
 

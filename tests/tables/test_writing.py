@@ -41,6 +41,26 @@ def test_text_never_becomes_a_formula(tmp_path):
     assert b"<f" not in zipfile.ZipFile(tmp_path / "t.xlsx").read("xl/worksheets/sheet1.xml")
 
 
+def test_text_that_runs_nothing_reads_back_from_csv(tmp_path):
+    frame = pd.DataFrame({"-x": ["-VIP", "+33 1 23 45", "@desk", "--", "+1h"]})
+    write_table(frame, tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "t.csv"), frame)
+
+
+def test_a_workbook_keeps_text_whole_or_refuses(tmp_path):
+    frame = pd.DataFrame({"note": ["<r>rules</r>", "<r><t>a</t></r>", "=A1", "http://a.example"]})
+    write_table(frame, tmp_path / "t.xlsx")
+    pd.testing.assert_frame_equal(pd.read_excel(tmp_path / "t.xlsx", engine="calamine"), frame)
+    with pytest.raises(InputError, match="at most 32,767 characters"):
+        write_table(pd.DataFrame({"note": ["x" * 40_000]}), tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.xlsx"])
+def test_bytes_are_written_as_hexadecimal_text(tmp_path, name):
+    write_table(pd.DataFrame({"key": [b"\xff\x01"]}), tmp_path / name)
+    assert read_table(tmp_path / name).key.tolist() == ["ff01"]
+
+
 def test_a_failure_leaves_the_old_file(tmp_path):
     def frames():
         yield FRAME

@@ -25,10 +25,10 @@ from tripchoice.hotels.layout import (
 )
 from tripchoice.hotels.settings import SimulatorSettings
 from tripchoice.outputs import OutputFolder, written_with
+from tripchoice.simulated import MARK
 from tripchoice.tables import check_output, table_columns, write_table
 
 CLUSTERS = 100
-_NOTE = "SIMULATED.txt"
 _LABEL = "Simulated by tripchoice. No row is real."
 _HOTELS, _TRIP_KINDS, _LATENT = 64, 4, 12
 _ROWS_PER_TRIP, _TRIPS_PER_USER = 3, 10
@@ -99,17 +99,17 @@ def write_simulation(folder: str | Path, settings: SimulatorSettings, format: st
     folder = Path(folder)
     names = {part: f"{part}.{format}" for part in ("events", "destinations", "searches")}
     check_output(folder / names["events"])
-    output = OutputFolder(folder, "hotels-simulate", [*names.values(), _NOTE], unrecorded=_is_simulated)
+    output = OutputFolder(folder, "hotels-simulate", [*names.values(), MARK], unrecorded=_is_simulated)
     with output.draft() as draft:
         write_table(simulate_batches(settings), draft / names["events"])
         write_table(simulate_destinations(settings), draft / names["destinations"])
         write_table(_later_searches(settings), draft / names["searches"])
-        (draft / _NOTE).write_text(f"{_LABEL}\n{settings.model_dump_json()}\n", encoding="utf-8")
+        (draft / MARK).write_text(f"{_LABEL}\n{settings.model_dump_json()}\n", encoding="utf-8")
     return {part: folder / name for part, name in names.items()}
 
 
 def _is_simulated(file: Path) -> bool:
-    if not written_with(file.with_name(_NOTE), _LABEL, file):
+    if not written_with(file.with_name(MARK), _LABEL, file):
         return False
     # Real destinations have the same file name, and an unpacked copy may keep an old date.
     return not file.name.startswith("destinations") or table_columns(file)[-1] == f"d{_LATENT}"

@@ -29,7 +29,6 @@ class OutputFolder:
         tables: The inputs that may be files, folders or globs.
         files: The other inputs, such as layouts and settings.
         unrecorded: Tells whether a file under `names` is this writer's, in a folder that has no record.
-        formerly: Other names that this writer may have used in such a folder.
 
     Raises:
         InputError: An output is an input, would be read as one, or would replace a file that we did not write.
@@ -44,12 +43,10 @@ class OutputFolder:
         tables: Paths = (),
         files: Paths = (),
         unrecorded: Callable[[Path], bool] | None = None,
-        formerly: Iterable[str] = (),
     ) -> None:
         self.folder = Path(folder)
         self._record = f".tripchoice-{writer}"
         self._names = list(names)
-        self._formerly = list(formerly)
         self._inputs = Inputs(tables, files)
         self._unrecorded = unrecorded
         require_place_for_file(self.folder / self._record)
@@ -133,7 +130,7 @@ class OutputFolder:
         if self._unrecorded is None:
             return {}
         others = {name for record in self.folder.glob(".tripchoice-*") for name in _read_record(record) or ()}
-        present = _files_under(self.folder, [*self._names, *self._formerly])
+        present = _files_under(self.folder, self._names)
         recognised = [name for name in present if name not in others and self._unrecorded(self.folder / name)]
         return {name: _fingerprint(self.folder / name) for name in recognised}
 
@@ -149,9 +146,14 @@ def written_with(note: Path, opening: str, file: Path) -> bool:
 
 def _read_record(path: Path) -> dict[str, str] | None:
     try:
-        return dict(json.loads(path.read_bytes())["files"])
+        files = dict(json.loads(path.read_bytes())["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    return {name: fingerprint for name, fingerprint in files.items() if _is_inside(Path(name))}
+
+
+def _is_inside(name: Path) -> bool:
+    return bool(name.parts) and not name.is_absolute() and ".." not in name.parts
 
 
 def _files_under(folder: Path, entries: Iterable[str]) -> list[str]:

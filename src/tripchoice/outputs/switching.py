@@ -9,8 +9,8 @@ come in, so that the sets are never mixed. `settle` completes or undoes a switch
 import json
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -27,32 +27,44 @@ def switch_files(folder: Path, draft: Path, names: Iterable[str]) -> None:
 
     `draft` lies on the same file system, and is used up.
     """
-    work = folder / _WORK
     names = sorted(names)
-    work.mkdir(exist_ok=True)
-    with FileLock(work / _LOCK):
-        _settle(work)
-        try:
-            draft.rename(work / _NEW)
-            write_json(work / _NAMES, names)
-            linked = _can_link(work)
-            for name in names:
-                _set_aside(work, name, linked)
-            if linked:
-                _link(work, work / _POINTER, _NEW)
-            (work / _TURNED).touch()
-        finally:
-            _settle(work)
-    _remove_work(work)
+    with _work_folder(folder) as work:
+        draft.rename(work / _NEW)
+        write_json(work / _NAMES, names)
+        linked = _can_link(work)
+        for name in names:
+            _set_aside(work, name, linked)
+        if linked:
+            _link(work, work / _POINTER, _NEW)
+        (work / _TURNED).touch()
 
 
 def settle(folder: Path) -> None:
     """Leave plain files in a folder where a switch was killed: the new ones if the pointer had turned, else the old."""
+    if (folder / _WORK).is_dir():
+        with _work_folder(folder):
+            pass
+
+
+@contextmanager
+def _work_folder(folder: Path) -> Iterator[Path]:
+    """The empty folder of a switch, for one process at a time. Whatever was begun in it is settled on leaving."""
     work = folder / _WORK
-    if work.is_dir():
-        with FileLock(work / _LOCK):
+    work.mkdir(exist_ok=True)
+    with FileLock(work / _LOCK):
+        try:
             _settle(work)
-        _remove_work(work)
+            yield work
+        finally:
+            try:
+                _settle(work)
+            except KeyboardInterrupt:  # it takes a moment, and should not be left half done
+                _settle(work)
+                raise
+            finally:
+                (work / _LOCK).unlink(missing_ok=True)
+                with suppress(OSError):  # another writer has begun to use it
+                    work.rmdir()
 
 
 def _can_link(work: Path) -> bool:
@@ -117,9 +129,3 @@ def _put_in_place(file: Path, folder: Path, name: str) -> None:
         with suppress(OSError):  # other files are still in it
             for emptied in Path(name).parents[:-1]:
                 (folder / emptied).rmdir()
-
-
-def _remove_work(work: Path) -> None:
-    (work / _LOCK).unlink(missing_ok=True)
-    with suppress(OSError):  # another writer has begun to use it
-        work.rmdir()

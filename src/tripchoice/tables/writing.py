@@ -1,6 +1,7 @@
 """Writing tables, in the format that the extension names."""
 
 import gzip
+import io
 import json
 import lzma
 from collections.abc import Iterable, Iterator
@@ -24,41 +25,57 @@ if TYPE_CHECKING:
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TEXT_FORMATS = (*SEPARATORS, ".jsonl", ".ndjson", ".json")
 SHEET_ROWS = 1_048_575
-FORMULA = r"^([=@\t\r]|[+-].*[^\d.,eE+-])"
-"""Text that a spreadsheet would run. Signed numbers are harmless."""
+SHEET_COLUMNS = 16_384
+CELL_CHARACTERS = 32_767
+_SHEET_INTEGERS = 10**15
+FORMULA = r"^(=|[-+@\t\r].*([(|!=]|[-+*/^&]\s*\$?[A-Za-z]+\$?\d))"
+"""Text in which a spreadsheet would call a function or a program, or read other cells. `-VIP` does none of these."""
 
 
 def check_output(path: str | Path) -> None:
-    """Refuse a name that tells no format, before any long work is done."""
+    """Raise an InputError for a name that tells no format. Call it before any long work."""
     path = Path(path)
     allowed = TEXT_FORMATS if codec_of(path) else (*TEXT_FORMATS, ".parquet", ".pq", ".xlsx")
     if path.is_dir() or extension_of(path) not in allowed or codec_of(path) == "zip":
         raise InputError(f"{path}: name a file that ends in .csv, .csv.gz, .tsv, .parquet, .jsonl, .json or .xlsx.")
 
 
-def write_table(frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path) -> None:
-    """Write a frame, or frames with the same columns one after another. The file appears whole or not at all.
+def keeps_types(path: str | Path) -> bool:
+    """Whether the format that this name tells can tell numbers from text."""
+    return extension_of(Path(path)) not in SEPARATORS
 
-    In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+def write_table(
+    frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path, *, verbatim: bool = False
+) -> None:
+    """Write a table. The file appears whole or not at all.
+
+    Args:
+        frames: A frame, or frames with the same columns to be written one after another.
+        path: Its extension picks the format.
+        verbatim: Leave all text as it is, for cells that go back to the user who gave them. Otherwise, CSV text
+            that a spreadsheet would run gets a leading apostrophe. In a workbook, text is never a formula.
+
+    Raises:
+        InputError: The extension tells no format, or the table does not fit in a sheet.
+        OSError: The file cannot be written.
     """
     check_output(path)
-    tables = _alike([frames] if hasattr(frames, "columns") else frames)
-    first = next(tables, pa.table({}))
+    remaining = _alike([frames] if hasattr(frames, "columns") else frames)
+    first = next(remaining, pa.table({}))
+    tables = chain([first], remaining)
     extension = extension_of(Path(path))
     with atomic_path(path) as draft:
         if extension in (".parquet", ".pq"):
-            repeated = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-            with pq.ParquetWriter(draft, first.schema, use_dictionary=repeated) as writer:
-                for table in chain([first], tables):
-                    writer.write_table(table)
+            _write_parquet(first.schema, tables, draft)
         elif extension == ".xlsx":
-            _write_workbook(first.column_names, chain([first], tables), draft)
+            _write_workbook(first.column_names, tables, draft)
         else:
             with _open_output(draft) as file:
                 if extension in SEPARATORS:
-                    _write_csv(first.column_names, chain([first], tables), file, SEPARATORS[extension])
+                    _write_csv(first.column_names, tables, file, SEPARATORS[extension], verbatim)
                 else:
-                    _write_json(chain([first], tables), file, array=extension == ".json")
+                    _write_json(tables, file, array=extension == ".json")
 
 
 def _alike(frames: Iterable[Any]) -> Iterator[pa.Table]:
@@ -78,68 +95,140 @@ def _roomy(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_null(kind) else kind
 
 
+def _write_parquet(schema: pa.Schema, tables: Iterable[pa.Table], path: Path) -> None:
+    repeated = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(path, schema, use_dictionary=repeated) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
 def _open_output(path: Path) -> Any:
     codec = codec_of(path)
     if codec == "gzip":
         return gzip.GzipFile(path, "wb", compresslevel=3, mtime=0)
-    return lzma.open(path, "wb") if codec == "xz" else pa.output_stream(str(path), compression=codec)
+    if codec == "xz":
+        return lzma.open(path, "wb")
+    return pa.output_stream(str(path), compression=codec)
 
 
-def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str) -> None:
+def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str, verbatim: bool) -> None:
     header = pa.table([pa.array([name], pa.string()) for name in names], names)
     for table in chain([header], tables):
-        table = pa.table([_csv_column(flat(column)) for column in table.columns], names)
-        for quoting in ("none", "needed"):  # Arrow's "needed" quotes all text, so try without first
-            rows = pa.BufferOutputStream()
-            try:
-                options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-                arrow_csv.write_csv(table, rows, options)
-                break
-            except pa.ArrowInvalid:
-                if quoting == "needed":
-                    raise
-        file.write(rows.getvalue())
+        columns = [_without_fractions(_as_plain_cells(flat(column))) for column in table.columns]
+        if not verbatim:
+            columns = [_disarmed(column) for column in columns]
+        try:  # Arrow's "needed" quotes all text, so try without first
+            rows = _csv_rows(pa.table(columns, names), separator, "none")
+        except pa.ArrowInvalid:
+            rows = _csv_rows(pa.table(columns, names), separator, "needed")
+        file.write(rows)
 
 
-def _csv_column(column: pa.Array) -> pa.Array:
-    if pa.types.is_nested(column.type):
-        column = pa.array([json.dumps(cell, default=str) for cell in column.to_pylist()], pa.string())
+def _csv_rows(table: pa.Table, separator: str, quoting: str) -> pa.Buffer:
+    rows = pa.BufferOutputStream()
+    options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    arrow_csv.write_csv(table, rows, options)
+    return rows.getvalue()
+
+
+def _as_plain_cells(column: pa.Array) -> pa.Array:
+    """Lists, records and bytes as text, for the formats that have no place for them."""
+    kind = column.type
+    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    if pa.types.is_nested(kind):
+        spell = _json_text
+    elif is_bytes or isinstance(kind, pa.BaseExtensionType):
+        spell = _text
+    else:
+        return column
+    return pa.array([None if cell is None else spell(cell) for cell in column.to_pylist()], pa.string())
+
+
+def _text(value: object) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _json_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_text)
+
+
+def _without_fractions(column: pa.Array) -> pa.Array:
+    """Times in whole seconds, where that loses nothing."""
+    if not pa.types.is_timestamp(column.type):
+        return column
+    seconds = try_cast(column, pa.timestamp("s", column.type.tz))
+    return column if seconds is None else seconds
+
+
+def _disarmed(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column.unique(), FORMULA)).as_py():
         return pc.replace_substring_regex(column, FORMULA, r"'\1")
-    if pa.types.is_timestamp(column.type):
-        seconds = try_cast(column, pa.timestamp("s", column.type.tz))
-        return column if seconds is None else seconds
     return column
 
 
 def _write_json(tables: Iterable[pa.Table], file: IO[bytes], array: bool) -> None:
-    opening = "[\n" if array else ""
+    opening, between, closing = ("[\n", ",\n", "\n]\n") if array else ("", "\n", "\n")
+    started = False
     for table in tables:
         for batch in table.to_batches(1 << 14):
-            if lines := [json.dumps(row, ensure_ascii=False, default=str) for row in batch.to_pylist()]:
-                file.write((opening + (",\n" if array else "\n").join(lines)).encode())
-                opening = ",\n" if array else "\n"
-    file.write({"[\n": b"[]\n", ",\n": b"\n]\n", "\n": b"\n", "": b""}[opening])
+            if len(batch):
+                file.write((between if started else opening).encode())
+                file.write(between.join(map(_json_text, batch.to_pylist())).encode())
+                started = True
+    if started:
+        file.write(closing.encode())
+    elif array:
+        file.write(b"[]\n")
 
 
 def _write_workbook(names: list[str], tables: Iterable[pa.Table], path: Path) -> None:
     import xlsxwriter
 
-    options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
-    options |= {"constant_memory": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(path, {**options, "default_date_format": "yyyy-mm-dd hh:mm:ss"}) as book:
-        sheet, written = book.add_worksheet(), 0
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # or {=A1} is a formula
-        sheet.write_row(0, 0, names)
-        for table in tables:
-            if written + len(table) > SHEET_ROWS:
-                raise InputError(f"{path.name}: a sheet holds at most {SHEET_ROWS:,} rows. Write .parquet or .csv.")
-            for row in zip(*(_sheet_cells(flat(column)) for column in table.columns), strict=True):
-                sheet.write_row(written := written + 1, 0, row)
+    if len(names) > SHEET_COLUMNS:
+        raise _beyond_a_sheet(path, f"a sheet holds at most {SHEET_COLUMNS:,} columns")
+    options = {
+        "constant_memory": True,
+        "tmpdir": str(path.parent),  # which is removed with the draft
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+        "use_zip64": True,
+    }
+    packed = io.BytesIO()  # a zip file that meets a full disk complains again when it is collected
+    book = xlsxwriter.Workbook(packed, options)
+    sheet = book.add_worksheet()
+    sheet.add_write_handler(str, _write_text_cell)
+    sheet.write_row(0, 0, names)
+    written = 0
+    for table in tables:
+        if written + len(table) > SHEET_ROWS:
+            raise _beyond_a_sheet(path, f"a sheet holds at most {SHEET_ROWS:,} rows")
+        columns = [_sheet_cells(flat(column), path) for column in table.columns]
+        for row in zip(*columns, strict=True):
+            written += 1
+            sheet.write_row(written, 0, row)
+    try:
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+    path.write_bytes(packed.getbuffer())
 
 
-def _sheet_cells(column: pa.Array) -> list[Any]:
-    too_long = pa.types.is_integer(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 10**15
-    if too_long:  # a sheet keeps 15 digits
-        return column.cast(pa.string()).to_pylist()
-    return (_csv_column(column) if pa.types.is_nested(column.type) else column).to_pylist()
+def _write_text_cell(sheet: Any, row: int, column: int, text: str, *_: Any) -> int:
+    """Text stays text: XlsxWriter would take `=A1` for a formula, and `<r>...</r>` for XML of its own."""
+    if text.startswith("<r>") and text.endswith("</r>"):
+        return sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    return sheet.write_string(row, column, text)
+
+
+def _sheet_cells(column: pa.Array, path: Path) -> list[Any]:
+    column = _as_plain_cells(column)
+    if pa.types.is_string(column.type) and (pc.max(pc.utf8_length(column)).as_py() or 0) > CELL_CHARACTERS:
+        raise _beyond_a_sheet(path, f"a cell holds at most {CELL_CHARACTERS:,} characters")
+    if pa.types.is_integer(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= _SHEET_INTEGERS:
+        column = column.cast(pa.string())  # a sheet keeps 15 digits
+    return column.to_pylist()
+
+
+def _beyond_a_sheet(path: Path, limit: str) -> InputError:
+    return InputError(f"{path.name}: {limit}. Write .parquet or .csv.")

@@ -19,9 +19,9 @@ from tripchoice.flights.simulator.sessions import choose
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, stream, world_of
 from tripchoice.outputs import OutputFolder, written_with
+from tripchoice.simulated import MARK
 
 FORMATS = ("csv.gz", "csv", "parquet")
-NOTE = "SIMULATED.txt"
 _LABEL = "These logs are simulated by tripchoice. No real traveller, fare or schedule is in them."
 
 log = logging.getLogger(__name__)
@@ -55,11 +55,11 @@ def simulate_logs(
         "probabilities": "probabilities.parquet",
     }
     output = OutputFolder(
-        folder, "simulate", [*names.values(), NOTE], unrecorded=partial(written_with, folder / NOTE, _LABEL)
+        folder, "simulate", [*names.values(), MARK], unrecorded=partial(written_with, folder / MARK, _LABEL)
     )
     with output.draft() as draft:
         _write_logs({part: draft / name for part, name in names.items()}, settings, format, by_day)
-        (draft / NOTE).write_text(f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8")
+        (draft / MARK).write_text(f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8")
     log.info("Simulated %s booked searches over %s days into %s", f"{settings.sessions:,}", settings.days, folder)
     return {part: folder / name for part, name in names.items()}
 
