@@ -8,7 +8,7 @@ from tripchoice.errors import InputError
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries a copy of the repository's pipeline files; a checkout has the originals.
 TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
-_FILES = ("dvc.yaml", "params.yaml", "hotels/dvc.yaml", "hotels/params.yaml", "dags/**/*.py", "dags/.airflowignore")
+_FILES = ("dvc.yaml", "params.yaml", "hotels/dvc.yaml", "hotels/params.yaml", "dags/**/*")
 _INPUTS = [f"inputs/{name}" for name in ("searches", "bookings", "sessions", "layouts")]
 _INPUTS += ["hotels/inputs/events", "hotels/inputs/destinations"]
 _UNVERSIONED = ["__pycache__/", "/src/tripchoice", "work/", "/registry/", "/runs/", "/store/", "/drift/", "/.airflow/"]
@@ -26,7 +26,8 @@ def init_workspace(folder: str | Path) -> list[Path]:
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the workspace.")
-    copied = [path for pattern in _FILES for path in sorted(TEMPLATE.glob(pattern))]
+    found = [path for pattern in _FILES for path in sorted(TEMPLATE.glob(pattern))]
+    copied = [path for path in found if path.is_file() and path.parent.name != "__pycache__"]
     texts = {str(path.relative_to(TEMPLATE)): path.read_text(encoding="utf-8") for path in copied} | _MADE
     # DVC needs Git unless told otherwise.
     outside_git = "" if (folder / ".git").exists() else "    no_scm = true\n"
