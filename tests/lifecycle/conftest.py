@@ -15,7 +15,7 @@ def week():
     def simulate(number, sessions=2000, price_sensitivity=1.0):
         start = date.fromordinal(date(2026, 3, 23).toordinal() + 7 * number)
         changes = {"sessions": sessions, "price_sensitivity": price_sensitivity}
-        return simulate_sessions(SimulatorSettings(start=start, days=7, seed=number, markets=12, **changes))
+        return simulate_sessions(SimulatorSettings(start=start, days=7, seed=abs(number), markets=12, **changes))
 
     return simulate
 

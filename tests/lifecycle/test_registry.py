@@ -36,6 +36,16 @@ def test_rollbacks_undo_promotions_one_at_a_time(registry, model):
     assert open_model(registry.folder).version == model.version
 
 
+def test_a_rollback_that_is_asked_for_twice_happens_once(registry):
+    for number in (1, 2, 3):
+        registry.promote(number)
+    assert registry.rollback(by="ana", expected=3) == 2
+    with pytest.raises(InputError, match="Version 3 is no longer live; version 2 is"):
+        registry.rollback(by="ana", expected=3)
+    last = registry.history()[-1]
+    assert (registry.live(), last["by"], last["reason"]) == (2, "ana", "Version 3 was rolled back.")
+
+
 def test_a_damaged_version_never_goes_live(registry):
     registry.promote(1)
     registry.model_path(2).write_bytes(registry.model_path(2).read_bytes()[:-9])

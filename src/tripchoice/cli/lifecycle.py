@@ -79,29 +79,20 @@ def promote(
     sessions: Annotated[str | None, typer.Argument(help="Recent sessions to test on.", metavar="[SESSIONS]")] = None,
     registry: Folder = _FLIGHTS,
     unseen: Annotated[bool, typer.Option("--unseen", help="Vouch that neither model learnt from SESSIONS.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace a live model that cannot be compared with it.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote without a test.")] = False,
 ) -> None:
     """Make a version live, if it beats the live one in a paired test."""
-    from tripchoice.errors import InputError, TripchoiceError
-    from tripchoice.lifecycle.promotion import judge
+    from tripchoice.lifecycle.promotion import promote_version
 
-    found = _existing(registry)
-    with found.locked():
-        test, model = None, found.load(version)
-        if sessions and not force:
-            known = found.trained_on(version)
-            simulated = found.describe(version)["lineage"].get("simulated", False)
-            test = judge(found, {model.name: model}, sessions, trained_on=known, simulated=simulated, unseen=unseen)
-            if not test["passed"]:
-                raise TripchoiceError(f"Version {version} was not promoted. {test['reason']}")
-        elif not force and found.live() is not None:
-            raise InputError("Give recent SESSIONS to test it against the live version, or --force to skip the test.")
-        reason = test["reason"] if test else "Promoted by hand, without a test."
-        found.promote(version, reason, test)
-    typer.echo(f"Version {version} is live. {reason}")
+    typer.echo(promote_version(_existing(registry), version, sessions, unseen=unseen, replace=replace, force=force))
 
 
 @registry_app.command()
 def rollback(registry: Folder = _FLIGHTS) -> None:
     """Undo the latest promotion."""
-    typer.echo(f"Version {_existing(registry).rollback()} is live again.")
+    found = _existing(registry)
+    number = found.rollback()
+    typer.echo(f"Version {number} is live again. {found.history()[-1]['reason']}")

@@ -1,110 +1,111 @@
-"""The test that a challenger must pass to replace the live model."""
+"""A model's way into the registry, and from there to being live."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from tripchoice.choice.columns import Category
-from tripchoice.choice.profile import level_keys
-from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError
-from tripchoice.lifecycle.faults import find_faults
+from tripchoice.errors import InputError, TripchoiceError
+from tripchoice.lifecycle.judging import judge
 from tripchoice.lifecycle.registry import Registry
-from tripchoice.lifecycle.sessions import clustered_means, profile_of, read_for, session_nll, unseen_by
+from tripchoice.lifecycle.sessions import profile_of, read_for
+from tripchoice.lifecycle.unseen import fingerprints, identities
+from tripchoice.models.storage import load_model
+from tripchoice.simulated import is_simulated
 
-LEAST_SESSIONS = 50
-_Z = 1.96
+__all__ = ["fingerprints", "judge", "promote_version", "register"]
+
+_CURES = {
+    "incomparable": " To make it live all the same, give --replace.",
+    "simulated": " To make it live all the same, give --force.",
+}
 
 
-def judge(
+def register(
     registry: Registry,
-    candidates: Mapping[str, Any],
-    recent: str | Path,
+    model_file: str | Path,
     *,
-    training: str | Path | None = None,
-    trained_on: np.ndarray | None = None,
-    simulated: bool = False,
-    unseen: bool = False,
-) -> dict[str, Any]:
-    """Pick the `challenger` among the candidates, and say whether it `passed` against the live model, and why.
+    training: str | Path,
+    held_out: str | Path,
+    metrics: Mapping[str, Any],
+    lineage: Mapping[str, Any],
+) -> int:
+    """Add a run's model to the registry, with what later tests need in order to avoid the sessions it learnt from.
 
-    It passes if its NLL is lower, with the paired 95% interval clear of 0, on those `recent` sessions that neither
-    model learnt from. Where there is no live model, its rival gives each offer an equal chance. With several
-    candidates, a third of the sessions picks one and the rest test it, so that the pick gains nothing from luck.
-    `training` is the candidates' training data, which is known to exclude `recent`; failing that,
-    `trained_on` has its fingerprints. `unseen` vouches that no model learnt from `recent`.
+    Args:
+        registry: Where to add it.
+        model_file: The saved model.
+        training: The sessions that it learnt from.
+        held_out: The sessions that its run kept from it.
+        metrics: Its scores on those.
+        lineage: How it was made. `simulated` says whether its data was.
+
+    Returns:
+        Its version, which is not yet live. Repeating the call gives the same one.
     """
-    number = registry.live()
-    live = None if number is None else registry.load(number)
-    name, model = next(iter(candidates.items()))
-    sets = read_for(model, recent)
-    usable = sets.mass > 0
-    if len(candidates) > 1 and (picking := usable & (sets.people % 3 == 0)).any():
-        name = min(candidates, key=lambda name: _nll(candidates[name], sets.take(picking)) @ sets.mass[picking])
-        model, usable = candidates[name], usable & ~picking
-    result = {"challenger": name, "against": number, "passed": False, "data_fault": False}
-    parts = [sets] if training is None else [read_for(model, training), sets]
-    if faults := [fault for part in parts for fault in find_faults(profile_of(live or model), part)]:
-        return result | {
-            "data_fault": True,
-            "reason": f"{faults[0]['message']} Mend the data, or leave those days out.",
-        }
-    if simulated and live and not registry.describe(number)["lineage"].get("simulated"):
-        return result | {"reason": "A model of simulated data never replaces one that is not marked as simulated."}
-    try:
-        rival_sets = read_for(live, recent) if live else sets
-        if not np.array_equal(rival_sets.ids, sets.ids):
-            raise InputError("The two models read different sessions from the same file.")
-        if not unseen and training is None:
-            usable &= _unseen(model, sets, trained_on)
-        if not unseen and live:
-            usable &= _unseen(live, rival_sets, registry.trained_on(number))
-    except InputError as error:
-        return result | {"reason": f"No fair comparison is possible. {error}"}
-    if usable.sum() < LEAST_SESSIONS:
-        return result | {
-            "reason": f"Only {usable.sum()} sessions are new to both models; the test needs {LEAST_SESSIONS}."
-        }
-    rival = _nll(live, rival_sets.take(usable)) if live else np.log(sets.groups.sizes[usable])
-    return result | _paired_test(model, sets.take(usable), rival, f"version {number}" if live else "equal chances")
+    model = load_model(model_file)
+    latest = profile_of(model)["latest"]
+    trained_on = fingerprints(read_for(model, training)) if latest is None else None
+    kept_back = identities(read_for(model, held_out))
+    return registry.add(model_file, metrics, {**lineage, "learnt_until": latest}, trained_on, kept_back)
 
 
-def fingerprints(sets: ChoiceSets) -> np.ndarray:
-    """A hash of each session's offers and context, by which it is known again under another id or in another order."""
+def promote_version(
+    registry: Registry,
+    number: int,
+    sessions: str | Path | None = None,
+    *,
+    unseen: bool = False,
+    replace: bool = False,
+    force: bool = False,
+    by: str | None = None,
+) -> str:
+    """Make a version live by hand.
 
-    def combine(columns: Mapping[str, Any], keys: np.ndarray) -> np.ndarray:
-        for _, column in sorted(columns.items()):
-            values = level_keys(column.levels)[column.codes] if isinstance(column, Category) else column
-            keys = pd.util.hash_array(keys ^ pd.util.hash_array(values))
-        return keys
+    Args:
+        registry: The registry that has it.
+        number: The version.
+        sessions: Recent sessions on which it must beat the live version. A first version needs none.
+        unseen: Vouches that neither model learnt from `sessions`.
+        replace: Where the live version cannot be compared with it, let it beat equal chances instead.
+        force: Skip the test.
+        by: Who asked, for the history.
 
-    return combine(sets.context, sets.groups.sum(combine(sets.features, np.zeros(sets.n_offers, dtype=np.uint64))))
+    Returns:
+        Sentences that say what happened.
+
+    Raises:
+        InputError: There is no such version, or a test is needed and there are no sessions.
+        TripchoiceError: It did not pass. The message says why.
+    """
+    with registry.require().locked():
+        model = registry.load(number)
+        if registry.live() == number:
+            return f"Version {number} is live already."
+        test = None
+        if sessions and not force:
+            test = judge(
+                registry,
+                {model.name: model},
+                sessions,
+                known=registry.known_sessions(number),
+                simulated=_counts_as_simulated(registry, number, sessions),
+                unseen=unseen,
+                replace=replace,
+            )
+            if not test["passed"]:
+                cure = _CURES.get(test["outcome"], "")
+                raise TripchoiceError(f"Version {number} was not promoted. {test['reason']}{cure}")
+        elif not force and registry.live() is not None:
+            raise InputError("Give recent SESSIONS to test it against the live version, or --force to skip the test.")
+        registry.promote(number, test["reason"] if test else "Promoted by hand, without a test.", test, by)
+        return f"Version {number} is live. {registry.history()[-1]['reason']}"
 
 
-def _unseen(model: Any, sets: ChoiceSets, trained_on: np.ndarray | None) -> np.ndarray:
-    if (later := unseen_by(model, sets)) is not None:
-        return later
-    if trained_on is None:
-        raise InputError("Without times, nothing shows which sessions a model learnt from. If none, give --unseen.")
-    return ~np.isin(fingerprints(sets), trained_on)
-
-
-def _nll(model: Any, sets: ChoiceSets) -> np.ndarray:
-    return session_nll(sets, sets.groups.log_softmax(model.utilities(sets, as_displayed=True)))
-
-
-def _paired_test(model: Any, sets: ChoiceSets, rival: np.ndarray, rival_name: str) -> dict[str, Any]:
-    gain, error, people = (value.item() for value in clustered_means(rival - _nll(model, sets), sets.mass, sets.people))
-    rival_nll, low, high = float(np.average(rival, weights=sets.mass)), gain - _Z * error, gain + _Z * error
-    return {
-        "passed": low > 1e-9 and people >= LEAST_SESSIONS / 2,
-        "reason": f"NLL {rival_nll - gain:.3f} against {rival_nll:.3f} for {rival_name} "
-        f"on {len(sets):,} unseen sessions: a gain of {gain:.3f} (95% interval {low:.3f} to {high:.3f}).",
-        "sessions": len(sets),
-        "nll": rival_nll - gain,
-        "rival_nll": rival_nll,
-        "interval": [low, high],
-    }
+def _counts_as_simulated(registry: Registry, number: int, sessions: str | Path) -> bool:
+    """A model that was added by hand has no mark, so against a run's model it goes by the sessions that test it."""
+    lineage = registry.describe(number)["lineage"]
+    if "simulated" in lineage:
+        return lineage["simulated"]
+    live = registry.live()
+    live_is_marked = live is not None and "simulated" in registry.describe(live)["lineage"]
+    return live_is_marked and is_simulated(sessions)

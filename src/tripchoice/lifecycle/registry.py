@@ -4,6 +4,7 @@
     versions/N/model.model    never changed once written
     versions/N/version.json   metrics and lineage
     versions/N/sessions.npy   hashes of the training sessions, where those have no times
+    versions/N/held_out.npy   hashes of the sessions that its run held out
 
 Writers hold a lock and replace whole files, so readers need no lock and a killed writer changes nothing.
 """
@@ -20,7 +21,10 @@ from filelock import FileLock
 from tripchoice.atomic import atomic_path
 from tripchoice.errors import InputError, examples
 from tripchoice.lifecycle.records import now, read_record, write_record
+from tripchoice.lifecycle.unseen import KnownSessions
 from tripchoice.models.storage import load_model
+
+_SESSION_FILES = ("sessions.npy", "held_out.npy")
 
 
 class Registry:
@@ -57,7 +61,9 @@ class Registry:
         return read_record(self.model_path(number).with_name("version.json"), "version", "digest", "metrics", "lineage")
 
     def model_path(self, number: int | None = None) -> Path:
-        if number is None and (number := self.require().live()) is None:
+        if number is None:
+            number = self.require().live()
+        if number is None:
             raise InputError(f"{self.folder} has no live version. Choose one with `tripchoice registry promote`.")
         folder = self.folder / "versions" / str(number)
         if not folder.is_dir():
@@ -67,9 +73,14 @@ class Registry:
     def load(self, number: int | None = None) -> Any:
         return load_model(self.model_path(number))
 
-    def trained_on(self, number: int | None = None) -> np.ndarray | None:
-        path = self.model_path(number).with_name("sessions.npy")
-        return np.load(path, allow_pickle=False) if path.exists() else None
+    def is_simulated(self, number: int | None = None) -> bool:
+        """Whether a version is marked as having learnt from simulated data."""
+        return bool(self.describe(number)["lineage"].get("simulated"))
+
+    def known_sessions(self, number: int | None = None) -> KnownSessions:
+        folder = self.model_path(number).parent
+        paths = [folder / name for name in _SESSION_FILES]
+        return KnownSessions(*(np.load(path, allow_pickle=False) if path.exists() else None for path in paths))
 
     def add(
         self,
@@ -77,10 +88,25 @@ class Registry:
         metrics: Mapping[str, Any] | None = None,
         lineage: Mapping[str, Any] | None = None,
         trained_on: np.ndarray | None = None,
+        held_out: np.ndarray | None = None,
     ) -> int:
-        """Keep a copy of a saved model, without making it live. The same model and lineage get the same number."""
-        model, lineage = load_model(model_file), dict(lineage or {})
+        """Keep a copy of a saved model, without making it live.
+
+        Args:
+            model_file: The saved model.
+            metrics: Its scores.
+            lineage: How it was made. `simulated` says whether its data was.
+            trained_on: See `KnownSessions`, as for `held_out`.
+
+        Returns:
+            Its version. The same model and lineage get the same number.
+
+        Raises:
+            InputError: The file is not a saved model.
+        """
+        model = load_model(model_file)
         digest = model.version
+        lineage = dict(lineage or {})
         with self.locked():
             if not self.exists():
                 write_record(self._index, self._state())
@@ -89,34 +115,69 @@ class Registry:
                 if (version["digest"], version["lineage"]) == (digest, lineage):
                     return version["version"]
             number = versions[-1]["version"] + 1 if versions else 1
-            record = {"version": number, "added_at": now(), "model": getattr(model, "pooled_", model).name}
-            record |= {"digest": digest, "metrics": dict(metrics or {}), "lineage": lineage}
+            record = {
+                "version": number,
+                "added_at": now(),
+                "model": getattr(model, "pooled_", model).name,
+                "digest": digest,
+                "metrics": dict(metrics or {}),
+                "lineage": lineage,
+            }
             with atomic_path(self.folder / "versions" / str(number)) as draft:
                 with atomic_path(draft / "model.model") as copy:
                     shutil.copyfile(model_file, copy)
                 write_record(draft / "version.json", record)
-                if trained_on is not None:
-                    np.save(draft / "sessions.npy", trained_on)
+                for name, hashes in zip(_SESSION_FILES, (trained_on, held_out), strict=True):
+                    if hashes is not None:
+                        np.save(draft / name, hashes)
         return number
 
-    def promote(self, number: int, reason: str = "", test: Mapping[str, Any] | None = None) -> None:
-        """Make a version live, with no test but that it loads. `promotion.judge` is the test."""
+    def promote(
+        self, number: int, reason: str = "", test: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
+        """Make a version live, with no test but that it loads. `judge` is the test.
+
+        Args:
+            number: The version.
+            reason: Why, for the history.
+            test: What `judge` found.
+            by: Who asked.
+
+        Raises:
+            InputError: There is no such version, or it is damaged.
+        """
         with self.require().locked():
             self.load(number)
             state = self._state()
-            if state["live"] != number:
-                earlier = state["earlier"] + ([] if state["live"] is None else [state["live"]])
-                self._switch(state, number, earlier, {"action": "promote", "reason": reason, "test": test})
+            if state["live"] == number:
+                return
+            earlier = state["earlier"] + ([] if state["live"] is None else [state["live"]])
+            self._switch(state, number, earlier, {"action": "promote", "reason": reason, "test": test, "by": by})
 
-    def rollback(self) -> int:
-        """Undo the latest promotion that still stands, and return the version that is live again."""
+    def rollback(self, by: str | None = None, expected: int | None = None) -> int:
+        """Undo the latest promotion that still stands.
+
+        Args:
+            by: Who asked, for the history.
+            expected: The version that they believe to be live, so that asking twice does not undo two promotions.
+
+        Returns:
+            The version that is live again.
+
+        Raises:
+            InputError: No version was live before, or the live one is not the expected one.
+        """
         with self.require().locked():
             state = self._state()
+            live = state["live"]
+            if expected is not None and expected != live:
+                raise InputError(f"Version {expected} is no longer live; version {live} is. Nothing was changed.")
             if not state["earlier"]:
                 raise InputError(f"{self.folder} has no earlier live version to go back to. Nothing was changed.")
             *earlier, number = state["earlier"]
             self.load(number)
-            self._switch(state, number, earlier, {"action": "rollback", "reason": "", "test": None})
+            reason = f"Version {live} was rolled back."
+            self._switch(state, number, earlier, {"action": "rollback", "reason": reason, "test": None, "by": by})
         return number
 
     @contextmanager
@@ -134,8 +195,19 @@ class Registry:
         return read_record(self._index, *empty) if self.exists() else empty
 
     def _switch(self, state: dict[str, Any], number: int, earlier: list[int], why: dict[str, Any]) -> None:
-        change = {"at": now(), "version": number, "replaced": state["live"]} | why
+        replaced = state["live"]
+        change = {"at": now(), "version": number, "replaced": replaced} | why
+        if replaced is not None and self.is_simulated(number) and not self._was_simulated(replaced):
+            warning = f"Version {number} learnt from SIMULATED data, unlike version {replaced}, which it replaces."
+            change["reason"] = f"{why['reason']} {warning}".strip()
         write_record(self._index, {"live": number, "earlier": earlier, "history": [*state["history"], change]})
+
+    def _was_simulated(self, number: int) -> bool:
+        """A version that is damaged or deleted must not stop the change that replaces it."""
+        try:
+            return self.is_simulated(number)
+        except (InputError, OSError):
+            return False
 
 
 def open_model(path: str | Path) -> Any:

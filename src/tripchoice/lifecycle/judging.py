@@ -1,0 +1,260 @@
+"""The test that a challenger must pass to replace the live model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError, examples
+from tripchoice.lifecycle.faults import find_faults
+from tripchoice.lifecycle.paired_test import PairedTest, metric_for, paired_test
+from tripchoice.lifecycle.registry import Registry
+from tripchoice.lifecycle.sessions import profile_of, read_for
+from tripchoice.lifecycle.unseen import KnownSessions, unseen_sessions
+from tripchoice.tables import table_columns
+
+_PASSING = ("first", "better", "replaces_simulated", "replaces_incomparable")
+_NO_RECORD = "Without times, nothing shows which sessions {} learnt from."
+
+
+class _Evidence(NamedTuple):
+    """The least that a test needs."""
+
+    sessions: int
+    people: int
+
+    def is_in(self, sets: ChoiceSets, usable: np.ndarray) -> bool:
+        return usable.sum() >= self.sessions and len(np.unique(sets.people[usable])) >= self.people
+
+    def shortfall(self, sets: ChoiceSets, usable: np.ndarray) -> str:
+        if usable.sum() < self.sessions:
+            return f"Only {usable.sum()} sessions are left for the test, which needs {self.sessions}."
+        people = len(np.unique(sets.people[usable]))
+        return f"The sessions left for the test come from {people} people, and it needs {self.people}."
+
+
+_AGAINST_A_MODEL = _Evidence(sessions=50, people=25)
+_AGAINST_CHANCE = _Evidence(sessions=20, people=5)
+
+
+class _Decision(NamedTuple):
+    outcome: str
+    reason: str
+    test: PairedTest | None = None
+
+
+class _IncomparableError(Exception):
+    """No sessions can be put fairly to both models. The message says why."""
+
+
+def judge(
+    registry: Registry,
+    candidates: Mapping[str, Any],
+    recent: str | Path,
+    *,
+    training: str | Path | None = None,
+    known: KnownSessions | None = None,
+    simulated: bool = False,
+    unseen: bool = False,
+    replace: bool = False,
+) -> dict[str, Any]:
+    """Pick a challenger among the candidates, and say whether it may replace the live model. Nothing is changed.
+
+    Both are scored as they would be served, on those `recent` sessions that neither learnt from. The challenger passes
+    if the paired 95% interval of its gain lies above 0. A first model, and a real one that follows a simulated one,
+    have to beat giving every offer an equal chance.
+
+    Args:
+        registry: Where the live model is.
+        candidates: Models by name, all of one layout. If there are several, a third of the sessions picks one and the
+            rest test it, so that the pick gains nothing from luck.
+        recent: A file or folder of sessions with their choices.
+        training: The candidates' training data, which is known to exclude `recent`.
+        known: Failing that, what the registry remembers of the candidate's data.
+        simulated: Whether the candidates learnt from simulated data.
+        unseen: Vouches that no model learnt from `recent`.
+        replace: Where no fair comparison with the live model is possible, test against equal chances instead.
+
+    Returns:
+        `challenger`, the live version it was held `against`, whether it `passed`, whether a `data_fault` stopped it,
+        the `outcome` as docs/registry.md lists them, and the `reason` in sentences. Where a test ran: its `metric`,
+        `score`, `rival_score`, `interval` and `sessions`.
+
+    Raises:
+        InputError: The candidates cannot read `recent` or `training`.
+    """
+    first = next(iter(candidates.values()))
+    sets = read_for(first, recent)
+    name, usable = _pick(candidates, sets)
+    trained = None if training is None else read_for(first, training)
+    challenger = _Challenger(candidates[name], recent, sets, usable, trained)
+    live = registry.live()
+    if unseen or training is not None or challenger.drop_seen(known or KnownSessions()):
+        decision = _decide(challenger, registry, live, simulated=simulated, unseen=unseen, replace=replace)
+    else:
+        decision = _Decision("too_few_sessions", f"{_NO_RECORD.format('it')} If none of these, give --unseen.")
+    return {
+        "challenger": name,
+        "against": live,
+        "passed": decision.outcome in _PASSING,
+        "data_fault": decision.outcome == "data_fault",
+        "outcome": decision.outcome,
+        "reason": decision.reason,
+        **(decision.test.figures() if decision.test else {}),
+    }
+
+
+def _pick(candidates: Mapping[str, Any], sets: ChoiceSets) -> tuple[str, np.ndarray]:
+    """The best candidate, and a mask of the sessions that are left to test it."""
+    usable = sets.mass > 0
+    picking = usable & (sets.people % 3 == 0)
+    if len(candidates) == 1 or not picking.any():
+        return next(iter(candidates)), usable
+    sample = sets.take(picking)
+
+    def merit(name: str) -> float:
+        metric = metric_for(candidates[name])
+        return metric.merit(metric.scores(candidates[name], sample)) @ sample.mass
+
+    return max(candidates, key=merit), usable & ~picking
+
+
+@dataclass
+class _Challenger:
+    model: Any
+    path: str | Path
+    sets: ChoiceSets
+    usable: np.ndarray
+    """A mask of the sessions that may test it."""
+    training: ChoiceSets | None
+
+    def drop_seen(self, known: KnownSessions) -> bool:
+        """Leave out the sessions that it learnt from, and say whether those could be told."""
+        unseen = unseen_sessions(self.model, self.sets, known)
+        if unseen is not None:
+            self.usable &= unseen
+        return unseen is not None
+
+    def fault(self, standard: Any) -> _Decision | None:
+        """The first fault of its data, held against what the `standard` model learnt from."""
+        for part in (self.training, self.sets):
+            faults = [] if part is None else find_faults(profile_of(standard), part)
+            if faults:
+                return _Decision("data_fault", f"{faults[0]['message']} Mend the data, or leave those days out.")
+        return None
+
+    def test(self, usable: np.ndarray, rival_scores: np.ndarray | None = None) -> PairedTest:
+        metric = metric_for(self.model)
+        sets = self.sets.take(usable)
+        if rival_scores is None:
+            rival_scores = metric.scores(None, sets)
+        return paired_test(metric, sets, metric.scores(self.model, sets), rival_scores)
+
+
+def _decide(
+    challenger: _Challenger, registry: Registry, live: int | None, *, simulated: bool, unseen: bool, replace: bool
+) -> _Decision:
+    if live is None:
+        return _against_chance(challenger, "first", "No model was live before it.")
+    live_is_simulated = registry.is_simulated(live)
+    if simulated and not live_is_simulated:
+        return _Decision("simulated", f"A model of simulated data does not replace version {live}, which is not one.")
+    if live_is_simulated and not simulated:
+        why = f"A model of real data takes the place of version {live}, which learnt from simulated data."
+        return _against_chance(challenger, "replaces_simulated", why)
+    try:
+        return _against_live(challenger, registry, live, unseen=unseen, replace=replace)
+    except _IncomparableError as error:
+        obstacle = f"It cannot be compared with version {live}. {error}"
+    if replace:
+        return _against_chance(challenger, "replaces_incomparable", f"{obstacle} It was asked to replace such a model.")
+    return _Decision("incomparable", obstacle)
+
+
+def _against_chance(challenger: _Challenger, outcome: str, why: str) -> _Decision:
+    fault = challenger.fault(challenger.model)
+    if fault:
+        return fault
+    if not _AGAINST_CHANCE.is_in(challenger.sets, challenger.usable):
+        return _too_few(challenger, _AGAINST_CHANCE)
+    test = challenger.test(challenger.usable)
+    if test.won:
+        return _Decision(outcome, f"{why} It beats giving every offer an equal chance. {test.sentence()}", test)
+    reason = f"It is not clearly better than giving every offer an equal chance. {test.sentence()}"
+    return _Decision("no_better_than_chance", reason, test)
+
+
+def _against_live(
+    challenger: _Challenger, registry: Registry, version: int, *, unseen: bool, replace: bool
+) -> _Decision:
+    live = registry.load(version)
+    live_sets = _read_as_live(live, version, challenger)
+    fault = challenger.fault(live)
+    if fault and replace:  # a column may be blank in all of the new data by design
+        raise _IncomparableError(f"Its data is unlike what version {version} learnt from.")
+    if fault:
+        return fault
+    if not _AGAINST_A_MODEL.is_in(challenger.sets, challenger.usable):
+        return _too_few(challenger, _AGAINST_A_MODEL)
+    usable = challenger.usable
+    if not unseen:
+        usable = usable & _new_to_live(live, version, live_sets, registry.known_sessions(version))
+    if not _AGAINST_A_MODEL.is_in(challenger.sets, usable):
+        shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
+        raise _IncomparableError(f"{_what_it_saw(live, version, live_sets)} {shortfall}")
+    try:
+        live_scores = metric_for(challenger.model).scores(live, live_sets.take(usable))
+    except InputError as error:
+        raise _IncomparableError(f"Version {version} cannot score these sessions: {error}") from None
+    test = challenger.test(usable, live_scores)
+    if test.won:
+        return _Decision("better", f"It is better than version {version}. {test.sentence()}", test)
+    verdict = "worse" if test.lost else "not clearly better"
+    return _Decision("not_better", f"It is {verdict} than version {version}. {test.sentence()}", test)
+
+
+def _too_few(challenger: _Challenger, needed: _Evidence) -> _Decision:
+    shortfall = needed.shortfall(challenger.sets, challenger.usable)
+    return _Decision("too_few_sessions", f"{shortfall} Give more sessions that it did not learn from.")
+
+
+def _read_as_live(live: Any, version: int, challenger: _Challenger) -> ChoiceSets:
+    if metric_for(live) != metric_for(challenger.model):
+        raise _IncomparableError("One recommends hotels, and the other ranks offers.")
+    if live.layout_ == challenger.model.layout_ and not hasattr(live, "read_sets"):
+        return challenger.sets
+    try:
+        sets = read_for(live, challenger.path)
+        same = np.array_equal(sets.ids, challenger.sets.ids) and np.array_equal(sets.mass > 0, challenger.sets.mass > 0)
+    except InputError as error:
+        raise _IncomparableError(_why_unreadable(live, version, challenger.path, error)) from None
+    if not same:
+        raise _IncomparableError("The two models read different sessions from the same file.")
+    return sets
+
+
+def _why_unreadable(live: Any, version: int, path: str | Path, error: InputError) -> str:
+    """The reader's own message would blame the file, which is as its own layout says."""
+    needed = [*live.layout_.required_columns, live.layout_.choice]
+    present = table_columns(path, needed)
+    lacking = [f"'{column}'" for column in needed if column not in present]
+    if lacking:
+        return f"Version {version} reads columns that this data lacks: {examples(lacking)}."
+    return f"Version {version} cannot read these sessions: {error}"
+
+
+def _new_to_live(live: Any, version: int, sets: ChoiceSets, known: KnownSessions) -> np.ndarray:
+    unseen = unseen_sessions(live, sets, known)
+    if unseen is None:
+        raise _IncomparableError(_NO_RECORD.format(f"version {version}"))
+    return unseen
+
+
+def _what_it_saw(live: Any, version: int, sets: ChoiceSets) -> str:
+    latest = profile_of(live)["latest"]
+    if latest is None or sets.time is None:
+        return f"Version {version} learnt from these same sessions."
+    return f"Version {version} learnt from sessions up to {latest[:10]}, so only later ones can test it."

@@ -1,0 +1,101 @@
+"""Two rankers on the same sessions, scored as they would be served: with no display position."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from tripchoice.choice.metrics import session_scores
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.hotels.models.base import SHOWN, HotelModel
+from tripchoice.lifecycle.sessions import clustered_means, session_nll
+
+_ROUNDING = 1e-9
+
+
+class Metric(NamedTuple):
+    key: str
+    label: str
+    higher_is_better: bool
+    unit: str
+    """What a session is called."""
+    of_utilities: Callable[[ChoiceSets, np.ndarray], np.ndarray]
+
+    def scores(self, model: Any | None, sets: ChoiceSets) -> np.ndarray:
+        """A score for each session. No model means an equal chance for every offer."""
+        utilities = np.zeros(sets.n_offers) if model is None else model.utilities(sets)
+        return self.of_utilities(sets, utilities)
+
+    def merit(self, scores: np.ndarray) -> np.ndarray:
+        """The scores, signed so that more is better."""
+        return scores if self.higher_is_better else -scores
+
+
+def _nll(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
+    return session_nll(sets, sets.groups.log_softmax(utilities))
+
+
+def average_precisions(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
+    places = np.arange(1, SHOWN + 1)
+    within = session_scores(sets, utilities, places.tolist())[[f"top_{place}" for place in places]]
+    return np.diff(within, prepend=0) @ (1 / places)
+
+
+NLL = Metric("nll", "NLL", False, "sessions", _nll)
+MAP_5 = Metric("map_5", "MAP@5", True, "bookings", average_precisions)
+
+
+def metric_for(model: Any) -> Metric:
+    """A hotel model is there to list five clusters; a choice model's probabilities all count."""
+    return MAP_5 if isinstance(model, HotelModel) else NLL
+
+
+class PairedTest(NamedTuple):
+    """The challenger's mean `score`, its rival's, and the 95% interval of its gain."""
+
+    metric: Metric
+    sessions: int
+    score: float
+    rival_score: float
+    low: float
+    high: float
+
+    @property
+    def won(self) -> bool:
+        return self.low > _ROUNDING
+
+    @property
+    def lost(self) -> bool:
+        return self.high < -_ROUNDING
+
+    def sentence(self) -> str:
+        direction = "higher" if self.metric.higher_is_better else "lower"
+        gain = self.metric.merit(np.float64(self.score - self.rival_score))
+        return (
+            f"On {self.sessions:,} unseen {self.metric.unit} its {self.metric.label} is {self.score:.3f} against "
+            f"{self.rival_score:.3f} ({direction} is better): a gain of {gain + 0:.3f}, "
+            f"with a 95% interval of {self.low + 0:.3f} to {self.high + 0:.3f}."
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """For the registry's history."""
+        return {
+            "metric": self.metric.key,
+            "sessions": self.sessions,
+            "score": self.score,
+            "rival_score": self.rival_score,
+            self.metric.key: self.score,
+            f"rival_{self.metric.key}": self.rival_score,
+            "interval": [self.low, self.high],
+        }
+
+
+def paired_test(metric: Metric, sets: ChoiceSets, scores: np.ndarray, rival_scores: np.ndarray) -> PairedTest:
+    """Compare two scores for each session of `sets`, in which the sessions of one person count as one."""
+    gains = clustered_means(metric.merit(scores - rival_scores), sets.mass, sets.people)
+    gain = gains.mean.item()
+    margin = float(stdtrit(gains.people.item() - 1, 0.975) * gains.error.item())
+    score = float(np.average(scores, weights=sets.mass))
+    rival_score = float(np.average(rival_scores, weights=sets.mass))
+    return PairedTest(metric, len(sets), score, rival_score, gain - margin, gain + margin)
