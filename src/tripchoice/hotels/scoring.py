@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.metrics import bootstrap_means, interval, session_scores
+from tripchoice.choice.sets import ChoiceSets
 from tripchoice.hotels.cleaning import Table
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER
@@ -23,21 +24,28 @@ LABELS = {
     "macro_recall": "Macro recall",
 }
 _BOOKINGS_AT_ONCE = 20_000
+_PLACES = range(1, SHOWN + 1)
+
+
+def average_precisions(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
+    """Each booking's average precision at 5. With one right answer, that is 1 / its place, or 0 past the fifth."""
+    return _average_precisions(session_scores(sets, utilities, _PLACES))
+
+
+def _average_precisions(scores: pd.DataFrame) -> np.ndarray:
+    at_place = np.diff(scores[[f"top_{place}" for place in _PLACES]], prepend=0)
+    return at_place @ (1 / np.array(_PLACES))
 
 
 def booking_scores(model: HotelModel, bookings: Events) -> pd.DataFrame:
-    """A row per booking with the MEANS and the `first` recommendation.
-
-    With one right answer, average precision at 5 is 1 / its place, or 0 past the fifth.
-    """
-    places, parts = range(1, SHOWN + 1), []
+    """A row per booking with the MEANS and the `first` recommendation."""
+    parts = []
     for part in bookings.chunks(_BOOKINGS_AT_ONCE):
         sets = choice_sets(part, model.clusters_)
         utilities = model.utilities(sets)
-        scores = session_scores(sets, utilities, places)
-        at_place = np.diff(scores[[f"top_{place}" for place in places]], prepend=0)
+        scores = session_scores(sets, utilities, _PLACES)
         first = model.clusters_[best_first(utilities.reshape(len(part), -1)[:, :-1], 1)[:, 0]]
-        parts.append(scores.assign(map_5=at_place @ (1 / np.array(places)), first=first)[[*MEANS, "first"]])
+        parts.append(scores.assign(map_5=_average_precisions(scores), first=first)[[*MEANS, "first"]])
     return pd.concat(parts, ignore_index=True)
 
 

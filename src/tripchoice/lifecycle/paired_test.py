@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from tripchoice.choice.metrics import session_scores
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.hotels.models.base import SHOWN, HotelModel
+from tripchoice.hotels.models.base import HotelModel
+from tripchoice.hotels.scoring import average_precisions
 from tripchoice.lifecycle.sessions import clustered_means, session_nll
 
 _ROUNDING = 1e-9
@@ -34,12 +34,6 @@ class Metric(NamedTuple):
 
 def _nll(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
     return session_nll(sets, sets.groups.log_softmax(utilities))
-
-
-def average_precisions(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
-    places = np.arange(1, SHOWN + 1)
-    within = session_scores(sets, utilities, places.tolist())[[f"top_{place}" for place in places]]
-    return np.diff(within, prepend=0) @ (1 / places)
 
 
 NLL = Metric("nll", "NLL", False, "sessions", _nll)
