@@ -1,4 +1,4 @@
-"""`tripchoice init`, `train`, `rank` and `evaluate`."""
+"""`tripchoice init`, `train` and `evaluate`."""
 
 import json
 from pathlib import Path
@@ -114,20 +114,6 @@ def parse_settings(pairs: list[str]) -> dict[str, Any]:
 def refuse_overwriting(source: str | Path, out: Path) -> None:
     if out.is_dir() or Path(source).resolve() == out.resolve():
         raise InputError(f"--out {out} is a folder or one of the inputs. Name a new file.")
-
-
-@app.command()
-def rank(
-    model: Model,
-    sessions: Sessions,
-    out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
-) -> None:
-    """Write the input's rows in their order, plus `probability` and `rank`."""
-    from tripchoice.models.base import load_choice_model
-    from tripchoice.models.file_ranking import rank_file
-
-    refuse_overwriting(model, out)
-    rank_file(load_choice_model(model), sessions, out)
 
 
 @app.command()
