@@ -14,6 +14,18 @@ class InputError(TripchoiceError, ValueError):
     """A file, table or setting cannot be used. The message names the place and the cure."""
 
 
+class UnlikeTableError(InputError):
+    """A table is so unlike the one that a model learnt from that its scores would mean nothing."""
+
+
+class CurrencyError(UnlikeTableError):
+    """Prices are in another currency than the model's, or in several."""
+
+
+class NotApplicableError(InputError):
+    """This family cannot be fitted on this table, though others can."""
+
+
 class FitError(TripchoiceError):
     """Estimation gave no usable model."""
 

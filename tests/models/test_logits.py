@@ -75,11 +75,11 @@ def test_known_tastes_are_recovered_from_many_sessions(ridge):
         assert abs(table.estimate[name] - taste) < 3.5 * table.std_error[name] < 0.1 * abs(taste)
 
 
-def test_weights_and_counts_equal_repeated_sessions():
+def test_copies_and_counts_equal_repeated_sessions():
     frame = logit_choices(200).assign(times=lambda f: 1 + f.session % 2)
     repeated = pd.concat([frame, frame[frame.times == 2].assign(session=lambda f: f.session + 1000)])
     expected = MultinomialLogit().fit(as_sets(repeated)).summary()[["estimate", "std_error"]]
-    for sets in as_sets(frame, weight="times"), as_sets(frame.assign(chosen=frame.chosen * frame.times)):
+    for sets in as_sets(frame, copies="times"), as_sets(frame.assign(chosen=frame.chosen * frame.times)):
         pd.testing.assert_frame_equal(MultinomialLogit().fit(sets).summary()[expected.columns], expected, rtol=1e-4)
 
 
@@ -103,7 +103,7 @@ def test_a_ridge_shrinks():
     [
         (lambda f: 2 * f.price - f.stops, "'extra' is collinear with 'price', 'stops'"),
         (lambda f: f.income, "'extra': constant within every session"),
-        (lambda f: f.chosen, "Separation: 'extra'"),
+        (lambda f: f.chosen + f.price / 1000, "Separation: 'extra'"),
     ],
 )
 def test_a_feature_that_spoils_the_fit_is_named(make, message, ridge):

@@ -11,6 +11,7 @@ from support import REPOSITORY
 
 from tripchoice import InputError, MultinomialLogit, load_model
 from tripchoice.models.catalogue import CHOICE_MODELS
+from tripchoice.models.storage import FORMAT_VERSION
 
 FIXTURES = REPOSITORY / "tests/fixtures/models"
 
@@ -44,6 +45,6 @@ def test_a_damaged_model_is_refused(saved, damage):
 
 
 def test_a_newer_format_is_refused(saved):
-    saved.write_bytes(safetensors.numpy.save({}, metadata={"tripchoice": json.dumps({"format": 2})}))
+    saved.write_bytes(safetensors.numpy.save({}, metadata={"tripchoice": json.dumps({"format": FORMAT_VERSION + 1})}))
     with pytest.raises(InputError, match="Upgrade tripchoice"):
         load_model(saved)

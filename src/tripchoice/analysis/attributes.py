@@ -46,7 +46,7 @@ def per_unit(sets: ChoiceSets, column: str, name: str, units: float) -> Attribut
 def attributes(sets: ChoiceSets, columns: list[str], most_levels: int) -> Iterator[Attribute]:
     """For those of the columns that differ between the offers of some session."""
     layout, groups = sets.layout, sets.groups
-    wanted = {layout.duration: ("an hour saved", -60), layout.stops: ("a connection avoided", -1)}
+    wanted = {layout.duration: ("an hour saved", -layout.hour_length), layout.stops: ("a connection avoided", -1)}
     usual = (layout.duration, layout.stops, layout.carrier, layout.departure, layout.return_departure)
     wanted[layout.stay] = ("an hour more of stay", 60)
     for column in sorted(columns, key=lambda name: [name != first for first in usual]):

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,8 @@ import pandas as pd
 
 from tripchoice.analysis.offers import column_of, price_column, retimed, with_features
 from tripchoice.analysis.scenario import Change, Range
-from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.absences import Absence
+from tripchoice.choice.columns import Category, Column, level_key, raw
 from tripchoice.choice.layout import NUMERIC_ROLES
 from tripchoice.choice.recipe import RESIDUAL
 from tripchoice.choice.sets import ChoiceSets
@@ -22,11 +23,13 @@ _CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
-def apply_change(sets: ChoiceSets, change: Change, table: Table) -> tuple[ChoiceSets, str]:
+def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]) -> tuple[ChoiceSets, str]:
     """The sets after a change, and a sentence on how far it reached. Sessions left with no offer are dropped."""
     found = np.ones(sets.n_offers, dtype=bool)
     for name, condition in change.where.items():
-        found &= _matches(sets, _resolve(sets, name), condition, table)
+        column = _resolve(sets, name)
+        values = _stops(sets) if _means_stops(sets, name) else column_of(sets, column, table)
+        found &= _matches(sets, column, values, condition)
     if not found.any():
         raise InputError("no offer meets all of `where`. Loosen it, or use sessions that have such offers.")
     reach = f"{found.sum():,} offers in {sets.groups.max(found).sum():,} sessions"
@@ -40,6 +43,8 @@ def apply_change(sets: ChoiceSets, change: Change, table: Table) -> tuple[Choice
             raise InputError("retime_minutes needs `departure` in the model's layout. Use `set` on a column.")
         sets = with_features(sets, retimed(sets, found * change.retime_minutes))
     price = raw(sets.features[price_column(sets)])
+    if any(absence.column == price_column(sets) for absence in absences):
+        found &= price != 0  # booking nothing has no fare to change
     new = price * (1 + found * (change.price_percent or 0) / 100) + found * (change.price_amount or 0)
     if (below := (new < 0) & (price >= 0)).any():
         raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
@@ -68,12 +73,30 @@ def _number(sets: ChoiceSets, name: str, text: str) -> float:
     return value
 
 
-def _matches(sets: ChoiceSets, name: str, condition: list[str] | Range, table: Table) -> np.ndarray:
-    column = column_of(sets, name, table)
+def _means_stops(sets: ChoiceSets, name: str) -> bool:
+    """Whether a scenario speaks of stops where the table counts flights."""
+    return name == "stops" != sets.layout.stops and sets.layout.stops_are_flights
+
+
+def _stops(sets: ChoiceSets) -> np.ndarray:
+    return raw(sets.features[str(sets.layout.stops)]) - _directions(sets)
+
+
+def _directions(sets: ChoiceSets) -> np.ndarray:
+    """2 for an offer with a stay or a return, and else 1."""
+    returns = np.zeros(sets.n_offers, dtype=bool)
+    for name in filter(None, [sets.layout.stay, sets.layout.return_departure]):
+        returns |= ~np.isnan(raw(sets.features[name]))
+    return 1 + returns
+
+
+def _matches(sets: ChoiceSets, name: str, column: Column, condition: list[str] | Range) -> np.ndarray:
     if isinstance(column, Category):
         if not isinstance(condition, Range):
-            for value in set(condition) - set(column.levels):
-                raise InputError(f"no offer has {name} '{value}'. {suggest(value, column.levels)}")
+            known = set(map(level_key, column.levels))
+            for value in condition:
+                if level_key(value) not in known:
+                    raise InputError(f"no offer has {name} '{value}'. {suggest(value, column.levels)}")
             return column.recode(condition) >= 0
         column = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(np.float64)[column.codes]
     if name in _clocks(sets):  # to the minute, as they are written
@@ -88,6 +111,7 @@ def _matches(sets: ChoiceSets, name: str, condition: list[str] | Range, table: T
 
 def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> ChoiceSets:
     """A new departure moves the arrival and the stay along, so it comes first and other values can overrule those."""
+    flights_besides = _directions(sets) if any(_means_stops(sets, name) for name in values) else 0
     layout, values = sets.layout, {_resolve(sets, name): text for name, text in values.items()}
     for name, text in sorted(values.items(), key=lambda item: item[0] != layout.departure):
         if name not in sets.features or name == layout.instrument:
@@ -99,7 +123,8 @@ def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> C
             codes = np.where(found, len(column.levels), column.codes)
             sets = with_features(sets, {name: Category.from_labels(codes, [*column.levels, text])})
             continue
-        new = np.where(found, _number(sets, name, text), column)
+        number = _number(sets, name, text) + (flights_besides if name == layout.stops else 0)
+        new = np.where(found, number, column)
         moved = (
             retimed(sets, np.nan_to_num(new - column) * 1_440 / layout.day_length) if name == layout.departure else {}
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, as_category, raw
+from tripchoice.choice.currency import currencies_in
 from tripchoice.choice.recipe import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError, suggest
@@ -114,17 +115,22 @@ def draw_sessions(sets: ChoiceSets, most: int) -> np.ndarray:
 
 
 def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -> tuple[ChoiceSets, str]:
-    """The sessions in one currency, the commonest unless one is named, since amounts in several cannot be added."""
-    sets, column = model.sets_from(table).undisplayed(), model.layout_.currency
+    """The sessions in one currency, since amounts in several cannot be added, and that currency.
+
+    It is the one named, or else the model's, or else the commonest.
+    """
+    model.require_fitted()
+    sets = table if isinstance(table, ChoiceSets) else model.layout_.sets(table)
     if not len(sets):
         raise InputError("The table has no sessions.")
-    if isinstance(table, ChoiceSets) or column is None or column not in table:
-        return sets, currency or ""
-    quoted = as_category(table[column])[sets.rows[sets.groups.starts]]
-    currency = quoted.levels[quoted.counts().argmax()] if currency is None else currency
-    if not (kept := quoted.labels() == currency).any():
-        raise InputError(f"No session is priced in '{currency}'. {suggest(currency, quoted.levels)}")
-    if not kept.all():
+    present = currencies_in(sets.currency)
+    if currency and present and currency.upper() not in present:
+        raise InputError(f"No session is priced in '{currency}'. {suggest(currency, present)}")
+    usual = model.currency if model.currency in present or not present else present[0]
+    currency = (currency or usual or "").upper()
+    if sets.currency is not None and len(present) > 1:
+        kept = sets.currency.recode([currency, ""]) >= 0
         message = f"{(~kept).sum():,} of {len(sets):,} sessions are priced in another currency than {currency}"
-        warnings.warn(f"{message} and are left out. Name another `currency` to see those.", DataWarning, stacklevel=3)
-    return (sets if kept.all() else sets.take(kept)), currency
+        warnings.warn(f"{message} and are left out.", DataWarning, stacklevel=3)
+        sets = sets.take(kept)
+    return model.sets_from(sets).undisplayed(), currency

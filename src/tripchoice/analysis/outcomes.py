@@ -74,7 +74,7 @@ def what_if(
     notes = []
     for number, change in enumerate(scenario.changes, 1):
         try:
-            after, reach = apply_change(after, change, table)
+            after, reach = apply_change(after, change, table, model.absences_)
             if not len(after):
                 raise InputError("no offer would be left. Say which to remove, with `where`.")
         except InputError as error:

@@ -1,7 +1,10 @@
 """A column is either an array of floats, with NaN for missing, or a Category."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,11 +13,26 @@ import pandas as pd
 from tripchoice.errors import InputError
 
 _SHORT_LIST = 500  # below this, as for one search, setting up a hash table in pandas costs more than it saves
+_WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-?\d+)\.0+")
+_BOOLEANS = {"true": "1", "false": "0"}
+
+
+@lru_cache(maxsize=1 << 16)
+def level_key(label: str) -> str:
+    """What the spellings of one level share: `AF` and `af`, or `1`, `1.0` and `True`."""
+    folded = unicodedata.normalize("NFC", _whole_number(label).casefold())
+    return _BOOLEANS.get(folded, folded)
+
+
+def _whole_number(label: str) -> str:
+    """A column of whole numbers becomes floats as soon as one is missing."""
+    found = _WHOLE_NUMBER_AS_FLOAT.fullmatch(label) if label.endswith("0") else None
+    return found[1] if found else label
 
 
 @dataclass(frozen=True)
 class Category:
-    """Text values as codes into sorted levels. A missing value is the level '', and letter case does not count."""
+    """Text values as codes into sorted levels. A missing value is the level '', and spellings do not count."""
 
     codes: np.ndarray
     levels: list[str]
@@ -28,18 +46,18 @@ class Category:
     @classmethod
     def from_labels(cls, codes: np.ndarray, labels: Sequence[str]) -> "Category":
         """From codes into labels that may repeat and be in any order."""
-        spellings = {label.casefold(): label for label in sorted(set(labels), reverse=True)}
+        spellings = {level_key(label): label for label in sorted(set(labels), reverse=True)}
         if len(spellings) < len(set(labels)):  # the commonest spelling names the level
             counts = np.bincount(codes, minlength=len(labels))
             ranked = sorted(range(len(labels)), key=lambda code: (-counts[code], labels[code]), reverse=True)
-            spellings = {labels[code].casefold(): labels[code] for code in ranked}
+            spellings = {level_key(labels[code]): labels[code] for code in ranked}
         levels = [spellings[key] for key in sorted(spellings)]
         return cls(Category(codes, list(labels)).recode(levels), levels)
 
     def recode(self, levels: Sequence[str]) -> np.ndarray:
         """Each value's position in `levels`, or -1."""
-        position = {level.casefold(): index for index, level in enumerate(levels)}
-        return np.array([position.get(level.casefold(), -1) for level in self.levels], dtype=np.int32)[self.codes]
+        position = {level_key(level): index for index, level in enumerate(levels)}
+        return np.array([position.get(level_key(level), -1) for level in self.levels], dtype=np.int32)[self.codes]
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.levels))
@@ -71,12 +89,11 @@ def as_category(values: Any) -> Category:
 
 def _label(value: object) -> str:
     if isinstance(value, str):
-        return value.strip()
+        return _whole_number(value.strip())
     if isinstance(value, int):
         return str(value)
     if pd.isna(value):
         return ""
-    # A column of whole numbers becomes floats as soon as one is missing.
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 

@@ -7,21 +7,47 @@ from typing import Any
 
 import pandas as pd
 
+from tripchoice.choice.choices import read_choices
+from tripchoice.choice.identity import keep_files_apart
 from tripchoice.choice.layout import Layout
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 from tripchoice.tables import read_table
 
+_FILE = " file"  # no header keeps its padding, so no column of the user's has this name
+
 
 def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) -> pd.DataFrame:
-    """The columns of a file, folder or glob that the layout names, and those of `also` that it has."""
+    """The columns that the layout names, and those of `also` that there are, of a file, folder or glob.
+
+    Where each file numbers its own sessions, their ids start with the file's number.
+
+    Raises:
+        InputError: the table cannot be read, or lacks a column.
+    """
     required = layout.required_columns
     optional = [column for column in dict.fromkeys([*layout.columns, *also]) if column not in required]
-    return read_table(path, required, optional=optional, **column_types(layout))
+    frame = read_table(
+        path, required, optional=optional, file_names=_FILE, encoding=layout.encoding, **column_types(layout)
+    )
+    files = frame.pop(_FILE)
+    if files.nunique() <= 1:
+        return frame
+    with blaming(path):
+        chosen = read_choices(frame[layout.choice], layout.choice) if layout.choice and layout.choice in frame else None
+        return keep_files_apart(frame, layout, files, chosen)
 
 
 def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
-    """Choice sets from a file, folder or glob."""
+    """Choice sets from a table on disk.
+
+    Args:
+        path: a file, a folder or a glob.
+        layout: which column means what, as `find_layout` or a model's `layout_` gives it.
+
+    Raises:
+        InputError: the table cannot be read, lacks a column, or holds what its layout does not allow.
+    """
     frame = read_sessions(path, layout)
     with blaming(path):
         return layout.sets(frame)
@@ -31,7 +57,7 @@ def column_types(layout: Layout) -> dict[str, Any]:
     """How the table reader should type the layout's columns."""
     return {
         "text": list(filter(None, [layout.session, layout.panel, *layout.text_columns])),
-        "numbers": list(filter(None, [*layout.numeric_roles, layout.weight, layout.position])),
+        "numbers": list(filter(None, [*layout.numeric_roles, layout.weight, layout.copies, layout.position])),
         "times": list(filter(None, [layout.time])),
     }
 
@@ -42,4 +68,6 @@ def blaming(path: str | Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        if str(path) not in str(error):
+            error.args = (f"{path}: {error}",)
+        raise

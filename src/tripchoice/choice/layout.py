@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from tripchoice.config import Settings
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tripchoice.choice.sets import ChoiceSets
 
 NUMERIC_ROLES = ("price", "duration", "stops", "stay", "departure", "arrival", "return_departure", "instrument")
+TimeUnit = Literal["hours", "minutes", "seconds"]
 _UNITS_PER_DAY = {"hours": 24, "minutes": 1_440, "seconds": 86_400}
 
 
@@ -21,45 +22,72 @@ class Layout(Settings):
 
     session: str
     choice: str | None = None
+    fractions: Literal["shares", "doubt"] = "shares"
+    """What a choice split between offers means: shares of many travellers, or doubt about which offer one booked."""
     features: tuple[str, ...] = ()
     """Columns that describe the offer. A column that has a role below is a feature without being listed."""
     context: tuple[str, ...] = ()
     """Columns that describe the traveller or the search."""
     categorical: tuple[str, ...] = ()
     """Columns that are categories even where they look like numbers."""
+    known_before_choice: tuple[str, ...] = ()
+    """Features that single out the chosen offer and yet are no leak."""
     weight: str | None = None
+    """A sampling weight. Only the ratios between sessions count."""
+    copies: str | None = None
+    """How many identical sessions each one stands for."""
     panel: str | None = None
     time: str | None = None
     market: tuple[str, ...] = ()
     position: str | None = None
     """Where the offer was displayed: a control in training, held equal when ranking."""
     currency: str | None = None
+    """The column that names the currency of each price."""
+    priced_in: str | None = None
+    """The currency that prices must be in. Unset: the one that the training data has."""
+    rates: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """What one unit of each other currency is worth in `priced_in`."""
 
     price: str | None = None
     instrument: str | None = None
     """A number that moves the price and not the offer's appeal. Models then correct for fares that follow demand."""
     duration: str | None = None
-    """In minutes, as is `stay`."""
+    duration_unit: TimeUnit = "minutes"
     stops: str | None = None
+    stops_are_flights: bool = False
+    """Whether the column of `stops` counts flights, so that a nonstop has 1, or 2 with its return."""
     stay: str | None = None
+    """In minutes."""
     carrier: str | None = None
     carrier_separator: str | None = None
     """Where the carrier column lists one carrier per flight, the first one counts."""
     departure: str | None = None
     arrival: str | None = None
     return_departure: str | None = None
-    clock_unit: Literal["hours", "minutes", "seconds"] = "minutes"
+    clock_unit: TimeUnit = "minutes"
     """The unit of the three times of day, counted from midnight."""
 
     optional: tuple[str, ...] = ()
     """Columns that a table may lack."""
+    encoding: str | None = None
+    """Of text files that are not Unicode, such as cp1251."""
     engineered: bool = True
     """Whether logits derive features from the roles and shrink their estimates, unless told otherwise."""
 
-    @field_validator("features", "context", "categorical", "market", "optional", mode="before")
+    @field_validator("features", "context", "categorical", "market", "optional", "known_before_choice", mode="before")
     @classmethod
     def _allow_one_name(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @field_validator("priced_in")
+    @classmethod
+    def _upper_case_currency(cls, code: str | None) -> str | None:
+        return code and code.strip().upper()
+
+    @field_validator("rates")
+    @classmethod
+    def _upper_case_currencies(cls, rates: dict[str, float]) -> dict[str, float]:
+        return {code.strip().upper(): rate for code, rate in rates.items()}
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
@@ -70,7 +98,24 @@ class Layout(Settings):
         others = [*self.features, *self.context, self.price]
         if self.instrument and self.instrument in others:
             raise ValueError(f"'{self.instrument}' is the instrument, so it cannot also be a feature or context")
+        if self.rates and not (self.currency and self.priced_in):
+            raise ValueError("rates need `currency`, the column that names it, and `priced_in`, the one to convert to")
         return self
+
+    def with_rates(self, rates: Mapping[str, float], currency: str | None = None) -> Self:
+        """The layout with more rates.
+
+        Args:
+            rates: what one unit of each currency is worth in the layout's own.
+            currency: the one to convert to, for a layout that does not know its own.
+
+        Raises:
+            InputError: a rate is not above 0, or the layout has no currency to convert from or to.
+        """
+        if not rates:
+            return self
+        changes = {"rates": self.rates | dict(rates), "priced_in": self.priced_in or currency}
+        return self.parse(self.model_dump() | changes, "The rates")
 
     @property
     def numeric_roles(self) -> list[str]:
@@ -85,6 +130,12 @@ class Layout(Settings):
         return list(dict.fromkeys(filter(None, [*self.categorical, *self.market, self.carrier, self.currency])))
 
     @property
+    def search_columns(self) -> list[str]:
+        """The columns that have one value for a search, and so tell two searches apart."""
+        named = dict.fromkeys(filter(None, [*self.context, *self.market, self.time]))
+        return [column for column in named if column not in self.offer_columns]
+
+    @property
     def required_columns(self) -> list[str]:
         """What a table needs in order to be scored."""
         named = dict.fromkeys([self.session, *self.offer_columns, *self.context, *self.market])
@@ -92,13 +143,18 @@ class Layout(Settings):
 
     @property
     def columns(self) -> list[str]:
-        others = [self.choice, self.weight, self.panel, self.time, self.position, self.currency]
+        others = [self.choice, self.weight, self.copies, self.panel, self.time, self.position, self.currency]
         named = [self.session, *self.offer_columns, *self.context, *self.market, *others]
         return list(dict.fromkeys(filter(None, named)))
 
     @property
     def day_length(self) -> int:
         return _UNITS_PER_DAY[self.clock_unit]
+
+    @property
+    def hour_length(self) -> float:
+        """An hour, in the unit of the duration."""
+        return _UNITS_PER_DAY[self.duration_unit] / 24
 
     def sets(self, table: "pd.DataFrame | Mapping[str, Any]") -> "ChoiceSets":
         """Choice sets from a DataFrame, or from a mapping of column names to arrays or lists."""

@@ -31,6 +31,7 @@ def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: in
     return {
         "people": sessions or (len(sets) if sets.panel is None else int(sets.people.max()) + 1),
         "sampled": len(picked),
+        "largest_session": int(sets.groups.sizes.max()),
         "latest": max((str(time.max()) for time in times if len(time)), default=None),
         "features": {name: _summary(column, offers, len(sets)) for name, column in sets.features.items()},
         "context": {

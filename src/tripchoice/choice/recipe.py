@@ -1,12 +1,13 @@
 """The feature recipe: which terms a model sees, chosen on training data and saved with the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.layout import Layout
 from tripchoice.choice.operations import derive
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
@@ -42,9 +43,16 @@ class Term(Settings):
 
 def role_column(sets: ChoiceSets, role: str) -> str | None:
     """The layout's `price` or `duration`, or else a numeric feature with one of the usual names for it."""
-    numeric = {name.lower(): name for name, column in sets.features.items() if not isinstance(column, Category)}
-    numeric = {key: name for key, name in numeric.items() if name != sets.layout.instrument}
-    return getattr(sets.layout, role) or next((numeric[name] for name in _USUAL_NAMES[role] if name in numeric), None)
+    return find_role(sets.layout, sets.features, role)
+
+
+def find_role(layout: Layout, features: Mapping[str, Column], role: str) -> str | None:
+    """As `role_column`, for features that are not yet in sets."""
+    if getattr(layout, role):
+        return getattr(layout, role)
+    numeric = [name for name, column in features.items() if not isinstance(column, Category)]
+    named = {name.lower(): name for name in numeric if name != layout.instrument}
+    return next((named[name] for name in _USUAL_NAMES[role] if name in named), None)
 
 
 def plan_terms(sets: ChoiceSets, depth: Depth) -> list[Term]:

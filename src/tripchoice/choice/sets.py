@@ -30,9 +30,12 @@ class ChoiceSets:
     ids: np.ndarray
     context: dict[str, Column]
     weight: np.ndarray
+    """The number of copies, times the sampling weight on a scale where its mean is 1."""
     panel: np.ndarray | None
     time: np.ndarray | None
     market: Category | None
+    copies: np.ndarray | None = None
+    currency: Category | None = None
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Derived features, shared by the models that ask for the same ones."""
 
@@ -91,6 +94,13 @@ class ChoiceSets:
     def mass(self) -> np.ndarray:
         """The weighted number of choices in each session."""
         return self.groups.sum(self.choices) * self.weight
+
+    @property
+    def sampling_weight(self) -> np.ndarray:
+        """The weight of one copy of each session."""
+        if self.copies is None:
+            return self.weight
+        return np.divide(self.weight, self.copies, out=np.zeros(len(self)), where=self.copies > 0)
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -153,13 +163,20 @@ class ChoiceSets:
     def census(self) -> dict[str, int]:
         """Counts of sessions, and of those that the rules for odd sessions apply to."""
         offers_chosen = self.groups.sum((self.choices > 0).astype(np.int64))
+        several = offers_chosen > 1
+        if self.layout.fractions == "doubt":
+            several &= ~self.doubtful()
         return {
             "sessions": len(self),
             "offers": self.n_offers,
             "sessions_with_no_choice": int((offers_chosen == 0).sum()),
-            "sessions_with_several_choices": int((offers_chosen > 1).sum()),
+            "sessions_with_several_choices": int(several.sum()),
             "sessions_with_one_offer": int((self.groups.sizes == 1).sum()),
         }
+
+    def doubtful(self) -> np.ndarray:
+        """Which sessions have one choice that is split between several offers."""
+        return (self.groups.max(self.choices) < 1) & np.isclose(self.groups.sum(self.choices), 1, atol=1e-3)
 
     def with_choices(self) -> "ChoiceSets":
         """The sessions that a model can learn from or be judged on: those with a choice and a weight."""
@@ -179,6 +196,6 @@ class ChoiceSets:
             return None if values is None else values[where]
 
         parts = {name: pick(getattr(self, name), offers) for name in ("features", "rows", "chosen", "position")}
-        for name in ("ids", "context", "weight", "panel", "time", "market"):
+        for name in ("ids", "context", "weight", "panel", "time", "market", "copies", "currency"):
             parts[name] = pick(getattr(self, name), sessions)
         return ChoiceSets(self.layout, groups, **parts)

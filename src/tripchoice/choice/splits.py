@@ -1,6 +1,7 @@
 """Splits that keep sessions, and the people of a panel, whole."""
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
@@ -12,9 +13,14 @@ def fold_numbers(sets: ChoiceSets, folds: int) -> np.ndarray:
 
 
 def held_out(sets: ChoiceSets, share: float, fold: int = 0) -> np.ndarray:
-    """A mask of about `share` of the sessions: the latest where there are times, and else one fold of 1 / share."""
+    """A mask of about `share` of the sessions: the latest where there are times, and else one fold of 1 / share.
+
+    In a panel the latest are those of the people who came last, so that nobody is on both sides.
+    """
     if sets.time is not None and not np.isnat(sets.time).any():
-        late = sets.time >= np.sort(sets.time)[min(int(len(sets) * (1 - share)), len(sets) - 1)]
+        arrival = sets.time if sets.panel is None else pd.Series(sets.time).groupby(sets.people).transform("min")
+        cut = np.sort(arrival)[min(int(len(sets) * (1 - share)), len(sets) - 1)]
+        late = np.asarray(arrival >= cut)
         if late.mean() <= (1 + share) / 2:  # not so where nearly all sessions bear one date
             return late
     folds = max(2, round(1 / share))

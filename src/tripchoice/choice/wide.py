@@ -1,40 +1,64 @@
 """Wide choice tables, with a row per session, as Biogeme reads them."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import pandas as pd
 
+from tripchoice.choice.choices import read_choices
+from tripchoice.choice.columns import as_category
+from tripchoice.choice.frames import as_pandas
 from tripchoice.errors import InputError, examples, suggest
 
 
 def wide_to_long(
-    frame: pd.DataFrame,
+    frame: Any,
     *,
-    choice: str,
+    choice: str | None = None,
     alternatives: Mapping[Hashable, Mapping[str, str]],
     available: Mapping[Hashable, str] | None = None,
 ) -> pd.DataFrame:
-    """A row per available alternative, with the new columns `session`, `alternative` and `chosen`.
+    """A row per available alternative, from a table with a row per session.
 
-    `alternatives` maps each value of the `choice` column to {feature: its column}. A feature that an
-    alternative lacks is 0. `available` maps alternatives to 0/1 columns. Other columns are repeated.
+    Args:
+        frame: a pandas, polars or Arrow table.
+        choice: the column that names the chosen alternative. Leave it out for a table that is only to be scored.
+        alternatives: for each value of `choice`, {feature: its column}. A feature that an alternative lacks is 0.
+        available: for some alternatives, a column that is 1 or true where they are offered.
+
+    Returns:
+        The features, and the new columns `session`, `alternative` and, given a choice, `chosen`. Other columns are
+        repeated, with `_wide` after their name if it is one of these.
+
+    Raises:
+        InputError: a column is missing, or a row's choice is not one of its available alternatives.
     """
+    frame = as_pandas(frame).reset_index(drop=True)
     available = available or {}
-    used = [column for features in alternatives.values() for column in features.values()] + [*available.values()]
-    for column in [choice, *used]:
+    used = [column for features in alternatives.values() for column in features.values()]
+    used += [*available.values(), *filter(None, [choice])]
+    for column in used:
         if column not in frame:
             raise InputError(f"The table has no column '{column}'. {suggest(column, frame.columns)}")
-    frame = frame.reset_index(drop=True)
-    shared = frame.drop(columns=[choice, *used])
     zeros = {feature: 0.0 for features in alternatives.values() for feature in features}
+    taken = {name: f"{name}_wide" for name in ["session", "alternative", "chosen", *zeros]}
+    shared = frame.drop(columns=used).rename(columns=taken)
+    names = as_category(list(alternatives)).labels()
+    picked = as_category(frame[choice]).recode(list(names)) if choice else None
     parts = []
-    for value, features in alternatives.items():
-        own = zeros | {feature: frame[column] for feature, column in features.items()}
-        part = shared.assign(session=frame.index, alternative=str(value), chosen=frame[choice] == value, **own)
-        parts.append(part[frame[available[value]] == 1] if value in available else part)
+    for number, (value, features) in enumerate(alternatives.items()):
+        part = shared.assign(session=frame.index, alternative=str(value))
+        if picked is not None:
+            part["chosen"] = picked == number
+        part = part.assign(**zeros | {feature: frame[column] for feature, column in features.items()})
+        if value in available:
+            part = part[read_choices(frame[available[value]], available[value]) > 0]
+        parts.append(part)
     long = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    if len(lost := frame.index.difference(long.session[long.chosen])):
+    lost = frame.index.difference(long.session[long.chosen]) if choice else ()
+    if len(lost):
         raise InputError(
-            f"In row {examples(lost + 1)}, column '{choice}' names no available alternative. Correct or remove the row."
+            f"In row {examples(row + 1 for row in lost)}, column '{choice}' names no available alternative. "
+            "Correct or remove the row."
         )
     return long

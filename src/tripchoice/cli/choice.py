@@ -17,6 +17,11 @@ Model = Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")]
 Sessions = Annotated[
     str, typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS")
 ]
+Rates = Annotated[
+    list[str] | None,
+    typer.Option(help="What one unit of another currency is worth, as USD=0.92. May be repeated.", metavar="CODE=RATE"),
+]
+Encoding = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, as cp1251.", metavar="NAME")]
 
 
 def _column(help: str, metavar: str = "COL") -> Any:
@@ -49,8 +54,17 @@ def train(
     price: Annotated[str | None, _column("The feature that is the price.")] = None,
     duration: Annotated[str | None, _column("The feature that is the travel time.")] = None,
     instrument: Annotated[str | None, _column("A cost that moves the price: adds a control function.")] = None,
-    weight: Annotated[str | None, _column("Each session's weight.")] = None,
+    weight: Annotated[str | None, _column("Each session's sampling weight. Only the ratios count.")] = None,
+    copies: Annotated[str | None, _column("How many identical sessions each one stands for.")] = None,
     panel: Annotated[str | None, _column("The person who made each choice.")] = None,
+    time: Annotated[str | None, _column("When the search was made. Validation then uses the latest.")] = None,
+    position: Annotated[str | None, _column("Where the offer was displayed.")] = None,
+    known_before_choice: Annotated[str | None, _column("Features that look like leaks and are none.", "A,B")] = None,
+    duration_unit: Annotated[str | None, _column("minutes (the default), hours or seconds.", "UNIT")] = None,
+    currency: Annotated[str | None, _column("The column that names each price's currency.")] = None,
+    priced_in: Annotated[str | None, _column("The currency that --rate converts to.", "CODE")] = None,
+    rate: Rates = None,
+    encoding: Encoding = None,
     by_market: Annotated[bool, typer.Option("--by-market", help="Add a model for each market.")] = False,
     set_: Annotated[
         list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
@@ -62,6 +76,7 @@ def train(
     from tripchoice.models.catalogue import make_model
     from tripchoice.models.settings import TuneSettings
     from tripchoice.models.training import train_model
+    from tripchoice.outputs import guard_output
 
     single = {
         "session": session,
@@ -69,17 +84,31 @@ def train(
         "price": price,
         "duration": duration,
         "weight": weight,
+        "copies": copies,
         "panel": panel,
+        "time": time,
+        "position": position,
+        "duration_unit": duration_unit,
+        "currency": currency,
+        "priced_in": priced_in,
+        "rates": parse_rates(rate),
+        "encoding": encoding,
         "instrument": instrument,
     }
-    lists = {"features": features, "context": context, "categorical": categorical, "market": market}
+    lists = {
+        "features": features,
+        "context": context,
+        "categorical": categorical,
+        "market": market,
+        "known_before_choice": known_before_choice,
+    }
     columns: dict[str, Any] = {key: name for key, name in single.items() if name}
     columns |= {
         key: [name.strip() for name in names.split(",") if name.strip()] for key, names in lists.items() if names
     }
     settings = parse_settings(set_ or [])
     make_model(model, **settings)  # a mistyped name or setting should not wait for a large file to be read
-    refuse_overwriting(sessions, out)
+    guard_output(out, tables=[sessions], files=[layout])
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
     sets = read_sets(sessions, _layout(layout, columns))
     with blaming(sessions):
@@ -111,14 +140,23 @@ def parse_settings(pairs: list[str]) -> dict[str, Any]:
         raise InputError(f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}.") from None
 
 
-def refuse_overwriting(source: str | Path, out: Path) -> None:
-    if out.is_dir() or Path(source).resolve() == out.resolve():
-        raise InputError(f"--out {out} is a folder or one of the inputs. Name a new file.")
+def parse_rates(pairs: list[str] | None) -> dict[str, float]:
+    """Exchange rates from the values of --rate."""
+    try:
+        return {code.strip().upper(): float(rate) for code, rate in (pair.split("=") for pair in pairs or [])}
+    except ValueError:
+        given = " ".join(pairs or [])
+        raise InputError(f"--rate takes CURRENCY=RATE, such as --rate USD=0.92, but got {given}.") from None
 
 
 @app.command()
 def evaluate(
-    model: Model, sessions: Sessions, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    model: Model,
+    sessions: Sessions,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_displayed: Annotated[bool, typer.Option("--as-displayed", help="Let display position count.")] = False,
+    rate: Rates = None,
+    encoding: Encoding = None,
 ) -> None:
     """Score a model on sessions with known choices."""
     from tripchoice.choice.files import blaming, read_sets
@@ -126,9 +164,10 @@ def evaluate(
     from tripchoice.models.base import load_choice_model
 
     loaded = load_choice_model(model)
-    sets = read_sets(sessions, loaded.layout_)
+    layout = loaded.layout_.with_rates(parse_rates(rate)).model_copy(update={"encoding": encoding})
+    sets = read_sets(sessions, layout)
     with blaming(sessions):
-        result = scoring.evaluate(loaded, sets)
+        result = scoring.evaluate(loaded, sets, as_displayed=as_displayed)
     if as_json:
         typer.echo(json.dumps(result, indent=2))
         return

@@ -9,6 +9,7 @@ LAYOUTS = {
     "flights": Layout(
         session="session_id",
         choice="chosen",
+        fractions="doubt",
         features=("airline_count",),
         context=(
             "origin",
@@ -55,6 +56,7 @@ LAYOUTS = {
         price="totalPrice",
         duration="totalTripDurationMinutes",
         stops="nFlights",
+        stops_are_flights=True,
         stay="stayDurationMinutes",
         carrier="airlines",
         carrier_separator="/",

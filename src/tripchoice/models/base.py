@@ -1,6 +1,6 @@
 """The protocol that every choice model follows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
@@ -8,12 +8,18 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from tripchoice.choice.absences import Absence, fill_absences, find_absences
+from tripchoice.choice.alternatives import numbered_alternatives, with_categories
+from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.layout import Layout
+from tripchoice.choice.leaks import refuse_leaks
 from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import cross_splits, split
 from tripchoice.errors import FitError, InputError, suggest
 from tripchoice.models.control import FirstStage
+from tripchoice.models.doubt import resolve_doubt
+from tripchoice.models.likeness import Likeness
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.storage import Stored, load_model
 
@@ -35,70 +41,139 @@ class ChoiceModel(Stored):
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
     first_stage_: FirstStage | None = None
     """Of the control function, where the layout has an instrument."""
+    absences_: Sequence[Absence] = ()
+    """The blanks that mean 0."""
 
     def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
-        """Learn from `sets`. A family that stops early or selects uses `validation`, or else holds some out."""
+        """Learn from sessions with known choices.
+
+        Args:
+            sets: the sessions to learn from.
+            validation: for a family that stops early or selects. Without it, such a family holds some of `sets` out.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: no session has a choice, a feature leaks it, or prices are in several currencies.
+            FitError: estimation gave no usable model.
+        """
         if not isinstance(sets, ChoiceSets):
             raise InputError("fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...).")
         sets = sets.with_choices()
+        sets = with_categories(sets, numbered_alternatives(sets))
         if sets.groups.sizes.max() == 1:
             raise InputError(f"Every session has one offer. Is '{sets.layout.session}' the right session column?")
         if validation is not None:
-            validation = validation.with_choices()
+            validation = with_categories(validation.with_choices(), sets.layout.categorical)
         self._forget()
         try:
             with outermost_fit() as outermost:
-                if outermost and sets.layout.instrument and self.learns_tastes:
-                    self.first_stage_ = FirstStage.fit(sets)
-                train, held = self._controlled(sets, True), validation and self._controlled(validation, True)
+                self.layout_: Layout = sets.layout
+                train, held = self._admit(sets, validation) if outermost else (sets, validation)
                 if self.order_sensitive:
                     train, held = train.canonical(), held and held.canonical()
                 self._fit(train, held)
         except BaseException:
             self._forget()
             raise
-        self.layout_: Layout = sets.layout
-        for part in self.learnt_state().values() if self.first_stage_ else ():
-            if isinstance(part, ChoiceModel):  # so that a pooled model can score on its own
-                part.first_stage_ = self.first_stage_
         if outermost:
+            self._share_preparation()
             self.profile_ = profile(sets, validation)
         return self
 
-    def _controlled(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
+    def _admit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets | None]:
+        """The one gate that training data passes, whatever the family."""
+        currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
+        self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
+        refuse_leaks(sets)
+        if not self.learns_tastes:
+            return sets, validation
+        require_currency(sets.currency, currency)
+        require_currency(validation.currency if validation else None, currency)
+        self.absences_ = find_absences(sets)
+        if sets.layout.instrument:
+            self.first_stage_ = FirstStage.fit(fill_absences(sets, self.absences_))
+        train = resolve_doubt(self._prepared(sets, afresh=True))
+        return train, validation and resolve_doubt(self._prepared(validation, afresh=True))
+
+    def _prepared(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
+        """With what the model adds to a table before it derives its terms."""
+        sets = fill_absences(sets, self.absences_)
         return sets if self.first_stage_ is None else self.first_stage_.apply(sets, afresh)
+
+    def _share_preparation(self) -> None:
+        """So that a pooled model can score on its own."""
+        for part in self.learnt_state().values():
+            if isinstance(part, ChoiceModel):
+                part.layout_, part.absences_, part.first_stage_ = self.layout_, self.absences_, self.first_stage_
 
     def _forget(self) -> None:
         """Drop learnt state, and whatever was cached from it."""
         self.__dict__ = {"settings": self.settings}
 
+    @property
+    def currency(self) -> str | None:
+        """The currency of the prices that the model learnt from, if its training data said."""
+        self.require_fitted()
+        return self.layout_.priced_in
+
     @cached_property
     def scoring_layout(self) -> Layout:
         """The layout without what only training reads, so that ranking never trips over those columns."""
         self.require_fitted()
-        return self.layout_.model_copy(update=dict.fromkeys(["choice", "weight", "panel", "time", "position"]))
+        return self.layout_.model_copy(update=dict.fromkeys(["choice", "weight", "copies", "time", "position"]))
+
+    @cached_property
+    def _likeness(self) -> Likeness | None:
+        """None for a part of another model, which has been checked as a whole."""
+        if not hasattr(self, "profile_"):
+            return None
+        return Likeness(self, self.layout_, self.profile_, minds_units=self.learns_tastes)
 
     def sets_from(self, table: Table) -> ChoiceSets:
-        """ChoiceSets as they are, or a table read by the layout that the model was trained on."""
+        """A table's sessions, ready for this model.
+
+        Args:
+            table: ChoiceSets, or a table to read by the layout that the model was trained on.
+
+        Raises:
+            UnlikeTableError: the table has other codes, units or another currency than the model learnt from.
+            InputError: the table lacks a column, or holds what its layout does not allow.
+        """
         self.require_fitted()
-        if not isinstance(table, ChoiceSets):
-            return self._controlled(self.layout_.sets(table))
+        sets = table if isinstance(table, ChoiceSets) else self.layout_.sets(table)
+        self._require_columns(sets)
+        sets = with_categories(sets, self.layout_.categorical)
+        if self._likeness is not None:
+            self._likeness.check(sets)
+        return self._prepared(sets)
+
+    def sets_to_score(self, table: Table) -> ChoiceSets:
+        """As `sets_from`, without reading the choice, the weights, the time or the display position."""
+        return self.sets_from(table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table))
+
+    def _require_columns(self, sets: ChoiceSets) -> None:
         for kind, needed, given in [
-            ("feature", self.layout_.offer_columns, table.features),
-            ("context column", self.layout_.context if self.needs_context else (), table.context),
+            ("feature", self.layout_.offer_columns, sets.features),
+            ("context column", self.layout_.context if self.needs_context else (), sets.context),
         ]:
             for name in needed:
                 if name not in given and name != self.layout_.instrument:
                     raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
-        return self._controlled(table)
 
     @property
     def needs_context(self) -> bool:
         return True
 
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
-        """A utility per offer, in the order of `sets`. Display position counts only if `as_displayed`."""
-        sets = self.sets_from(sets)
+        """A utility per offer, in the order of `sets`. Display position counts only if `as_displayed`.
+
+        Unlike `predict_proba` it takes any values, since an analysis changes them on purpose.
+        """
+        self.require_fitted()
+        self._require_columns(sets)
+        sets = self._prepared(sets)
         sets = sets if as_displayed else sets.undisplayed()
         if not len(sets):
             return np.empty(0)
@@ -109,10 +184,16 @@ class ChoiceModel(Stored):
         return utilities
 
     def predict_proba(self, table: Table, *, as_displayed: bool = False) -> np.ndarray:
-        """The probability that each offer is chosen, in the order of the table's rows."""
-        if not (as_displayed or isinstance(table, ChoiceSets)):
-            table = self.scoring_layout.sets(table)
-        sets = self.sets_from(table)
+        """The probability that each offer is chosen, in the order of the table's rows.
+
+        Args:
+            table: ChoiceSets, or a table with the columns that the model was trained on.
+            as_displayed: whether an offer gains from where it was displayed.
+
+        Raises:
+            InputError: as `sets_from` does.
+        """
+        sets = self.sets_from(table) if as_displayed else self.sets_to_score(table)
         return sets.in_table_order(sets.groups.softmax(self.utilities(sets, as_displayed=as_displayed)))
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:

@@ -24,6 +24,7 @@ _STORED = CHOICE_MODELS | {
     "blended_logit": "models.trees.start:BlendedLogit",
     "segmented": "models.segmented:Segmented",
     "layout": "choice.layout:Layout",
+    "absence": "choice.absences:Absence",
     "first_stage": "models.control:FirstStage",
     "linear_design": "models.linear_design:LinearDesign",
     "table_design": "models.table_design:TableDesign",

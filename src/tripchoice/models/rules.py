@@ -7,7 +7,7 @@ import numpy as np
 from tripchoice.choice.operations import derive
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError, suggest
+from tripchoice.errors import NotApplicableError, suggest
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.settings import RuleSettings
@@ -31,7 +31,7 @@ class _Rule(ChoiceModel):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         column = self.settings.column or role_column(sets, self.role)
         if column not in sets.features:
-            raise InputError(
+            raise NotApplicableError(
                 f"'{self.name}' needs to know which feature is the {self.role}: give it as `{self.role}` in the layout "
                 f"or with --{self.role}. {suggest(column or self.role, sets.features)}"
             )

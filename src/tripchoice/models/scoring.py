@@ -1,10 +1,11 @@
 """A model applied to a table: its ranking, and how good that is."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from tripchoice.choice.frames import with_columns
 from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores, tie_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
@@ -12,23 +13,49 @@ from tripchoice.models.base import ChoiceModel, Table
 
 def probabilities_and_ranks(model: ChoiceModel, sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:
     """For each row of the table, in its order. Rank 1 is the likeliest offer; tied offers keep their order."""
-    log_probabilities = sets.groups.log_softmax(model.utilities(sets))
+    log_probabilities = sets.groups.log_softmax(model.utilities(model.sets_from(sets)))
     ranks = sets.groups.places(tie_keys(log_probabilities))
     return sets.in_table_order(np.exp(log_probabilities)), sets.in_table_order(ranks)
 
 
-def rank_table(model: ChoiceModel, frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame's rows in their order, plus `probability` and `rank`."""
-    probability, rank = probabilities_and_ranks(model, model.scoring_layout.sets(frame))
-    return frame.assign(probability=probability, rank=rank)
+def rank_table(model: ChoiceModel, frame: Any, *, rates: Mapping[str, float] | None = None) -> Any:
+    """A table's rows in their order, plus `probability` and `rank`.
+
+    Args:
+        model: a fitted choice model.
+        frame: a pandas, polars or Arrow table with the columns that the model was trained on.
+        rates: what one unit of each other currency is worth in the model's.
+
+    Returns:
+        A table of the same kind. If it has a `probability` or a `rank` already, that column stays, and ours is called
+        `predicted_probability` or `predicted_rank`.
+
+    Raises:
+        InputError: the table lacks a column, or is unlike the one that the model learnt from.
+    """
+    sets = model.scoring_layout.with_rates(rates or {}).sets(frame)
+    probability, rank = probabilities_and_ranks(model, sets)
+    return with_columns(frame, {"probability": probability, "rank": rank})
 
 
-def evaluate(model: ChoiceModel, table: Table) -> dict[str, Any]:
-    """NLL, MRR and top-N accuracy with 95% bootstrap intervals, and counts of the sessions."""
+def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) -> dict[str, Any]:
+    """How well a model predicts known choices.
+
+    Args:
+        model: a fitted choice model.
+        table: ChoiceSets, or a table with the columns that the model was trained on.
+        as_displayed: whether an offer gains from where it was displayed.
+
+    Returns:
+        `nll`, `mrr`, `top_1`, `top_5` and `top_15`, their 95% bootstrap `intervals`, `top_n`, and counts of sessions.
+
+    Raises:
+        InputError: the table has no choices, lacks a column, or is unlike the one that the model learnt from.
+    """
     every = model.sets_from(table)
     sets = every.with_choices()
     tops = range(1, min(max(sets.groups.sizes.max(), 15), 50) + 1)
-    scores = session_scores(sets, model.utilities(sets), tops)
+    scores = session_scores(sets, model.utilities(sets, as_displayed=as_displayed), tops)
     means, headline = mean_scores(scores), ["nll", "mrr", "top_1", "top_5", "top_15"]
     ends = interval(bootstrap_means(scores[headline].to_numpy(), sets.mass, sets.people))
     return {

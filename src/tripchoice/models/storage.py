@@ -13,8 +13,10 @@ from tripchoice.atomic import atomic_path
 from tripchoice.config import Settings
 from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.models.catalogue import name_of, stored_class
+from tripchoice.models.migrations import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_VERSION_DIGITS = 12
 
 
 class Stored:
@@ -24,6 +26,7 @@ class Stored:
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
+    _saved_version: str | None = None
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = self.settings_type.parse(settings, type(self).__name__)
@@ -38,8 +41,8 @@ class Stored:
 
     @property
     def version(self) -> str:
-        """A short digest of everything that is saved."""
-        return _digest(*_pack(self))[:12]
+        """A short digest of everything that was first saved, which no later format changes."""
+        return self._saved_version or _digest(*_pack(self))[:_VERSION_DIGITS]
 
     def learnt_state(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key.endswith("_") and not key.startswith("_")}
@@ -51,7 +54,9 @@ class Stored:
     def save(self, path: str | Path) -> None:
         self.require_fitted()
         text, arrays = _pack(self)
-        header = json.dumps({"format": FORMAT_VERSION, "digest": _digest(text, arrays), "model": text})
+        digest = _digest(text, arrays)
+        version = self._saved_version or digest[:_VERSION_DIGITS]
+        header = json.dumps({"format": FORMAT_VERSION, "digest": digest, "version": version, "model": text})
         with atomic_path(path) as draft:
             draft.write_bytes(safetensors.numpy.save(arrays, metadata={"tripchoice": header}))
 
@@ -69,10 +74,13 @@ def load_model(path: str | Path) -> Any:
             raise InputError(f"{path} has model format {header['format']}, which is newer. Upgrade tripchoice.")
         if header["digest"] != _digest(header["model"], arrays):
             raise damaged
-        return _decode(json.loads(header["model"]), arrays)
+        saved = json.loads(header["model"])
+        model = _decode(from_format_1(saved) if header["format"] == 1 else saved, arrays)
+        model._saved_version = header.get("version", header["digest"][:_VERSION_DIGITS])
+        return model
     except InputError:
         raise
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError):
+    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise damaged from None
 
 

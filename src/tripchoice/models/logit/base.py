@@ -1,7 +1,7 @@
 """What the logits share: their design, and their table of estimates."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,22 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.newton import Optimum, invert
+
+
+class Observations(NamedTuple):
+    """What the independent terms of a likelihood stand for."""
+
+    copies: np.ndarray | None
+    people: np.ndarray | None
+    """For each term, its person's number, where a person can have several."""
+    sampled: bool
+    """Whether they have unequal sampling weights."""
+
+    @classmethod
+    def of_sessions(cls, sets: ChoiceSets) -> "Observations":
+        weight = sets.sampling_weight
+        people = None if sets.panel is None else sets.people
+        return cls(sets.copies, people, not np.allclose(weight, weight[0], atol=0))
 
 
 class Logit(ChoiceModel):
@@ -39,20 +55,27 @@ class Logit(ChoiceModel):
         jacobian: np.ndarray,
         optimum: Optimum,
         penalty: np.ndarray,
-        people: np.ndarray | None = None,
+        observed: Observations,
     ) -> None:
         """Keep the estimates and their covariances. `jacobian` is d estimates / d the optimiser's parameters."""
-        bread, scores = jacobian @ invert(optimum.point.information + penalty), optimum.point.scores
         self.parameter_names_, self.estimates_ = names, estimates
         self.log_likelihood_, self.converged_ = float(optimum.point.value), optimum.converged
+        bread = jacobian @ invert(optimum.point.information + penalty)
+        scores = optimum.point.scores
 
         def sandwich(independent: np.ndarray) -> np.ndarray:
             # The penalty counts as data, or else a coefficient shrunk to 0 would look precisely known.
             return bread @ (independent @ independent.T + penalty) @ bread.T
 
-        self.covariances_ = {"std_error": bread @ jacobian.T, "robust_std_error": sandwich(scores)}
-        if people is not None:
-            self.covariances_["clustered_std_error"] = sandwich(np.array([np.bincount(people, row) for row in scores]))
+        robust = sandwich(scores if observed.copies is None else scores / np.sqrt(observed.copies))
+        # Under sampling weights the Hessian is no longer the variance of the score.
+        self.covariances_ = {
+            "std_error": robust if observed.sampled else bread @ jacobian.T,
+            "robust_std_error": robust,
+        }
+        if observed.people is not None:
+            by_person = np.array([np.bincount(observed.people, row) for row in scores])
+            self.covariances_["clustered_std_error"] = sandwich(by_person)
 
     def summary(self) -> pd.DataFrame:
         """A row per parameter. `z` and `p_value` use `std_error`; a parameter held fixed has no errors."""

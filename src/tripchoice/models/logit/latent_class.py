@@ -10,7 +10,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.models.base import Table, with_validation
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.base import Logit
+from tripchoice.models.logit.base import Logit, Observations
 from tripchoice.models.logit.class_search import Candidate, ClassSearch, diagonal_blocks
 from tripchoice.models.logit.mixture import log_shares, membership_matrix
 from tripchoice.models.logit.newton import Optimum
@@ -85,7 +85,7 @@ class LatentClassLogit(Logit):
         joining = ["constant", *search.context.names]
         names += [f"class{q + 1}:membership:{name}" for q in range(1, self.n_classes_) for name in joining]
         diagnosis.warn_unless_converged(optimum, [names[row] for row in np.abs(jacobian.T != 0).cumsum(1).argmax(1)])
-        self._record(names, jacobian @ optimum.parameters, jacobian, optimum, penalty)
+        self._record(names, jacobian @ optimum.parameters, jacobian, optimum, penalty, _observations(search))
 
     def class_probabilities(self, table: Table) -> pd.DataFrame:
         """A row per session and a column per class, from the context alone."""
@@ -100,3 +100,13 @@ class LatentClassLogit(Logit):
         within_class = sets.groups.log_softmax(self.design_.utilities(sets, self.coefficients_))
         joint = within_class + sets.groups.spread(self._log_membership(sets))
         return (joint - log_shares(joint)).mean(axis=0)
+
+
+def _observations(search: ClassSearch) -> Observations:
+    """The likelihood has a term for each member of a class."""
+    sets, first = search.problem.sets, search.whole.first_sessions
+    sessions = Observations.of_sessions(sets)
+    if sets.panel is None:
+        return sessions._replace(copies=None if sets.copies is None else sets.copies[first])
+    has_several_contexts = len(first) > sets.people.max() + 1
+    return Observations(None, sets.people[first] if has_several_contexts else None, sessions.sampled)

@@ -23,16 +23,30 @@ def log_shares(logits: np.ndarray) -> np.ndarray:
     return centred - np.log(np.exp(centred).sum(axis=0))
 
 
+def _members(sets: ChoiceSets, context: np.ndarray) -> np.ndarray:
+    """For each session, a number that it shares with the same person's other sessions in the same context."""
+    if sets.panel is None:
+        return sets.people
+    return np.unique(np.vstack([sets.people, context]), axis=1, return_inverse=True)[1].ravel()
+
+
 class Mixture:
-    """Parameters are every class's tastes, then the membership coefficients of every class but the first."""
+    """Parameters are every class's tastes, then the membership coefficients of every class but the first.
+
+    A member of a class is a person in one context: the same person may travel for work and for pleasure.
+    """
 
     def __init__(self, sets: ChoiceSets, blocks: list[Block], context: LinearDesign) -> None:
-        self.blocks, self.person = blocks, sets.people
+        of_sessions = membership_matrix(context, sets)
+        self.blocks, self.person = blocks, _members(sets, of_sessions)
         self.order = np.argsort(self.person, kind="stable")
         self.people = Groups.from_sizes(np.bincount(self.person))
-        self.weight = self._by_person(sets.weight) / self.people.sizes
+        # Without a panel the copies of a session are other people. In one, they are the same person's.
+        own_weight = sets.weight if sets.panel is None else sets.sampling_weight
+        self.weight = self._by_person(own_weight) / self.people.sizes
         self.session_weight = sets.weight / self.weight[self.person]
-        self.context = self._by_person(membership_matrix(context, sets)) / self.people.sizes
+        self.first_sessions = self.order[self.people.starts]
+        self.context = of_sessions.take(self.first_sessions, axis=1)
         self.n_tastes = len(blocks[0].x)
 
     def _by_person(self, per_session: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.logit.base import Logit
+from tripchoice.models.logit.base import Logit, Observations
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import MultinomialSettings
@@ -22,8 +22,8 @@ class MultinomialLogit(Logit):
             optimum = problem.fit_multinomial(self.settings.max_iterations)
             self.coefficients_ = problem.widen(optimum.parameters)
             jacobian = problem.widen(np.eye(len(problem.free))).T
-            people = None if sets.panel is None else sets.people
-            self._record(self.design_.names, self.coefficients_, jacobian, optimum, problem.penalty, people)
+            observed = Observations.of_sessions(sets)
+            self._record(self.design_.names, self.coefficients_, jacobian, optimum, problem.penalty, observed)
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self.design_.utilities(sets, self.coefficients_)

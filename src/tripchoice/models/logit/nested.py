@@ -10,7 +10,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.errors import InputError, suggest
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.base import Logit
+from tripchoice.models.logit.base import Logit, Observations
 from tripchoice.models.logit.blocks import Block, add_points
 from tripchoice.models.logit.newton import Optimum, Point, maximise
 from tripchoice.models.logit.problem import Problem
@@ -52,7 +52,7 @@ class NestedLogit(Logit):
                 np.vstack([problem.widen(jacobian[:-1].T).T, jacobian[-1]]),
                 optimum,
                 penalty,
-                None if sets.panel is None else sets.people,
+                Observations.of_sessions(sets),
             )
 
     def _climb(self, problem: Problem, labels: np.ndarray, flat: Optimum) -> Optimum | None:

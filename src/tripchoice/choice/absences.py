@@ -1,0 +1,96 @@
+"""Numbers that an alternative does not have, such as the price of booking nothing.
+
+A number that is merely unknown is like those of the session's other offers. One that does not exist is 0, and must
+not follow the others when they change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tripchoice.choice.columns import Category, as_category, raw
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.config import Settings
+
+_FEWEST_SESSIONS = 10
+_NEARLY_ALL = 0.95
+
+
+class Absence(Settings):
+    """The rows on which a blank in `column` means 0."""
+
+    column: str
+    label: str | None = None
+    """The feature that names the alternatives. Unset: all blanks mean 0."""
+    levels: list[str] = []  # noqa: RUF012
+    flag: str | None = None
+    """A feature to add that marks these rows, where no other does."""
+
+    def rows(self, sets: ChoiceSets) -> np.ndarray:
+        blank = np.isnan(raw(sets.features[self.column]))
+        if self.label is None or not blank.any():
+            return blank
+        return blank & (_labels(sets, self.label).recode(self.levels) >= 0)
+
+
+def find_absences(sets: ChoiceSets) -> list[Absence]:
+    """The columns that are always blank for one alternative, or else for exactly one offer in nearly every session."""
+    absences = []
+    flagged: list[np.ndarray] = []
+    for name, column in sets.features.items():
+        if isinstance(column, Category) or name == sets.layout.instrument or not np.isnan(column.sum()):
+            continue
+        blank = np.isnan(column)
+        blanks = sets.groups.sum(blank.astype(np.int64))
+        if np.count_nonzero((blanks > 0) & (blanks < sets.groups.sizes)) < _FEWEST_SESSIONS:
+            continue
+        absence = _by_label(sets, name, blank)
+        if absence is None and np.mean(blanks == 1) >= _NEARLY_ALL:
+            is_new = not any(np.array_equal(blank, earlier) for earlier in flagged)
+            absence = Absence(column=name, flag=f"{name} (missing)" if is_new else None)
+            flagged.append(blank)
+        if absence is not None:
+            absences.append(absence)
+    return absences
+
+
+def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
+    """An alternative is a level that a session has once at most. A carrier that hides its fares is none."""
+    for label, column in sets.features.items():
+        if not isinstance(column, Category) and not _is_indicator(column):
+            continue
+        labels = _labels(sets, label)
+        counts = labels.counts()
+        always_blank = (np.bincount(labels.codes[blank], minlength=len(counts)) == counts) & (
+            counts >= _FEWEST_SESSIONS
+        )
+        levels = [
+            labels.levels[code]
+            for code in np.flatnonzero(always_blank)
+            if len(np.unique(sets.groups.index[labels.codes == code])) == counts[code]
+        ]
+        if levels:
+            return Absence(column=name, label=label, levels=levels)
+    return None
+
+
+def _is_indicator(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _labels(sets: ChoiceSets, name: str) -> Category:
+    column = sets.features[name]
+    return column if isinstance(column, Category) else as_category(column)
+
+
+def fill_absences(sets: ChoiceSets, absences: Sequence[Absence]) -> ChoiceSets:
+    """The sets with 0 for the numbers that do not exist. Sets that have been filled come back unchanged."""
+    changed = {}
+    for absence in absences:
+        rows = absence.rows(sets)
+        if rows.any():
+            changed[absence.column] = np.where(rows, 0.0, raw(sets.features[absence.column]))
+        if absence.flag and absence.flag not in sets.features:
+            changed[absence.flag] = rows.astype(np.float64)
+    return replace(sets, features=sets.features | changed) if changed else sets
