@@ -70,8 +70,8 @@ def test_a_saved_model_predicts_the_same(model, tmp_path):
     assert (loaded.version, loaded.settings) == (model.version, model.settings)
 
 
-def awkward(frame):
-    frame = frame.assign(session="s" + frame.session.astype(str), price=frame.price * 50_000)
+def awkward(frame, unit=1):
+    frame = frame.assign(session="s" + frame.session.astype(str), price=frame.price * unit)
     frame.loc[frame.session == "s1", "price"] = 0
     frame.loc[frame.session == "s2", "price"] = 7e6
     frame.loc[frame.session == "s3", "price"] = np.nan
@@ -89,7 +89,7 @@ def test_awkward_and_unseen_values_are_scored(model):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_awkward_and_degenerate_columns_are_learnt_from(name):
-    frame = awkward(TRAIN[TRAIN.session < 150]).assign(twice=lambda f: 2 * f.stops, flat=1.0, blank=np.nan)
+    frame = awkward(TRAIN[TRAIN.session < 150], unit=50_000).assign(twice=lambda f: 2 * f.stops, flat=1.0, blank=np.nan)
     features = ["price", "duration", "stops", "carrier", "twice", "flat", "blank"]
     sets = as_sets(frame, features=features, market="market")
     assert_probabilities(new_model(name).fit(sets).predict_proba(sets), frame)

@@ -103,7 +103,7 @@ def test_a_ridge_shrinks():
     [
         (lambda f: 2 * f.price - f.stops, "'extra' is collinear with 'price', 'stops'"),
         (lambda f: f.income, "'extra': constant within every session"),
-        (lambda f: f.chosen + f.price / 1000, "Separation: 'extra'"),
+        (lambda f: f.chosen + f.price / 1000, "Separation: .*'extra'"),
     ],
 )
 def test_a_feature_that_spoils_the_fit_is_named(make, message, ridge):

@@ -90,15 +90,16 @@ def _directions(sets: ChoiceSets) -> np.ndarray:
     return 1 + returns
 
 
-def _matches(sets: ChoiceSets, name: str, column: Column, condition: list[str] | Range) -> np.ndarray:
-    if isinstance(column, Category):
+def _matches(sets: ChoiceSets, name: str, values: Column, condition: list[str] | Range) -> np.ndarray:
+    column = raw(values)
+    if isinstance(values, Category):
         if not isinstance(condition, Range):
-            known = set(map(level_key, column.levels))
+            known = set(map(level_key, values.levels))
             for value in condition:
                 if level_key(value) not in known:
-                    raise InputError(f"no offer has {name} '{value}'. {suggest(value, column.levels)}")
-            return column.recode(condition) >= 0
-        column = pd.to_numeric(pd.Series(column.levels), errors="coerce").to_numpy(np.float64)[column.codes]
+                    raise InputError(f"no offer has {name} '{value}'. {suggest(value, values.levels)}")
+            return values.recode(condition) >= 0
+        column = pd.to_numeric(pd.Series(values.levels), errors="coerce").to_numpy(np.float64)[values.codes]
     if name in _clocks(sets):  # to the minute, as they are written
         column = np.floor(column * 1_440 / sets.layout.day_length + 1e-6) * sets.layout.day_length / 1_440
     if not isinstance(condition, Range):

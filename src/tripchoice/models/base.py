@@ -1,7 +1,7 @@
 """The protocol that every choice model follows."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -13,6 +13,7 @@ from tripchoice.choice.alternatives import numbered_alternatives, with_categorie
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.layout import Layout
 from tripchoice.choice.leaks import refuse_leaks
+from tripchoice.choice.possible import Rule, possible_log_probabilities, rules_of, waived_rules, without_impossible
 from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import cross_splits, split
@@ -43,6 +44,8 @@ class ChoiceModel(Stored):
     """Of the control function, where the layout has an instrument."""
     absences_: Sequence[Absence] = ()
     """The blanks that mean 0."""
+    waived_rules_: list[str] | None = None
+    """The rules for a possible offer that the training table was let off."""
 
     def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
         """Learn from sessions with known choices.
@@ -61,16 +64,17 @@ class ChoiceModel(Stored):
         if not isinstance(sets, ChoiceSets):
             raise InputError("fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...).")
         sets = sets.with_choices()
-        sets = with_categories(sets, numbered_alternatives(sets))
         if sets.groups.sizes.max() == 1:
             raise InputError(f"Every session has one offer. Is '{sets.layout.session}' the right session column?")
-        if validation is not None:
-            validation = with_categories(validation.with_choices(), sets.layout.categorical)
+        validation = None if validation is None else validation.with_choices()
         self._forget()
         try:
             with outermost_fit() as outermost:
                 self.layout_: Layout = sets.layout
-                train, held = self._admit(sets, validation) if outermost else (sets, validation)
+                train, held = sets, validation
+                if outermost:  # the parts of a model learn from what the whole has admitted
+                    sets, validation = self._admit(sets, validation)
+                    train, held = self._prepare_to_learn(sets, validation)
                 if self.order_sensitive:
                     train, held = train.canonical(), held and held.canonical()
                 self._fit(train, held)
@@ -84,18 +88,32 @@ class ChoiceModel(Stored):
 
     def _admit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets | None]:
         """The one gate that training data passes, whatever the family."""
+        sets = with_categories(sets, numbered_alternatives(sets))
         currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
         self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
         refuse_leaks(sets)
-        if not self.learns_tastes:
-            return sets, validation
-        require_currency(sets.currency, currency)
-        require_currency(validation.currency if validation else None, currency)
         self.absences_ = find_absences(sets)
-        if sets.layout.instrument:
+        self.waived_rules_ = waived_rules(fill_absences(sets, self.absences_))
+
+        def admit(part: ChoiceSets) -> ChoiceSets:
+            if self.learns_tastes:
+                require_currency(part.currency, currency)
+            possible = without_impossible(part, self.offer_rules).with_choices()
+            return with_categories(possible, self.layout_.categorical)
+
+        return admit(sets), validation and admit(validation)
+
+    def _prepare_to_learn(
+        self, sets: ChoiceSets, validation: ChoiceSets | None
+    ) -> tuple[ChoiceSets, ChoiceSets | None]:
+        if sets.layout.instrument and self.learns_tastes:
             self.first_stage_ = FirstStage.fit(fill_absences(sets, self.absences_))
-        train = resolve_doubt(self._prepared(sets, afresh=True))
-        return train, validation and resolve_doubt(self._prepared(validation, afresh=True))
+
+        def prepare(part: ChoiceSets) -> ChoiceSets:
+            prepared = self._prepared(part, afresh=True)
+            return resolve_doubt(prepared) if self.learns_tastes else prepared
+
+        return prepare(sets), validation and prepare(validation)
 
     def _prepared(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
         """With what the model adds to a table before it derives its terms."""
@@ -106,7 +124,8 @@ class ChoiceModel(Stored):
         """So that a pooled model can score on its own."""
         for part in self.learnt_state().values():
             if isinstance(part, ChoiceModel):
-                part.layout_, part.absences_, part.first_stage_ = self.layout_, self.absences_, self.first_stage_
+                part.layout_, part.waived_rules_ = self.layout_, self.waived_rules_
+                part.absences_, part.first_stage_ = self.absences_, self.first_stage_
 
     def _forget(self) -> None:
         """Drop learnt state, and whatever was cached from it."""
@@ -125,14 +144,19 @@ class ChoiceModel(Stored):
         return self.layout_.model_copy(update=dict.fromkeys(["choice", "weight", "copies", "time", "position"]))
 
     @cached_property
+    def offer_rules(self) -> list[Rule]:
+        """What an offer must be like for the model to score it."""
+        return rules_of(self.layout_, self.waived_rules_, getattr(self, "profile_", None))
+
+    @cached_property
     def _likeness(self) -> Likeness | None:
         """None for a part of another model, which has been checked as a whole."""
         if not hasattr(self, "profile_"):
             return None
         return Likeness(self, self.layout_, self.profile_, minds_units=self.learns_tastes)
 
-    def sets_from(self, table: Table) -> ChoiceSets:
-        """A table's sessions, ready for this model.
+    def checked_sets(self, table: Table) -> ChoiceSets:
+        """A table's sessions, once it is clear that they are like those that the model learnt from.
 
         Args:
             table: ChoiceSets, or a table to read by the layout that the model was trained on.
@@ -147,11 +171,15 @@ class ChoiceModel(Stored):
         sets = with_categories(sets, self.layout_.categorical)
         if self._likeness is not None:
             self._likeness.check(sets)
-        return self._prepared(sets)
+        return sets
+
+    def sets_from(self, table: Table) -> ChoiceSets:
+        """As `checked_sets`, with the values that the model adds, which an analysis must hold while it edits others."""
+        return self._prepared(self.checked_sets(table))
 
     def sets_to_score(self, table: Table) -> ChoiceSets:
-        """As `sets_from`, without reading the choice, the weights, the time or the display position."""
-        return self.sets_from(table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table))
+        """As `checked_sets`, without reading the choice, the weights, the time or the display position."""
+        return self.checked_sets(table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table))
 
     def _require_columns(self, sets: ChoiceSets) -> None:
         for kind, needed, given in [
@@ -191,10 +219,14 @@ class ChoiceModel(Stored):
             as_displayed: whether an offer gains from where it was displayed.
 
         Raises:
-            InputError: as `sets_from` does.
+            InputError: as `checked_sets` does.
         """
-        sets = self.sets_from(table) if as_displayed else self.sets_to_score(table)
-        return sets.in_table_order(sets.groups.softmax(self.utilities(sets, as_displayed=as_displayed)))
+        sets = self.checked_sets(table) if as_displayed else self.sets_to_score(table)
+        return sets.in_table_order(np.exp(self.log_probabilities(sets, as_displayed=as_displayed)))
+
+    def log_probabilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
+        """For each offer of checked sets, in their order. An impossible offer gets minus infinity."""
+        return possible_log_probabilities(sets, self.offer_rules, partial(self.utilities, as_displayed=as_displayed))
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         raise NotImplementedError

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.frames import with_columns
-from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores, tie_keys
+from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
+from tripchoice.choice.possible import ranks_of, without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
 
 
 def probabilities_and_ranks(model: ChoiceModel, sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:
     """For each row of the table, in its order. Rank 1 is the likeliest offer; tied offers keep their order."""
-    log_probabilities = sets.groups.log_softmax(model.utilities(model.sets_from(sets)))
-    ranks = sets.groups.places(tie_keys(log_probabilities))
+    log_probabilities = model.log_probabilities(model.checked_sets(sets))
+    ranks = ranks_of(sets.groups, log_probabilities)
     return sets.in_table_order(np.exp(log_probabilities)), sets.in_table_order(ranks)
 
 
@@ -52,8 +53,8 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
     Raises:
         InputError: the table has no choices, lacks a column, or is unlike the one that the model learnt from.
     """
-    every = model.sets_from(table)
-    sets = every.with_choices()
+    every = model.checked_sets(table)
+    sets = without_impossible(every, model.offer_rules).with_choices()
     tops = range(1, min(max(sets.groups.sizes.max(), 15), 50) + 1)
     scores = session_scores(sets, model.utilities(sets, as_displayed=as_displayed), tops)
     means, headline = mean_scores(scores), ["nll", "mrr", "top_1", "top_5", "top_15"]
