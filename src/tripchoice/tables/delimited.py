@@ -1,144 +1,157 @@
 """CSV and its kin. The dialect is settled from the first rows, and Arrow does the parsing."""
 
 import csv
-import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, islice, pairwise
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from tripchoice.errors import InputError
-from tripchoice.tables.encoding import encoding_of, utf8_chunks
-from tripchoice.tables.files import codec_of, open_bytes, reading
+from tripchoice.tables.files import codec_of, encoding_of, open_bytes, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header
 from tripchoice.tables.source import Batch, Piece, Source
+from tripchoice.tables.values import first_match
 
 SEPARATORS = ",;\t^|"
-HEAD_BYTES = 1 << 17
+UTF_8 = ("utf-8", "utf-8-sig")
 BLOCK_BYTES = 8 << 20
-STRAY = "\0"
-"""Stands in for a row with a stray quote."""
+CELL_BYTES = 1 << 17
+"""How far a quoted cell may run on after a line break."""
+UNCLOSED = "\0unclosed"
+
+# In these patterns SEPARATOR stands for the file's separator.
+_REST_OF_CELL = rf'(?:[^"]{{0,{CELL_BYTES}}}+"")*+[^"]{{0,{CELL_BYTES}}}+"(?= *(?:[SEPARATOR\r\n]|\Z))'
+_ROW_END = rf"[\r\n](?=[^\n])(?!{_REST_OF_CELL})"
+_QUOTED_CELL = rf'"(?:[^"\r\n]++|"")*+(?:"|{_REST_OF_CELL})'
+_UP_TO_UNCLOSED = rf'((?:[^"]++|(?<=[^SEPARATOR\r\n])"|{_QUOTED_CELL})*+)("[^\r\n]*)?'
 
 
 class Delimited(Source):
+    """A quoted cell spans lines only if its closing quote ends the cell.
+
+    That one rule tells a quote that opens by mistake, and tells where a row starts in the middle of a file.
+    """
+
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
-        with open_bytes(path) as file:
-            head = file.read(HEAD_BYTES)
-        self.encoding = encoding or encoding_of(head, path)
-        lines = next(utf8_chunks(io.BytesIO(head), self.encoding, HEAD_BYTES), b"").splitlines(keepends=True)
-        lines = lines[: 4 * HEADER_ROWS]
-        text = [line.decode(errors="replace") for line in lines]
-        self.separator = max(SEPARATORS, key=lambda separator: _fit(_split(text, separator)[0], wanted))
-        rows, ends = _split(text, self.separator)
+        self.encoding = encoding_of(path, encoding)
+        with self._open() as file:
+            lines = file.read(CELL_BYTES).splitlines(keepends=True)[: 4 * HEADER_ROWS]
+        self.separator: str = max(SEPARATORS, key=lambda separator: _fit(_split(lines, separator)[0], wanted))
+        rows, ends = _split(lines, self.separator)
         if not any(cell.strip() for row in rows for cell in row):
             raise InputError(f"{path} is empty. Export it again, with a header row.")
         place, _ = find_header(rows, wanted)
         self.rows_above = place + 1
         self.start = sum(map(len, lines[: ends[place]]))
-        self.header = column_names(rows[place])
-        self.spelt = rows[place]
-        below = [row for row in rows[place + 1 :] if any(row)][:HEADER_ROWS]
-        if _usual_width(below) == len(self.header) + 1:  # a separator after each row, or R's row names before it
-            trailing = sum(not row[-1].strip() for row in below) > 0.9 * len(below)
-            self.header.insert(len(self.header) if trailing else 0, "")
-            self.spelt.insert(len(self.spelt) if trailing else 0, "")
-        elif _usual_width(below) == len(self.header) - 1 and not self.header[-1]:
-            self.header.pop()
-            self.spelt.pop()
+        self.line_end = lines[0][-1:]
+        self.spelt = _fitted_header(rows[place], rows[place + 1 :])
+        self.header = column_names(self.spelt)
 
     def pieces(self, size: int) -> list[Piece]:
-        if codec_of(self.path) or self.encoding != "utf_8":
+        if codec_of(self.path) or self.encoding not in UTF_8:
             return [None]
-        length, cuts = self.path.stat().st_size, [self.start]
+        length = self.path.stat().st_size
+        cuts = {self.start}
         with self.path.open("rb") as file:
             for near in range(self.start + size, length - size // 4, size):
                 file.seek(near)
-                if (start := self._first_row_start(file.read(HEAD_BYTES))) and near + start > cuts[-1]:
-                    cuts.append(near + start)
-        return list(pairwise([*cuts, length]))
-
-    def _first_row_start(self, text: bytes) -> int:
-        """Where a whole row starts in bytes from the middle of the file, or 0. A quoted field must not be cut."""
-        lines = text.splitlines(keepends=True)[:-1]
-        for start, line in zip(accumulate(map(len, lines)), lines[1:], strict=False):
-            rows, _ = _split([line.decode(errors="replace")], self.separator)
-            if line.count(b'"') % 2 == 0 and _usual_width(rows) == len(self.header):
-                return start
-        return 0 if b'"' in text or not lines else len(lines[0])
+                start = self._first_row_start(file.read(2 * CELL_BYTES))
+                cuts.add(near + start if start else self.start)
+        return list(pairwise([*sorted(cuts), length]))
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         end = 0
         with reading(self.path):
             for block in self._blocks(piece):
                 table, odd = self._parse(block, columns)
-                if b'"' in block and block.count(b"\n") > len(table) + len(odd):
-                    table, odd = self._parse(self._without_stray_quotes(block), columns)
-                rows = np.delete(np.arange(end + 1, end + 1 + len(table) + len(odd)), [row - 1 for row in odd])
+                if b'"' in block and self._has_open_line(block, len(table) + len(odd)):
+                    table, odd = self._parse(self._mark_unclosed_quotes(block), columns)
+                rows = np.delete(end + 1 + np.arange(len(table) + len(odd)), [row - 1 for row in odd])
                 broken = [(end + row, fault) for row, fault in odd.items() if fault]
                 end += len(table) + len(odd)
                 yield Batch(table, rows, end, broken).without_empty_rows()
 
+    def _open(self, piece: Piece = None) -> IO[bytes]:
+        if piece:
+            return pa.OSFile(str(self.path)).get_stream(piece[0], piece[1] - piece[0])
+        stream = pa.input_stream(open_bytes(self.path), compression=None)
+        return stream if self.encoding in UTF_8 else pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+
     def _blocks(self, piece: Piece) -> Iterator[bytes]:
-        """Whole rows in UTF-8. The last block may be empty."""
-        with pa.OSFile(str(self.path)) if piece else open_bytes(self.path) as file:
-            stream = file.get_stream(piece[0], piece[1] - piece[0]) if piece else file  # type: ignore[union-attr]
-            held, skip = b"", 0 if piece else self.start
-            for chunk in utf8_chunks(stream, self.encoding, BLOCK_BYTES):
-                if held and (cut := self._first_row_start(chunk[:HEAD_BYTES])):
-                    yield held + memoryview(chunk)[:cut]
-                    held, skip = b"", cut
-                if len(held) > 4 * BLOCK_BYTES:
-                    raise InputError(f"{self.path} has a very long stretch with no whole row. Check its separator.")
-                held, skip = held + chunk[skip:], 0
-            yield held
+        """Whole rows in UTF-8. Arrow's own blocks would not do: one unclosed quote stops its reader."""
+        with self._open(piece) as file:
+            file.read(0 if piece else self.start)
+            block = file.read(BLOCK_BYTES)
+            while ahead := file.read(BLOCK_BYTES):
+                cut = self._first_row_start(ahead[: 2 * CELL_BYTES])
+                if cut:
+                    yield block + memoryview(ahead)[:cut]
+                elif len(block) > 4 * BLOCK_BYTES:
+                    raise InputError(f"{self.path} has a very long stretch with no whole row. Check its quotes.")
+                block = ahead[cut:] if cut else block + ahead
+            yield block
+
+    def _pattern(self, pattern: str) -> re.Pattern[bytes]:
+        return re.compile(pattern.replace("SEPARATOR", re.escape(self.separator)).encode())
+
+    def _first_row_start(self, text: bytes) -> int:
+        """The place after the first line break that cannot lie inside a quoted cell, or 0."""
+        found = self._pattern(_ROW_END).search(text)
+        return found.end() if found and found.end() < CELL_BYTES else 0
+
+    def _has_open_line(self, block: bytes, rows: int) -> bool:
+        """Whether some line of the block ends inside quotes."""
+        last_line = block[block.rfind(self.line_end, 0, -1) + 1 :]
+        return block.count(self.line_end, 0, -1) >= rows or last_line.count(b'"') % 2 == 1
+
+    def _mark_unclosed_quotes(self, block: bytes) -> bytes:
+        """A quote that opens by mistake would swallow the rows below it. Its own row is made too wide instead."""
+        mark = (self.separator * len(self.header) + UNCLOSED).encode()
+        return self._pattern(_UP_TO_UNCLOSED).sub(lambda found: found[1] + mark if found[2] else found[1], block)
 
     def _parse(self, block: bytes, columns: Sequence[str]) -> tuple[pa.Table, dict[int, str]]:
         """The rows that have the header's width, and what is wrong with each other one ("" if it is only blank)."""
         odd = {}
 
         def note(row: arrow_csv.InvalidRow) -> str:
-            blank = not row.text.strip(f' \t"\x1a{self.separator}')
             fault = f"the row has {row.actual_columns} fields where the header has {row.expected_columns}"
-            odd[row.number] = "" if blank else "the row has a quote that is not closed" if row.text == STRAY else fault
+            fault = "the row has a quote that is not closed" if row.text.endswith(UNCLOSED) else fault
+            odd[row.number] = fault if row.text.strip(f' \t"\x1a{self.separator}') else ""
             return "skip"
 
         if not block:
             return pa.table({name: pa.array([], pa.string()) for name in columns}), {}
+        text = block if block.isascii() else block.decode(errors="replace").encode()
         names = [str(place) for place in range(len(self.header))]
         wanted = [str(self.header.index(name)) for name in columns]
         table = arrow_csv.read_csv(
-            pa.BufferReader(block),
-            arrow_csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False, invalid_row_handler=note),
+            pa.BufferReader(text),
+            arrow_csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
+            ),
             arrow_csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
             ),
         )
+        # Bytes in another encoding do no harm in a column that is not read, such as the passenger's name.
+        if text != block and any(first_match(column, "\ufffd") for column in table.columns):
+            raise UnicodeError
         return table.rename_columns(list(columns)), odd
 
-    def _without_stray_quotes(self, block: bytes) -> bytes:
-        """A quote that opens by mistake would swallow the rows below it. Its own row is given up instead."""
-        lines, separator, gaps = block.split(b"\n"), self.separator.encode(), len(self.header) - 1
-        for place, (line, below) in enumerate(pairwise(lines)):
-            if line.count(b'"') % 2 and line.count(separator) >= gaps > 2 and below.count(separator) >= gaps:
-                lines[place] = STRAY.encode()
-        return b"\n".join(lines)
 
-
-def _split(lines: Sequence[str], separator: str) -> tuple[list[list[str]], list[int]]:
+def _split(lines: Sequence[bytes], separator: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the number of lines up to the end of each."""
-    reader = csv.reader(
-        io.StringIO("".join(lines).removeprefix("\ufeff"), newline=""), delimiter=separator, skipinitialspace=True
-    )
-    try:
-        found = [(row, reader.line_num) for row in islice(reader, 2 * HEADER_ROWS)]
-    except csv.Error:
-        found = []
+    text = [line.decode("utf-8-sig", "surrogateescape") for line in lines]
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    found = [(row, reader.line_num) for row in islice(reader, 2 * HEADER_ROWS)]
     return [row for row, _ in found], [end for _, end in found]
 
 
@@ -152,3 +165,12 @@ def _fit(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, b
     below = [row for row in rows[place + 1 :] if row]
     even = bool(rows) and len(rows[place]) > 1 and (not below or abs(_usual_width(below) - len(rows[place])) <= 1)
     return names, even, words
+
+
+def _fitted_header(header: list[str], below: Sequence[Sequence[str]]) -> list[str]:
+    """The header at the width of its rows, which may end with a separator, or start with R's row names."""
+    below = [row for row in below if any(row)][:HEADER_ROWS]
+    if _usual_width(below) == len(header) + 1:
+        trailing = sum(not row[-1].strip() for row in below) > 0.9 * len(below)
+        return [*header, ""] if trailing else ["", *header]
+    return header[:-1] if _usual_width(below) == len(header) - 1 and not header[-1].strip() else header

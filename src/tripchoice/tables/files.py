@@ -1,6 +1,8 @@
-"""Finding the files that a path stands for, and opening them whatever their compression."""
+"""Finding the files that a path stands for, and opening them whatever their compression and encoding."""
 
+import codecs
 import glob
+import json
 import lzma
 import re
 import zipfile
@@ -9,10 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
+from urllib.parse import unquote
 
 import pyarrow as pa
 
-from tripchoice.errors import InputError, TripchoiceError
+from tripchoice.errors import InputError
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz", ".zip": "zip"}
 FORMATS = {
@@ -39,7 +42,8 @@ def find_files(path: str | Path) -> list[Path]:
     path = Path(path).expanduser()
     if path.is_file():
         return [path]
-    matches = [path] if path.is_dir() else [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    # fsspec's glob would leave out, in silence, the files under a linked folder.
+    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files = {file for match in matches for file in (_tables_under(match) if match.is_dir() else [match])}
     if not files:
         cause = "the folder has no CSV, Parquet, JSON or xlsx file" if path.is_dir() else "no such file"
@@ -57,6 +61,18 @@ def _tables_under(folder: Path) -> Iterator[Path]:
             yield entry
 
 
+def partition_values(path: Path) -> dict[str, str | None]:
+    """What the folders of a path such as `office=007/day=2026-04-03/part-0.csv` say of the file's rows."""
+    folders = {unquote(folder.split("=")[0]): folder for folder in path.parent.parts if "=" in folder[1:]}
+    if not folders:
+        return {}
+    from pyarrow import dataset
+
+    as_text = dataset.HivePartitioning(pa.schema(dict.fromkeys(folders, pa.string())))
+    values = dataset.get_partition_keys(as_text.parse("/".join([*folders.values(), path.name])))
+    return {name: values[name] for name in folders}
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     """The file's bytes, decompressed."""
     codec = codec_of(path)
@@ -71,23 +87,31 @@ def open_bytes(path: Path) -> IO[bytes]:
     return pa.input_stream(str(path), compression=codec)
 
 
+def encoding_of(path: Path, named: str | None) -> str:
+    """The form of Unicode that the file's first bytes declare, or else the `named` encoding, or else UTF-8."""
+    with open_bytes(path) as file:
+        declared = json.detect_encoding(file.read(4))
+    try:
+        "".encode(named or declared)
+    except LookupError:
+        raise InputError(f"'{named}' is not an encoding. Give a name such as cp1252.") from None
+    return codecs.lookup(named).name if named and declared == "utf-8" else declared
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn a library's complaint about a damaged file into a message that names it, and quotes no row."""
+    """Turn a library's complaint about a file into a message that names it, and quotes no row."""
     try:
         yield
-    except TripchoiceError:
-        raise
-    except (
-        pa.ArrowException,
-        OSError,
-        EOFError,
-        UnicodeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-    ) as error:
-        cause = getattr(error, "strerror", None) or re.split(r"\n|: Row #|: Expected", str(error))[0][:160].rstrip(".")
+    except UnicodeError:
         raise InputError(
-            f"{path} cannot be read: {cause}. Check that the file is whole and that its extension tells its format."
+            f"{path} holds text that is not UTF-8, or not in the encoding named. Save it as UTF-8 (in Excel, as "
+            "'CSV UTF-8'), or name its encoding with `encoding` or --encoding: on Windows that is cp1252 for "
+            "Western European text, cp1250 for Central European and cp1251 for Cyrillic."
+        ) from None
+    except (pa.ArrowException, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or re.split(r"\n|: Row #|: Expected", str(error))[0]
+        raise InputError(
+            f"{path} cannot be read: {cause[:160].rstrip('.')}. Check that the file is whole and that its "
+            "extension tells its format."
         ) from None

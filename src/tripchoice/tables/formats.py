@@ -3,8 +3,8 @@
 import datetime as dt
 import io
 import json
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tripchoice.errors import InputError
-from tripchoice.tables.delimited import HEAD_BYTES, Delimited
-from tripchoice.tables.encoding import encoding_of
-from tripchoice.tables.files import FORMATS, extension_of, open_bytes, reading
+from tripchoice.tables.delimited import Delimited
+from tripchoice.tables.files import FORMATS, encoding_of, extension_of, open_bytes, partition_values, reading
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header, name_key
-from tripchoice.tables.source import Batch, Piece, Source, text_batch
+from tripchoice.tables.source import Batch, Partitioned, Piece, Source, text_batch
 
 BATCH_ROWS = 1 << 17
 JSON_BYTES = 1 << 28
@@ -25,20 +24,21 @@ WORKBOOK_BYTES = 1 << 27
 
 
 def open_source(path: Path, wanted: Collection[str] = (), encoding: str | None = None) -> Source:
-    """The file's reader. The `wanted` names help to find the header."""
-    kinds: dict[str, Any] = {"csv": Delimited, "parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
+    """The file's reader, with the columns of its partition. The `wanted` names help to find the header."""
     with reading(path):
-        return kinds[FORMATS.get(extension_of(path), "csv")](path, wanted, encoding)
+        source = _READERS[FORMATS.get(extension_of(path), "csv")](path, wanted, encoding)
+        "".join(source.header).encode()  # fails on bytes that were not decoded
+        stored = {name_key(name) for name in source.header}
+        values = {name: value for name, value in partition_values(path).items() if name_key(name) not in stored}
+    return Partitioned(source, values) if values else source
 
 
 class Parquet(Source):
-    typed = True
-
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
-        self.stored = pq.read_schema(path).names
-        self.spelt = self.stored
-        self.header = ["" if name.startswith("__index_level_") else name for name in column_names(self.stored)]
+        self.spelt = pq.read_schema(path).names
+        self.header = ["" if name.startswith("__index_level_") else name for name in column_names(self.spelt)]
+        self.typed = self.header
 
     def pieces(self, size: int) -> list[Piece]:
         groups = pq.read_metadata(self.path).num_row_groups
@@ -46,37 +46,36 @@ class Parquet(Source):
         return [(first, min(first + step, groups)) for first in range(0, groups, step)] or [None]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        stored, end = [self.stored[self.header.index(name)] for name in columns], 0
+        stored = [self.spelt[self.header.index(name)] for name in columns]
+        end = 0
         with reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:
-            for batch in file.iter_batches(BATCH_ROWS, piece and range(*piece), stored):
-                rows = np.arange(end + 1, (end := end + len(batch)) + 1)
-                yield Batch(pa.table(batch.select(stored).columns, list(columns)), rows, end)
-            if not end:
-                yield Batch(
-                    pa.table(file.schema_arrow.empty_table().select(stored).columns, list(columns)), np.arange(0), 0
-                )
+            parts = file.iter_batches(BATCH_ROWS, piece and range(*piece), stored)
+            for part in chain([next(parts, file.schema_arrow.empty_table())], parts):
+                rows = end + 1 + np.arange(len(part))
+                end += len(part)
+                yield Batch(pa.table(part.select(stored).columns, list(columns)), rows, end)
 
 
 def json_documents(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
-    """Each line of JSON Lines with its number, or the one value of a JSON file. A broken line gives None."""
-    with reading(path):
-        with open_bytes(path) as file:
-            head = file.read(HEAD_BYTES)
-        encoding = (encoding or encoding_of(head, path)).replace("utf_8", "utf_8_sig")
-        is_array = head.decode(encoding, "replace").split(maxsplit=1)[:1] == ["["]
-        with io.TextIOWrapper(open_bytes(path), encoding, errors="replace") as text:
-            lines: Any = text
-            if FORMATS.get(extension_of(path)) == "json" or is_array:
-                whole = text.read(JSON_BYTES + 1)
-                if len(whole) > JSON_BYTES:
-                    raise InputError(f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl).")
-                if (document := _parse_json(whole)) is not None:
-                    yield 1, document
-                    return
-                lines = whole.split("\n")
-                if _parse_json(lines[0]) is None:
-                    raise InputError(f"{path} is not valid JSON or JSON Lines. Check that the file is whole.")
-            yield from ((number, _parse_json(line)) for number, line in enumerate(lines, 1) if line.strip())
+    """Each line of JSON Lines with its number, or the one value of a JSON file. A broken line gives None.
+
+    Bytes that are not in the encoding raise UnicodeError only where their value is put in a table.
+    """
+    with reading(path), io.TextIOWrapper(open_bytes(path), encoding_of(path, encoding), "surrogateescape") as text:
+        first = text.readline(JSON_BYTES + 1)
+        lines: Iterable[str] = chain([first], text)
+        if FORMATS.get(extension_of(path)) == "json" or first.strip() == "[":
+            whole = first + text.read(JSON_BYTES + 1 - len(first))
+            if len(whole) > JSON_BYTES:
+                raise InputError(f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl).")
+            document = _parse_json(whole)
+            if document is not None:
+                yield 1, document
+                return
+            if _parse_json(first) is None:
+                raise InputError(f"{path} is not valid JSON or JSON Lines. Check that the file is whole.")
+            lines = whole.split("\n")
+        yield from ((number, _parse_json(line)) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _parse_json(text: str) -> Any:
@@ -96,37 +95,28 @@ class Json(Source):
         unseen = {name_key(name) for name in wanted}
         for number, record in self._records():
             for name in record if isinstance(record, dict) else ():
-                names.setdefault(_json_key(name), name.strip())
+                names.setdefault(name_key(name), name)
             if wanted and number > 1000 and unseen <= names.keys():
                 break
         if not names:
             raise InputError(f"{path} has no JSON objects. Write one object per row.")
-        self.header = list(names.values())
-        self.spelt = self.header
+        self.spelt = list(names.values())
+        self.header = column_names(self.spelt)
 
     def _records(self) -> Iterator[tuple[int, Any]]:
         for number, document in json_documents(self.path, self.encoding):
             yield from enumerate(document, number) if isinstance(document, list) else [(number, document)]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        keys, number = [name_key(name) for name in columns], 0
-        cells: list[list[str | None]] = []
-        rows: list[int] = []
-        broken: list[tuple[int, str]] = []
-        for number, record in self._records():
-            if isinstance(record, dict):
-                values = {_json_key(name): value for name, value in record.items()}
-                cells.append([cell_text(values.get(key)) for key in keys])
-                rows.append(number)
-            else:
-                broken.append((number, "the row is not a JSON object"))
-            if len(rows) + len(broken) >= BATCH_ROWS // 4:
-                yield text_batch(columns, cells, rows, number, broken)
-                cells, rows, broken = [], [], []
-        yield text_batch(columns, cells, rows, number, broken)
-
-
-_json_key = lru_cache(4096)(name_key)
+        keys = [name_key(name) for name in columns]
+        records = self._records()
+        with reading(self.path):
+            while part := list(islice(records, BATCH_ROWS // 4)):
+                objects = [(row, record) for row, record in part if isinstance(record, dict)]
+                broken = [(row, "the row is not a JSON object") for row, record in part if not isinstance(record, dict)]
+                by_key = ({name_key(name): value for name, value in record.items()} for _, record in objects)
+                cells = [[cell_text(values.get(key)) for key in keys] for values in by_key]
+                yield text_batch(columns, cells, [row for row, _ in objects], part[-1][0], broken)
 
 
 class Workbook(Source):
@@ -158,6 +148,9 @@ class Workbook(Source):
         places = [self.header.index(name) for name in columns]
         cells = [[cell_text(row[place]) for place in places] for row in self.cells]
         yield text_batch(columns, cells, range(1, len(cells) + 1), len(cells))
+
+
+_READERS: dict[str, Any] = {"csv": Delimited, "parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
 
 
 def cell_text(value: Any) -> str | None:

@@ -1,24 +1,35 @@
-"""A file's decimal mark and date order, learnt from the first of its values that leaves no doubt."""
+"""A file's decimal mark and date order, learnt from its values that leave no doubt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.errors import InputError
 from tripchoice.tables.source import Source
-from tripchoice.tables.values import NUMBER_WITH, bare_numbers, first_match, flat, tidy
+from tripchoice.tables.times import ORDERS, SHORT_DATE, read_dates
+from tripchoice.tables.values import EITHER_MARK, NUMBER_WITH, bare_numbers, first_match, flat, tidy
 
-DateOrder = Literal["day-first", "month-first"]
-DecimalMark = Literal[".", ","]
-_PAST_TWELVE = r"(1[3-9]|2\d|3[01])"
+_LONGEST_STUDY = np.timedelta64(10 * 365, "D")
+"""14/03/26 and 25/03/26 are two days of one month, and not the 26th of March in 2014 and in 2025."""
+_MARK_DOUBTS = {
+    0: "no number there shows whether its mark separates decimals or thousands",
+    2: "some numbers there have a decimal point and others a decimal comma",
+}
+_ORDER_DOUBTS = {
+    0: "the dates there do not all have the day, the month and the year in one order",
+    2: "no date there shows the order of the day, the month and the year",
+}
 
 
 @dataclass
 class FileHabits:
-    """The file is searched only when a value needs it, so clean files pay nothing."""
+    """The file is searched only when a value needs it, so clean files pay nothing.
+
+    `mark` and `date_order` are what the user has stated, if anything.
+    """
 
     source: Source | None
     numbers: Sequence[str] = ()
@@ -26,66 +37,79 @@ class FileHabits:
     mark: str | None = None
     date_order: str | None = None
     number_cure: str = "Save the numbers with a decimal point and no thousands separator."
-    date_cure: str = "Save the dates with the year first, as in 2026-04-03."
+    date_cure: str = "Save the dates with a four-digit year first, as in 2026-04-03."
+    _first_marks: set[str] | None = None
+    _first_orders: set[str] | None = None
 
     @property
-    def separator(self) -> str:
-        return ";" if self.mark == "," else self.source.separator if self.source else ","
+    def may_group_with_points(self) -> bool:
+        return self.mark == "," if self.mark else bool(self.source and self.source.separator)
 
-    def decimal_mark(self, example: str, column: str) -> str:
-        self.mark = self.mark or self._search(self.numbers, _vote_on_mark) or _vote_on_mark([pa.array([example])])
-        if not self.mark and "," not in example and self.separator != ";":
-            self.mark = "."
-        if not self.mark:
-            raise InputError(
-                f"{self._place(column)}: '{example}' is ambiguous, as no number there shows whether its mark "
-                f"separates decimals or thousands. {self.number_cure}"
-            )
-        return self.mark
+    def mark_of(self, numbers: pa.Array, column: str) -> str:
+        """The decimal mark that these numbers show, or else that the numbers of the file's first batch do."""
+        marks = {self.mark} if self.mark else _marks_shown(numbers)
+        if not marks and self._first_marks is None:
+            columns = next(self._distinct_values(self.numbers), [])
+            self._first_marks = {mark for cells in columns for mark in _marks_shown(bare_numbers(cells))}
+        usual = set() if first_match(numbers, ",") or (self.source and self.source.separator == ";") else {"."}
+        marks = marks or self._first_marks or usual
+        if len(marks) != 1:
+            example = first_match(numbers, EITHER_MARK)
+            raise self._doubt(column, example, _MARK_DOUBTS[len(marks)], self.number_cure)
+        return min(marks)
 
-    def day_first(self, example: str, column: str) -> bool:
-        self.date_order = self.date_order or self._search(self.times, _vote_on_order)
-        self.date_order = self.date_order or _vote_on_order([pa.array([example])])
-        if not self.date_order and "." not in example[:3]:  # nobody writes the month first with dots
-            raise InputError(
-                f"{self._place(column)}: the date '{example}' is ambiguous, as no date there shows whether the day "
-                f"or the month comes first. {self.date_cure}"
-            )
-        self.date_order = self.date_order or "day-first"
-        return self.date_order == "day-first"
+    def order_of(self, dates: pa.Array, column: str) -> str:
+        """The order of dates such as 03/04/2026. The file's first dates settle it, and all others must agree."""
+        if self.date_order:
+            return self.date_order
+        self._first_orders = self._first_orders or _likely_orders(self._first_dates(dates))
+        orders = self._first_orders & _orders_that_fit(dates)
+        if len(orders) != 1:
+            raise self._doubt(column, dates[0], _ORDER_DOUBTS[min(len(orders), 2)], self.date_cure)
+        return min(orders)
 
-    def _place(self, column: str) -> str:
-        return f"{self.source.path}, column '{column}'" if self.source else f"Column '{column}'"
+    def _first_dates(self, dates: pa.Array) -> pa.Array:
+        """These dates and those from the start of the file, until they leave no choice of order."""
+        for columns in self._distinct_values(self.times):
+            found = [pc.extract_regex(cells, f"(?P<date>^{SHORT_DATE})").flatten()[0] for cells in columns]
+            dates = pa.concat_arrays([dates, *found]).drop_null().unique()
+            if len(_likely_orders(dates)) < 2:
+                break
+        return dates
 
-    def _search(self, columns: Sequence[str], vote: Callable[[list[pa.Array]], str | None]) -> str | None:
-        for batch in self.source.batches(columns) if self.source else ():
+    def _distinct_values(self, columns: Sequence[str]) -> Iterator[list[pa.Array]]:
+        """For each batch of the file, those of each column of text."""
+        for batch in self.source.batches(columns) if self.source and columns else ():
             texts = [column for column in map(flat, batch.table.columns) if pa.types.is_string(column.type)]
-            if verdict := vote([tidy(column.unique()).drop_null() for column in texts]):
-                return verdict
-        return None
+            yield [tidy(column.unique()).drop_null() for column in texts]
+
+    def _doubt(self, column: str, example: object, cause: str, cure: str) -> InputError:
+        place = f"{self.source.path}, column" if self.source else "Column"
+        return InputError(f"{place} '{column}': '{example}' is ambiguous, as {cause}. {cure}")
 
 
-def _count(cells: pa.Array, pattern: str) -> int:
-    return pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+def _marks_shown(cells: pa.Array) -> set[str]:
+    """The decimal marks that some number of the column must have. A column that is mostly text shows none."""
+    point, comma = (pc.match_substring_regex(cells, NUMBER_WITH[mark]) for mark in ".,")
+    mostly_numbers = 2 * pc.or_(point, comma).true_count > len(cells) - cells.null_count
+    only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
+    return {mark for mark, fits in only.items() if fits.true_count and mostly_numbers}
 
 
-def _majority(votes: dict[str, int]) -> str | None:
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+def _orders_that_fit(dates: pa.Array) -> set[str]:
+    """The orders in which every date is real. A date that is real in none is a bad value, and tells nothing."""
+    real = {order: ~np.isnat(read_dates(dates, formats)) for order, formats in ORDERS.items()}
+    telling = np.any(list(real.values()), axis=0)
+    return {order for order in ORDERS if real[order][telling].all()}
 
 
-def _vote_on_mark(columns: list[pa.Array]) -> str | None:
-    votes = {".": 0, ",": 0}
-    for cells in map(bare_numbers, columns):
-        if first_match(cells, "[.,]") and _count(cells, r"^[+(-]?[\d., ']+") * 2 > len(cells):
-            fits = {mark: pc.match_substring_regex(cells, pattern) for mark, pattern in NUMBER_WITH.items()}
-            for mark, other in (".,", ",."):
-                votes[mark] += pc.sum(pc.and_not(fits[mark], fits[other])).as_py()
-    return _majority(votes)
-
-
-def _vote_on_order(columns: list[pa.Array]) -> str | None:
-    patterns = {
-        "day-first": rf"^{_PAST_TWELVE}[-/.]\d\d?[-/.]\d\d",
-        "month-first": rf"^\d\d?[-/.]{_PAST_TWELVE}[-/.]\d\d",
-    }
-    return _majority({order: sum(_count(cells, pattern) for cells in columns) for order, pattern in patterns.items()})
+def _likely_orders(dates: pa.Array) -> set[str]:
+    orders = _orders_that_fit(dates)
+    if {"day-first", "year-first"} <= orders:
+        readings = [read_dates(dates, ORDERS[order]) for order in ("day-first", "year-first")]
+        day_first, year_first = (np.nanmax(days) - np.nanmin(days) for days in readings)
+        if year_first > max(_LONGEST_STUDY, day_first):
+            orders.remove("year-first")
+    if "day-first" in orders and not first_match(dates, "[-/]"):
+        orders.discard("month-first")  # nobody writes the month first with dots
+    return orders

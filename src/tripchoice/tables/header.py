@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from tripchoice.errors import InputError, examples, suggest
@@ -11,6 +12,7 @@ HEADER_ROWS = 40
 """The header is looked for among this many rows."""
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """What is left of a column's name without case, padding and word separators: `Search ID ` is `search_id`."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
@@ -33,22 +35,16 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
 
 def column_names(cells: Sequence[str]) -> list[str]:
     """Names without padding. A blank one stays blank, and a repeat gets a number as in `price.1`."""
-    names: list[str] = []
-    for cell in cells:
-        name = unicodedata.normalize("NFC", cell).strip(" \t\r\n\ufeff\xa0")
-        repeats = sum(earlier.strip() == cell.strip() for earlier in cells[: len(names)])
-        names.append(f"{name}.{repeats}" if name and repeats else name)
-    return names
+    names = [unicodedata.normalize("NFC", cell).strip(" \t\r\n\ufeff\xa0") for cell in cells]
+    repeats = [names[:place].count(name) if name else 0 for place, name in enumerate(names)]
+    return [f"{name}.{repeat}" if repeat else name for name, repeat in zip(names, repeats, strict=True)]
 
 
 def locate(path: Path, header: Sequence[str], wanted: Collection[str], required: Collection[str]) -> dict[str, str]:
     """For each wanted name that the file has, the file's own spelling of it."""
-    keys = [name_key(name) for name in header]
     found = {}
     for name in wanted:
-        alike = (
-            [name] if name in header else [own for own, key in zip(header, keys, strict=True) if key == name_key(name)]
-        )
+        alike = [name] if name in header else [own for own in header if name_key(own) == name_key(name)]
         if len(alike) > 1 or (alike and f"{alike[0]}.1" in header and f"{name}.1" not in wanted):
             raise InputError(f"{path} has more than one column called '{name}'. Rename or remove all but one.")
         if alike:

@@ -35,7 +35,9 @@ def kind_of(column: pa.Array, name: str, habits: Habits) -> Kind:
 
 def widest(one: Kind, other: Kind) -> Kind:
     kinds = {one, other} - {Kind.EMPTY} or {Kind.EMPTY}
-    return kinds.pop() if len(kinds) == 1 else Kind.NUMBER if kinds == {Kind.INTEGER, Kind.NUMBER} else Kind.TEXT
+    if len(kinds) == 1:
+        return kinds.pop()
+    return Kind.NUMBER if kinds == {Kind.INTEGER, Kind.NUMBER} else Kind.TEXT
 
 
 def convert(column: pa.Array, kind: Kind, name: str, habits: Habits) -> tuple[pa.Array, pa.Array | None]:

@@ -1,5 +1,6 @@
 """Users' tables as data frames."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from tripchoice.errors import InputError
-from tripchoice.tables.files import find_files
+from tripchoice.tables.files import find_files, partition_values
 from tripchoice.tables.formats import open_source
 from tripchoice.tables.habits import FileHabits
-from tripchoice.tables.header import locate
+from tripchoice.tables.header import locate, name_key
 from tripchoice.tables.inference import Kind, convert, kind_of, widest
 from tripchoice.tables.source import Batch
+from tripchoice.tables.totals import TOTALS, ends_with_sums, labelled_totals
+from tripchoice.tables.values import blank_to_null, flat
 
 if TYPE_CHECKING:
     import pandas as pd
+
+GIVEN = "\x1f"
+"""Starts the label of a column of cells as given, and stands before its spelling."""
 
 
 class BadRow(NamedTuple):
@@ -25,24 +31,15 @@ class BadRow(NamedTuple):
     row: int
     reason: str
     column: str | None = None
-    """The column whose value could not be parsed. None if the row could not be split."""
+    """The column whose value could not be parsed. None if the row could not be split, or holds totals."""
 
 
 Listener = Callable[[BadRow], object] | None
 
 
-GIVEN = "\x1f"
-
-
-def cells_as_given(frame: "pd.DataFrame") -> pa.Table:
-    """The file's own cells for the rows of a frame that was read `as_given`, under the header as it is spelt."""
-    names = [name for name in frame if name.startswith(GIVEN)]
-    return pa.table([pa.array(frame[name]) for name in names], [name.split(GIVEN)[2] for name in names])
-
-
 def table_columns(path: str | Path, wanted: Collection[str] = (), *, encoding: str | None = None) -> list[str]:
     """The names of the first file's columns. Those that match a `wanted` name are spelled like it."""
-    return list(_File(find_files(path)[0], None, wanted, (), encoding).names)
+    return list(_File(find_files(path)[0], _Request(path, optional=wanted, encoding=encoding)).names)
 
 
 def read_table(
@@ -60,34 +57,41 @@ def read_table(
     as_given: bool = False,
     encoding: str | None = None,
 ) -> "pd.DataFrame":
-    """Read a file, a folder or a glob.
+    """Read a table. Column names match whatever their case and padding.
 
-    `columns` must be there and `optional` ones are read if they are; with no `columns`, all are read. Names match
-    whatever their case and padding. `text` stays text, `numbers` and `times` (UTC, without a zone) are parsed, and
-    the rest is inferred. A row with too few or too many fields, or with a value that cannot be parsed, is an error,
-    unless `on_bad_row` is given: then the row is passed to it and left out. With `on_bad_value`, a bad value is
-    passed there instead, and its row stays with that value missing. `row_numbers` names a column to add, which counts
-    rows from 0 across the files, with the bad ones and without the empty ones.
+    Args:
+        path: A file, a folder or a glob.
+        columns: The columns that must be there. By default all are read.
+        optional: Columns that are read if they are there.
+        text: Columns that stay text. A column given no type has it inferred.
+        numbers: Columns to parse as numbers.
+        times: Columns to parse as times, which come in UTC without a zone.
+        on_bad_row: Is given each row that has too few or too many fields, totals, or a value that cannot be parsed.
+            The row is then left out, and is no error.
+        on_bad_value: Is given each value that cannot be parsed. Its row stays, with that value missing.
+        row_numbers: The name of a column to add, which counts rows from 0 across the files, with the bad ones and
+            without the empty ones.
+        file_names: The name of a column to add, with the path of each row's file.
+        as_given: Whether to keep every cell unparsed as well, for `cells_as_given`.
+        encoding: That of text files that are not in Unicode, such as `cp1252`.
+
+    Returns:
+        The rows of all the files, in the order of their names.
+
+    Raises:
+        InputError: A file cannot be read, lacks a column, has a bad row, or has an ambiguous date or number.
     """
     request = _Request(
-        path,
-        columns,
-        optional,
-        text,
-        numbers,
-        times,
-        on_bad_row,
-        on_bad_value,
-        row_numbers,
-        file_names,
-        as_given,
-        encoding,
-    )
-    batches = [(file, batch) for file in request.files for batch in file.batches(file.names)]
+        path, columns, optional, text, numbers, times,
+        on_bad_row, on_bad_value, row_numbers, file_names, as_given, encoding,
+    )  # fmt: skip
+    files = request.open()
+    batches = [(file, batch) for file in files for batch in file.batches()]
     kinds = request.settle(batches)
-    frame = _to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]), numbers)
-    for name in numbers if not all(file.source.typed for file in request.files) else ():
-        if name in frame and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
+    frame = request.to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]))
+    for name in numbers:
+        from_text = any(name in file.untyped for file in files)
+        if from_text and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
             whole = frame[name].astype(np.int64)
             frame[name] = whole if (whole == frame[name]).all() else frame[name]
     return frame
@@ -109,157 +113,173 @@ def iter_table(
     encoding: str | None = None,
     batch_rows: int = 500_000,
 ) -> Iterator["pd.DataFrame"]:
-    """`read_table` in bounded memory: frames of `batch_rows` rows, then the rest. There is at least one frame.
+    """`read_table`, with its arguments and errors, in bounded memory.
 
     A column has one type throughout, so `numbers` of a text file are floats, and columns whose type is left to
     inference cost a first pass over a text file.
+
+    Yields:
+        Frames of `batch_rows` rows, then the rest. There is at least one frame.
     """
     request = _Request(
-        path,
-        columns,
-        optional,
-        text,
-        numbers,
-        times,
-        on_bad_row,
-        on_bad_value,
-        row_numbers,
-        file_names,
-        as_given,
-        encoding,
-    )
-    loose = [(file, [name for name in file.names if name not in request.asked]) for file in request.files]
-    kinds = request.settle(
-        (file, batch) for file, names in loose if names and not file.source.typed for batch in file.batches(names)
-    )
+        path, columns, optional, text, numbers, times,
+        on_bad_row, on_bad_value, row_numbers, file_names, as_given, encoding,
+    )  # fmt: skip
+    files = request.open()
+    loose = [(file, [own for name, own in file.untyped.items() if name not in request.asked]) for file in files]
+    kinds = request.settle((file, batch) for file, names in loose if names for batch in file.source.batches(names))
     held: list[pa.Table] = []
     started = False
-    for file in request.files:
-        for batch in file.batches(file.names):
+    for file in files:
+        for batch in file.batches():
             held.append(request.typed(file, batch, kinds))
             while sum(map(len, held)) >= batch_rows:
                 table = request.join(held)
                 held, started = [table[batch_rows:]], True
-                yield _to_frame(table[:batch_rows], numbers)
+                yield request.to_frame(table[:batch_rows])
     if sum(map(len, held)) or not started:
-        yield _to_frame(request.join(held), numbers)
+        yield request.to_frame(request.join(held))
+
+
+def cells_as_given(frame: "pd.DataFrame") -> pa.Table:
+    """The file's own cells for the rows of a frame that was read `as_given`, under the header as it is spelt."""
+    labels = [label for label in frame if label.startswith(GIVEN)]
+    return pa.table([pa.array(frame[label]) for label in labels], [label.split(GIVEN)[2] for label in labels])
 
 
 class _File:
-    def __init__(
-        self,
-        path: Path,
-        read: Sequence[str] | None,
-        wanted: Collection[str],
-        required: Collection[str],
-        encoding: str | None,
-    ):
-        self.source = open_source(path, wanted, encoding)
+    def __init__(self, path: Path, request: "_Request") -> None:
+        wanted = [*(request.asked if request.columns is None else request.columns), *request.optional]
+        required = [name for name in request.columns or () if name not in request.optional]
+        self.source = open_source(path, wanted, request.encoding)
         found = locate(path, self.source.header, wanted, required)
+        # A folder such as seed=1 in the path that the user gave may be no partition, so it must be asked for.
+        outer = dict(partition_values(Path(request.path) / "_").items() & self.source.partition.items())
+        self.header = [own for own in self.source.header if own not in outer or own in found.values()]
         asked = {own: name for name, own in found.items()}
-        self.names = {asked.get(own, own): own for own in self.source.header if own}
+        self.names = {asked.get(own, own): own for own in self.header if own} if request.columns is None else found
         """The file's own name of each column to read."""
-        if read is not None:
-            self.names = {name: found[name] for name in read if name in found}
-        self.habits = FileHabits(self.source)
+        self.untyped = {name: own for name, own in self.names.items() if own not in self.source.typed}
+        self.given: dict[str, str] = {}
+        """The file's own name of each column to keep as given."""
+        self.sums: Counter[str] = Counter()
+        self.habits = FileHabits(
+            self.source,
+            numbers=[own for name, own in self.names.items() if request.asked.get(name) in (None, Kind.NUMBER)],
+            times=[own for name, own in self.names.items() if name in request.times],
+        )
 
-    def batches(self, names: Iterable[str]) -> Iterator[Batch]:
-        return self.source.batches(list(dict.fromkeys(self.names[name] for name in names)))
+    def batches(self) -> Iterator[Batch]:
+        """The first column of a text file is read too, since that is where a row of totals has its label."""
+        read = [*self.given.values(), *self.names.values()]
+        first = [] if self.source.typed and read else self.header[:1]
+        for batch in self.source.batches(list(dict.fromkeys([*first, *read]))):
+            yield batch.without_empty_rows(read)
 
 
 @dataclass
 class _Request:
     path: str | Path
-    columns: Sequence[str] | None
-    optional: Collection[str]
-    text: Collection[str]
-    numbers: Collection[str]
-    times: Collection[str]
-    on_bad_row: Listener
-    on_bad_value: Listener
-    row_numbers: str | None
-    file_names: str | None
-    as_given: bool
-    encoding: str | None
+    columns: Sequence[str] | None = None
+    optional: Collection[str] = ()
+    text: Collection[str] = ()
+    numbers: Collection[str] = ()
+    times: Collection[str] = ()
+    on_bad_row: Listener = None
+    on_bad_value: Listener = None
+    row_numbers: str | None = None
+    file_names: str | None = None
+    as_given: bool = False
+    encoding: str | None = None
     rows_seen: int = 0
 
     def __post_init__(self) -> None:
         groups = ((Kind.NUMBER, self.numbers), (Kind.TIME, self.times), (Kind.TEXT, self.text))
         self.asked = {name: kind for kind, names in groups for name in names}
-        read = None if self.columns is None else [*self.columns, *self.optional]
-        wanted = dict.fromkeys([*self.optional, *self.asked] if read is None else read)
-        required = [name for name in self.columns or () if name not in self.optional]
-        self.files = [_File(path, read, wanted, required, self.encoding) for path in find_files(self.path)]
-        for file in self.files:
-            if self.as_given:
-                for own, spelt in zip(file.source.header, file.source.spelt, strict=True):
-                    if own:
-                        file.names[f"{GIVEN}{own}{GIVEN}{spelt}"] = own
-            file.habits.times = [own for name, own in file.names.items() if name in self.times]
-            file.habits.numbers = [own for name, own in file.names.items() if name not in (*self.text, *self.times)]
+        self.labels: dict[str, str] = {}
+        """Of the columns as given. The first file that has a column spells it for all."""
+
+    def open(self) -> list[_File]:
+        files = [_File(path, self) for path in find_files(self.path)]
+        for file in files if self.as_given else ():
+            for own in dict.fromkeys(file.header):
+                key = f" {own}" if self.labels.get(name_key(own)) in file.given else name_key(own)
+                spelt = file.source.spelt[file.source.header.index(own)]
+                file.given[self.labels.setdefault(key, f"{GIVEN}{key}{GIVEN}{spelt}")] = own
+        return files
 
     def settle(self, batches: Iterable[tuple[_File, Batch]]) -> dict[str, Kind]:
         """The narrowest kind that fits all the values of each column."""
         kinds: dict[str, Kind] = {}
         for file, batch in batches:
-            for name, own in () if file.source.typed else file.names.items():
-                if (
-                    name not in self.asked
-                    and not name.startswith(GIVEN)
-                    and own in batch.table.column_names
-                    and kinds.get(name) is not Kind.TEXT
-                ):
+            for name, own in file.untyped.items():
+                if name not in self.asked and kinds.get(name) is not Kind.TEXT:
                     kinds[name] = widest(kinds.get(name, Kind.EMPTY), kind_of(batch.table[own], own, file.habits))
         return kinds | self.asked
 
     def typed(self, file: _File, batch: Batch, kinds: dict[str, Kind]) -> pa.Table:
-        path, above = file.source.path, file.source.rows_above
-        faults, arrays = {row: BadRow(path, row + above, reason) for row, reason in batch.broken}, {}
-        if not file.source.typed and batch.ends_with_totals():
-            faults[int(batch.rows[-1])] = BadRow(path, int(batch.rows[-1]) + above, "this is a row of totals")
+        """The batch's good rows, parsed."""
+        rows = batch.rows + file.source.rows_above
+        arrays, bad_values = {}, []
         for name, own in file.names.items():
             arrays[name] = cells = batch.table[own]
-            if not name.startswith(GIVEN) and (name in self.asked or not file.source.typed):
+            if name in self.asked or name in file.untyped:
                 arrays[name], bad = convert(cells, kinds[name], own, file.habits)
                 places = np.flatnonzero(bad).tolist() if bad is not None else []
                 for place in places[: None if self.on_bad_row or self.on_bad_value else 1]:
-                    row, shown = int(batch.rows[place]), str(cells[place].as_py())[:40]
-                    fault = BadRow(path, row + above, f"{shown!r} in column '{own}' is not {kinds[name].value}", name)
-                    if self.on_bad_value:
-                        self.on_bad_value(fault)
-                    else:
-                        faults.setdefault(row, fault)
+                    reason = f"{str(cells[place])[:40]!r} in column '{own}' is not {kinds[name].value}"
+                    bad_values.append(BadRow(file.source.path, int(rows[place]), reason, name))
+        totals = labelled_totals(batch.table) + ([-1] if ends_with_sums(pa.table(arrays), file.sums) else [])
+        reasons = {row + file.source.rows_above: reason for row, reason in batch.broken}
+        reasons |= dict.fromkeys(rows[totals].tolist(), TOTALS)
+        left_out = self._report([BadRow(file.source.path, *fault) for fault in reasons.items()], bad_values)
+        table = pa.table(arrays | self._added_columns(file, batch))
+        return table.filter(~np.isin(rows, left_out)) if left_out else table
+
+    def _report(self, bad_rows: list[BadRow], bad_values: list[BadRow]) -> list[int]:
+        """Tell the listeners, or raise. Returns the rows to leave out."""
+        faults = {fault.row: fault for fault in bad_rows}
+        for fault in bad_values:
+            if fault.row not in faults and self.on_bad_value:
+                self.on_bad_value(fault)
+            else:
+                faults.setdefault(fault.row, fault)
         for _, fault in sorted(faults.items()):
             if not self.on_bad_row:
-                raise InputError(f"{path}, row {fault.row}: {fault.reason}. Correct or remove that row.")
+                raise InputError(f"{fault.path}, row {fault.row}: {fault.reason}. Correct or remove that row.")
             self.on_bad_row(fault)
+        return list(faults)
+
+    def _added_columns(self, file: _File, batch: Batch) -> dict[str, pa.Array]:
+        count = len(batch.rows)
+        added = {label: pa.nulls(count) for label in self.labels.values()}
+        for label, own in file.given.items():
+            added[label] = batch.table[own] if own in file.source.typed else blank_to_null(flat(batch.table[own]))
         if self.row_numbers:
             skipped = np.searchsorted([row for row, _ in batch.broken], batch.rows)
-            arrays[self.row_numbers] = self.rows_seen + np.arange(len(batch.rows)) + skipped
-            self.rows_seen += len(batch.rows) + len(batch.broken)
+            added[self.row_numbers] = self.rows_seen + np.arange(count) + skipped
+            self.rows_seen += count + len(batch.broken)
         if self.file_names:
-            arrays[self.file_names] = pa.repeat(str(path), len(batch.rows)).dictionary_encode()
-        table = pa.table(arrays)
-        return table.filter(~np.isin(batch.rows, list(faults))) if faults else table
+            added[self.file_names] = pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [str(file.source.path)])
+        return added
 
     def join(self, tables: list[pa.Table]) -> pa.Table:
+        filled = [table for table in tables if len(table)]
         try:
-            return pa.concat_tables(
-                [table for table in tables if len(table)] or tables[:1], promote_options="permissive"
-            )
+            return pa.concat_tables(filled or tables[:1], promote_options="permissive")
         except pa.ArrowException as error:
             raise InputError(f"{self.path}: the files' columns differ in type ({error}). Save them alike.") from None
 
+    def to_frame(self, table: pa.Table) -> "pd.DataFrame":
+        import pandas as pd
 
-def _to_frame(table: pa.Table, numbers: Collection[str]) -> "pd.DataFrame":
-    import pandas as pd
-
-    frame = table.to_pandas(split_blocks=False, ignore_metadata=True)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if name.startswith(GIVEN):
-            frame[name] = pd.arrays.ArrowExtensionArray(column)
-        elif column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
-            # As floats, long ids would lose digits.
-            exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
-            frame[name] = column.cast(pa.float64(), safe=False) if name in numbers else exact.__from_arrow__(column)
-    return frame
+        frame = table.drop_columns(list(self.labels.values())).to_pandas(ignore_metadata=True)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if name.startswith(GIVEN):
+                frame[name] = pd.arrays.ArrowExtensionArray(column)
+            elif column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+                # As floats, long ids would lose digits.
+                exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
+                as_float = name in self.numbers
+                frame[name] = column.cast(pa.float64(), safe=False) if as_float else exact.__from_arrow__(column)
+        return frame

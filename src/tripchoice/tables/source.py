@@ -1,8 +1,8 @@
 """What every format offers: a header, and its rows as Arrow batches, in pieces that can be read independently."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,24 +23,19 @@ class Batch:
     broken: list[tuple[int, str]] = field(default_factory=list)
     """Rows that could not be split into columns, and why. The reason quotes nothing from the row."""
 
-    def without_empty_rows(self) -> "Batch":
+    def without_empty_rows(self, columns: Sequence[str] = ()) -> "Batch":
+        """Without the rows that are blank in these columns, or by default in all."""
         empty = pa.scalar(True)
-        for column in self.table.columns:
+        for column in self.table.select(columns or self.table.column_names).columns:
             blank = column.is_null()
             if pa.types.is_string(column.type):
-                blank = pc.or_kleene(blank, pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column)))
+                no_text = pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
+                blank = pc.or_kleene(blank, no_text)
             empty = pc.and_(empty, blank)
             if not pc.any(empty).as_py():
                 return self
-        if not self.table.num_columns:
-            return self
-        keep = pc.invert(empty)
-        return Batch(self.table.filter(keep), self.rows[np.asarray(keep)], self.end, self.broken)
-
-    def ends_with_totals(self) -> bool:
-        """Whether the last row has gaps and a cell that says Total, as a spreadsheet's totals row does."""
-        cells = [str(column[-1].as_py() or "").strip(" :").lower() for column in self.table.columns if len(column)]
-        return "" in cells and next(filter(None, cells), "") in ("total", "totals", "grand total", "sum")
+        keep = ~np.asarray(empty)
+        return replace(self, table=self.table.filter(keep), rows=self.rows[keep])
 
 
 class Source(ABC):
@@ -52,9 +47,12 @@ class Source(ABC):
     """The header as the file spells it."""
     rows_above = 0
     """Rows above the first data row, so that row numbers are the ones that an editor shows."""
-    separator = ","
-    typed = False
-    """Whether the format stores each column's type. Other formats give text."""
+    separator: str | None = None
+    """Of delimited text."""
+    typed: Collection[str] = ()
+    """The columns whose type the format stores. The others are text."""
+    partition: Mapping[str, str | None] = {}
+    """The columns that come from the names of the file's folders."""
 
     def pieces(self, size: int) -> list[Piece]:
         """Pieces of about `size` bytes, where the format can be cut."""
@@ -63,6 +61,28 @@ class Source(ABC):
     @abstractmethod
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         """The named columns of the rows that are not empty. There is at least one batch."""
+
+
+class Partitioned(Source):
+    """A file with a column of text for each of its `name=value` folders."""
+
+    def __init__(self, file: Source, values: dict[str, str | None]) -> None:
+        vars(self).update(vars(file))
+        self.file = file
+        self.partition = values
+        self.header = [*file.header, *values]
+        self.spelt = [*file.spelt, *values]
+
+    def pieces(self, size: int) -> list[Piece]:
+        return self.file.pieces(size)
+
+    def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
+        stored = [name for name in columns if name not in self.partition]
+        for batch in self.file.batches(stored or self.file.header, piece):
+            cells = {name: batch.table[name] for name in stored}
+            for name, value in self.partition.items():
+                cells[name] = pa.repeat(pa.scalar(value, pa.string()), len(batch.rows))
+            yield replace(batch, table=pa.table(cells).select(columns))
 
 
 def text_batch(

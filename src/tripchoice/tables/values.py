@@ -1,7 +1,5 @@
 """Text and numbers as people spell them. A clean column takes one Arrow cast; the rest goes by distinct value."""
 
-import re
-from collections.abc import Callable
 from typing import Protocol
 
 import pyarrow as pa
@@ -18,14 +16,14 @@ NUMBER_WITH = {".": _GROUPED.replace("G", ",").replace("D", r"\."), ",": _GROUPE
 
 
 class Habits(Protocol):
-    """What a file's other values tell about an ambiguous one. Each method raises when they tell nothing."""
+    """What a file's other values tell about ambiguous ones. Each method raises when they leave doubt."""
 
     @property
-    def separator(self) -> str: ...
+    def may_group_with_points(self) -> bool: ...
 
-    def decimal_mark(self, example: str, column: str) -> str: ...
+    def mark_of(self, numbers: pa.Array, column: str) -> str: ...
 
-    def day_first(self, example: str, column: str) -> bool: ...
+    def order_of(self, dates: pa.Array, column: str) -> str: ...
 
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -70,20 +68,9 @@ def parse_text(column: pa.Array) -> pa.Array:
 def tidy(cells: pa.Array) -> pa.Array:
     """Numbers or times as bare ASCII text, with the usual words for missing as nulls."""
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-        cells = pc.replace_substring(
-            pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\u2212", "-"), "\u2019", "'"
-        )
+        cells = replaced(pc.utf8_normalize(cells, "NFKC"), {"\u2212": "-", "\u2019": "'"})
     cells = pc.ascii_trim(cells, " \t\r\n\0")
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), NO_VALUE), None, cells)
-
-
-def by_distinct_value(cells: pa.Array, parse: Callable[[pa.Array], pa.Array]) -> tuple[pa.Array, pa.Array]:
-    """The parsed values, and where a value that is not missing could not be parsed."""
-    coded = cells.dictionary_encode()
-    distinct = tidy(coded.dictionary)
-    parsed = parse(distinct)
-    bad = pc.and_(distinct.is_valid(), parsed.is_null())
-    return parsed.take(coded.indices), bad.take(coded.indices).fill_null(False)
 
 
 def try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
@@ -99,37 +86,54 @@ def first_match(cells: pa.Array, pattern: str) -> str | None:
     return hits[0].as_py() if len(hits) else None
 
 
+def matching(cells: pa.Array, pattern: str) -> pa.Array:
+    """The cells, with nulls for those that do not match."""
+    return pc.if_else(pc.match_substring_regex(cells, pattern), cells, None)
+
+
+def replaced(cells: pa.Array, replacements: dict[str, str]) -> pa.Array:
+    for pattern, replacement in replacements.items():
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
 def parse_numbers(column: pa.Array, name: str, habits: Habits) -> tuple[pa.Array, pa.Array | None]:
     """Numbers, and where the text is no number (None if nowhere). A typed column keeps its type."""
     column = flat(column)
-    if pa.types.is_decimal(column.type):
-        column = column.cast(pa.string())
-    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
         return column, None
     cells = blank_to_null(column.cast(pa.string()))
-    if (numbers := try_cast(cells, pa.float64())) is not None:
-        example = None if habits.separator == "," else first_match(cells, EITHER_MARK)
-        if example is None or habits.decimal_mark(example, name) == ".":
-            return numbers, None
-    return by_distinct_value(cells, lambda distinct: _spelled_numbers(distinct, name, habits))
+    numbers = try_cast(cells, pa.float64())
+    if numbers is not None and not (habits.may_group_with_points and _points_are_in_doubt(cells)):
+        return numbers, None
+    coded = cells.dictionary_encode()
+    distinct = tidy(coded.dictionary)
+    bare = bare_numbers(distinct)
+    if first_match(bare, EITHER_MARK):
+        parsed = _read_with(bare, habits.mark_of(bare, name))
+    else:
+        parsed = _read_with(bare, ".")
+        if parsed.null_count > bare.null_count:
+            parsed = pc.coalesce(parsed, _read_with(bare, ","))
+    bad = pc.and_(distinct.is_valid(), parsed.is_null())
+    return parsed.take(coded.indices), bad.take(coded.indices).fill_null(False)
 
 
 def bare_numbers(cells: pa.Array) -> pa.Array:
-    """Without accountants' negatives, and without a currency sign if the column has only one."""
-    if len(signs := [sign for sign in "$€£¥₹" if sign.encode() in text_bytes(cells)]) == 1:
+    """Without accountants' negatives and words for 1 and 0, and without a currency sign if the column has only one."""
+    signs = [sign for sign in "$€£¥₹" if sign.encode() in text_bytes(cells)]
+    if len(signs) == 1:
         cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, signs[0], "", max_replacements=1))
-    return pc.replace_substring_regex(cells, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
+    return replaced(cells, {r"^\((\d.*)\)$|^(\d.*)-$": r"-\1\2", "(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"})
 
 
-def _spelled_numbers(cells: pa.Array, name: str, habits: Habits) -> pa.Array:
-    cells = bare_numbers(cells)
-    for word, number in (("true|yes", "1"), ("false|no", "0")):
-        cells = pc.replace_substring_regex(cells, f"(?i)^({word})$", number)
-    example = first_match(cells, r"^[+-]?[\d. ']*,[\d,.]+([eE][+-]?\d+)?$|^[+-]?\d+(\.\d{3}){2,}$") or first_match(
-        cells, EITHER_MARK
-    )
-    mark = habits.decimal_mark(example, name) if example else "."
-    cells = pc.if_else(pc.match_substring_regex(cells, NUMBER_WITH[mark]), cells, None)
-    cells = pc.replace_substring_regex(cells, rf"[^\d{re.escape(mark)}eE+-]", "")
-    cells = pc.replace_substring(cells, mark, ".")
-    return pc.if_else(pc.match_substring_regex(cells, PLAIN_NUMBER), cells, None).cast(pa.float64())
+def _points_are_in_doubt(cells: pa.Array) -> bool:
+    """Whether 1.234 may be over a thousand. The first rows mostly rule that out, with a number such as 12.5."""
+    if b"." not in text_bytes(cells) or first_match(cells[:256], r"\.(\d\d?|\d{4,})$|^-?0\."):
+        return False
+    return first_match(cells, EITHER_MARK) is not None
+
+
+def _read_with(cells: pa.Array, mark: str) -> pa.Array:
+    digits = pc.replace_substring_regex(matching(cells, NUMBER_WITH[mark]), rf"[^\d{mark}eE+-]", "")
+    return matching(pc.replace_substring(digits, mark, "."), PLAIN_NUMBER).cast(pa.float64())
