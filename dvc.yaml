@@ -1,8 +1,16 @@
 # The itinerary pipeline. The Airflow DAG flights_train is derived from this file.
 stages:
+  link:
+    desc: Gives an experiment's own checkout the library and the data that Git does not carry.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.link
+    outs:
+      - work/linked.txt: {cache: false}
+
   source:
     cmd: python -m tripchoice.stages.source
     deps:
+      - work/linked.txt
       - src/tripchoice/stages/source.py
       - src/tripchoice/flights/simulator
       - src/tripchoice/flights/airports.py
@@ -74,7 +82,6 @@ stages:
         - models.${key}
       outs:
         - work/models/${key}.model
-      metrics:
         - work/training/${key}.json
 
   evaluate:
@@ -85,6 +92,7 @@ stages:
       - work/features
       - work/markets.parquet
       - work/models
+      - work/training
       - src/tripchoice/stages/evaluate.py
       - src/tripchoice/analysis
       - src/tripchoice/flights/simulator
@@ -101,15 +109,29 @@ stages:
     metrics:
       - work/evaluation/metrics.json
 
+  plots:
+    desc: Copies what `dvc plots` draws to where Git carries it.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.plots top_n calibration
+    deps:
+      - work/evaluation/figures
+      - work/evaluation/tables
+      - src/tripchoice/stages/plots.py
+    outs:
+      - plots/top_n/models.csv: {cache: false}
+      - plots/calibration/models.csv: {cache: false}
+      - plots/figures/report: {cache: false}
+
+# Each is a folder that exists before the first run, or DVC would fail to load the plots of a pipeline that has not run.
 plots:
-  - work/evaluation/figures
-  - work/evaluation/tables/top_n.csv:
+  - plots/top_n:
       template: src/tripchoice/analysis/lines_by_model.json
       title: Top-N accuracy
       x: "n"
       y: accuracy
-  - work/evaluation/tables/calibration.csv:
+  - plots/calibration:
       template: src/tripchoice/analysis/lines_by_model.json
       title: Calibration
       x: predicted
       y: observed
+  - plots/figures

@@ -6,9 +6,11 @@ source:
   bookings: inputs/bookings
   sessions: inputs/sessions
   layout: flights             # of the sessions: flights, amadeus, or a YAML file in inputs/layouts
+  instrument: null            # a column that moves the price and nothing else
 
 simulator:
   sessions: 3000              # the paper has 34000
+  markets: 100
   seed: 0
 
 extract:
@@ -34,26 +36,64 @@ segment:
   min_sessions: 20            # thinner markets are served by the pooled model
   shrinkage: auto
 
-# A train stage for each. Add `tune: {seconds: 60}` to a model to search its settings on validation data.
+# A train stage for each, with its main settings at their defaults. Where one is null, the data decides.
+# Add `tune: {seconds: 60}` to a model to search its settings on validation data.
 models:
   cheapest: {}
   shortest: {}
   mnl:
-    ridge: auto
+    ridge: null               # the L2 penalty: a number, or auto
+    features: null            # given, relative, rivals or curves
+    interactions: false       # let tastes vary with the context
   nested:
-    ridge: auto
+    ridge: null
+    features: null
+    nest: null                # carrier, time_of_day, stops or a feature
   lcm:
-    ridge: auto
+    ridge: null
+    features: null
     n_classes: auto
+    max_classes: 4
+    seed: 0
   rf:
     trees: 100
+    max_depth: 12
+    min_leaf: 20
+    feature_share: 0.25
+    features: relative
+    seed: 0
   boosted:
+    max_trees: 1000
+    learning_rate: null
+    max_depth: null
+    min_child_weight: 3
+    l2: 20
+    feature_share: 0.4
     monotone_price: true
+    features: rivals
+    seed: 0
   pointer:
+    width: 32
+    max_epochs: null
+    batch_size: null
+    learning_rate: null
+    dropout: null
+    features: relative
+    device: auto              # or cpu, or gpu
     seed: 0
   attention:
+    width: 32
+    classes: 3
+    max_epochs: null
+    batch_size: null
+    learning_rate: null
+    dropout: null
+    features: curves
+    device: auto
     seed: 0
   ensemble:
+    members: null             # models and their settings, as in {mnl: {}, boosted: {max_depth: 3}}
+    folds: 4
     seed: 0
 
 evaluate:

@@ -1,8 +1,16 @@
 # The hotel pipeline: dvc repro hotels/dvc.yaml. The Airflow DAG hotels_train is derived from this file.
 stages:
+  link:
+    desc: Gives an experiment's own checkout the library and the data that Git does not carry.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.link
+    outs:
+      - work/linked.txt: {cache: false}
+
   source:
     cmd: python -m tripchoice.stages.hotels.source
     deps:
+      - work/linked.txt
       - ../src/tripchoice/stages/hotels/source.py
       - ../src/tripchoice/hotels
       - ../src/tripchoice/models/settings.py
@@ -51,7 +59,6 @@ stages:
         - models.${key}
       outs:
         - work/models/${key}.model
-      metrics:
         - work/training/${key}.json
 
   evaluate:
@@ -71,8 +78,27 @@ stages:
       - work/evaluation/comparison.txt
       - work/evaluation/report.html
       - work/evaluation/figures
+      - work/evaluation/tables
     metrics:
       - work/evaluation/metrics.json
 
+  plots:
+    desc: Copies what `dvc plots` draws to where Git carries it.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.plots map_5
+    deps:
+      - work/evaluation/figures
+      - work/evaluation/tables
+      - ../src/tripchoice/stages/plots.py
+    outs:
+      - plots/map_5/models.csv: {cache: false}
+      - plots/figures/report: {cache: false}
+
+# Each is a folder that exists before the first run, or DVC would fail to load the plots of a pipeline that has not run.
 plots:
-  - work/evaluation/figures
+  - plots/map_5:
+      template: bar_horizontal_sorted
+      title: MAP@5
+      x: map_5
+      y: model
+  - plots/figures

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 ENVIRONMENT = {
@@ -28,6 +29,14 @@ def run(*command, cwd=None, ok=True, timeout=600):
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def set_params(workspace, **sections):
+    """Change some keys of each section of params.yaml. `models` is replaced whole."""
+    params = yaml.safe_load((workspace / "params.yaml").read_text())
+    for name, changes in sections.items():
+        params[name] = changes if name == "models" else params[name] | changes
+    (workspace / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
 
 
 def lacking(reason):

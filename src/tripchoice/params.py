@@ -1,10 +1,9 @@
 """The schema of params.yaml."""
 
 from datetime import date
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from tripchoice.config import Settings
 from tripchoice.errors import suggest
@@ -13,7 +12,6 @@ from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.models import settings as families
 from tripchoice.models.networks.settings import AttentionSettings, PointerSettings
 
-TRACKED_LAYOUTS = Path("inputs/layouts")
 MODEL_SETTINGS: dict[str, type[Settings]] = {
     "cheapest": families.RuleSettings,
     "shortest": families.RuleSettings,
@@ -80,14 +78,3 @@ class Params(Settings):
                 MODEL_SETTINGS[name].parse({key: value for key, value in settings.items() if key != "tune"}, name)
                 families.TuneSettings.parse(settings.get("tune"), f"{name}.tune")
         return models
-
-    @model_validator(mode="after")
-    def _layout_files_are_tracked(self) -> Self:
-        """DVC would miss an edit to a layout file anywhere else, and keep stale results."""
-        for value in [self.source.layout, *self.extract.model_dump().values(), *self.match.model_dump().values()]:
-            path = Path(value if isinstance(value, str | Path) else "")
-            if path.suffix.lower() in (".yaml", ".yml") and not path.resolve().is_relative_to(
-                TRACKED_LAYOUTS.resolve()
-            ):
-                raise ValueError(f"move {value} into {TRACKED_LAYOUTS}/, where DVC sees its changes, and name it there")
-        return self

@@ -8,20 +8,12 @@ import grimp
 import pytest
 import yaml
 from choice_data import logit_choices
-from support import REPOSITORY, run
+from support import REPOSITORY, run, set_params
 
-from tripchoice import InputError, load_model
-from tripchoice.params import Params
+from tripchoice import load_model
 from tripchoice.workspace import init_workspace
 
 MODELS = {"cheapest": {}, "mnl": {"ridge": "auto"}, "rf": {"trees": 5}}
-
-
-def set_params(workspace, **sections):
-    params = yaml.safe_load((workspace / "params.yaml").read_text())
-    for name, changes in sections.items():
-        params[name] = changes if name == "models" else params[name] | changes
-    (workspace / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
 
 
 def stages_run(workspace, *options):
@@ -38,20 +30,23 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
     # A copy stands in for the library, which the test must not edit.
     (tmp_path / "src/tripchoice").unlink()
     shutil.copytree(REPOSITORY / "src/tripchoice", tmp_path / "src/tripchoice")
-    assert len(stages_run(tmp_path)) == 9
+    assert len(stages_run(tmp_path)) == 11
     first = metrics(tmp_path)
     assert first["mnl"]["nll"] < first["cheapest"]["nll"]
     assert "simulated" in (tmp_path / "work/evaluation/comparison.txt").read_text().lower()
     assert load_model(tmp_path / "work/models/mnl.model").markets_
+    shown = run("dvc", "plots", "show", cwd=tmp_path)
+    assert shown.stderr == ""
+    assert "Top-N accuracy" in (tmp_path / "dvc_plots/index.html").read_text()
 
     assert stages_run(tmp_path) == []
 
     shutil.rmtree(tmp_path / "work")
-    assert len(stages_run(tmp_path, "--force")) == 9
+    assert len(stages_run(tmp_path, "--force")) == 11
     assert metrics(tmp_path) == first
 
     set_params(tmp_path, models=MODELS | {"mnl": {"tune": {"trials": 3}}})
-    assert stages_run(tmp_path) == ["train@mnl", "evaluate"]
+    assert stages_run(tmp_path) == ["train@mnl", "evaluate", "plots"]
     assert len(json.loads((tmp_path / "work/training/mnl.json").read_text())["tuning"]["trials"]) == 3
 
     with (tmp_path / "src/tripchoice/models/rules.py").open("a") as code:
@@ -72,7 +67,7 @@ def test_the_pipeline_runs_on_the_real_itineraries(tmp_path, real_data):
     assert 2.1 < metrics(tmp_path)["mnl"]["nll"] < 2.7
 
 
-def test_a_users_own_layout_with_degenerate_columns(tmp_path):
+def test_a_users_own_layout_with_degenerate_columns_and_no_duration(tmp_path):
     init_workspace(tmp_path)
     frame = logit_choices(300).assign(twice=lambda f: 2 * f.stops, flat=1).rename(columns={"price": "Fare"})
     frame.loc[frame.session < 4, "chosen"] = 0
@@ -84,47 +79,42 @@ def test_a_users_own_layout_with_degenerate_columns(tmp_path):
         "features": ["stops", "twice", "flat", "carrier"],
     }
     (tmp_path / "inputs/layouts/own.yaml").write_text(yaml.safe_dump(layout))
-    set_params(tmp_path, source={"kind": "sessions", "layout": "inputs/layouts/own.yaml"}, models={"mnl": {}})
+    set_params(tmp_path, source={"kind": "sessions", "layout": "own.yaml"}, models={"shortest": {}, "mnl": {}})
     messages = run("dvc", "repro", cwd=tmp_path).stderr
     assert "4 of 300 sessions have no choice" in messages
     assert "'twice' is collinear with 'stops'" in messages
     assert metrics(tmp_path)["mnl"]["nll"] < 1.4
+    assert list(metrics(tmp_path)) == ["mnl"]
+    for name in ("comparison.txt", "report.html"):
+        assert "shortest is left out" in (tmp_path / "work/evaluation" / name).read_text()
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """The library's imports, less the modules that check settings, name paths, write files and print messages."""
+    graph = grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None)
+    neutral = ["params", "config", "console", "errors", "lazy", "atomic", "outputs", "workspace", "simulated"]
+    for name in [*neutral, "stages.common", "stages.hotels.common"]:
+        for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:
+            graph.remove_module(module)
+    return graph
 
 
 @pytest.mark.parametrize("pipeline", ["dvc.yaml", "hotels/dvc.yaml"])
-def test_each_stage_depends_on_the_library_code_that_it_imports(pipeline):
-    graph, source = (
-        grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None),
-        REPOSITORY / "src",
-    )
-    # These check settings, name paths, write files and print messages: they shape no result.
-    neutral = ("params", "config", "console", "errors", "lazy", "atomic", "stages.common", "stages.hotels.common")
-    for module in neutral:
-        for imported in graph.find_modules_directly_imported_by(f"tripchoice.{module}"):
-            graph.remove_import(importer=f"tripchoice.{module}", imported=imported)
-    for name, stage in yaml.safe_load((REPOSITORY / pipeline).read_text())["stages"].items():
+def test_each_stage_depends_on_the_library_code_that_it_imports(pipeline, imports):
+    stages = yaml.safe_load((REPOSITORY / pipeline).read_text())["stages"]
+    del stages["link"]  # it runs before the library is in place
+    lacking = []
+    for name, stage in stages.items():
         stage = stage.get("do", stage)
         entry = stage["cmd"].split()[2]
-        deps = [((REPOSITORY / pipeline).parent / dep).resolve() for dep in stage["deps"]]
-        for module in {entry, *graph.find_upstream_modules(entry)} - {f"tripchoice.{module}" for module in neutral}:
-            file = source / f"{module.replace('.', '/')}.py"
-            assert not file.exists() or any(file.is_relative_to(dep) for dep in deps), f"{name} lacks {module}"
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"splt": {}}, "unknown key 'splt'. Did you mean 'split'"),
-        ({"simulator": {"sesions": 5}}, "simulator: unknown key 'sesions'. Did you mean 'sessions'"),
-        ({"models": {"rf": {"tres": 5}}}, "rf: unknown key 'tres'. Did you mean 'trees'"),
-        ({"models": {"boostd": {}}}, "Did you mean 'boosted'"),
-        ({"split": {"test_share": 2}}, "split.test_share"),
-        ({"source": {"layout": "own.yaml"}}, "move own.yaml into inputs/layouts"),
-    ],
-)
-def test_a_mistake_in_params_is_named(change, message):
-    with pytest.raises(InputError, match=message):
-        Params.parse(yaml.safe_load((REPOSITORY / "params.yaml").read_text()) | change, "params.yaml")
+        code = [((REPOSITORY / pipeline).parent / dep).resolve() for dep in stage["deps"] if "src/" in dep]
+        assert all(path.exists() for path in code)
+        for module in sorted({entry, *imports.find_upstream_modules(entry)}):
+            file = REPOSITORY / "src" / f"{module.replace('.', '/')}.py"
+            if file.exists() and not any(file.is_relative_to(path) for path in code):
+                lacking.append(f"{name} lacks {module}")
+    assert not lacking, "\n".join(lacking)
 
 
 def test_init_keeps_what_a_user_changed(tmp_path):

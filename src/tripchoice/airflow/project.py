@@ -14,7 +14,7 @@ from typing import Any
 
 from tripchoice.atomic import write_text
 from tripchoice.errors import InputError, TripchoiceError, import_extra, suggest
-from tripchoice.workspace import link_package
+from tripchoice.workspace import link_package, mark_linked
 
 _LINES_KEPT = 200
 _SIGNALLED = re.compile(r"exited with (-\d+|137|143)$")
@@ -54,6 +54,9 @@ def create(folder: Path, workspace: Path, files: Mapping[str, str]) -> None:
         cache = theirs["cache"].get("dir") or str(workspace / ".dvc" / "cache")
         config["cache"] = {"dir": cache, "type": "reflink,hardlink,copy"}
     link_package(folder)
+    for name in files:
+        if Path(name).name == "dvc.yaml":
+            mark_linked((folder / name).parent)
 
 
 def _configuration(folder: Path) -> Any:

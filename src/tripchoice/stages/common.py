@@ -1,12 +1,17 @@
 """Where the itinerary pipeline keeps its files, and how a stage starts."""
 
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tripchoice.choice.layout import Layout
 from tripchoice.console import user_messages
+from tripchoice.errors import InputError, suggest
 from tripchoice.params import Params
+from tripchoice.workspace import LAYOUTS
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import ChoiceSets
@@ -20,10 +25,55 @@ MODELS = Path("work/models")
 TRAINING = Path("work/training")
 EVALUATION = Path("work/evaluation")
 
+_LAYOUT_KEYS = {"source": ["layout"], "extract": ["search_layout", "booking_layout"]}
+_WORTH_RETRYING = 75  # EX_TEMPFAIL
+
 
 def run_stage(stage: Callable[[Params], None]) -> None:
-    with user_messages():
-        stage(Params.from_yaml("params.yaml"))
+    with stage_messages():
+        stage(read_params())
+
+
+@contextmanager
+def stage_messages() -> Iterator[None]:
+    """Messages as in a command. A failing disk has a status of its own, since another try may pass."""
+    try:
+        with user_messages():
+            yield
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, OSError):
+            raise
+        print(stop.code, file=sys.stderr)
+        sys.exit(_WORTH_RETRYING)
+
+
+def read_params() -> Params:
+    """params.yaml, with each layout file named by its place in inputs/layouts."""
+    params = Params.from_yaml("params.yaml")
+    sections = {}
+    for section, keys in _LAYOUT_KEYS.items():
+        settings = getattr(params, section)
+        layouts = {key: _tracked(getattr(settings, key), f"{section}.{key}") for key in keys}
+        sections[section] = settings.model_copy(update=layouts)
+    return params.model_copy(update=sections)
+
+
+def _tracked(layout: Any, key: str) -> Any:
+    """DVC would miss an edit to a layout file anywhere else, and keep stale results."""
+    if not isinstance(layout, str) or Path(layout).suffix.lower() not in (".yaml", ".yml"):
+        return layout
+    given = Path(layout).expanduser()
+    # An experiment has its own copy of the workspace, which DVC_ROOT names.
+    originals = Path(os.environ.get("DVC_ROOT", "."), LAYOUTS)
+    for file in sorted(LAYOUTS.rglob("*")):
+        name = file.relative_to(LAYOUTS)
+        if given == name or given.resolve() in (file.resolve(), (originals / name).resolve()):
+            return str(file)
+    if not given.exists():
+        known = [file.name for file in LAYOUTS.glob("*.y*ml")]
+        cure = suggest(given.name, known) if known else f"Put it in {LAYOUTS}/."
+        raise InputError(f"params.yaml: {key}: there is no file {layout}. {cure}")
+    raise InputError(f"params.yaml: {key}: DVC cannot see changes to {layout}. Move or link it into {LAYOUTS}/.")
 
 
 def skip(folder: Path, why: str) -> None:

@@ -2,6 +2,8 @@
 
 import json
 import logging
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,10 @@ from tripchoice.analysis.report import Report
 from tripchoice.atomic import atomic_path, write_json, write_text
 from tripchoice.choice.files import read_sessions
 from tripchoice.choice.layout import Layout
+from tripchoice.errors import InputError
 from tripchoice.models.base import load_choice_model
 from tripchoice.params import Params
-from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, run_stage
+from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, TRAINING, run_stage
 from tripchoice.tables import read_table, write_table
 
 log = logging.getLogger("tripchoice.stages")
@@ -23,25 +26,47 @@ _KEYS = ["search_id", "offer_id"]
 
 
 def evaluate(params: Params) -> None:
-    layout, data = Layout.from_yaml(FEATURES / "layout.json"), json.loads((FEATURES / "data.json").read_bytes())
+    left_out = _left_out(params)
+    names = [name for name in params.models if name not in left_out]
+    if not names:
+        raise InputError(f"No model applies to this data. {' '.join(left_out.values())}")
+    layout = Layout.from_yaml(FEATURES / "layout.json")
     frame = read_sessions(FEATURES / "test.parquet", layout, also=_KEYS)
     sets = layout.sets(frame)
-    log.info("Evaluating %d models on %s sessions", len(params.models), f"{len(sets):,}")
-    models = {name: load_choice_model(MODELS / f"{name}.model") for name in params.models}
+    log.info("Evaluating %d models on %s sessions", len(names), f"{len(sets):,}")
+    models = {name: load_choice_model(MODELS / f"{name}.model") for name in names}
     truth = _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
     comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
-    funnel = None if params.source.kind == "sessions" else json.loads((MATCHED / "funnel.json").read_bytes())
+
+    data = _read_json(FEATURES / "data.json")
+    funnel = None if params.source.kind == "sessions" else _read_json(MATCHED / "funnel.json")
     report = Report(comparison, data, funnel=funnel, table=frame)
+    if left_out:
+        report.section("Models left out")
+        for sentence in left_out.values():
+            report.text(sentence)
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
+    paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out.values()]
+
     with atomic_path(EVALUATION) as folder:
         write_json(folder / "metrics.json", comparison.metrics())
-        write_text(folder / "comparison.txt", f"{title}\n\n{as_text(comparison.table(intervals=False))}\n")
+        write_text(folder / "comparison.txt", "\n\n".join(paragraphs) + "\n")
         report.save(folder / "report.html")
         for name, svg in report.plots.items():
             write_text(folder / "figures" / f"{name}.svg", svg)
         for name, table in _tables(comparison).items():
             write_table(table.round(6), folder / "tables" / f"{name}.csv")
+
+
+def _left_out(params: Params) -> dict[str, str]:
+    """The models that do not apply to this data, each with a sentence that says why."""
+    records = {name: _read_json(TRAINING / f"{name}.json") for name in params.models}
+    return {name: record["left_out"] for name, record in records.items() if "left_out" in record}
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:
@@ -60,7 +85,8 @@ def _true_probabilities(offers: pd.DataFrame, params: Params) -> np.ndarray:
 
     recorded = read_table(SOURCE / "probabilities.parquet", [*_KEYS, "true_probability"], text=_KEYS)
     truth = offers[_KEYS].astype(str).merge(recorded, how="left", on=_KEYS).true_probability.to_numpy(copy=True)
-    if (unknown := np.isnan(truth)).any():
+    unknown = np.isnan(truth)
+    if unknown.any():
         truth[unknown] = true_probabilities(offers[unknown], params.simulator)
     return truth
 

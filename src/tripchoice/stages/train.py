@@ -1,21 +1,32 @@
-"""Stage: train the model that the command line names."""
+"""Stage: train the model that the command line names, or say why it does not apply to this data."""
 
+import logging
 import sys
 
-from tripchoice.atomic import write_json
+from tripchoice.atomic import write_json, write_text
+from tripchoice.errors import NotApplicableError
 from tripchoice.models.settings import TuneSettings
 from tripchoice.models.training import train_model
 from tripchoice.params import Params
 from tripchoice.stages.common import MARKETS, MODELS, TRAINING, read_split, run_stage
 from tripchoice.tables import read_table
 
+log = logging.getLogger("tripchoice.stages")
+
 
 def train(params: Params, name: str) -> None:
     settings = dict(params.models[name])
     tune = TuneSettings.parse(settings.pop("tune"), name) if "tune" in settings else None
     by_market = params.segment.model_dump(exclude={"enabled"}) if read_table(MARKETS).own_model.any() else None
-    model, record = train_model(read_split("train"), name, settings, by_market=by_market, tune=tune)
-    model.save(MODELS / f"{name}.model")
+    try:
+        model, record = train_model(read_split("train"), name, settings, by_market=by_market, tune=tune)
+    except NotApplicableError as error:
+        sentence = f"The model {name} is left out. {error}"
+        log.warning(sentence)
+        write_text(MODELS / f"{name}.model", f"{sentence}\n")  # DVC wants every output
+        record = {"left_out": sentence}
+    else:
+        model.save(MODELS / f"{name}.model")
     write_json(TRAINING / f"{name}.json", record)
 
 

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tripchoice.console import user_messages
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.params import HotelParams
 from tripchoice.models.storage import load_model
-from tripchoice.stages.common import FEATURES
+from tripchoice.stages.common import FEATURES, stage_messages
 
 STUDY = Path("work/study")
 DESTINATIONS = "destinations.model"
 
 
 def run_stage(stage: Callable[[HotelParams], None]) -> None:
-    with user_messages():
+    with stage_messages():
         stage(HotelParams.from_yaml("params.yaml"))
 
 

@@ -3,6 +3,8 @@
 import json
 import logging
 
+import pandas as pd
+
 from tripchoice.analysis.cells import as_text
 from tripchoice.atomic import atomic_path, write_json, write_text
 from tripchoice.choice.metrics import interval
@@ -13,7 +15,7 @@ from tripchoice.hotels.scoring import booking_scores, draw_means, summarise
 from tripchoice.stages.common import EVALUATION, FEATURES, MODELS
 from tripchoice.stages.hotels.common import STUDY, run_stage
 from tripchoice.stages.hotels.report import Report
-from tripchoice.tables import read_table
+from tripchoice.tables import read_table, write_table
 
 log = logging.getLogger("tripchoice.stages")
 
@@ -42,6 +44,8 @@ def evaluate(params: HotelParams) -> None:
         report.page.save(folder / "report.html")
         for name, svg in report.plots.items():
             write_text(folder / "figures" / f"{name}.svg", svg)
+        map_5 = pd.DataFrame({"model": list(metrics), "map_5": [row["map_5"] for row in metrics.values()]})
+        write_table(map_5.round(6), folder / "tables" / "map_5.csv")
 
 
 if __name__ == "__main__":

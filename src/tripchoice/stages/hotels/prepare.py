@@ -10,6 +10,7 @@ from tripchoice.hotels.destinations import read_destinations
 from tripchoice.hotels.files import read_events
 from tripchoice.hotels.params import HotelParams, SourceSettings
 from tripchoice.hotels.splits import split_events
+from tripchoice.simulated import is_simulated
 from tripchoice.stages.common import FEATURES, SOURCE
 from tripchoice.stages.hotels.common import DESTINATIONS, run_stage
 from tripchoice.tables import write_table
@@ -23,10 +24,9 @@ def prepare(params: HotelParams) -> None:
     with blaming(path):
         train, test, unused = split_events(events, params.split)
     log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
-    simulated = any((folder / "SIMULATED.txt").exists() for folder in (path, path.parent))
     data = {
         "description": "events from the simulator" if path.parent == SOURCE else f"the events in {path}",
-        "simulated": simulated,
+        "simulated": is_simulated(path),
         "split": params.split.by,
         **events.census,
         **unused,

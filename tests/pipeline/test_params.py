@@ -1,0 +1,76 @@
+"""params.yaml: what it lists, and what it refuses."""
+
+import pytest
+import yaml
+from support import REPOSITORY
+
+from tripchoice import InputError
+from tripchoice.hotels.params import HotelParams
+from tripchoice.hotels.settings import MODEL_SETTINGS as HOTEL_SETTINGS
+from tripchoice.params import MODEL_SETTINGS, Params
+from tripchoice.stages.common import read_params, stage_messages
+
+
+def shipped(name="params.yaml"):
+    return yaml.safe_load((REPOSITORY / name).read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "families"),
+    [("params.yaml", MODEL_SETTINGS), ("hotels/params.yaml", HOTEL_SETTINGS)],
+    ids=["flights", "hotels"],
+)
+def test_every_family_is_listed_with_its_defaults(name, families):
+    models = shipped(name)["models"]
+    assert list(models) == list(families)
+    for family, settings in models.items():
+        assert families[family].parse(settings, family) == families[family](), family
+
+
+def test_the_other_sections_hold_their_defaults_too():
+    for schema, name in [(Params, "params.yaml"), (HotelParams, "hotels/params.yaml")]:
+        params = schema.parse(shipped(name), name)
+        changed = params.model_dump(exclude_defaults=True, exclude={"models"})
+        assert changed in ({}, {"simulator": {"sessions": 3000}})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"splt": {}}, "unknown key 'splt'. Did you mean 'split'"),
+        ({"simulator": {"sesions": 5}}, "simulator: unknown key 'sesions'. Did you mean 'sessions'"),
+        ({"models": {"rf": {"tres": 5}}}, "rf: unknown key 'tres'. Did you mean 'trees'"),
+        ({"models": {"boostd": {}}}, "Did you mean 'boosted'"),
+        ({"split": {"test_share": 2}}, "split.test_share"),
+    ],
+)
+def test_a_mistake_in_params_is_named(change, message):
+    with pytest.raises(InputError, match=message):
+        Params.parse(shipped() | change, "params.yaml")
+
+
+def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, monkeypatch):
+    def layout_read(given):
+        (tmp_path / "params.yaml").write_text(yaml.safe_dump(shipped() | {"source": {"layout": str(given)}}))
+        return read_params().source.layout
+
+    monkeypatch.chdir(tmp_path)
+    layouts = tmp_path / "inputs/layouts"
+    layouts.mkdir(parents=True)
+    for file in (layouts / "own.yaml", tmp_path / "linked.yaml", tmp_path / "outside.yaml"):
+        file.touch()
+    (layouts / "link.yaml").symlink_to(tmp_path / "linked.yaml")
+    for given in ("own.yaml", "inputs/layouts/own.yaml", layouts / "own.yaml"):
+        assert layout_read(given) == "inputs/layouts/own.yaml"
+    assert layout_read("linked.yaml") == "inputs/layouts/link.yaml"
+    for given, message in [("outside.yaml", "Move or link it into"), ("onw.yaml", "Did you mean 'own.yaml'")]:
+        with pytest.raises(InputError, match=message):
+            layout_read(given)
+
+
+def test_a_failing_disk_is_told_from_bad_input(capsys):
+    with pytest.raises(SystemExit) as stop, stage_messages():
+        raise OSError(28, "No space left on device")
+    assert (stop.value.code, "No space left" in capsys.readouterr().err) == (75, True)
+    with pytest.raises(SystemExit, match="Error: Bad"), stage_messages():
+        raise InputError("Bad")
