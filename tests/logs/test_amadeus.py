@@ -29,7 +29,8 @@ def test_real_amadeus_responses_in_training_and_serving(real_data, desk, name):
         sum(pd.Timedelta(way["duration"]).total_seconds() / 60 for way in offer["itineraries"]) for offer in offers
     ]
     assert sessions["trip_minutes"].tolist() == stated
-    assert sessions["price"].tolist() == [float(offer["price"]["total"]) for offer in offers]
+    fares = [[float(traveller["price"]["total"]) for traveller in offer["travelerPricings"]] for offer in offers]
+    assert sessions["price"].tolist() == pytest.approx([sum(party) / len(party) for party in fares])
     served = pd.DataFrame(
         offers_to_sessions([row | {"searched_at": "2020-01-05 10:00", "office": "OFF1"} for row in rows])
     )

@@ -107,7 +107,8 @@ def test_an_amadeus_response_is_scored_like_the_same_offers_as_logged(client):
         "flight_offers_250.json.gz",
     ],
 )
-def test_real_amadeus_responses_come_back_whole(client, real_data, name):
+def test_real_amadeus_responses_come_back_whole(client_of, served_models, real_data, name):
+    client = client_of(served_models["mnl"], rates={"USD": 0.9})
     content = (real_data / "formats" / name).read_bytes()
     content = gzip.decompress(content) if name.endswith(".gz") else content
     sent, answer = json.loads(content), client.post("/rank", content=content).json()
@@ -142,10 +143,11 @@ def test_a_fault_in_a_log_row_is_named(client, spoil, field):
     assert (answer.status_code, answer.json()["field"]) == (422, field)
 
 
-def test_a_fault_in_an_amadeus_offer_is_named(client):
+def test_the_fault_is_named_where_no_amadeus_offer_is_whole(client):
     body = as_amadeus(LOGGED)
     del body["data"][1]["itineraries"][0]["segments"][1]["arrival"]["at"]
-    assert client.post("/rank", json=body).json()["field"] == "data[1].itineraries[0].segments[1].arrival.at"
+    del body["data"][0]
+    assert client.post("/rank", json=body).json()["field"] == "data[0].itineraries[0].segments[1].arrival.at"
 
 
 def test_a_model_of_any_table_is_served_and_documented(client_of, as_rows, tmp_path):
@@ -208,11 +210,11 @@ def test_searches_that_queue_share_a_model_call_and_nothing_else(served_models, 
     alone = [json.loads(ranker.answer(body, Options()))["offers"] for body in bodies]
     utilities = ranker.model.utilities
 
-    def counted(sets):
+    def counted(sets, **options):
         calls.append(len(sets))
-        if (sets.features["price"] == 0).any():
+        if (sets.features["price"] == 77.77).any():
             raise FitError("The model cannot score this.")
-        return utilities(sets)
+        return utilities(sets, **options)
 
     async def together(bodies):
         dispatcher = Dispatcher(settings)
@@ -222,7 +224,7 @@ def test_searches_that_queue_share_a_model_call_and_nothing_else(served_models, 
     ranker.model.utilities = counted
     answers = asyncio.run(together(bodies))
     assert calls == [3]
-    failed, *beside_a_fault = asyncio.run(together([{"offers": [offers[0] | {"price": 0}]}, *bodies]))
+    failed, *beside_a_fault = asyncio.run(together([{"offers": [offers[0] | {"price": 77.77}]}, *bodies]))
     assert isinstance(failed, FitError)
     for answer, expected in zip(answers + beside_a_fault, alone * 2, strict=True):
         pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer)["offers"]), pd.DataFrame(expected), rtol=1e-9)

@@ -68,6 +68,10 @@ def _describes_flights(layout: Layout) -> bool:
     return all(getattr(layout, role) for role in _FLIGHT_ROLES)
 
 
+def _price_and_duration(layout: Layout) -> tuple[str, ...]:
+    return tuple(filter(None, [layout.price, layout.duration]))
+
+
 def _every_rule(layout: Layout) -> list[Rule]:
     rules = []
     for role in ("price", "duration", "stops"):
@@ -75,7 +79,10 @@ def _every_rule(layout: Layout) -> list[Rule]:
             rules.append(Rule(f"negative_{role}", getattr(layout, role), "is negative", lowest=0))
     rules += _zero_rules(layout)
     if layout.duration and _describes_flights(layout):
-        rules.append(Rule("long_duration", layout.duration, "is over 14 days", highest=2 * LONGEST_JOURNEY_MINUTES))
+        longest = 2 * LONGEST_JOURNEY_MINUTES / 60 * layout.hour_length
+        rules.append(Rule("long_duration", layout.duration, "is over 14 days", highest=longest))
+    if layout.stops and layout.stops_are_flights:
+        rules.append(Rule("no_flights", layout.stops, "is 0", _POSITIVE, unless=_price_and_duration(layout)))
     if layout.stay:
         # A table without the return's clock may have subtracted clocks of different zones, as Amadeus's data does.
         lowest = 0 if layout.return_departure else -1_440
@@ -93,7 +100,7 @@ def _zero_rules(layout: Layout) -> list[Rule]:
         return []
     if len(named) == 1:
         return [Rule(f"zero_{role}", column, "is 0", _POSITIVE) for role, column in named.items()]
-    both = tuple(named.values())
+    both = _price_and_duration(layout)
     rules = [Rule(f"zero_{role}", column, "is 0", _POSITIVE, unless=both) for role, column in named.items()]
     return [*rules, _NoTrip(_NO_TRIP, " and ".join(both), "are 0 or blank", unless=both)]
 
@@ -113,6 +120,8 @@ def waived_rules(sets: ChoiceSets) -> list[str]:
     picked = np.flatnonzero(sets.choices)
     counts = sets.choices[picked]
     chosen = {name: sets.features[name][picked] for name in sets.layout.numeric_roles if name in sets.features}
+    for name in _price_and_duration(sets.layout):  # a blank may be how the table writes 0
+        chosen[name] = np.nan_to_num(chosen[name])
     waived = []
     for rule in _every_rule(sets.layout):
         broken = rule.broken_by(chosen)

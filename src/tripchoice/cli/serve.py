@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tripchoice.cli.choice import Rates, parse_rates
 from tripchoice.errors import import_extra
 
 app = typer.Typer()
@@ -25,18 +26,16 @@ def serve(
     ] = None,
     max_offers: Annotated[int, typer.Option(help="The most offers in a request.", metavar="N")] = 5_000,
     max_body_mb: Annotated[float, typer.Option(help="The largest request body.", metavar="MB")] = 32,
-    currency: Annotated[str, typer.Option(help="The currency that --rate converts to.", metavar="CODE")] = "EUR",
-    rate: Annotated[
-        list[str] | None,
-        typer.Option(help="As in matching, such as USD=0.92. For log rows and Amadeus offers.", metavar="CODE=WORTH"),
+    currency: Annotated[
+        str | None, typer.Option(help="The currency of a model that does not record its own.", metavar="CODE")
     ] = None,
+    rate: Rates = None,
 ) -> None:
     """Rank offers over HTTP, with a page at / and API docs at /docs."""
     from tripchoice.serving.settings import ServingSettings
 
     given = {"host": host, "port": port, "token": token, "max_offers": max_offers, "max_body_mb": max_body_mb}
-    rates = {code.strip().upper(): worth for code, _, worth in (pair.partition("=") for pair in rate or ())}
-    settings = ServingSettings.parse(given | {"currency": currency.upper(), "rates": rates}, "tripchoice serve")
+    settings = ServingSettings.parse(given | {"currency": currency, "rates": parse_rates(rate)}, "tripchoice serve")
     # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     import_extra("tripchoice.serving.server", "serve").serve(model, settings)

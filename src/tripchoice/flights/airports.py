@@ -1,42 +1,22 @@
-"""Airport and city codes: where they are and what time it is there. The facts come from the airportsdata package."""
+"""Airports, stations and cities by their IATA codes. The facts are OpenTravelData's, through neobase."""
 
-import csv
-from bisect import bisect_left
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 DAY = 86_400
-# Airports that agencies sell under a city code which airportsdata's list of metropolitan areas lacks.
-MORE_CITIES = {
-    "NYC": "EWR",
-    "LON": "SEN",
-    "PAR": "BVA",
-    "STO": "NYO VST",
-    "WAS": "BWI",
-    "MOW": "ZIA",
-    "YTO": "YHM",
-    "YMQ": "YUL YHU",
-    "BUH": "OTP BBU",
-    "DTT": "DTW",
-    "ORL": "MCO SFB",
-    "BAK": "GYD",
-    "YEA": "YEG",
-    "IZM": "ADB",
-    "EAP": "BSL MLH",
-    "BER": "TXL SXF",
-    "SIA": "XIY",
-    "RMO": "KIV",
-    "NQZ": "TSE",
-    "BXN": "BJV",
-    "MKC": "MCI",
-    "SRZ": "VVI",
-}
+EARTH_RADIUS_KM = 6_371
+# Codes that agencies sell under one city, and OpenTravelData lists apart.
+MORE_CITIES = {"KIV": "RMO", "KTI": "PNH"}
+# Timetables in Xinjiang are on Beijing's time, whatever the clocks in town show.
+TIMETABLE_ZONES = {"Asia/Urumqi": "Asia/Shanghai"}
+# Continents follow the time zones' areas, so that Turkey is in Europe and Siberia in Asia.
 SOUTH_AMERICA = frozenset({"AR", "BO", "BR", "CL", "CO", "EC", "FK", "GF", "GY", "PE", "PY", "SR", "UY", "VE"})
 CONTINENT_OF_AREA = {"America": "North America", "Australia": "Oceania", "Pacific": "Oceania", "Indian": "Africa"}
 CONTINENT_OF_COUNTRY = {
@@ -60,92 +40,62 @@ class Place(NamedTuple):
     longitude: float
 
 
-def _rows(name: str) -> list[dict[str, str]]:
-    header, *rows = csv.reader(files("airportsdata").joinpath(name).read_text("utf-8").splitlines())
-    return [dict(zip(header, row, strict=True)) for row in rows if row[1]]
+@cache
+def places() -> dict[str, Place]:
+    """Every IATA code of an airport, a station or a city, those no longer in use included."""
+    rows = _read_opentraveldata()
+    listed_city = {code: cities.partition(",")[0] or code for code, cities, *_ in rows} | MORE_CITIES
+    found = {}
+    for code, _, zone, country, latitude, longitude in rows:
+        area = zone.partition("/")[0]
+        continent = CONTINENT_OF_COUNTRY.get(country) or CONTINENT_OF_AREA.get(area, area)
+        city = listed_city[code]
+        city = listed_city.get(city, city)  # a town may itself be sold under a larger city
+        found[code] = Place(code, city, TIMETABLE_ZONES.get(zone, zone), country, continent, latitude, longitude)
+    return found
+
+
+def _read_opentraveldata() -> list[tuple[str, str, str, str, float, float]]:
+    """A row for each code. Arrow reads the few columns needed several times quicker than neobase's own loader."""
+    facts = ["iata_code", "city_code_list", "timezone", "country_code", "latitude", "longitude"]
+    columns = pyarrow.csv.ConvertOptions(
+        include_columns=[*facts, "date_until", "location_type"], column_types={"date_until": pa.string()}
+    )
+    carets = pyarrow.csv.ParseOptions(delimiter="^", quote_char=False)
+    with files("neobase").joinpath("optd_por_public.csv").open("rb") as file:
+        table = pyarrow.csv.read_csv(file, parse_options=carets, convert_options=columns)
+    table = table.drop_null()
+    # A code can name an airport, a station and a town at once, and may have been given out before.
+    preference = {
+        "last_used": pc.if_else(pc.equal(table["date_until"], ""), "9999", table["date_until"]),
+        "is_airport": pc.match_substring(table["location_type"], "A"),
+        "is_city": pc.match_substring(table["location_type"], "C"),
+    }
+    order = pc.sort_indices(pa.table(preference), [(name, "descending") for name in preference])
+    table = table.select(facts).take(order)
+    table = table.take(pc.index_in(table["iata_code"].unique(), table["iata_code"]))
+    return list(zip(*table.to_pydict().values(), strict=True))
 
 
 @cache
 def cities() -> dict[str, str]:
-    """The metropolitan code of each airport that has one."""
-    listed = {row["Airport Code"]: row["City Code"] for row in _rows("iata_macs.csv")}
-    return listed | {code: city for city, codes in MORE_CITIES.items() for code in codes.split()}
+    """The city's code for each airport or station that is sold under another code than its own."""
+    return {code: place.city for code, place in places().items() if place.city != code}
 
 
 def city_of(code: str) -> str:
     return cities().get(code, code)
 
 
-@cache
-def places() -> dict[str, Place]:
-    """Every IATA airport and city code. A city or a former code takes the position of one of its airports."""
-    found = {}
-    for row in _rows("airports.csv"):
-        code, zone, country = row["iata"], row["tz"], row["country"]
-        area = zone.partition("/")[0]
-        continent = CONTINENT_OF_COUNTRY.get(country) or CONTINENT_OF_AREA.get(area, area)
-        found[code] = Place(code, city_of(code), zone, country, continent, float(row["lat"]), float(row["lon"]))
-    for code, city in cities().items():
-        if code in found:
-            found.setdefault(city, found[code]._replace(code=city))
-    return {code: found[city]._replace(code=code) for code, city in cities().items() if city in found} | found
+def positions(codes: Iterable[str | None]) -> np.ndarray:
+    """A row for each code with its latitude and longitude in radians, or NaN for an unknown one."""
+    known = places()
+    degrees = [(known[code].latitude, known[code].longitude) if code in known else (np.nan, np.nan) for code in codes]
+    return np.radians(degrees).reshape(-1, 2)
 
 
-def local_to_utc(seconds: np.ndarray, zones: np.ndarray) -> np.ndarray:
-    """Unix time from clock time, both in seconds. `zones` index `zone_names()`. A repeated hour is its first pass."""
-    return seconds - _offsets(seconds, zones, from_local=True)
-
-
-def utc_to_local(seconds: np.ndarray, zones: np.ndarray) -> np.ndarray:
-    return seconds + _offsets(seconds, zones, from_local=False)
-
-
-@cache
-def zone_names() -> list[str]:
-    return sorted({place.zone for place in places().values()})
-
-
-def zone_number(code: str) -> int:
-    """The place's index in `zone_names()`."""
-    return bisect_left(zone_names(), places()[code].zone)
-
-
-def zone_numbers(codes: Iterable[str]) -> np.ndarray:
-    """`zone_number` of each code, or -1 for an unknown one."""
-    return np.array([zone_number(code) if code in places() else -1 for code in codes], np.intp)
-
-
-def _offsets(seconds: np.ndarray, zones: np.ndarray, from_local: bool) -> np.ndarray:
-    """Each zone's clock changes are laid end to end on one axis, so one search serves all rows."""
-    if not len(seconds):
-        return np.zeros(0, np.int64)
-    keys = (zones.astype(np.int64) << 32) + np.clip(seconds, 0, 2**32 - 1)
-    starts, offsets = [], []
-    for span in np.flatnonzero(np.bincount(keys >> _SPAN_BITS)).tolist():
-        zone, first = divmod(span << _SPAN_BITS, 2**32)
-        for start, offset in _changes(zone_names()[zone], first, from_local):
-            starts.append((zone << 32) + start)
-            offsets.append(offset)
-    return np.array(offsets)[np.searchsorted(starts, keys, side="right") - 1]
-
-
-_SPAN_BITS = 24  # 194 days
-
-
-@cache
-def _changes(zone: str, first: int, from_local: bool) -> list[tuple[int, int]]:
-    """The offset at the start of a span, and each change within it."""
-    rules = ZoneInfo(zone)
-
-    def offset(second: int) -> int:
-        moment = datetime.fromtimestamp(second, UTC)
-        shift = (moment.replace(tzinfo=rules) if from_local else moment.astimezone(rules)).utcoffset()
-        return int(shift.total_seconds()) if shift else 0
-
-    changes, last = [(first, offset(first))], first + 2**_SPAN_BITS - 1
-    for start in range(first, last, 7 * DAY):
-        week = range(start, min(start + 7 * DAY, last) + 1)
-        if offset(week[-1]) != changes[-1][1]:
-            at = week[bisect_left(week, True, key=lambda second: offset(second) != changes[-1][1])]
-            changes.append((at, offset(at)))
-    return changes
+def kilometres(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The great-circle distance between the rows of two arrays of `positions`."""
+    cosine = np.sin(start[:, 0]) * np.sin(end[:, 0])
+    cosine += np.cos(start[:, 0]) * np.cos(end[:, 0]) * np.cos(start[:, 1] - end[:, 1])
+    return EARTH_RADIUS_KM * np.arccos(np.clip(cosine, -1, 1))

@@ -1,5 +1,6 @@
 """A choice model's answers: a probability and a rank for each offer."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
@@ -9,17 +10,24 @@ from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from tripchoice.analysis.contributions import main_reasons
+from tripchoice.choice.possible import impossible_offers, ranks_of, without_impossible
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.flights.logs.amadeus import is_error
+from tripchoice.flights.logs.ranking import Screened, is_search_log, rank_screened, reads_our_sessions
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.scoring import probabilities_and_ranks
 from tripchoice.serving import flights
 from tripchoice.serving.bodies import Refusal, listed
 from tripchoice.serving.examples import example_searches, made_up_search
+from tripchoice.serving.prices import Prices
 from tripchoice.serving.ranker import MOST_REASONS, Options, Ranker, count_of_reasons
 from tripchoice.serving.rows import Offers, RowFormat
 from tripchoice.serving.settings import ServingSettings
 
 _QUICK_OFFERS = 300
-_LOGGED_ONLY = ("outbound_flights", "outbound_departure", "outbound_arrival")
+_AMADEUS_NAMES = {"reasons": "choiceReasons", "rejected": "choiceRejected"}
+
+Ranked = dict[str, Any]
+Rejected = Annotated[str, Field(description="Why the offer is impossible. Its probability is 0, and it comes last.")]
 
 
 class Reason(TypedDict):
@@ -30,6 +38,7 @@ class Reason(TypedDict):
 class RankedOffer(TypedDict):
     probability: float
     rank: Annotated[int, Field(description="1 is the likeliest offer of its search.")]
+    rejected: NotRequired[Rejected]
     reasons: NotRequired[list[Reason]]
 
 
@@ -44,6 +53,7 @@ class PredictedOffer(TypedDict):
     """The offer as it was sent, with these added."""
 
     choiceProbability: Annotated[str, Field(description="A decimal in a string, as Amadeus writes it.")]
+    choiceRejected: NotRequired[Rejected]
     choiceReasons: NotRequired[list[Reason]]
 
 
@@ -54,30 +64,48 @@ class PredictedAmadeusResponse(TypedDict):
 class ChoiceRanker(Ranker):
     def __init__(self, model: ChoiceModel, number: int | None, settings: ServingSettings) -> None:
         super().__init__(model, number, settings)
-        self.format = RowFormat(model.scoring_layout)
-        self.takes_flights = flights.reads_our_sessions(model.scoring_layout)
+        prices = Prices(model, settings)
+        self.format = RowFormat(prices)
+        self.flight_format = flights.FlightFormat(prices)
+        self.takes_flights = reads_our_sessions(model.scoring_layout)
         self.options = ("reasons", "office", "searched_at") if self.takes_flights else ("reasons",)
 
     def quick(self, body: Any, options: Options) -> Offers | None:
         if not isinstance(body, dict) or "offers" not in body or _reasons(body, options):
             return None
         rows = listed(body["offers"], "offers", self.settings.max_offers)
-        return None if len(rows) > _QUICK_OFFERS or self._are_logged(rows) else self.format.read(rows)
+        if len(rows) > _QUICK_OFFERS or self._are_logged(rows):
+            return None
+        offers = self.format.read(rows)
+        # Searches whose rows lie apart are checked for reused ids, and that must not depend on other requests.
+        return offers if (offers.searches[1:] >= offers.searches[:-1]).all() else None
 
     def answer_together(self, requests: list[Offers]) -> list[bytes]:
-        ranked = self._rank(requests, reasons=0)
+        sets = self.format.sets(requests)
+        first = 0
+        for offers in requests:  # each on its own, so that no request hides another's fault or is blamed for it
+            last = first + int(offers.searches[-1]) + 1
+            self.model.checked_sets(sets if len(requests) == 1 else sets.span(first, last))
+            first = last
+        ranked = self._rank_rows(sets)
         ends = np.cumsum([len(offers) for offers in requests]).tolist()
         return [self._ranking(ranked[end - len(offers) : end]) for offers, end in zip(requests, ends, strict=True)]
 
     def answer(self, body: Any, options: Options) -> bytes:
+        if is_error(body):
+            raise Refusal("errors", "this is an error from Amadeus, and has no offers. Send a response with `data`.")
         if isinstance(body, list) or (isinstance(body, dict) and "offers" not in body and "data" in body):
             return self._answer_amadeus(body, options)
         if not isinstance(body, dict) or "offers" not in body:
             raise Refusal("offers", 'it is missing. Send {"offers": [...]}, with an object for each offer.')
         rows = listed(body["offers"], "offers", self.settings.max_offers)
+        reasons = _reasons(body, options)
         if self._are_logged(rows):
-            rows = self._as_sessions(rows, "offers", options)
-        return self._ranking(self._rank([self.format.read(rows)], _reasons(body, options)))
+            return self._ranking(self._rank_flights(self.flight_format.logged(rows, options), reasons))
+        sets = self.model.checked_sets(self.format.sets([self.format.read(rows)]))
+        ranked = self._rank_rows(sets)
+        self._add_reasons(ranked, sets, reasons)
+        return self._ranking(ranked)
 
     def _answer_amadeus(self, body: Any, options: Options) -> bytes:
         field, offers = ("body", body) if isinstance(body, list) else ("data", body["data"])
@@ -86,34 +114,49 @@ class ChoiceRanker(Ranker):
                 field, 'this model was not trained on flight sessions. Send {"offers": [...]} with its columns.'
             )
         if offers != []:  # a search that found no flights is still a response
-            logged = flights.logged_from_amadeus(body, listed(offers, field, self.settings.max_offers), field)
-            checked = self.format.read(self._as_sessions(logged, field, options), field)
-            for offer, ranked in zip(offers, self._rank([checked], _reasons(body, options)), strict=True):
-                offer["choiceProbability"] = np.format_float_positional(ranked["probability"], trim="0")
-                offer |= {"choiceReasons": ranked["reasons"]} if "reasons" in ranked else {}
+            screened = self.flight_format.amadeus(body, listed(offers, field, self.settings.max_offers), field, options)
+            ranked = self._rank_flights(screened, _reasons(body, options))
+            _require_a_possible_offer(ranked, field)
+            for offer, answer in zip(offers, ranked, strict=True):
+                if isinstance(offer, dict):
+                    offer.pop("choiceRejected", None)
+                    offer["choiceProbability"] = np.format_float_positional(answer["probability"], trim="0")
+                    offer |= {theirs: answer[ours] for ours, theirs in _AMADEUS_NAMES.items() if ours in answer}
         return to_json(body, inf_nan_mode="null")
 
     def _are_logged(self, rows: list[Any]) -> bool:
-        first = rows[0].keys() if isinstance(rows[0], dict) else set()
-        return self.takes_flights and not first.isdisjoint(_LOGGED_ONLY) and not first >= {*self.format.required}
+        return self.takes_flights and isinstance(rows[0], dict) and is_search_log(self.model, rows[0])
 
-    def _as_sessions(self, rows: list[Any], field: str, options: Options) -> list[dict[str, Any]]:
-        return flights.sessions_from_logged(rows, field, options, self.settings, self.format.layout.session)
+    def _rank_rows(self, sets: ChoiceSets) -> list[Ranked]:
+        log_probabilities = self.model.log_probabilities(sets)
+        probabilities = sets.in_table_order(np.exp(log_probabilities)).tolist()
+        ranks = sets.in_table_order(ranks_of(sets.groups, log_probabilities)).tolist()
+        faults = impossible_offers(sets.features, self.model.offer_rules) if 0 in probabilities else None
+        return _ranked(probabilities, ranks, [] if faults is None else sets.in_table_order(faults))
 
-    def _rank(self, requests: list[Offers], reasons: int) -> list[dict[str, Any]]:
-        sets = self.format.sets(requests)
-        probabilities, ranks = (values.tolist() for values in probabilities_and_ranks(self.model, sets))
-        ranked = [{"probability": p, "rank": rank} for p, rank in zip(probabilities, ranks, strict=True)]
-        if reasons:
-            for offer, why in zip(ranked, main_reasons(self.model, sets, reasons), strict=True):
-                offer["reasons"] = why
+    def _rank_flights(self, offers: Screened, reasons: int) -> list[Ranked]:
+        ranked = _ranked(*rank_screened(self.model, offers).to_pydict().values())
+        if offers.sets is not None:
+            self._add_reasons(ranked, offers.sets, reasons)
         return ranked
 
-    def _ranking(self, ranked: list[dict[str, Any]]) -> bytes:
+    def _add_reasons(self, ranked: list[Ranked], sets: ChoiceSets, most: int) -> None:
+        possible = [offer for offer in ranked if "rejected" not in offer] if most else []
+        if not possible:
+            return
+        for offer in ranked:
+            offer["reasons"] = []
+        found = main_reasons(self.model, without_impossible(sets, self.model.offer_rules), most)
+        for offer, why in zip(possible, found, strict=True):
+            offer["reasons"] = why
+
+    def _ranking(self, ranked: list[Ranked]) -> bytes:
+        _require_a_possible_offer(ranked, "offers")
         return to_json({"model": self.version, "offers": ranked})
 
     def warm_up(self) -> None:
-        self.answer({"offers": made_up_search(self.model, self.format, seed=0)}, Options())
+        sets = self.format.sets([self.format.read(made_up_search(self.model, self.format, seed=0))])
+        self.model.utilities(self.model.checked_sets(sets))
         if self.takes_flights:
             flights.load_airports()
 
@@ -145,3 +188,16 @@ class ChoiceRanker(Ranker):
 
 def _reasons(body: Any, options: Options) -> int:
     return count_of_reasons(body["reasons"]) if isinstance(body, dict) and "reasons" in body else options.reasons
+
+
+def _ranked(probabilities: list[float], ranks: list[int], faults: Iterable[str | None]) -> list[Ranked]:
+    ranked: list[Ranked] = [{"probability": p, "rank": rank} for p, rank in zip(probabilities, ranks, strict=True)]
+    for offer, fault in zip(ranked, faults, strict=False):
+        if fault:
+            offer["rejected"] = fault
+    return ranked
+
+
+def _require_a_possible_offer(ranked: list[Ranked], field: str) -> None:
+    if all("rejected" in offer for offer in ranked):
+        raise Refusal(f"{field}[0]", f"no offer can be ranked. In this one, {ranked[0]['rejected']}.")

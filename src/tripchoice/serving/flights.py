@@ -1,27 +1,27 @@
-"""Flight offers as they are logged and as Amadeus returns them, turned into sessions by the code that matching uses."""
+"""Flight offers as they are logged and as Amadeus returns them, passed through the gate that matching uses."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from tripchoice.choice.layout import Layout
-from tripchoice.errors import InputError
-from tripchoice.flights.layouts import LAYOUTS
-from tripchoice.flights.logs.amadeus import amadeus_offers
-from tripchoice.flights.logs.offers import offers_to_sessions
+from tripchoice.flights.logs.amadeus import read_response
+from tripchoice.flights.logs.gate import incomplete_offers
+from tripchoice.flights.logs.offers import offers_to_sessions, typed_rows
+from tripchoice.flights.logs.ranking import Screened, extra_columns, screen
+from tripchoice.flights.logs.searches import search_numbers
 from tripchoice.serving.bodies import Refusal, list_of, validated, without_blanks
+from tripchoice.serving.prices import Prices
 from tripchoice.serving.ranker import Options
-from tripchoice.serving.rows import Price, number_searches, require_one_currency
-from tripchoice.serving.settings import ServingSettings
+from tripchoice.serving.rows import Price, RowFormat, require_all_or_none
 
-MOST_SEARCHES = 100
 Clock = Annotated[str, Field(description="Local to the airport.", examples=["2026-04-03 18:55"])]
-Flights = Annotated[str, Field(description="Joined by /.", max_length=200, examples=["BA455/BA117"])]
+Flights = Annotated[
+    str, Field(description="Joined by /, a space, a comma or the like.", max_length=200, examples=["BA455/BA117"])
+]
 Place = Annotated[str, Field(description="An IATA airport or city code.", min_length=3, examples=["LHR"])]
 
 
@@ -29,6 +29,7 @@ class LoggedOffer(TypedDict):
     """A row of the search log. The inbound fields are blank, null or absent for a one-way trip."""
 
     search_id: NotRequired[str | int | float | None]
+    offer_id: NotRequired[str | int | float | None]
     searched_at: NotRequired[Annotated[str | None, Field(description="UTC if it has no offset. Default: now.")]]
     office: NotRequired[str | int | float | None]
     origin: Place
@@ -39,6 +40,10 @@ class LoggedOffer(TypedDict):
     inbound_flights: NotRequired[Flights | None]
     inbound_departure: NotRequired[Clock | None]
     inbound_arrival: NotRequired[Clock | None]
+    inbound_origin: NotRequired[Annotated[Place | None, Field(description="If the return is not from `destination`.")]]
+    inbound_destination: NotRequired[Annotated[Place | None, Field(description="If it is not to `origin`.")]]
+    technical_stops: NotRequired[Annotated[int | None, Field(description="Landings within flights.", le=100)]]
+    stated_minutes: NotRequired[Annotated[float | None, Field(description="Of both directions, over the clocks.")]]
     price: Price
     currency: NotRequired[str | None]
 
@@ -53,9 +58,11 @@ class AmadeusSegment(TypedDict):
     arrival: AmadeusStop
     carrierCode: str
     number: str | int
+    numberOfStops: NotRequired[int | None]
 
 
 class AmadeusItinerary(TypedDict):
+    duration: NotRequired[Annotated[str | None, Field(examples=["PT5H25M"])]]
     segments: Annotated[list[AmadeusSegment], Field(min_length=1, max_length=20)]
 
 
@@ -65,22 +72,22 @@ class AmadeusPrice(TypedDict):
     grandTotal: NotRequired[Annotated[str | float | None, Field(description="Used in place of `total` if given.")]]
 
 
+class AmadeusTraveller(TypedDict):
+    travelerType: NotRequired[str]
+
+
 class AmadeusOffer(TypedDict):
     """The fields that are read. All others are passed through."""
 
     id: str | int
     itineraries: Annotated[list[AmadeusItinerary], Field(min_length=1, max_length=20)]
     price: AmadeusPrice
+    oneWay: NotRequired[bool | None]
+    travelerPricings: NotRequired[Annotated[list[AmadeusTraveller] | None, Field(description="They share the price.")]]
 
 
 _LOGGED = list_of(LoggedOffer)
 _AMADEUS = list_of(AmadeusOffer)
-
-
-def reads_our_sessions(layout: Layout) -> bool:
-    """Whether a model was trained on the columns that matching writes."""
-    ours = LAYOUTS["flights"]
-    return layout.duration == ours.duration or set(layout.required_columns) <= set(ours.columns)
 
 
 def load_airports() -> None:
@@ -89,43 +96,42 @@ def load_airports() -> None:
     offers_to_sessions([{"origin": "LHR", "destination": "CDG", "outbound_flights": "BA308", "price": 99} | times])
 
 
-def logged_from_amadeus(body: Any, offers: list[Any], field: str) -> list[dict[str, Any]]:
-    validated(_AMADEUS, offers, field)
-    envelope = {key: body[key] for key in ("searched_at", "office") if key in body} if isinstance(body, dict) else {}
-    with _naming(field, range(len(offers))):
-        return amadeus_offers(envelope | {"data": offers})
+class FlightFormat:
+    """Reads the offers of a request for a model that was trained on matched sessions."""
+
+    def __init__(self, prices: Prices) -> None:
+        self.prices = prices
+        self.extras = RowFormat(prices, only=extra_columns(prices.layout))
+
+    def logged(self, given: list[Any], options: Options) -> Screened:
+        """Rows of a search log. A malformed one refuses the request, and an impossible one is only set aside."""
+        defaults = _who_and_when(options)
+        rows = [defaults | without_blanks(row) if isinstance(row, dict) else row for row in given]
+        rows = validated(_LOGGED, rows, "offers")
+        require_all_or_none([row.get("search_id") for row in rows], "search_id")
+        offers, unread = typed_rows(rows)
+        malformed = pc.coalesce(unread, incomplete_offers(offers))
+        if malformed.null_count < len(rows):
+            at = pc.index(malformed.is_valid(), True).as_py()
+            column, why = malformed[at].as_py().split(" ", 1)
+            raise Refusal(f"offers[{at}].{column}", f"it {why}. Write offers as the API docs show them.")
+        searches = search_numbers(offers)
+        self.prices.refuse_foreign(offers["currency"].to_pylist(), searches, "currency")
+        return screen(self.prices.layout, offers, unread, searches, self.extras.columns(given, "offers"))
+
+    def amadeus(self, body: Any, given: list[Any], field: str, options: Options) -> Screened:
+        """A response, which is one search. Any odd offer is set aside, and refuses nothing unless all are odd."""
+        rows, odd = read_response(body)
+        if all(odd):
+            validated(_AMADEUS, given, field)  # which names a missing field exactly
+        defaults = _who_and_when(options)
+        offers, unread = typed_rows([defaults | without_blanks(row) for row in rows])
+        searches = np.zeros(len(rows), np.intp)
+        foreign = self.prices.foreign(offers["currency"].to_pylist(), searches)
+        faults = pa.array([fault or foreign.get(at) for at, fault in enumerate(odd)], pa.string())
+        extras = self.extras.columns(rows, field)
+        return screen(self.prices.layout, offers, pc.coalesce(faults, unread), searches, extras)
 
 
-def sessions_from_logged(
-    given: list[Any], field: str, options: Options, settings: ServingSettings, session: str
-) -> list[dict[str, Any]]:
-    """Rows of sessions, in the same order. Columns that the log layout does not know are kept."""
-    defaults = {key: value for key in ("office", "searched_at") if (value := getattr(options, key))}
-    rows = validated(
-        _LOGGED, [defaults | without_blanks(row) if isinstance(row, dict) else row for row in given], field
-    )
-    searches = np.array(number_searches(rows, "search_id", field))
-    if searches.max() >= MOST_SEARCHES:
-        raise Refusal(field, f"it has over {MOST_SEARCHES} values of search_id, the limit. Send fewer.", 413)
-    convertible = dict.fromkeys(settings.rates, settings.currency)
-    require_one_currency(rows, searches.tolist(), "currency", field, convertible)
-    sessions: list[dict[str, Any]] = [{}] * len(rows)
-    for search in range(searches.max() + 1):
-        places = np.flatnonzero(searches == search).tolist()
-        with _naming(field, places):
-            columns = offers_to_sessions([rows[at] for at in places], settings.rates, settings.currency)
-        for at, values in zip(places, zip(*(column.tolist() for column in columns.values()), strict=True), strict=True):
-            sessions[at] = given[at] | dict(zip(columns, values, strict=True)) | {session: search}
-    return sessions
-
-
-@contextmanager
-def _naming(field: str, places: Any) -> Iterator[None]:
-    """Turn 'Offer 3: origin is missing' into a refusal of that offer's place in the request."""
-    try:
-        yield
-    except InputError as error:
-        if not (found := re.match(r"Offer (\d+): ((\w*).*)", str(error), re.DOTALL)):
-            raise Refusal(field, str(error)) from None
-        column = f".{found[3]}" if field == "offers" and found[3] in LoggedOffer.__annotations__ else ""
-        raise Refusal(f"{field}[{places[int(found[1]) - 1]}]{column}", found[2]) from None
+def _who_and_when(options: Options) -> dict[str, Any]:
+    return without_blanks({"office": options.office, "searched_at": options.searched_at})

@@ -1,5 +1,6 @@
 """Offers as rows of the table that a model was trained on. One type both checks them and documents them."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Annotated, Any, NotRequired
@@ -8,20 +9,22 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
-from tripchoice.choice.columns import as_category
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.identity import number_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.serving.bodies import Refusal, list_of, validated
+from tripchoice.serving.prices import Prices
+from tripchoice.tables.formats import cell_text
 
 _LARGEST = 1e15
 _ROLES = {
     "session": "Rows that share it are one search. Without it, the whole request is one search.",
+    "panel": "Who is choosing. People may use the same session ids.",
     "price": "The price.",
-    "duration": "Minutes of travel.",
+    "duration": "The time of travel, in {duration_unit}.",
     "stay": "Minutes at the destination; null for a one-way trip.",
     "stops": "How often the traveller changes.",
     "carrier": "The carrier.",
-    "currency": "The same for all offers of a search.",
+    "currency": "Of the price. Another than the model's needs a rate on the server.",
     "departure": "When the outbound flight leaves, in {clock_unit} from local midnight.",
     "arrival": "When the outbound flight lands, in {clock_unit} from local midnight.",
     "return_departure": "When the return flight leaves, in {clock_unit} from local midnight.",
@@ -42,8 +45,8 @@ Text = str | int | float | bool | None
 class Offers:
     """The checked offers of one request."""
 
-    searches: list[int]
-    """Each offer's search, numbered from 0."""
+    searches: np.ndarray
+    """Each offer's search, numbered from 0 in order of first appearance."""
     numbers: np.ndarray
     """(numeric columns, offers)."""
     text: list[list[Any]]
@@ -53,69 +56,95 @@ class Offers:
 
 
 class RowFormat:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        used = dict.fromkeys([*layout.offer_columns, *layout.context, *layout.market])
+    """The columns of a model's table, or `only` some of them."""
+
+    def __init__(self, prices: Prices, only: Collection[str] | None = None) -> None:
+        self.prices = prices
+        self.layout = layout = prices.layout
+        used = dict.fromkeys([*layout.offer_columns, *layout.context, *layout.market] if only is None else only)
         self.text = [name for name in used if name in layout.text_columns]
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
-        names = filter(None, [layout.session, *used, layout.currency])
+        names = filter(None, [layout.session, layout.panel, *used, layout.currency] if only is None else used)
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in names})  # type: ignore[misc]
         self.row_type.__doc__ = "A row of the table that the model was trained on. Other columns are ignored."
         self._adapter = list_of(self.row_type)
+        converts = layout.rates and layout.currency and only is None
+        self._carried = list(dict.fromkeys([*self.text, layout.currency])) if converts else self.text
 
     def _type(self, name: str) -> Any:
         layout = self.layout
         role = next((role for role in _ROLES if getattr(layout, role) == name), None)
-        about = "Describes the offer." if name in layout.offer_columns else "Describes the search or traveller."
+        if role:
+            about = _ROLES[role].format(clock_unit=layout.clock_unit, duration_unit=layout.duration_unit)
+        else:
+            about = "Describes the offer." if name in layout.offer_columns else "Describes the search or traveller."
         kind: Any = float | None if name in self.numeric else Text
-        if role == "price" and layout.engineered:  # an offer without a fare cannot be on sale
+        if role == "price" and self.prices.are_required:
             kind = Price
-        kind = Annotated[kind, Field(description=_ROLES[role].format(clock_unit=layout.clock_unit) if role else about)]
+        kind = Annotated[kind, Field(description=about)]
         return kind if name in self.required else NotRequired[kind]
 
-    def read(self, rows: list[Any], field: str = "offers") -> Offers:
+    def read(self, rows: list[Any]) -> Offers:
+        """Check the rows of a request. Raises Refusal."""
+        rows = validated(self._adapter, rows, "offers")
+        numbers = self._numbers(rows, "offers")
+        searches = self._number_searches(rows)
+        if self.layout.currency:
+            quoted = [row.get(self.layout.currency) for row in rows]
+            self.prices.refuse_foreign(quoted, searches, self.layout.currency)
+        return Offers(searches, numbers, [[row.get(name) for row in rows] for name in self._carried])
+
+    def columns(self, rows: list[Any], field: str) -> dict[str, np.ndarray]:
+        """The checked values of some rows, by column."""
+        if not self.numeric and not self.text:
+            return {}
         rows = validated(self._adapter, rows, field)
+        columns = dict(zip(self.numeric, self._numbers(rows, field), strict=True))
+        return columns | {name: np.array([row.get(name) for row in rows], object) for name in self.text}
+
+    def _numbers(self, rows: list[dict[str, Any]], field: str) -> np.ndarray:
         numbers = np.array([[row.get(name) for row in rows] for name in self.numeric], dtype=np.float64)
-        if np.count_nonzero(extreme := np.abs(numbers) > _LARGEST):
+        extreme = np.abs(numbers) > _LARGEST
+        if np.count_nonzero(extreme):
             column, row = np.argwhere(extreme)[0]
             raise Refusal(f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{_LARGEST:g}.")
-        searches = number_searches(rows, self.layout.session, field)
-        if self.layout.currency:
-            require_one_currency(rows, searches, self.layout.currency, field, {})
-        return Offers(searches, numbers, [[row.get(name) for row in rows] for name in self.text])
+        return numbers
+
+    def _number_searches(self, rows: list[dict[str, Any]]) -> np.ndarray:
+        """By the library's own rule, so that the two agree on what a session is."""
+        keys = {
+            name: [row.get(name) for row in rows] for name in filter(None, [self.layout.session, self.layout.panel])
+        }
+        if all(values.count(values[0]) == len(values) for values in keys.values()):
+            return np.zeros(len(rows), np.intp)
+        ids = {name: [_id(value) for value in values] for name, values in keys.items()}
+        if not require_all_or_none(ids[self.layout.session], self.layout.session):
+            ids[self.layout.session] = ["0"] * len(rows)
+        return number_sessions(ids, self.layout)[0].codes
 
     def sets(self, requests: list[Offers]) -> ChoiceSets:
         """The offers of several requests as one table, in which no two requests share a search."""
-        searches, first = [], 0
+        searches = []
+        first = 0
         for offers in requests:
-            searches.append(np.array(offers.searches) + first)
+            searches.append(offers.searches + first)
             first += len(offers)
         table: dict[str, Any] = {self.layout.session: np.concatenate(searches)}
         table |= zip(self.numeric, np.concatenate([offers.numbers for offers in requests], axis=-1), strict=True)
-        table |= {name: [*chain(*(offers.text[at] for offers in requests))] for at, name in enumerate(self.text)}
+        for at, name in enumerate(self._carried):
+            table[name] = list(chain.from_iterable(offers.text[at] for offers in requests))
         return self.layout.sets(table)
 
 
-def number_searches(rows: list[dict[str, Any]], key: str, field: str) -> list[int]:
-    ids = [row.get(key) for row in rows]
-    if ids.count(ids[0]) == len(ids):
-        return [0] * len(ids)
-    if None in ids:
-        raise Refusal(f"{field}[{ids.index(None)}].{key}", "give it for every offer or for none.")
-    numbers: dict[str, int] = {}
-    return [numbers.setdefault(label, len(numbers)) for label in as_category(ids).labels()]
+def _id(value: Any) -> str | None:
+    is_blank = value != value or value == ""
+    return None if is_blank else cell_text(value)
 
 
-def require_one_currency(
-    rows: list[dict[str, Any]], searches: list[int], key: str, field: str, convertible: dict[str, str]
-) -> None:
-    """Prices in different currencies cannot be compared. A blank counts as the search's own."""
-    given = [row.get(key) for row in rows]
-    if given.count(given[0]) == len(given):
-        return
-    quoted: dict[int, str] = {}
-    for at, (label, search) in enumerate(zip(as_category(given).labels(), searches, strict=True)):
-        currency = convertible.get(label.upper(), label.upper())
-        if currency and quoted.setdefault(search, currency) != currency:
-            raise Refusal(f"{field}[{at}].{key}", "the offers of a search must be priced in one currency.")
+def require_all_or_none(ids: Sequence[Any], key: str) -> bool:
+    """Whether the offers have ids. Raises Refusal if only some do."""
+    blanks = ids.count(None)
+    if 0 < blanks < len(ids):
+        raise Refusal(f"offers[{ids.index(None)}].{key}", "give it for every offer or for none.")
+    return not blanks

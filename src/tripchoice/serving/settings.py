@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, PositiveFloat, SecretStr, model_validator
 
 from tripchoice.config import Settings
+from tripchoice.flights.logs.settings import Currency
 
 MAX_NESTING = 200  # the JSON parser's own limit
 _BYTES_PER_VALUE = 16  # real bodies have more; a parsed value takes several times that in memory
@@ -19,9 +20,10 @@ class ServingSettings(Settings):
     """If set, callers must send it as a bearer token."""
     max_offers: int = Field(default=5_000, ge=1)
     max_body_mb: PositiveFloat = 32
-    currency: str = "EUR"
-    rates: dict[str, PositiveFloat] = Field(default_factory=dict)
-    """The worth in `currency` of one unit of another, as in matching. For offers as logged, and Amadeus's."""
+    currency: Currency | None = None
+    """What `rates` convert to: by default the model's. A model that does not record one is taken to be in this."""
+    rates: dict[Currency, PositiveFloat] = Field(default_factory=dict)
+    """The worth in `currency` of one unit of another, as in matching."""
     body_seconds: PositiveFloat = 30
     """How long a body may take to arrive."""
     poll_seconds: PositiveFloat = 0.25

@@ -1,99 +1,242 @@
 """Amadeus Flight Offers Search responses as rows in our log layout."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tripchoice.errors import InputError
-from tripchoice.flights.airports import city_of
-from tripchoice.flights.logs.layouts import COLUMNS, RARE
+from tripchoice.flights.airports import city_of, kilometres, places, positions
+from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.tables.files import FORMATS, extension_of
 from tripchoice.tables.formats import cell_text, json_documents
 from tripchoice.tables.source import Batch, Piece, Source, text_batch
 
 ENVELOPE = ("search_id", "searched_at", "office")
 """A response does not say who searched or when. A log may add these keys beside its `data`."""
+HALF_A_TRIP = "the offer is one half of a round trip"
+AN_ERROR = "the response is an error"
+ORDINARY_REJECTS = frozenset({HALF_A_TRIP, AN_ERROR})
+"""A sound log has these, so they say nothing against its layout."""
+_NEARBY_KM = 300  # the widest radius in which Amadeus looks for other airports
+_LINES_TO_RECOGNISE = 100
+_ROWS_PER_BATCH = 1 << 15
+_DURATION = re.compile(r"P(?:(\d{1,4})D)?T?(?:(\d{1,5})H)?(?:(\d{1,6})M)?(?:\d+S)?")
+
+Row = dict[str, Any]
 
 
-def amadeus_offers(response: Any) -> list[dict[str, Any]]:
-    """A row for each offer of a response, or of its bare `data` list, in their order."""
-    offers = _offers(response)
-    if offers is None:
-        raise InputError("This is not a Flight Offers Search response. Give the whole response, or its `data` list.")
-    rows, envelope = [], _envelope(response)
-    for number, offer in enumerate(offers, 1):
-        try:
-            rows.append(envelope | _row(offer))
-        except InputError as fault:
-            raise InputError(f"Offer {number}: {fault}. Leave it out.") from None
+def amadeus_offers(response: Any) -> list[Row]:
+    """A row in our log layout for each offer of a response, in their order.
+
+    Args:
+        response: A Flight Offers Search response, or its bare `data` list.
+
+    Raises:
+        InputError: It is no such response, or an offer is not a whole trip. `read_response` keeps the other offers.
+    """
+    rows, faults = read_response(response)
+    for number, fault in enumerate(faults, 1):
+        if fault:
+            raise InputError(f"Offer {number}: {fault}. Leave it out.")
     return rows
 
 
+def read_response(response: Any, *, as_booked: bool = False) -> tuple[list[Row], list[str | None]]:
+    """The offers of a response as rows in our log layout.
+
+    Args:
+        response: A Flight Offers Search response, or its bare `data` list.
+        as_booked: Keep the code of an unknown airport, which is what a booking has. Otherwise its city stands in.
+
+    Returns:
+        A row for each offer, and for each why it is set aside, or None. The row of such an offer may be empty.
+
+    Raises:
+        InputError: It is no such response.
+    """
+    offers = _offers(response)
+    if offers is None:
+        raise InputError("This is not a Flight Offers Search response. Give the whole response, or its `data` list.")
+    envelope = _envelope(response)
+    cities = _cities(response)
+    rows: list[Row] = []
+    faults: list[str | None] = []
+    for offer in offers:
+        try:
+            rows.append(envelope | _row(offer))
+            faults.append(None)
+        except InputError as fault:
+            rows.append({})
+            faults.append(str(fault))
+    for place, fault in _unlike_the_trip(offers, rows, cities):
+        faults[place] = fault
+    if not as_booked:
+        _replace_unknown_airports(rows, cities)
+    return rows, faults
+
+
+def _body(response: Any) -> Any:
+    return response.get("response", response) if isinstance(response, dict) else response
+
+
 def _offers(response: Any) -> list[Any] | None:
-    if isinstance(response, dict):
-        response = response.get("response", response)
-    offers = response.get("data") if isinstance(response, dict) else response
+    body = _body(response)
+    offers = body.get("data") if isinstance(body, dict) else body
     return offers if isinstance(offers, list) else None
 
 
-def _envelope(response: Any) -> dict[str, Any]:
+def is_error(response: Any) -> bool:
+    """Whether this is what Amadeus answers in place of offers when a search fails."""
+    body = _body(response)
+    return isinstance(body, dict) and "errors" in body and _offers(response) is None
+
+
+def _envelope(response: Any) -> Row:
     return {key: response[key] for key in ENVELOPE if key in response} if isinstance(response, dict) else {}
 
 
-def _row(offer: Any) -> dict[str, Any]:
+def _cities(response: Any) -> dict[str, str]:
+    """The city of each airport, as the response gives it."""
     try:
-        journeys = [itinerary["segments"] for itinerary in offer["itineraries"]]
-        ends = [(legs[0]["departure"]["iataCode"], legs[-1]["arrival"]["iataCode"]) for legs in journeys]
-        price = offer["price"]
-        row = {"offer_id": offer["id"], "origin": ends[0][0], "destination": ends[0][1]}
-        row |= {"price": price.get("grandTotal") or price["total"], "currency": price["currency"]}
-        for direction, legs in zip(("outbound", "inbound"), journeys, strict=False):
-            row[f"{direction}_flights"] = "/".join(f"{leg['carrierCode']}{leg['number']}" for leg in legs)
-            row[f"{direction}_departure"] = legs[0]["departure"]["at"]
-            row[f"{direction}_arrival"] = legs[-1]["arrival"]["at"]
-        returns = all(list(map(city_of, back)) == list(map(city_of, ends[0][::-1])) for back in ends[1:])
-    except (KeyError, IndexError, TypeError, AttributeError):
+        locations = _body(response)["dictionaries"]["locations"]
+        cities = {code: location.get("cityCode") for code, location in locations.items()}
+    except (KeyError, TypeError, AttributeError):
+        return {}
+    return {code: city for code, city in cities.items() if isinstance(city, str)}
+
+
+def _row(offer: Any) -> Row:
+    try:
+        itineraries = offer["itineraries"]
+        journeys = [itinerary["segments"] for itinerary in itineraries]
+        row = {"offer_id": offer["id"], "price": _fare_per_traveller(offer), "currency": offer["price"]["currency"]}
+        row["origin"], row["destination"] = _ends(journeys[0])
+        if len(journeys) > 1:
+            row["inbound_origin"], row["inbound_destination"] = _ends(journeys[1])
+        for direction, segments in zip(("outbound", "inbound"), journeys, strict=False):
+            row[f"{direction}_flights"] = "/".join([f"{leg['carrierCode']}{leg['number']}" for leg in segments])
+            row[f"{direction}_departure"] = segments[0]["departure"]["at"]
+            row[f"{direction}_arrival"] = segments[-1]["arrival"]["at"]
+        row["technical_stops"] = sum([_stops(leg) for segments in journeys for leg in segments])
+        durations = [_minutes(itinerary.get("duration")) for itinerary in itineraries]
+        row["stated_minutes"] = None if None in durations else sum(filter(None, durations))
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise InputError("the offer lacks its id, its price, or a segment's flight, airport or time") from None
-    if len(journeys) > 2 or not returns:
+    if len(journeys) > 2:
         raise InputError("the offer is for a multi-city trip")
     return row
 
 
+def _ends(segments: list[Any]) -> tuple[str, str]:
+    return segments[0]["departure"]["iataCode"].upper(), segments[-1]["arrival"]["iataCode"].upper()
+
+
+def _stops(segment: Any) -> int:
+    """Landings on the way, under one flight number."""
+    return max(int(segment.get("numberOfStops") or 0), len(segment.get("stops") or ()))
+
+
+def _minutes(duration: Any) -> int | None:
+    parts = _DURATION.fullmatch(duration) if isinstance(duration, str) else None
+    if parts is None:
+        return None
+    days, hours, minutes = (int(part or 0) for part in parts.groups())
+    return (days * 24 + hours) * 60 + minutes
+
+
+def _fare_per_traveller(offer: Any) -> float:
+    """The total over those who have a seat. An infant on a lap pays too little to count as one of them."""
+    total = float(offer["price"].get("grandTotal") or offer["price"]["total"])
+    travellers = offer.get("travelerPricings") or ()
+    infants = [traveller for traveller in travellers if traveller.get("travelerType") == "HELD_INFANT"]
+    total -= sum(float(infant.get("price", {}).get("total", 0)) for infant in infants)
+    return total / max(len(travellers) - len(infants), 1)
+
+
+def _unlike_the_trip(offers: list[Any], rows: list[Row], cities: dict[str, str]) -> Iterator[tuple[int, str]]:
+    """The offers that are not for the trip that the others are for, and so cannot be compared with them."""
+    returns = {place: _comes_home(row, cities) for place, row in enumerate(rows) if "inbound_origin" in row}
+    if any(returns.values()):
+        yield from ((place, "the offer is an open jaw among round trips") for place in returns if not returns[place])
+    single = [place for place, row in enumerate(rows) if row and place not in returns]
+    flagged = [place for place in single if offers[place].get("oneWay") is True]
+    routes = {(_city(rows[place]["origin"], cities), _city(rows[place]["destination"], cities)) for place in flagged}
+    if returns:
+        yield from ((place, HALF_A_TRIP) for place in single)
+    elif any(route[::-1] in routes for route in routes):
+        yield from ((place, HALF_A_TRIP) for place in flagged)
+
+
+def _city(code: str, cities: dict[str, str]) -> str:
+    return city_of(cities.get(code, code))
+
+
+def _comes_home(row: Row, cities: dict[str, str]) -> bool:
+    ends = ((row["destination"], row["inbound_origin"]), (row["origin"], row["inbound_destination"]))
+    return all(one == other or _nearby(_city(one, cities), _city(other, cities)) for one, other in ends)
+
+
+@lru_cache(maxsize=1_024)
+def _nearby(one: str, other: str) -> bool:
+    return one == other or bool(kilometres(positions([one]), positions([other]))[0] <= _NEARBY_KM)
+
+
+def _replace_unknown_airports(rows: list[Row], cities: dict[str, str]) -> None:
+    stand_ins = {code: city for code, city in cities.items() if code not in places()}
+    for row in rows if stand_ins else ():
+        for end in ("origin", "destination", "inbound_origin", "inbound_destination"):
+            if row.get(end) in stand_ins:
+                row[end] = stand_ins[row[end]]
+
+
 def holds_responses(path: Path) -> bool:
+    """Whether a file is a log of responses. Its first lines may be broken, or be errors."""
     if FORMATS.get(extension_of(path)) not in ("json", "jsonl"):
         return False
-    first = next((document for _, document in json_documents(path) if document is not None), None)
-    offers = _offers(first)
-    return offers is not None and (
-        isinstance(first, dict) or any("itineraries" in row for row in offers[:1] if isinstance(row, dict))
-    )
+    for _, document in islice(json_documents(path), _LINES_TO_RECOGNISE):
+        offers = _offers(document)
+        if is_error(document) or (offers is not None and isinstance(document, dict)):
+            return True
+        if offers:
+            return isinstance(offers[0], dict) and "itineraries" in offers[0]
+        if isinstance(document, dict) and len(document) > len(ENVELOPE) + 2:  # a row of a flat log
+            return False
+    return False
 
 
 class Responses(Source):
     """A JSON file with one response, or JSON Lines with one on each line. Rows are numbered by offer."""
 
     def __init__(self, path: Path, wanted: Collection[str], name: str) -> None:
-        self.path, self.name = path, name
-        self.header = [name for name in COLUMNS["searches"] if name not in RARE["searches"]]
+        self.path = path
+        self.name = name
+        self.header = [name for name in COLUMNS["searches"] if name != "position"]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         cells: list[list[str | None]] = []
-        rows: list[int] = []
+        numbers: list[int] = []
         broken: list[tuple[int, str]] = []
         end = 0
         for line, response in json_documents(self.path):
-            envelope, offers = {"search_id": f"{self.name}:{line}"} | _envelope(response), _offers(response)
-            if offers is None:
-                broken.append((end := end + 1, f"line {line} is not a Flight Offers Search response"))
-            for offer in offers or ():
+            unnamed = {"search_id": f"{self.name}:{line}"}
+            for row, fault in zip(*_read_line(response, line), strict=True):
                 end += 1
-                try:
-                    row = envelope | _row(offer)
-                    cells.append([cell_text(row.get(name)) for name in columns])
-                    rows.append(end)
-                except InputError as fault:
-                    broken.append((end, str(fault)))
-            if len(rows) + len(broken) > 1 << 15:
-                yield text_batch(columns, cells, rows, end, broken)
-                cells, rows, broken = [], [], []
-        yield text_batch(columns, cells, rows, end, broken)
+                if fault:
+                    broken.append((end, fault))
+                    continue
+                row = unnamed | row
+                cells.append([cell_text(row.get(name)) for name in columns])
+                numbers.append(end)
+            if len(numbers) + len(broken) > _ROWS_PER_BATCH:
+                yield text_batch(columns, cells, numbers, end, broken)
+                cells, numbers, broken = [], [], []
+        yield text_batch(columns, cells, numbers, end, broken)
+
+
+def _read_line(response: Any, line: int) -> tuple[list[Row], list[str | None]]:
+    if _offers(response) is not None:
+        return read_response(response, as_booked=True)
+    return [{}], [AN_ERROR if is_error(response) else f"line {line} is not a Flight Offers Search response"]

@@ -6,64 +6,96 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.flights.airports import utc_to_local, zone_numbers
+from tripchoice.flights.logs.designators import read_flights
+from tripchoice.flights.logs.journeys import Columns, End, place_of, seconds_of
+from tripchoice.flights.zones import utc_to_local
 from tripchoice.tables.times import SECOND, TIME, parse_times
 from tripchoice.tables.values import Habits, parse_numbers, parse_text, text_bytes
 
 TYPES = {"number": pa.float64(), "instant": TIME, "clock": TIME} | dict.fromkeys(["id", "code", "text"], pa.string())
 MINUTE = pa.scalar(60 * SECOND)
-AIRPORT_OF = {
-    "outbound_departure": "origin",
-    "outbound_arrival": "destination",
-    "inbound_departure": "destination",
-    "inbound_arrival": "origin",
-}
+FLIGHTS = ("outbound_flights", "inbound_flights")
+_EXPECTED = {"number": "a number", "instant": "a date or time", "clock": "a date or time", "text": "like AF123/KL45"}
+
+Parsed = tuple[pa.Array, pa.Array | None]
+"""The values, and where a cell could not be parsed (None if nowhere)."""
 
 
-def typed_columns(
-    cells: dict[str, pa.Array], kinds: dict[str, str], habits: Habits, zone: str = "UTC"
-) -> tuple[dict[str, pa.Array], pa.Array]:
-    """Every column of `kinds`, and for each row what could not be parsed, if anything. No value is quoted."""
+def typed_columns(cells: Columns, kinds: dict[str, str], habits: Habits, zone: str = "UTC") -> tuple[Columns, pa.Array]:
+    """Parse the cells of some searches or bookings.
+
+    Args:
+        cells: Text or typed values, under our column names.
+        kinds: The kind of each column that is wanted. One that `cells` lacks comes back as nulls.
+        habits: Of the file, for numbers and dates that could be read in two ways.
+        zone: Of the times of search and booking that have no offset.
+
+    Returns:
+        The columns, and for each row what could not be parsed, or null. No value is quoted.
+    """
     count = len(next(iter(cells.values())))
-    columns: dict[str, pa.Array] = {}
-    fault = pa.nulls(count, pa.string())
-    for name, kind in kinds.items():
-        bad = None
-        if name not in cells:
-            column = pa.nulls(count, TYPES[kind])
-        elif kind == "number":
-            column, bad = parse_numbers(cells[name], name, habits)
-            column = column.cast(pa.float64(), safe=False)
-            column = pc.if_else(pc.is_nan(column), None, column) if pc.is_nan(column).true_count else column
+    columns = {name: pa.nulls(count, TYPES[kind]) for name, kind in kinds.items()}
+    unparsed: dict[str, pa.Array | None] = {}
+    given = [name for name in kinds if name in cells]
+    for name in sorted(given, key=lambda name: kinds[name] == "clock"):  # a clock needs its airport
+        kind = kinds[name]
+        if kind == "number":
+            parsed = _numbers(cells[name], name, habits)
         elif kind == "instant":
-            column, bad = _instants(cells[name], name, habits, zone)
+            parsed = _instants(cells[name], name, habits, zone)
         elif kind == "clock":
-            column, bad = parse_times(cells[name], name, habits, partial(_clock, airports=columns[AIRPORT_OF[name]]))
-            column = pc.multiply(pc.divide(column.view(pa.int64()), MINUTE), MINUTE).view(TIME)
+            parsed = _clocks(cells[name], name, habits, place_of(columns, name))
+        elif name in FLIGHTS:
+            parsed = read_flights(parse_text(cells[name]))
         else:
-            column = parse_text(cells[name])
-            spelled = b"" if kind == "text" else text_bytes(column)
-            if b"." in spelled:  # a whole number that passed through a float
-                column = pc.replace_substring_regex(column, r"^(\d+)\.0+$", r"\1")
-            if kind == "code" and not (spelled.isascii() and spelled == spelled.upper()):
-                column = pc.utf8_upper(pc.utf8_normalize(column, "NFKC"))
-        columns[name] = column
-        if bad is not None and bad.true_count:
-            expected = "a number" if kind == "number" else "a date or time"
-            fault = pc.coalesce(fault, pc.if_else(bad, f"{name} is not {expected}", None))
+            parsed = _text(cells[name], kind), None
+        columns[name], unparsed[name] = parsed
+
+    fault = pa.nulls(count, pa.string())
+    for name in given:
+        bad = unparsed[name]
+        if bad is None or not bad.true_count:
+            continue
+        if name in FLIGHTS and "passengers" in columns:  # a cancellation need not name its flights
+            bad = pc.and_not(bad, pc.less(columns["passengers"], 0).fill_null(False))
+        fault = pc.coalesce(fault, pc.if_else(bad, f"{name} is not {_EXPECTED[kinds[name]]}", None))
     return columns, fault
 
 
-def _instants(cells: pa.Array, name: str, habits: Habits, zone: str) -> tuple[pa.Array, pa.Array | None]:
+def _numbers(cells: pa.Array, name: str, habits: Habits) -> Parsed:
+    numbers, bad = parse_numbers(cells, name, habits)
+    numbers = numbers.cast(pa.float64(), safe=False)
+    is_nan = pc.is_nan(numbers)
+    return pc.if_else(is_nan, None, numbers) if is_nan.true_count else numbers, bad
+
+
+def _text(cells: pa.Array, kind: str) -> pa.Array:
+    text = parse_text(cells)
+    if kind == "text":
+        return text
+    spelled = text_bytes(text)
+    if b"." in spelled:  # a whole number that passed through a float
+        text = pc.replace_substring_regex(text, r"^(\d+)\.0+$", r"\1")
+    if kind == "code" and not (spelled.isascii() and spelled == spelled.upper()):
+        text = pc.utf8_upper(pc.utf8_normalize(text, "NFKC"))
+    return text
+
+
+def _instants(cells: pa.Array, name: str, habits: Habits, zone: str) -> Parsed:
     if zone == "UTC":
         return parse_times(cells, name, habits)
     local, bad = parse_times(cells, name, habits, lambda utc: pc.local_timestamp(utc.cast(pa.timestamp("us", zone))))
     return pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest").cast(TIME), bad
 
 
-def _clock(utc: pa.Array, airports: pa.Array) -> pa.Array:
+def _clocks(cells: pa.Array, name: str, habits: Habits, airports: pa.Array) -> Parsed:
+    times, bad = parse_times(cells, name, habits, partial(_on_local_clock, airports=airports))
+    whole_minutes = pc.multiply(pc.divide(times.view(pa.int64()), MINUTE), MINUTE)
+    return whole_minutes.view(TIME), bad
+
+
+def _on_local_clock(utc: pa.Array, airports: pa.Array) -> pa.Array:
     """A flight time that came with an offset, as the airport's clock shows it."""
-    coded = airports.fill_null("").dictionary_encode()
-    zones = zone_numbers(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
-    seconds = utc_to_local(utc.cast(pa.int64()).fill_null(0).to_numpy() // SECOND, np.maximum(zones, 0))
-    return pa.array(seconds * SECOND, TIME, mask=np.asarray(utc.is_null()) | (zones < 0))
+    end = End(airports)
+    seconds = utc_to_local(seconds_of(utc), end.zones)
+    return pa.array(seconds * SECOND, TIME, mask=np.asarray(utc.is_null()) | ~end.is_known)

@@ -1,20 +1,17 @@
 """The airports and carriers of the simulated world. Places are real; schedules, fares and appeal are made up."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.flights import airports
+from tripchoice.flights import airports, zones
 
 # One airport to a city, roughly the busiest first. No zone here changes its clocks while flights leave.
-AIRPORTS = """
-    LHR CDG JFK MAD FRA AMS FCO BCN DXB IST MUC NCE LAX ORD LIS ZRH MXP SIN ATL VIE CPH DUB BRU GVA SFO MIA HKG BKK
-    ARN OSL BER ATH YYZ HND DOH BOS MAN HEL WAW PRG DFW DEL GRU MEX SYD ICN PEK IAD DUS HAM LYS TLS MRS OPO AGP PMI
-    VCE NAP EDI BUD OTP SEA DEN LAS MCO YUL YVR CUN BOG LIM EZE GIG JNB CPT NBO ADD LOS BOM BLR KUL CGK MNL TPE PVG
-    KIX MEL AKL AUH RUH JED TLV SOF BEG ZAG RIX VNO TLL KRK STR BOD NTE VLC SVQ BIO BLQ CTA GLA BHX GOT BGO KEF LUX
-    PHX IAH MSP PHL SAN PTY WDH MRU
-""".split()  # noqa: SIM905
+# The positions, from the airportsdata package (MIT), are fixed here so that a seed always gives the same world.
+_POSITIONS = pd.read_csv(Path(__file__).with_name("airports.csv"), converters={"latitude": float, "longitude": float})
+AIRPORTS = _POSITIONS["code"].tolist()
 
 # code: hub, alliance. Carriers without an alliance are low-cost: they fly short routes nonstop, near their base.
 CARRIERS = {
@@ -39,7 +36,8 @@ HOUR, DAY = 3600, airports.DAY
 def places() -> pd.DataFrame:
     """A row for each of AIRPORTS, with the fields of `airports.Place` and `zone_number`."""
     table = pd.DataFrame(airports.places()[code] for code in AIRPORTS)
-    return table.assign(zone_number=[airports.zone_number(code) for code in AIRPORTS])
+    table[["latitude", "longitude"]] = _POSITIONS[["latitude", "longitude"]]
+    return table.assign(zone_number=zones.zone_numbers(AIRPORTS))
 
 
 def distances() -> np.ndarray:
@@ -51,8 +49,8 @@ def distances() -> np.ndarray:
 
 def to_local(airport: np.ndarray, utc: np.ndarray) -> np.ndarray:
     """Times are seconds since 1970, on the UTC or the local clock."""
-    return airports.utc_to_local(utc, places()["zone_number"].to_numpy()[airport])
+    return zones.utc_to_local(utc, places()["zone_number"].to_numpy()[airport])
 
 
 def to_utc(airport: np.ndarray, local: np.ndarray) -> np.ndarray:
-    return airports.local_to_utc(local, places()["zone_number"].to_numpy()[airport])
+    return zones.local_to_utc(local, places()["zone_number"].to_numpy()[airport])

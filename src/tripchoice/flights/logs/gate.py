@@ -1,0 +1,92 @@
+"""What a logged offer must be like. Extraction, `rank` and the server all ask here. No reason quotes a value."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tripchoice.choice.possible import LONGEST_JOURNEY_MINUTES, rules_of
+from tripchoice.flights.layouts import LAYOUTS
+from tripchoice.flights.logs.journeys import Journey, Trips, is_filled
+
+FASTEST_KM_PER_HOUR = 2_000
+"""Well above any airliner in a tailwind, so that only a wrong clock or airport can exceed it."""
+_WIDEST_ZONE_GAP_MINUTES = 26 * 60
+_DEAREST = 1e15
+_PRICE_RULES = [rule for rule in rules_of(LAYOUTS["flights"], waived=()) if rule.column == "price"]
+
+Check = tuple[np.ndarray | pa.Array, str]
+"""Where something is wrong, and what."""
+
+
+def offer_faults(offers: Mapping[str, pa.Array]) -> pa.Array:
+    """Why each offer is rejected, or null. `offers` are the columns of a search log, as `typed_columns` gives them."""
+    return pc.coalesce(incomplete_offers(offers), first_reasons(_impossible(offers), len(offers["origin"])))
+
+
+def incomplete_offers(offers: Mapping[str, pa.Array]) -> pa.Array:
+    """The part of `offer_faults` that is about an offer's form: what it lacks, and codes that are none."""
+    return first_reasons(_incomplete(offers), len(offers["origin"]))
+
+
+def first_reasons(checks: Iterable[Check], count: int) -> pa.Array:
+    """For each of `count` offers, the reason of the first check that it fails, or null."""
+    reasons = pa.nulls(count, pa.string())
+    for faulty, reason in checks:
+        if np.count_nonzero(faulty) if isinstance(faulty, np.ndarray) else faulty.true_count:
+            reasons = pc.coalesce(reasons, pc.if_else(faulty, reason, None))
+    return reasons
+
+
+def _incomplete(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
+    for name in ("origin", "destination", "outbound_departure", "outbound_arrival"):
+        if offers[name].null_count:
+            yield offers[name].is_null(), f"{name} is missing"
+    for name in ("origin", "destination", "inbound_origin", "inbound_destination", "currency"):
+        if is_filled(offers, name):
+            yield pc.not_equal(pc.binary_length(offers[name]), 3), f"{name} is not a three-letter code"
+    leaves_again = offers["inbound_departure"].is_valid()
+    lands_again = offers["inbound_arrival"].is_valid()
+    returns = pc.or_(lands_again, offers["inbound_flights"].is_valid())
+    yield pc.and_not(returns, leaves_again), "inbound_departure is missing"
+    yield pc.and_not(leaves_again, lands_again), "inbound_arrival is missing"
+
+
+def _impossible(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
+    price = offers["price"].to_numpy(zero_copy_only=False)
+    timed = {"price": price, "trip_minutes": np.ones(len(price))}
+    for rule in _PRICE_RULES:
+        yield rule.broken_by(timed), rule.reason
+    yield price > _DEAREST, "price is infinite"
+    if is_filled(offers, "technical_stops"):
+        yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
+    yield from _impossible_times(Trips(offers))
+
+
+def _impossible_times(trips: Trips) -> Iterator[Check]:
+    by_clocks = np.isnan(trips.stated_minutes)
+    shortest_trip = np.zeros(len(by_clocks))
+    for name, journey in (("outbound", trips.outbound), ("inbound", trips.inbound)):
+        minutes, doubt = _minutes_and_doubt(journey)
+        shortest = journey.start.kilometres_to(journey.end) * (60 / FASTEST_KM_PER_HOUR)
+        shortest_trip += np.where(journey.is_flown, shortest, 0)
+        flown = journey.is_flown
+        yield flown & (minutes + doubt <= 0), f"{name}_arrival is not after {name}_departure"
+        yield flown & by_clocks & (minutes + doubt < shortest), f"{name}_arrival is sooner than any aircraft could land"
+        yield (
+            flown & (minutes - doubt > LONGEST_JOURNEY_MINUTES),
+            f"{name}_arrival is over 7 days after {name}_departure",
+        )
+    both_timed = trips.outbound.is_timed & trips.inbound.is_timed
+    yield trips.stay_minutes() < np.where(both_timed, 0, -1_440), "inbound_departure is before outbound_arrival"
+    total = trips.minutes()
+    yield by_clocks & (total <= 0), "inbound_arrival leaves no time for the flights"
+    too_short = (total <= 0) | (total < shortest_trip)
+    yield ~by_clocks & (too_short | (total > 2 * LONGEST_JOURNEY_MINUTES)), "stated_minutes is no possible duration"
+
+
+def _minutes_and_doubt(journey: Journey) -> tuple[np.ndarray, np.ndarray]:
+    """A journey's duration, and how far off that can be where a zone or the time of day is unknown."""
+    doubt = np.where(journey.is_zoned, 0, _WIDEST_ZONE_GAP_MINUTES) + np.where(journey.is_timed, 0, 1_440)
+    return (journey.landed - journey.left) // 60, doubt
