@@ -44,7 +44,8 @@ class Desk:
     def match(self, extract=None, **settings):
         """Each booking's (search, offer), or its reason."""
         match_files(self.searches, self.bookings, self.out, ExtractSettings(**extract or {}), MatchSettings(**settings))
-        matched = {row.booking_id: (row.search_id, row.offer_id) for row in self.read("matches").itertuples()}
+        matches = self.read("matches").astype(object).replace({float("nan"): None})
+        matched = {row.session_id: (row.search_id, row.offer_id) for row in matches.itertuples()}
         return matched | dict(self.read("unmatched").to_numpy())
 
     def read(self, name):

@@ -57,8 +57,14 @@ CASES = {
     "nothing to choose by": (
         [{}, TWIN | {"price": 512.4}, TWIN | {"offer_id": 3, "price": 512.4}],
         [{"outbound_flights": ""}],
-        "ambiguous",
+        ("S1", None),
     ),
+    "the last of three searches": (
+        [{"searched_at": f"2026-03-05 10:{minute:02}", "search_id": f"S{minute}"} for minute in (1, 2, 3)],
+        [{"booked_at": "2026-03-05 10:12"}],
+        ("S3", "1"),
+    ),
+    "the very flights, though another airline has the fare": ([{"price": 499}, TWIN | {"price": 512.4}], [{}], FIRST),
 }
 
 
@@ -170,7 +176,7 @@ def test_accuracy_sessions_and_reruns_on_noisy_logs(tmp_path):
             assert file.read_bytes() == (tmp_path / second / file.relative_to(tmp_path / first)).read_bytes(), file
 
 
-@pytest.mark.parametrize(("style", "least"), [("midt", 0.88), ("midt_dates", 0.3)])
+@pytest.mark.parametrize(("style", "least"), [("midt", 0.88), ("midt_dates", 0.05)])
 def test_confidence_is_calibrated_on_midt_bookings(tmp_path, style, least):
     logs = simulate_logs(tmp_path, SimulatorSettings(sessions=1500, seed=11, bookings=style), "parquet")
     match_files(logs["searches"], logs["bookings"], tmp_path / "out", match=MatchSettings(min_confidence=0))

@@ -3,15 +3,13 @@
 import shutil
 
 import pytest
+from support import need_program
 
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import ExtractSettings, MatchSettings, extract_logs, match_files, match_logs
 
 pytest.importorskip("pyspark")
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java"),
-    pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 SPARK = {
     "engine": "spark",
@@ -31,6 +29,7 @@ SPARK = {
 def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
     from tripchoice.flights.logs.on_spark import start_spark
 
+    need_program("java")
     searches = shutil.copytree(crowded["searches"], tmp_path / "day [1]")
     with min(searches.iterdir()).open("a") as file:
         file.write("a short row\n" + "x," * 13 + "x\n")
@@ -53,6 +52,6 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
 
     assert counts["matched"] > 280
     assert extracted.rows["searches"]["rejected"] == 2
-    for file in (tmp_path / "duckdb").iterdir():
+    for file in (tmp_path / "duckdb").glob("[!.]*"):
         twin = (extracted.folder if file.name in ("rejects.csv", "extract.json") else tmp_path / "spark") / file.name
         assert twin.read_bytes() == file.read_bytes(), file.name

@@ -124,8 +124,8 @@ def test_other_settings_a_newer_format_and_a_strange_folder_are_refused(desk):
     ingest_day(desk.searches, desk.bookings, store, "2026-03-05")
     with pytest.raises(InputError, match="window_hours = 24"):
         ingest_day(desk.searches, desk.bookings, store, "2026-03-06", match=MatchSettings(window_hours=2))
-    (store / "store.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="format 2"):
+    (store / "store.json").write_text('{"format_version": 3}')
+    with pytest.raises(InputError, match="format 3"):
         ingest_day(desk.searches, desk.bookings, store, "2026-03-06")
     with pytest.raises(InputError, match="not a day"):
         ingest_day(desk.searches, desk.bookings, store, "../x")

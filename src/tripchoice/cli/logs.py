@@ -17,9 +17,10 @@ Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default:
 SearchLayout = Annotated[str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")]
 BookingLayout = Annotated[str | None, typer.Option(help="standard, midt or FILE.yaml.  [default: by the header]")]
 DateOrder = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 03/04/2026.")]
+Encoding = Annotated[str | None, typer.Option(help="Of text files that are not in UTF-8, such as cp1251.")]
 RejectShare = Annotated[float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")]
 Window = Annotated[float | None, typer.Option(help="Longest time from search to booking.  [default: 24]")]
-Confidence = Annotated[float | None, typer.Option(help="Leave less certain bookings unmatched.  [default: 0.5]")]
+Confidence = Annotated[float | None, typer.Option(help="Least chance that the search is right.  [default: 0.5]")]
 SettingsFile = Annotated[
     Path | None, typer.Option(help="YAML with `extract` and `match` sections, for rates and more.")
 ]
@@ -36,6 +37,7 @@ def match(
     search_layout: SearchLayout = None,
     booking_layout: BookingLayout = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
     max_reject_share: RejectShare = None,
     window_hours: Window = None,
     min_confidence: Confidence = None,
@@ -60,6 +62,7 @@ def ingest(
     search_layout: SearchLayout = None,
     booking_layout: BookingLayout = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
     max_reject_share: RejectShare = None,
     window_hours: Window = None,
     min_confidence: Confidence = None,

@@ -13,7 +13,7 @@ BANDS = [0, 0.2, 0.5, 0.7, 0.9, 0.99, 1]
 
 class Accuracy(NamedTuple):
     precision: float
-    """The share of matches with the right search and the right offer."""
+    """Of the matches that name an offer, the share with the right search and the right offer."""
     recall: float
     """The share of bookings with a true search that were matched rightly."""
     calibration: pd.DataFrame
@@ -28,7 +28,7 @@ class Accuracy(NamedTuple):
 
 def score_matches(matches: str | Path, truth: str | Path) -> Accuracy:
     """`truth` has booking_id, search_id and offer_id, and a blank search for a booking that must stay unmatched."""
-    found = read_table(matches, [*IDS, "confidence"], text=IDS)
+    found = read_table(matches, [*IDS, "confidence"], text=IDS).dropna(subset="offer_id", ignore_index=True)
     true = read_table(truth, IDS, text=IDS).dropna().drop_duplicates()
     right = found.merge(true, how="left", on=IDS, indicator=True)["_merge"] == "both"
     bands = found.assign(right=right).groupby(pd.cut(found["confidence"], BANDS, include_lowest=True), observed=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tripchoice.errors import import_extra
@@ -16,7 +17,7 @@ SCRATCH = "engine-scratch"
 ROW_GROUP = 1 << 17
 PLACE = ["task_number", "row_in_task"]
 Finish = Callable[[pa.Table], pa.Table]
-"""Turns the rows of whole sessions into the rows to write."""
+"""Turns rows into the rows to write. It gets whole groups: all the rows that share their first column."""
 
 
 class Engine(Protocol):
@@ -29,8 +30,8 @@ class Engine(Protocol):
         Rows without a fault go to Parquet files in `kept`. Of the others, only place and fault go to `rejected`.
         """
 
-    def read(self, name: str, files: Sequence[Path]) -> None:
-        """Make Parquet files a view."""
+    def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
+        """Make Parquet files a view. The `optional` columns are null in the files that lack them."""
 
     def constant(self, name: str, table: pa.Table) -> None:
         """Make a small table a view."""
@@ -75,6 +76,27 @@ def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> 
     with parquet_writer(path, schema) as writer:
         for group in _row_groups(table.cast(schema) for table in tables):
             writer.write_table(group.combine_chunks())
+
+
+def whole_groups(batches: Iterable[pa.RecordBatch], rows: int = 1 << 16) -> Iterator[pa.Table]:
+    """Tables of about `rows` rows that never part the rows which share their first column."""
+    held: list[pa.RecordBatch] = []
+    for batch in batches:
+        held.append(batch)
+        if sum(map(len, held)) >= rows:
+            table = pa.Table.from_batches(held)
+            groups = table.column(0)
+            cut = pc.index(groups, groups[-1]).as_py()
+            held = table[cut:].to_batches()
+            if cut:
+                yield table[:cut]
+    if sum(map(len, held)):
+        yield pa.Table.from_batches(held)
+
+
+def without_last_column(rows: pa.Table) -> pa.Table:
+    """A `Finish` for a column that only serves to order the rows."""
+    return rows.remove_column(rows.num_columns - 1)
 
 
 def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,18 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tripchoice.atomic import atomic_path, write_json
+from tripchoice.atomic import write_json
 from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
 from tripchoice.flights.logs.files import Task, plan_tasks
-from tripchoice.flights.logs.layouts import TABLES, LogLayout, Table
+from tripchoice.flights.logs.layouts import EXTRAS, TABLES, LogLayout, Table
+from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.queries import plain_flights, query
 from tripchoice.flights.logs.settings import ExtractSettings
 from tripchoice.tables import write_table
 
-FORMAT_VERSION = 1
-MANIFEST = "extract.json"
-REJECTS = "rejects.csv"
+FORMAT_VERSION = 2
+"""Format 2 added the mark of each passenger to the bookings. Logs of format 1 are read as if it were blank."""
 REJECT_COLUMNS = pa.schema({"table": pa.string(), "source": pa.string(), "row": pa.int64(), "reason": pa.string()})
 
 log = logging.getLogger(__name__)
@@ -42,12 +42,24 @@ class Extracted:
         return cls(Path(folder), read_manifest(Path(folder) / MANIFEST, "extracted logs"))
 
     def files(self, table: Table) -> list[Path]:
-        return sorted((self.folder / table).glob("*.parquet"))
+        return sorted((self.folder / table).glob("part-*.parquet"))
 
     @property
     def rows(self) -> dict[str, dict[str, int]]:
         """For searches and bookings, the rows `read`, `kept` and `rejected`, and the `empty` ones besides."""
         return self.manifest["rows"]
+
+
+def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extracted]) -> None:
+    """Make a view of one table of some extracted logs, of any format. A column that some lack is null there."""
+    files = [delivery.files(table) for delivery in deliveries]
+    for delivery, parts in zip(deliveries, files, strict=True):
+        if not parts:
+            raise InputError(f"{delivery.folder / table} has lost its files. Extract those logs again.")
+    optional = {"file": pa.int32()} if table == "searches" else {"passenger": pa.int64()}
+    for parts in files:
+        optional |= {field.name: field.type for field in pq.read_schema(parts[0]) if field.name in EXTRAS}
+    engine.read(name, list(chain(*files)), pa.schema(optional))
 
 
 def read_manifest(path: Path, what: str) -> dict[str, Any]:
@@ -66,31 +78,50 @@ def read_manifest(path: Path, what: str) -> dict[str, Any]:
 def extract_logs(
     searches: str | Path, bookings: str | Path, out_dir: str | Path, settings: ExtractSettings | None = None
 ) -> Extracted:
-    """Write searches/, bookings/, rejects.csv and extract.json into `out_dir`, which is replaced as a whole."""
-    settings, out_dir = settings or ExtractSettings(), Path(out_dir)
-    if out_dir.exists() and not {entry.name for entry in out_dir.iterdir()} <= (
-        {*TABLES, MANIFEST, REJECTS} if (out_dir / MANIFEST).exists() else {REJECTS}
-    ):
-        raise InputError(
-            f"{out_dir} holds other files than extracted logs, and would be replaced. Choose another folder."
-        )
+    """Turn raw logs into typed Parquet, for `match_logs`.
+
+    Args:
+        searches: A row per offer shown: a file, a folder or a glob.
+        bookings: Sales and cancellations: a file, a folder or a glob.
+        out_dir: It gets searches/, bookings/, rejects.csv and extract.json, in place of an earlier extraction.
+        settings: The layouts, the engine and the share of rows that may be rejected.
+
+    Returns:
+        The folder, with its counts of rows.
+
+    Raises:
+        InputError: A log cannot be read, too many of its rows are rejected, or an output would replace an input or a
+            file of the user's.
+    """
+    settings = settings or ExtractSettings()
+    output = LogOutput(out_dir, "extract", [*TABLES, MANIFEST, REJECTS], [searches, bookings], settings)
     plan = plan_extraction(searches, bookings, settings)
-    with atomic_path(out_dir.resolve()) as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
-        run_extraction(engine, plan, draft, settings, out_dir / REJECTS)
+    with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
+        run_extraction(engine, plan, draft, settings, output.keep_rejects)
     return Extracted.open(out_dir)
 
 
 def plan_extraction(searches: str | Path, bookings: str | Path, settings: ExtractSettings) -> dict[Table, list[Task]]:
     """Check every file's header, before an engine is started."""
     return {
-        "searches": plan_tasks(searches, "searches", settings.search_layout, settings.date_order),
-        "bookings": plan_tasks(bookings, "bookings", settings.booking_layout, settings.date_order),
+        "searches": plan_table(searches, "searches", settings),
+        "bookings": plan_table(bookings, "bookings", settings),
     }
 
 
+def plan_table(path: str | Path, table: Table, settings: ExtractSettings) -> list[Task]:
+    layout = settings.search_layout if table == "searches" else settings.booking_layout
+    return plan_tasks(path, table, layout, settings.date_order, settings.encoding)
+
+
 def run_extraction(
-    engine: Engine, plan: dict[Table, list[Task]], folder: Path, settings: ExtractSettings, rejects_on_failure: Path
+    engine: Engine,
+    plan: dict[Table, list[Task]],
+    folder: Path,
+    settings: ExtractSettings,
+    keep_rejects: Callable[[Path], Path],
 ) -> Extracted:
+    """Extract into `folder`. On too many rejects, `keep_rejects` moves their list and says where it went."""
     layouts = {table: tasks[0].file.layout for table, tasks in plan.items()}
     faults: dict[Table, Counter[str]] = {table: Counter() for table in TABLES}
     rejected = {table: engine.scratch / f"rejected-{table}" for table in TABLES}
@@ -105,35 +136,30 @@ def run_extraction(
     for table, counts in rows.items():
         log.info("Read %s rows of %s, and rejected %s", f"{counts['read']:,}", table, f"{counts['rejected']:,}")
         if counts["rejected"] > settings.max_reject_share * counts["read"]:
-            with atomic_path(rejects_on_failure) as draft:
-                (folder / REJECTS).replace(draft)
+            listing = keep_rejects(folder / REJECTS)
             reason, count = faults[table].most_common(1)[0]
             raise InputError(
                 f"{counts['rejected']:,} of {counts['read']:,} rows of the {table} were rejected, more than the "
-                f"{100 * settings.max_reject_share:g}% allowed. In {count:,} of them {reason}. {rejects_on_failure} "
+                f"{100 * settings.max_reject_share:g}% allowed. In {count:,} of them {reason}. {listing} "
                 "gives each file and row. Correct them or the layout, or raise `max_reject_share`."
             )
     manifest = {
         "format_version": FORMAT_VERSION,
         "rows": rows,
         "kept_columns": list(layouts["searches"].keep),
-        "with_office": all(_has(layout, table, "office") for table, layout in layouts.items()),
+        "with_office": all(layout.requires(table, "office") for table, layout in layouts.items()),
+        "unzoned": [table for table in TABLES if any(task.tally["local_times"] for task in plan[table])],
     }
     write_json(folder / MANIFEST, manifest)
     return Extracted(folder, manifest)
-
-
-def _has(layout: LogLayout, table: Table, name: str) -> bool:
-    """Whether every row must have this column."""
-    return name in layout.values or (name in layout.sources(table) and layout.row_per != "response")
 
 
 def _fault(table: Table, layout: LogLayout) -> str:
     return query(
         "search_faults" if table == "searches" else "booking_faults",
         **{name: plain_flights(name) for name in ("outbound_flights", "inbound_flights")},
-        needs_office=_has(layout, table, "office"),
-        needs_time=_has(layout, table, "searched_at"),
+        needs_office=layout.requires(table, "office"),
+        needs_time=layout.requires(table, "searched_at"),
     )
 
 

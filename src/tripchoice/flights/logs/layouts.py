@@ -24,10 +24,17 @@ COLUMNS: dict[Table, dict[str, str]] = {
     "searches": {"search_id": "id", "offer_id": "id", "searched_at": "instant"} | _TRIP | _JOURNEYS | _FARE,
     "bookings": {"booking_id": "id", "booked_at": "instant"} | _TRIP | _JOURNEYS | _FARE | {"passengers": "number"},
 }
-COLUMNS["searches"] |= {"position": "number"}
+EXTRAS = {
+    "inbound_origin": "code",
+    "inbound_destination": "code",
+    "technical_stops": "number",
+    "stated_minutes": "number",
+}
+"""Few search logs have these, so they are only stored for those that do."""
+COLUMNS["searches"] |= {"position": "number"} | EXTRAS
 COLUMNS["bookings"] |= dict.fromkeys(["carrier", "route", "booking_class", "trip_origin"], "code")
 RARE = {
-    "searches": {"position"},
+    "searches": {"position", *EXTRAS},
     "bookings": {"outbound_arrival", "inbound_arrival", "carrier", "route", "booking_class", "trip_origin"},
 }
 """Columns that are used where a file has them, and not missed otherwise."""
@@ -39,7 +46,7 @@ ESSENTIAL = {
 
 
 class LogLayout(Settings):
-    """Where a file keeps each of our columns. No other column of the file is ever read."""
+    """Where a file keeps each of our columns. No value of another column is ever kept or shown."""
 
     columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)
     """Our name to the file's name, where they differ. A list is joined by spaces; null says there is none."""
@@ -47,12 +54,18 @@ class LogLayout(Settings):
     """Our name to a value for every row, such as `currency: EUR`."""
     keep: dict[str, Literal["number", "text"]] = Field(default_factory=dict)
     """More columns of the searches to carry into the sessions, with their types."""
+    route_column: str | None = None
+    """The file's column that holds both origin and destination, as in `ALAMOW`, `ALA-MOW` or `ALAMOW/MOWALA`."""
+    passenger_columns: tuple[str, ...] | None = None
+    """The file's columns that tell the passengers of a booking apart. By default, all that are not otherwise read."""
     row_per: Literal["trip", "direction", "response"] = "trip"
     """`direction` is for MIDT-style bookings, and `response` for Amadeus Flight Offers Search responses."""
     time_zone: str = "UTC"
     """The zone of `searched_at` and `booked_at` where they have no offset."""
     date_order: Literal["day-first", "month-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
+    encoding: str | None = None
+    """Of text files that are not in UTF-8, such as `cp1251`."""
 
     @field_validator("time_zone")
     @classmethod
@@ -67,6 +80,8 @@ class LogLayout(Settings):
         for name in keep:
             if not (name.isascii() and name.isidentifier() and name.islower()):
                 raise ValueError(f"'{name}' must be a plain name like cost_index. Map it to yours under `columns`.")
+            if name in ("file", "chosen", "session_id"):
+                raise ValueError(f"'{name}' is one of our own names. Keep it under another, and map that in `columns`.")
         return keep
 
     def kinds(self, table: Table) -> dict[str, str]:
@@ -75,17 +90,33 @@ class LogLayout(Settings):
     def sources(self, table: Table) -> dict[str, tuple[str, ...]]:
         """The file's columns behind each of ours."""
         mapped = {name: self.columns.get(name, name) for name in self.kinds(table) if name not in self.values}
+        if self.route_column:
+            mapped |= dict.fromkeys(["origin", "destination"], self.route_column)
         return {name: (own,) if isinstance(own, str) else own for name, own in mapped.items() if own}
+
+    def requires(self, table: Table, name: str) -> bool:
+        """Whether every row must have this column."""
+        return name in self.values or (name in self.sources(table) and self.row_per != "response")
 
     def check(self, table: Table, source: object) -> None:
         for name in (*self.columns, *self.values):
             if name not in self.kinds(table):
                 raise InputError(f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}")
-        if lacking := ESSENTIAL[table] - {*self.sources(table), *self.values}:
+        lacking = ESSENTIAL[table] - {*self.sources(table), *self.values}
+        if lacking:
             raise InputError(f"{source}: the {table} cannot do without '{min(lacking)}'. Name its column.")
-        if self.row_per == ("direction" if table == "searches" else "response") or (self.keep and table == "bookings"):
-            key = "keep" if self.keep and table == "bookings" else f"row_per: {self.row_per}"
-            raise InputError(f"{source}: `{key}` does not apply to {table}. Remove it.")
+        if self.route_column and {"origin", "destination"} & {*self.columns, *self.values}:
+            raise InputError(f"{source}: `route_column` gives the origin and the destination. Name them only once.")
+        misplaced = {
+            "searches": {
+                "row_per: direction": self.row_per == "direction",
+                "passenger_columns": self.passenger_columns is not None,
+            },
+            "bookings": {"keep": bool(self.keep), "row_per: response": self.row_per == "response"},
+        }
+        for key, given in misplaced[table].items():
+            if given:
+                raise InputError(f"{source}: `{key}` does not apply to {table}. Remove it.")
 
 
 STANDARD = LogLayout()

@@ -2,28 +2,42 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from tripchoice.atomic import atomic_path, write_json
+from tripchoice.atomic import write_json
 from tripchoice.errors import DataWarning, examples
 from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
-from tripchoice.flights.logs.extract import MANIFEST, REJECTS, Extracted, plan_extraction, run_extraction
+from tripchoice.flights.logs.extract import Extracted, plan_extraction, read_logs, run_extraction
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
+from tripchoice.flights.logs.output import FUNNEL, MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 
 OUTPUTS = ("matches", "unmatched", "funnel", "sessions")
+_NAMES = (*(f"{name}.parquet" for name in OUTPUTS), FUNNEL)
 
 log = logging.getLogger(__name__)
 
 
 def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None) -> dict[str, int]:
-    """Write matches, unmatched, sessions and funnel as Parquet into `out_dir`. Return the counts of funnel.json."""
-    settings, extracted = settings or MatchSettings(), Extracted.open(extracted_dir)
-    with _engine_in(Path(out_dir), settings) as (engine, funnel):
-        return _match(engine, extracted, Path(out_dir), funnel, settings)
+    """Match the bookings of extracted logs to their searches.
+
+    Args:
+        extracted_dir: A folder that `extract_logs` wrote.
+        out_dir: It gets matches, unmatched, sessions and funnel, in place of an earlier run's.
+        settings: The window, the least confidence, the exchange rates and the engine.
+
+    Returns:
+        The counts of funnel.json: the bookings, those lost for each reason, and those matched.
+
+    Raises:
+        InputError: The logs are on different clocks, or an output would replace an input or a file of the user's.
+    """
+    settings = settings or MatchSettings()
+    extracted = Extracted.open(extracted_dir)
+    output = LogOutput(out_dir, "match", _NAMES, [extracted.folder / table for table in TABLES])
+    with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
+        return _match(engine, extracted, draft, settings)
 
 
 def match_files(
@@ -33,47 +47,37 @@ def match_files(
     extract: ExtractSettings | None = None,
     match: MatchSettings | None = None,
 ) -> dict[str, int]:
-    """Extract and match in one go, on the engine that `match` names. Of the extraction, rejects and counts are kept."""
-    extract, match, out_dir = extract or ExtractSettings(), match or MatchSettings(), Path(out_dir)
+    """`extract_logs` and `match_logs` in one go, on the engine that `match` names.
+
+    Of the extraction, only rejects.csv and extract.json are kept. The result and the errors are those of both steps.
+    """
+    extract = extract or ExtractSettings()
+    match = match or MatchSettings()
+    output = LogOutput(out_dir, "match", [*_NAMES, REJECTS, MANIFEST], [searches, bookings], extract)
     plan = plan_extraction(searches, bookings, extract)
-    with _engine_in(out_dir, match) as (engine, funnel):
-        extracted = run_extraction(engine, plan, engine.scratch / "extracted", extract, out_dir / REJECTS)
-        counts = _match(engine, extracted, out_dir, funnel, match)
+    with output.draft() as draft, open_engine(match, draft.with_name(SCRATCH)) as engine:
+        extracted = run_extraction(engine, plan, engine.scratch / "extracted", extract, output.keep_rejects)
         for name in (REJECTS, MANIFEST):
-            (extracted.folder / name).replace(out_dir / name)
-    return counts
+            (extracted.folder / name).replace(draft / name)
+        return _match(engine, extracted, draft, match)
 
 
-@contextmanager
-def _engine_in(out_dir: Path, settings: MatchSettings) -> Iterator[tuple[Engine, Path]]:
-    """An engine, and the draft of funnel.json. That file appears last, and its draft's folder holds the scratch."""
-    with (
-        atomic_path(out_dir.resolve() / "funnel.json") as funnel,
-        open_engine(settings, funnel.with_name(SCRATCH)) as engine,
-    ):
-        yield engine, funnel
-
-
-def _match(
-    engine: Engine, extracted: Extracted, out_dir: Path, funnel: Path, settings: MatchSettings
-) -> dict[str, int]:
+def _match(engine: Engine, extracted: Extracted, draft: Path, settings: MatchSettings) -> dict[str, int]:
     for table in TABLES:
-        engine.read(table, extracted.files(table))
+        read_logs(engine, table, table, [extracted])
     matcher = Matcher(engine, settings, extracted.manifest)
     matcher.find_trips("trips")
     matcher.find_candidates()
+    matcher.check_clocks()
     matcher.decide()
     counts = matcher.funnel("outcomes")
     log.info("Matched %s of %s bookings", f"{counts['matched']:,}", f"{counts['bookings']:,}")
 
-    drafts = {name: engine.scratch / f"{name}.parquet" for name in OUTPUTS}
-    matcher.write_outcomes("outcomes", drafts)
-    matcher.write_sessions("outcomes", drafts["sessions"])
-    check_sessions(engine, drafts["sessions"])
-    write_json(funnel, counts)
-    for draft in drafts.values():
-        with atomic_path(out_dir / draft.name) as final:
-            draft.replace(final)
+    paths = {name: draft / f"{name}.parquet" for name in OUTPUTS}
+    matcher.write_outcomes("outcomes", paths)
+    matcher.write_sessions("outcomes", paths["sessions"])
+    check_sessions(engine, paths["sessions"])
+    write_json(draft / FUNNEL, counts)
     return counts
 
 

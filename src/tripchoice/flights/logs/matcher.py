@@ -1,4 +1,7 @@
-"""The steps of matching, as queries on an engine. A whole run and a day's update take the same steps."""
+"""The steps of matching, as queries on an engine. A whole run and a day's update take the same steps.
+
+A booking is known by its `session_id`, as its `booking_id` may be another's too.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -8,25 +11,29 @@ from typing import Any
 import pyarrow as pa
 
 from tripchoice.flights.airports import DAY, cities
-from tripchoice.flights.logs.engine import Engine
+from tripchoice.flights.logs.clocks import CLOCK_SKEW, WIDEST_OFFSET, check_clocks
+from tripchoice.flights.logs.engine import Engine, Finish, without_last_column
+from tripchoice.flights.logs.layouts import COLUMNS, TABLES
+from tripchoice.flights.logs.ledger import settle
 from tripchoice.flights.logs.queries import plain_flights, query
+from tripchoice.flights.logs.searches import OFFER_DETAILS, SEARCH_GAP, search_spans
 from tripchoice.flights.logs.sessions import session_table
 from tripchoice.flights.logs.settings import MatchSettings
 
 REASONS = ("cancelled", "multi_city", "no_search", "other_dates", "not_offered", "ambiguous")
 """Why a booking has no match, in the order of the funnel."""
-CLOCK_SKEW = 120
-"""Seconds by which the search system's clock may run ahead of the booking system's."""
 LONGEST_DATE = DAY + 12 * 3600
 """A booking dated without a time may be dated by an office's clock, up to 12 hours behind UTC."""
-SEARCH_SPAN = 300
-"""Seconds by which the offers of one search may differ in their time stamps."""
-COINCIDENCE = 3e-6
-"""Unlogged bookings of one trip, per hour, for each search that the office makes on that route in a day."""
-DETAILS = (
+BOOKING_DETAILS = (
     *("outbound_departure", "inbound_departure", "outbound_flights", "inbound_flights", "price", "currency", "office"),
-    *("origin", "destination", "carrier", "route", "outbound_arrival", "inbound_arrival", "passengers"),
+    *("origin", "destination", "carrier", "route", "outbound_arrival", "inbound_arrival", "booking_class"),
+    *("trip_origin", "one_direction", "origin_city", "destination_city"),
 )
+SEARCH = "search_id, search_office, search_file, searched_at"
+"""With a booking's cities, these columns name one search. `searched_at` is when it began."""
+OFFER = ", ".join(["offer_id", *(f"offer_{name}" for name in OFFER_DETAILS)])
+"""Within a search, these columns name one offer."""
+DIRECTIONS = ("outbound", "inbound")
 
 
 @dataclass
@@ -42,16 +49,36 @@ class Matcher:
         self.window = round(self.settings.window_hours * 3600)
 
     def find_trips(self, name: str) -> None:
-        """From the view `bookings`."""
-        parts = {f"{row}_ties": ", ".join(f"{row}.{name} NULLS LAST" for name in DETAILS) for row in "jr"}
-        parts |= {name: plain_flights(name) for name in ("outbound_flights", "inbound_flights")}
-        self.engine.keep(
-            name, query("trips", **parts, window=self.window, clock_skew=CLOCK_SKEW, day_length=LONGEST_DATE)
-        )
+        """Make a view with a row for each booking, from the view `bookings`."""
+        columns = ", ".join(["booking_id", "booked_at", *BOOKING_DETAILS])
+        flights = {f"{way}_flights": plain_flights(f"{way}_flights") for way in DIRECTIONS}
+        self.engine.keep("histories", query("histories", columns=columns, **flights))
+        tangled = f"SELECT {columns}, passengers FROM histories WHERE NOT plain"
+        self._keep_finished("settled", tangled, "booking_id", settle)
+
+        ties = {
+            f"{row}_ties": ", ".join(f"{row}.{column} NULLS LAST" for column in (*BOOKING_DETAILS, "passengers"))
+            for row in "jr"
+        }
+        times = {"window": self.window, "clock_skew": CLOCK_SKEW, "day_length": LONGEST_DATE}
+        self.engine.keep(name, query("trips", columns=columns, **ties, **times))
 
     def find_candidates(self) -> None:
-        """`candidates` and `misses`, from `trips` and `searches`."""
+        """Make `shares`, `candidates` and `misses`, from `trips` and `searches`."""
         same_office = "o.office = t.office" if self.manifest["with_office"] else "coalesce(o.office = t.office, true)"
+        self.engine.keep("requests", query("requests"))
+        self._find_fits(same_office)
+        self._find_pages()
+        self.engine.keep("shares", query("shares", search=SEARCH, offer=OFFER))
+        self.engine.keep("candidates", query("candidates", search=SEARCH))
+        self.engine.keep("misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0"))
+
+    def check_clocks(self) -> None:
+        """Raise an InputError if the trips and searches just compared are on different clocks."""
+        if self.settings.check_clocks:
+            check_clocks(self.engine, self.manifest.get("unzoned", TABLES))
+
+    def _find_fits(self, same_office: str) -> None:
         keys = {
             "t.timed_flights": "o.outbound_departure = t.outbound_departure "
             "AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure",
@@ -60,24 +87,37 @@ class Matcher:
         }
         # Each kind of booking costs a pass over the offers, and most logs have only one kind.
         kinds = [kind for kind in keys if self.engine.summary(f"SELECT 1 FROM trips t WHERE {kind} LIMIT 1")]
-        pairs = [
-            query("pairs", same_office=same_office, same_departures=keys[kind], which_trips=kind)
-            for kind in kinds or keys
-        ]
-        self.engine.keep("requests", query("requests"))
-        sql = query(
-            "fits",
-            pairs="\nUNION ALL\n".join(pairs),
-            **{f"offer_{way}": plain_flights(f"p.offer_{way}_flights") for way in ("outbound", "inbound")},
-            **{f"{way}_evidence": query("evidence", direction=way) for way in ("outbound", "inbound")},
+        offer = ", ".join(["o.offer_id", *(f"o.{name} AS offer_{name}" for name in OFFER_DETAILS)])
+        common = {"same_office": same_office, "offer": offer, "widest_offset": WIDEST_OFFSET}
+        pairs = [query("pairs", same_departures=keys[kind], which_trips=kind, **common) for kind in kinds or keys]
+        parts = {f"offer_{way}": plain_flights(f"p.offer_{way}_flights") for way in DIRECTIONS}
+        parts |= {f"{way}_evidence": query("evidence", direction=way) for way in DIRECTIONS}
+        self.engine.keep("fits", query("fits", pairs="\nUNION ALL\n".join(pairs), offer=OFFER, **parts))
+
+    def _find_pages(self) -> None:
+        """Make `pages`, for the searches that were not logged at one instant. Most logs have none."""
+        self.engine.keep("staggered", query("staggered", search_gap=SEARCH_GAP))
+        if not self.engine.summary("SELECT 1 FROM staggered LIMIT 1"):
+            times = "searched_at, searched_at AS began_at, searched_at AS ended_at"
+            none = f"SELECT search_id, office, origin_city, destination_city, {times} FROM requests WHERE false"
+            self.engine.view("pages", none)
+            return
+        rows = (
+            f"SELECT search_id, office, searched_at, offer_id, {', '.join(OFFER_DETAILS)} FROM searches o "
+            "WHERE searched_at IS NOT NULL AND EXISTS (SELECT 1 FROM staggered s WHERE s.search_id = o.search_id)"
         )
-        self.engine.keep("fits", sql)
-        self.engine.keep("candidates", query("candidates", coincidence=f"{COINCIDENCE:e}"))
-        self.engine.keep("misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0"))
+        self._keep_finished("pages", rows, "search_id", search_spans)
+
+    def _keep_finished(self, name: str, sql: str, order: str, finish: Finish) -> None:
+        """Make a view of what `finish` makes of a query's rows."""
+        path = self.engine.scratch / f"{name}.parquet"
+        self.engine.write(sql, order, path, finish)
+        self.engine.read(name, [path])
 
     def decide(self) -> None:
-        """`outcomes`, from `trips`, `candidates` and `misses`."""
-        self.engine.keep("outcomes", query("outcomes", min_confidence=f"{self.settings.min_confidence:e}"))
+        """Make `outcomes`, from `trips`, `candidates` and `misses`."""
+        min_confidence = f"{self.settings.min_confidence:e}"
+        self.engine.keep("outcomes", query("outcomes", search=SEARCH, min_confidence=min_confidence))
 
     def funnel(self, outcomes: str) -> dict[str, int]:
         """The number of bookings, of those lost for each reason, and of those matched."""
@@ -86,19 +126,26 @@ class Matcher:
         return {"bookings": sum(found.values()), **lost, "matched": found.get(None, 0)}
 
     def write_outcomes(self, outcomes: str, paths: dict[str, Path]) -> None:
+        """Write `matches`, `unmatched` and `funnel`. The bookings of one id come in order of their days."""
+        lists = {
+            "matches": ("booking_id, search_id, offer_id, confidence, search_confidence, session_id", "reason IS NULL"),
+            "unmatched": ("booking_id, reason", "reason IS NOT NULL"),
+        }
+        for name, (columns, which) in lists.items():
+            rows = f"SELECT {columns}, day AS booked_on FROM {outcomes} o WHERE {which}"
+            self.engine.write(rows, f"booking_id, booked_on, {columns}", paths[name], without_last_column)
         counts = ", ".join(f"count(CASE WHEN reason = '{reason}' THEN 1 END) AS {reason}" for reason in REASONS)
         funnel = f"office, day, count(*) AS bookings, {counts}, count(*) - count(reason) AS matched"
-        queries = {
-            "matches": f"SELECT booking_id, search_id, offer_id, confidence FROM {outcomes} o WHERE reason IS NULL",
-            "unmatched": f"SELECT booking_id, reason FROM {outcomes} o WHERE reason IS NOT NULL",
-            "funnel": f"SELECT {funnel} FROM {outcomes} o GROUP BY office, day",
-        }
-        for name, sql in queries.items():
-            self.engine.write(sql, "day, office NULLS LAST" if name == "funnel" else "booking_id", paths[name])
+        rows = f"SELECT {funnel} FROM {outcomes} o GROUP BY office, day"
+        self.engine.write(rows, "day, office NULLS LAST", paths["funnel"])
 
     def write_sessions(self, outcomes: str, path: Path) -> None:
-        kept = "".join(f', o."{name}"' for name in self.manifest["kept_columns"])
-        finish = partial(session_table, rates=self.settings.all_rates, currency=self.settings.currency)
-        self.engine.write(
-            query("shown", matches=outcomes, kept=kept, span=SEARCH_SPAN), "searched_at, session_id", path, finish
-        )
+        """Write the sessions of the matched among `outcomes`, from `searches` and `shares`."""
+        kept = self.manifest["kept_columns"]
+        logged = set(self.engine.columns("searches")) - {"search_id", "offer_id", "searched_at", "office"}
+        copied = [name for name in COLUMNS["searches"] if name in logged]
+        columns = ", ".join(f'o."{name}"' for name in dict.fromkeys([*copied, *kept]))
+        same_offer = " AND ".join(f"o.{name} IS NOT DISTINCT FROM s.offer_{name}" for name in OFFER_DETAILS)
+        rows = query("shown", matches=outcomes, columns=columns, same_offer=same_offer)
+        finish = partial(session_table, rates=self.settings.all_rates, currency=self.settings.currency, kept=kept)
+        self.engine.write(rows, "searched_at, session_id", path, finish)

@@ -15,10 +15,9 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
-from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, parquet_writer, write_parquet
+from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, parquet_writer, whole_groups, write_parquet
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
-from tripchoice.flights.logs.sessions import whole_sessions
 from tripchoice.flights.logs.settings import EngineSettings
 
 MB_PER_THREAD = 150
@@ -96,9 +95,15 @@ class DuckDbEngine:
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def read(self, name: str, files: Sequence[Path]) -> None:
+    def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
         literal = [glob.escape(str(file)) for file in files]
-        self.connection.read_parquet(literal, hive_partitioning=False).create_view(name)
+        rows = self.connection.read_parquet(literal, hive_partitioning=False, union_by_name=optional is not None)
+        columns = ["*"]
+        if optional is not None:
+            wanted = self.connection.from_arrow(optional.empty_table())
+            types = dict(zip(wanted.columns, wanted.types, strict=True))
+            columns += [f"CAST(NULL AS {types[column]}) AS {column}" for column in types if column not in rows.columns]
+        rows.project(", ".join(columns)).create_view(name)
 
     def constant(self, name: str, table: pa.Table) -> None:
         self.connection.register("given", table)
@@ -121,6 +126,6 @@ class DuckDbEngine:
     def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
         reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(ROW_GROUP // 4)
         if finish:
-            write_parquet(self._map(finish, whole_sessions(reader)), finish(reader.schema.empty_table()).schema, path)
+            write_parquet(self._map(finish, whole_groups(reader)), finish(reader.schema.empty_table()).schema, path)
         else:
             write_parquet(map(pa.table, reader), reader.schema, path)

@@ -21,9 +21,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from tripchoice.errors import InputError, TripchoiceError
-from tripchoice.flights.logs.engine import PLACE, Finish, write_parquet
+from tripchoice.flights.logs.engine import PLACE, Finish, whole_groups, write_parquet
 from tripchoice.flights.logs.files import Task
-from tripchoice.flights.logs.sessions import whole_sessions
 from tripchoice.flights.logs.settings import EngineSettings
 
 DIALECT = {
@@ -129,9 +128,11 @@ class SparkEngine:
             raise InputError(f"Spark's executors do not see {folder.parent}. Write to a file system that they share.")
         return sorted(parts, key=lambda part: (int(part.name.split("-")[1]), part.name))
 
-    def read(self, name: str, files: Sequence[Path]) -> None:
+    def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
         literal = [re.sub(r"([\\*?\[\]{}])", r"\\\1", f"file://{file.resolve()}") for file in files]
-        schema = from_arrow_schema(pq.read_schema(files[0]), prefer_timestamp_ntz=True)
+        stored = pq.read_schema(files[0])
+        absent = [field for field in optional or () if field.name not in stored.names]
+        schema = from_arrow_schema(pa.schema([*stored, *absent]), prefer_timestamp_ntz=True)
         self.spark.read.schema(schema).parquet(*literal).createOrReplaceTempView(name)
 
     def constant(self, name: str, table: pa.Table) -> None:
@@ -155,7 +156,7 @@ class SparkEngine:
         if finish:
             schema = finish(schema.empty_table()).schema
             frame = frame.mapInArrow(
-                lambda batches: (batch for rows in whole_sessions(batches) for batch in finish(rows).to_batches()),
+                lambda batches: (batch for rows in whole_groups(batches) for batch in finish(rows).to_batches()),
                 from_arrow_schema(schema, prefer_timestamp_ntz=True),
             )
         parts = self._save(frame)

@@ -8,6 +8,8 @@ are doubles (1e0, not 1.0, which is a decimal), and sums are taken over integers
 from functools import cache
 from importlib.resources import files
 
+from tripchoice.flights.logs.weights import WEIGHTS
+
 DUCKDB_MACROS = r"""
 SET default_null_order = 'nulls_first_on_asc_last_on_desc';
 CREATE MACRO to_timestamp_ltz(moment) AS moment;
@@ -25,7 +27,8 @@ def _text(name: str) -> str:
 
 def query(name: str, **parts: object) -> str:
     """The named query. Its `parts` are numbers, checked names or other SQL, never a user's text."""
-    return _text(name).format(**parts)
+    weights = {weight: f"{value:e}" for weight, value in WEIGHTS.items()}
+    return _text(name).format(**weights, **parts)
 
 
 def plain_flights(column: str) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.flights.airports import DAY, city_of
-from tripchoice.tables.times import SECOND
+from tripchoice.tables.times import SECOND, TIME
 from tripchoice.tables.values import flat
 
 PAGE_GAP = 2
@@ -63,6 +63,21 @@ def search_numbers(offers: Columns) -> np.ndarray:
         first_pages |= ~_shares_dates_with_page_before(offers, page)
         first_pages = _split_at_reused_offer_ids(offers, page, first_pages)
     return group_numbers([pa.array(np.cumsum(first_pages)[page])], count)
+
+
+def search_spans(rows: pa.Table) -> pa.Table:
+    """For each time at which a search was logged, when that search began and ended. `rows` hold whole searches."""
+    stamps = rows.select(["search_id", "office", "searched_at"])
+    for end in ("origin", "destination"):
+        stamps = stamps.append_column(f"{end}_city", _cities(rows[end]))
+    search = search_numbers({name: rows[name] for name in rows.column_names})
+    times = _microseconds(rows["searched_at"])
+    for name, extreme, start in (("began_at", np.minimum, times.max(initial=0)), ("ended_at", np.maximum, 0)):
+        limits = np.full(len(rows), start)
+        extreme.at(limits, search, times)
+        stamps = stamps.append_column(name, pa.array(limits[search], TIME))
+    _, distinct = np.unique(group_numbers([pa.array(search), pa.array(times)], len(rows)), return_index=True)
+    return stamps.take(distinct)
 
 
 def group_numbers(columns: Sequence[pa.Array | pa.ChunkedArray], count: int) -> np.ndarray:

@@ -27,15 +27,23 @@ class ExtractSettings(EngineSettings):
     """`standard`, `midt`, a YAML file or the layout itself. `auto` picks among the first two."""
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read 03/04/2026 in a file whose other dates do not tell."""
+    encoding: str | None = None
+    """Of text files that are not in UTF-8, such as `cp1251`."""
     max_reject_share: float = Field(default=0.05, ge=0, le=1)
     """Extraction fails when more than this share of the searches' or the bookings' rows is rejected."""
+
+    @property
+    def layout_files(self) -> list[str]:
+        return [layout for layout in (self.search_layout, self.booking_layout) if isinstance(layout, str)]
 
 
 class MatchSettings(EngineSettings):
     window_hours: float = Field(default=24, gt=0, le=24 * 31)
     """The longest time from a search to its booking."""
     min_confidence: float = Field(default=0.5, ge=0, le=1)
-    """A booking whose best offer is less likely than this stays unmatched, as `ambiguous`."""
+    """A booking whose best search is less likely than this stays unmatched, as `ambiguous`."""
+    check_clocks: bool = True
+    """Stop when the delays from search to booking show that the two logs are on different clocks."""
     currency: Currency = "EUR"
     """The currency that `rates` convert to."""
     rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(default_factory=dict)

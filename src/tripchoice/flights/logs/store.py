@@ -6,30 +6,32 @@ are then drafted in one folder, which one rename commits. A run that is killed a
 
 import logging
 import shutil
+import warnings
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from tripchoice.atomic import write_json
-from tripchoice.errors import InputError
+from tripchoice.atomic import write_json, write_text
+from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.logs.engine import Engine, open_engine
-from tripchoice.flights.logs.extract import (
-    FORMAT_VERSION,
-    MANIFEST,
-    Extracted,
-    plan_extraction,
-    read_manifest,
-    run_extraction,
-)
+from tripchoice.flights.logs.extract import FORMAT_VERSION, Extracted, plan_table, read_manifest, run_extraction
+from tripchoice.flights.logs.files import EmptyTask, Task
+from tripchoice.flights.logs.layouts import TABLES, Table
 from tripchoice.flights.logs.match import OUTPUTS
 from tripchoice.flights.logs.matcher import Matcher
+from tripchoice.flights.logs.output import MANIFEST, SIMULATED_NOTE, move_file
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.logs.update import Update
+from tripchoice.outputs import guard_output
+from tripchoice.simulated import MARK, is_simulated
+from tripchoice.tables.files import find_files
 
 STORE = "store.json"
 COMMITTED = ".committed"
+_FOLDERS = (*OUTPUTS, "logs", "state", "failed")
 
 log = logging.getLogger(__name__)
 
@@ -44,36 +46,117 @@ def ingest_day(
 ) -> dict[str, int]:
     """Put one day's delivery into the store, in place of any earlier one for that day.
 
-    The files may hold rows of any date, and `{day}` in a path stands for the day. Returns the funnel of that day's
-    bookings, and the number of bookings of other days that were `corrected`.
+    Args:
+        searches: A file, a folder or a glob, in which `{day}` stands for the day. The rows may be of any date.
+        bookings: Likewise. One of the two may be missing on this day, if its path finds the files of other days.
+        store_dir: The store, which is made if need be. One of an older format is rebuilt from the logs that it holds.
+        day: The day of the delivery.
+        extract: The layouts, and the share of rows that may be rejected.
+        match: The settings of matching, which must be those that the store was filled with.
+
+    Returns:
+        The funnel of that day's bookings, and the number of bookings of other days that were `corrected`.
+
+    Raises:
+        InputError: The logs cannot be used, or the folder is not a store. The store is then as it was.
     """
-    extract, match, store, day = extract or ExtractSettings(), match or MatchSettings(), Path(store_dir), _as_day(day)
-    searches, bookings = (str(path).replace("{day}", str(day)) for path in (searches, bookings))
-    plan = plan_extraction(searches, bookings, extract)
-    taken = [name for name in (*OUTPUTS, "logs", "state") if (store / name).exists()]
-    if taken and not (store / ".locks").exists() and not (store / STORE).exists():
-        raise InputError(f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder.")
+    extract = extract or ExtractSettings()
+    match = match or MatchSettings()
+    store = Path(store_dir)
+    day = _as_day(day)
+    given = {"searches": searches, "bookings": bookings}
+    paths = {table: str(path).replace("{day}", str(day)) for table, path in given.items()}
+    plan = _plan_delivery(paths, store, day, extract)
+    _check_folder(store, day, paths, extract)
+
     (store / ".locks").mkdir(parents=True, exist_ok=True)
     scratch = store.resolve() / ".incoming" / str(day)
+    draft = scratch / "draft"
+    failed = store / "failed" / f"{day}-rejects.csv"
     with FileLock(store / ".locks" / str(day)):
         shutil.rmtree(scratch, ignore_errors=True)
-        draft, failed = scratch / "draft", store / "failed" / f"{day}-rejects.csv"
         draft.mkdir(parents=True)
         try:
             with open_engine(match, scratch) as engine:
-                delivery = run_extraction(engine, plan, draft / "logs" / str(day), extract, failed)
-                _note_search_days(engine, delivery, searches)
+                folder = draft / "logs" / str(day)
+                delivery = run_extraction(engine, plan, folder, extract, partial(move_file, target=failed))
+                _note_search_days(engine, delivery, paths["searches"])
+                # The simulator's note lies beside its folders of days.
+                if is_simulated(*paths.values(), *(Path(path).parent for path in paths.values() if str(day) in path)):
+                    write_text(draft / MARK, SIMULATED_NOTE)
                 with FileLock(store / ".locks" / "store"):
-                    _apply_commit(store)
-                    write_json(draft / STORE, _description(store, match, delivery))
-                    counts = Update(Matcher(engine, match, delivery.manifest), store, draft, day, delivery).run()
-                    draft.rename(store / COMMITTED)
-                    _apply_commit(store)
+                    counts = _commit(Matcher(engine, match, delivery.manifest), store, draft, day, delivery)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         failed.unlink(missing_ok=True)
     log.info("Ingested %s, and corrected %s bookings of other days", day, f"{counts['corrected']:,}")
     return counts
+
+
+def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted) -> dict[str, int]:
+    """Draft all that the delivery changes, and move it into the store. The caller holds the store's lock."""
+    _apply_commit(store)
+    description = _description(matcher.settings, delivery)
+    held = read_manifest(store / STORE, "a store") if (store / STORE).exists() else description
+    for key in sorted(description.keys() - {"format_version"}):
+        if held.get(key) != description[key]:
+            raise InputError(
+                f"{store} was filled with {key} = {held.get(key)}, and this run has {description[key]}. "
+                "Use the store's settings, or fill a new store."
+            )
+    outdated = held["format_version"] < FORMAT_VERSION
+    if outdated:
+        log.info("%s has format %s, so all its days are matched again", store, held["format_version"])
+    write_json(draft / STORE, description)
+    counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
+    draft.rename(store / COMMITTED)
+    _apply_commit(store)
+    return counts
+
+
+def _plan_delivery(paths: dict[str, str], store: Path, day: date, settings: ExtractSettings) -> dict[Table, list[Task]]:
+    """A day may lack one of its two logs. A path that finds nothing on any day is mistyped."""
+    absent = [table for table in TABLES if not _files(paths[table])]
+    plan: dict[Table, list[Task]] = {}
+    for table in TABLES:
+        other_days = _files(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
+        if not other_days:
+            plan[table] = plan_table(paths[table], table, settings)
+            continue
+        earlier = store / "logs" / str(day)
+        if earlier.exists() and Extracted.open(earlier).rows[table]["read"]:
+            raise InputError(
+                f"{paths[table]}: no such file, though the store has {table} from {day}, which would be lost. "
+                "Put the file back, or give one with only a header."
+            )
+        message = f"{paths[table]} does not exist, so {day} has no {table}. If they come later, give the day again."
+        warnings.warn(message, DataWarning, stacklevel=3)
+        plan[table] = [EmptyTask(0, plan_table(other_days[-1], table, settings)[0].file, None)]
+    return plan
+
+
+def _files(path: str) -> list[Path]:
+    try:
+        return find_files(path)
+    except InputError:
+        return []
+
+
+def _check_folder(store: Path, day: date, paths: dict[str, str], settings: ExtractSettings) -> None:
+    """Refuse a folder in which the store would replace the user's files, or the logs themselves."""
+    is_store = (store / ".locks").exists()
+    if not is_store and (store / STORE).exists():
+        is_store = "window_hours" in read_manifest(store / STORE, "a store")
+    taken = [name for name in (STORE, *_FOLDERS) if (store / name).exists()]
+    if taken and not is_store:
+        raise InputError(f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder.")
+    guard_output(store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files)
+    ours = [(store / name).resolve() for name in _FOLDERS]
+    for file in (file for path in paths.values() for file in _files(path)):
+        if any(file.resolve().is_relative_to(folder) for folder in ours):
+            raise InputError(
+                f"{file} lies among the store's own files, which this run replaces. Move it out of {store}."
+            )
 
 
 def _as_day(day: date | str) -> date:
@@ -93,18 +176,11 @@ def _note_search_days(engine: Engine, delivery: Extracted, source: object) -> No
     write_json(delivery.folder / MANIFEST, delivery.manifest)
 
 
-def _description(store: Path, settings: MatchSettings, delivery: Extracted) -> dict[str, Any]:
+def _description(settings: MatchSettings, delivery: Extracted) -> dict[str, Any]:
     """What all of a store's days must have in common."""
-    wanted = settings.model_dump(include={"window_hours", "min_confidence", "currency", "rates"})
-    wanted |= {key: delivery.manifest[key] for key in ("kept_columns", "with_office")}
-    held = read_manifest(store / STORE, "a store") if (store / STORE).exists() else wanted
-    for key, value in wanted.items():
-        if held.get(key) != value:
-            raise InputError(
-                f"{store} was filled with {key} = {held.get(key)}, and this run has {value}. "
-                "Use the store's settings, or fill a new store."
-            )
-    return {"format_version": FORMAT_VERSION, **wanted}
+    description = {"format_version": FORMAT_VERSION}
+    description |= settings.model_dump(include={"window_hours", "min_confidence", "currency", "rates"})
+    return description | {key: delivery.manifest[key] for key in ("kept_columns", "with_office")}
 
 
 def _apply_commit(store: Path) -> None:

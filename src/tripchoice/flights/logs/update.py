@@ -4,31 +4,35 @@ A booking's candidates depend on its own rows and on the searches in its window,
 those whose window got new searches, are compared with offers. A cancellation opens no search log at all.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tripchoice.flights.airports import DAY
-from tripchoice.flights.logs.engine import write_parquet
-from tripchoice.flights.logs.extract import Extracted
-from tripchoice.flights.logs.matcher import LONGEST_DATE, SEARCH_SPAN, Matcher
+from tripchoice.flights.logs.engine import without_last_column, write_parquet
+from tripchoice.flights.logs.extract import Extracted, read_logs
+from tripchoice.flights.logs.matcher import LONGEST_DATE, OFFER, SEARCH, Matcher
 
 STATE_ORDER = {
-    "trips": "booking_id",
-    "candidates": "booking_id, search_id",
-    "misses": "booking_id",
-    "outcomes": "booking_id",
+    "trips": "session_id",
+    "shares": f"session_id, {SEARCH}, {OFFER}",
+    "candidates": f"session_id, {SEARCH}",
+    "misses": "session_id",
+    "outcomes": "session_id",
 }
-MARGIN = f"INTERVAL '{SEARCH_SPAN}' SECOND"
-DECISION = "booking_id, day, office, search_id, offer_id, searched_at, reason"
+MARGIN = "INTERVAL '3600' SECOND"
+"""How far the other pages of a search may lie from the page that a booking fits."""
+DECISION = f"session_id, day, office, {SEARCH}, offer_id, reason"
 
 
-def among(ids: str) -> str:
-    return f"EXISTS (SELECT 1 FROM {ids} listed WHERE listed.booking_id = t.booking_id)"
+def among(ids: str, key: str = "session_id") -> str:
+    return f"EXISTS (SELECT 1 FROM {ids} listed WHERE listed.{key} = t.{key})"
 
 
 def on(day: date) -> str:
@@ -36,12 +40,27 @@ def on(day: date) -> str:
 
 
 class Update:
-    def __init__(self, matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted) -> None:
-        self.matcher, self.engine, self.store, self.draft, self.day = matcher, matcher.engine, store, draft, day
+    """With `rebuild`, nothing is taken from the store but its logs, as when its other files have an older format."""
+
+    def __init__(
+        self, matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted, rebuild: bool = False
+    ) -> None:
+        self.matcher = matcher
+        self.engine = matcher.engine
+        self.store = store
+        self.draft = draft
+        self.day = day
+        self.rebuild = rebuild
         self.deliveries = {folder.name: Extracted.open(folder) for folder in sorted(store.glob("logs/*"))}
-        self.versions = [delivery, *filter(None, [self.deliveries.get(str(day))])]
-        """This day's delivery, and the one that it replaces."""
+        replaced = self.deliveries.get(str(day))
         self.deliveries[str(day)] = delivery
+        self.versions = [delivery, *filter(None, [replaced])]
+        """The deliveries whose rows are new or gone."""
+        self.due = {day}
+        """The days whose outputs are written even if none of their bookings has changed."""
+        if rebuild:
+            self.versions = list(self.deliveries.values())
+            self.due |= {date.fromisoformat(file.stem) for file in store.glob("funnel/*.parquet")}
 
     def run(self) -> dict[str, int]:
         """Write each file that changes into the draft."""
@@ -54,12 +73,12 @@ class Update:
         return self.matcher.funnel(f"(SELECT * FROM all_outcomes WHERE {on(self.day)})") | {"corrected": corrected}
 
     def _renew_trips(self) -> None:
-        engine = self.engine
-        engine.read("delivered", [file for version in self.versions for file in version.files("bookings")])
-        engine.read("history", [file for delivery in self.deliveries.values() for file in delivery.files("bookings")])
-        engine.keep("bookings", f"SELECT * FROM history t WHERE {among('delivered')}")
+        """One row may change every booking of its id, so all of an id's rows are settled again."""
+        read_logs(self.engine, "delivered", "bookings", self.versions)
+        read_logs(self.engine, "history", "bookings", list(self.deliveries.values()))
+        self.engine.keep("bookings", f"SELECT * FROM history t WHERE {among('delivered', 'booking_id')}")
         self.matcher.find_trips("new_trips")
-        self._patch("trips", "new_trips", "delivered", None)
+        self._patch("trips", "new_trips", among("delivered", "booking_id"), None)
 
     def _renew_candidates(self) -> None:
         engine = self.engine
@@ -67,25 +86,23 @@ class Update:
         engine.keep("changed", f"SELECT {details} FROM new_trips EXCEPT SELECT {details} FROM old_trips")
         searched = {date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]}
         reach = f"CAST(earliest - {MARGIN} AS DATE) AS first_day, CAST(latest + {MARGIN} AS DATE) AS last_day"
-        overlaps = " OR ".join([*(f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(searched)), "false"])
-        engine.keep(
-            "trips", f"SELECT * FROM (SELECT *, {reach} FROM all_trips) t WHERE {overlaps} OR {among('changed')}"
-        )
+        overlaps = [f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(searched)]
+        concerned = "true" if self.rebuild else " OR ".join([*overlaps, among("changed")])
+        engine.keep("trips", f"SELECT * FROM (SELECT *, {reach} FROM all_trips) t WHERE {concerned}")
         self._open_searches(engine.summary("SELECT DISTINCT first_day, last_day FROM trips"))
         self.matcher.find_candidates()
+        self.matcher.check_clocks()
 
-        vanished = f"SELECT booking_id, day FROM old_trips t WHERE {among('changed')} OR NOT {among('new_trips')}"
-        engine.keep("compared", f"SELECT booking_id, day FROM trips UNION {vanished}")
-        engine.keep("touched", "SELECT booking_id, day FROM compared UNION SELECT booking_id, day FROM new_trips")
+        vanished = f"SELECT session_id, day FROM old_trips t WHERE {among('changed')} OR NOT {among('new_trips')}"
+        engine.keep("compared", f"SELECT session_id, day FROM trips UNION {vanished}")
+        engine.keep("touched", "SELECT session_id, day FROM compared UNION SELECT session_id, day FROM new_trips")
         # Bookings that share a search are this close in time, and an outcome depends on the rivals of its rivals.
         apart = (self.matcher.window + LONGEST_DATE) // DAY + 1
-        self.near = {
-            day + timedelta(step) for day in self._days("touched") for step in range(-2 * apart, 2 * apart + 1)
-        }
-        self.near.add(self.day)
-        for table in ("candidates", "misses"):
+        steps = [timedelta(step) for step in range(-2 * apart, 2 * apart + 1)]
+        self.near = {day + step for day in self._days("touched") for step in steps} | self.due
+        for table in ("shares", "candidates", "misses"):
             engine.keep(f"new_{table}", f"SELECT * FROM {table}")
-            self._patch(table, f"new_{table}", "compared", self.near)
+            self._patch(table, f"new_{table}", among("compared"), self.near)
 
     def _renew_outcomes(self) -> None:
         engine = self.engine
@@ -93,16 +110,16 @@ class Update:
 
         def with_rivals(ids: str) -> str:
             searches = f"SELECT DISTINCT search_id, searched_at FROM claims t WHERE {among(ids)}"
-            rivals = f"SELECT booking_id FROM claims JOIN ({searches}) contested USING (search_id, searched_at)"
-            return f"SELECT booking_id FROM {ids} UNION {rivals}"
+            rivals = f"SELECT session_id FROM claims JOIN ({searches}) contested USING (search_id, searched_at)"
+            return f"SELECT session_id FROM {ids} UNION {rivals}"
 
-        engine.keep("affected", f"{with_rivals('compared')} UNION SELECT booking_id FROM touched")
+        engine.keep("affected", f"{with_rivals('compared')} UNION SELECT session_id FROM touched")
         engine.keep("rivals", with_rivals("affected"))
         engine.view("trips", f"SELECT * FROM all_trips t WHERE {among('affected')}")
         engine.view("candidates", f"SELECT * FROM all_candidates t WHERE {among('rivals')}")
         engine.view("misses", "SELECT * FROM all_misses")
         self.matcher.decide()
-        for day in self._patch("outcomes", "outcomes", "affected", self.near) | {self.day}:
+        for day in self._patch("outcomes", "outcomes", among("affected"), self.near) | self.due:
             paths = {name: self.draft / name / f"{day}.parquet" for name in ("matches", "unmatched", "funnel")}
             self.matcher.write_outcomes(f"(SELECT * FROM all_outcomes WHERE {on(day)})", paths)
 
@@ -112,53 +129,64 @@ class Update:
         engine.keep("unchanged", f"{old} AND NOT {among('compared')} INTERSECT {new}")
         engine.keep("dropped", f"{old} AND NOT {among('unchanged')}")
         engine.keep("added", f"SELECT * FROM outcomes t WHERE reason IS NULL AND NOT {among('unchanged')}")
+        engine.view("shares", "SELECT * FROM all_shares")
         adding = self._days("added")
-        for day in adding | self._days("dropped") | {self.day}:
-            stored, draft = (root / "sessions" / f"{day}.parquet" for root in (self.store, self.draft))
-            if stored.exists():
-                self._copy_without_dropped(stored, draft, day)
-            if day in adding or not stored.exists():
-                self._add_sessions(draft, day)
+        for day in adding | self._days("dropped") | self.due:
+            stored = self.store / "sessions" / f"{day}.parquet"
+            draft = self.draft / "sessions" / stored.name
+            if self.rebuild or not stored.exists():
+                self._write_added(draft, day)
+            elif day in adding:
+                self._merge_added(stored, draft, day)
+            else:
+                write_parquet(self._without_dropped(stored, day), pq.read_schema(stored), draft)
 
-    def _copy_without_dropped(self, stored: Path, draft: Path, day: date) -> None:
+    def _without_dropped(self, stored: Path, day: date) -> Iterator[pa.Table]:
         listed = self.draft.parent / "dropped.parquet"
-        self.engine.write(f"SELECT booking_id FROM dropped WHERE {on(day)}", "booking_id", listed)
-        ids = pq.ParquetFile(listed).read()["booking_id"].combine_chunks()
-        with pq.ParquetFile(stored) as file:
-            kept = (pa.table(rows.filter(pc.invert(pc.is_in(rows["session_id"], ids)))) for rows in file.iter_batches())
-            write_parquet(kept, file.schema_arrow, draft)
+        self.engine.write(f"SELECT session_id FROM dropped WHERE {on(day)}", "session_id", listed)
+        ids = pq.ParquetFile(listed).read()["session_id"].combine_chunks()
+        for rows in _tables(stored):
+            yield rows.filter(pc.invert(pc.is_in(rows["session_id"], ids)))
 
-    def _add_sessions(self, draft: Path, day: date) -> None:
-        span = f"CAST(searched_at - {MARGIN} AS DATE), CAST(searched_at + {MARGIN} AS DATE)"
+    def _write_added(self, path: Path, day: date) -> None:
+        span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
         self._open_searches(self.engine.summary(f"SELECT DISTINCT {span} FROM added WHERE {on(day)}"))
-        matches = f"(SELECT * FROM added WHERE {on(day)})"
-        if not draft.exists():
-            return self.matcher.write_sessions(matches, draft)
-        parts = [draft.rename(self.draft.parent / f"kept-{day}.parquet"), self.draft.parent / f"added-{day}.parquet"]
-        self.matcher.write_sessions(matches, parts[1])
-        self.engine.read("merged", parts)
-        return self.engine.write("SELECT * FROM merged", "searched_at, session_id, length(offer_id), offer_id", draft)
+        self.matcher.write_sessions(f"(SELECT * FROM added WHERE {on(day)})", path)
+
+    def _merge_added(self, stored: Path, draft: Path, day: date) -> None:
+        """The sessions that stay and the new ones, in order of time. Numbering the rows keeps each one's order."""
+        added = self.draft.parent / f"added-{day}.parquet"
+        merged = self.draft.parent / f"merged-{day}.parquet"
+        self._write_added(added, day)
+        schema = pq.read_schema(added).append(pa.field("row_in_file", pa.int64()))
+        write_parquet(_numbered(chain(self._without_dropped(stored, day), _tables(added))), schema, merged)
+        self.engine.read("merged", [merged])
+        self.engine.write("SELECT * FROM merged", "searched_at, session_id, row_in_file", draft, without_last_column)
 
     def _open_searches(self, spans: Iterable[tuple[date, ...]]) -> None:
         """As `searches`, only the deliveries that have searches within these spans of days."""
         days = {str(first + timedelta(step)) for first, last in spans for step in range((last - first).days + 1)}
         needed = [delivery for delivery in self.deliveries.values() if days & {*delivery.manifest["search_days"]}]
-        self.engine.read("searches", [file for one in needed or self.versions[:1] for file in one.files("searches")])
+        read_logs(self.engine, "searches", "searches", needed or [self.deliveries[str(self.day)]])
 
-    def _patch(self, table: str, new: str, ids: str, days: set[date] | None) -> set[date]:
-        """Replace the stored rows of the bookings `ids` by `new`, and return the days that this touches.
+    def _patch(self, table: str, new: str, replaced: str, days: set[date] | None) -> set[date]:
+        """Replace the stored rows that meet the condition `replaced` by `new`, and return the days that this touches.
 
         Afterwards `old_TABLE` has the replaced rows, and `all_TABLE` the patched table on `days` (None for all).
         """
-        engine, stored = self.engine, f"stored_{table}"
-        files = sorted(self.store.glob(f"state/{table}/*.parquet"))
-        if files := [file for file in files if days is None or date.fromisoformat(file.stem) in days]:
-            engine.read(stored, files)
+        engine = self.engine
+        stored = f"stored_{table}"
+        files = {date.fromisoformat(file.stem): file for file in sorted(self.store.glob(f"state/{table}/*.parquet"))}
+        needed = [file for day, file in files.items() if days is None or day in days]
+        if needed and not self.rebuild:
+            engine.read(stored, needed)
         else:
             engine.view(stored, f"SELECT * FROM {new} WHERE false")
-        engine.keep(f"old_{table}", f"SELECT * FROM {stored} t WHERE {among(ids)}")
-        engine.view(f"all_{table}", f"SELECT * FROM {stored} t WHERE NOT {among(ids)} UNION ALL SELECT * FROM {new}")
+        engine.keep(f"old_{table}", f"SELECT * FROM {stored} t WHERE {replaced}")
+        engine.view(f"all_{table}", f"SELECT * FROM {stored} t WHERE NOT {replaced} UNION ALL SELECT * FROM {new}")
         touched = self._days(f"old_{table}") | self._days(new)
+        if self.rebuild:
+            touched |= files.keys()
         for day in touched:
             path = self.draft / "state" / table / f"{day}.parquet"
             engine.write(f"SELECT * FROM all_{table} WHERE {on(day)}", STATE_ORDER[table], path)
@@ -166,3 +194,15 @@ class Update:
 
     def _days(self, name: str) -> set[date]:
         return {day for (day,) in self.engine.summary(f"SELECT DISTINCT day FROM {name}")}
+
+
+def _tables(path: Path) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        yield from map(pa.table, file.iter_batches())
+
+
+def _numbered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    first = 0
+    for table in tables:
+        yield table.append_column("row_in_file", pa.array(np.arange(first, first + len(table))))
+        first += len(table)

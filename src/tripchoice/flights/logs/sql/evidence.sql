@@ -2,16 +2,16 @@
 CASE
     WHEN {direction}_flights = plain_{direction} THEN 1e0
     WHEN {direction}_legs <> length(plain_{direction}) - length(replace(plain_{direction}, '/', '')) + 1
-        THEN CASE WHEN length({direction}_flights) > 2 THEN 0e0 ELSE 1e-4 END
+        THEN CASE WHEN length({direction}_flights) > 2 THEN 0e0 ELSE {other_legs_by_route} END
     WHEN {direction}_flights IS NULL OR plain_{direction} IS NULL THEN 1e0
     WHEN length({direction}_flights) <= 2 THEN CASE
         WHEN substr(plain_{direction}, 1, 2) = {direction}_flights THEN 1e0
-        WHEN instr(plain_{direction}, concat('/', {direction}_flights)) > 0 THEN 2e-1
-        WHEN timed_flights THEN 5e-2
-        ELSE 2e-3
+        WHEN instr(plain_{direction}, concat('/', {direction}_flights)) > 0 THEN {carrier_of_later_leg}
+        WHEN timed_flights THEN {codeshare}
+        ELSE {other_carrier_by_date}
     END
     WHEN split_part({direction}_flights, '/', 1) = split_part(plain_{direction}, '/', 1)
-        OR split_part({direction}_flights, '/', -1) = split_part(plain_{direction}, '/', -1) THEN 1e-1
-    WHEN timed_flights THEN 5e-2
-    ELSE 1e-4
-END * CASE WHEN {direction}_arrival = offer_{direction}_arrival THEN 2e1 ELSE 1e0 END
+        OR split_part({direction}_flights, '/', -1) = split_part(plain_{direction}, '/', -1) THEN {partial_codeshare}
+    WHEN timed_flights THEN {codeshare}
+    ELSE {codeshare_by_date}
+END * CASE WHEN {direction}_arrival = offer_{direction}_arrival THEN {same_arrival} ELSE 1e0 END

@@ -1,8 +1,8 @@
--- How well each offer fits its booking, in billionths, and how usual the delay is. docs/matching.md lists the factors.
+-- How well each offer fits its booking, in billionths, and how usual the delay is. weights.py explains the factors.
 WITH compared AS (
     SELECT
         p.*, {offer_outbound} AS plain_outbound, {offer_inbound} AS plain_inbound,
-        (unix_seconds(to_timestamp_ltz(p.booked_at)) - unix_seconds(to_timestamp_ltz(p.searched_at))) / 6e1 AS delay,
+        (unix_seconds(to_timestamp_ltz(p.booked_at)) - unix_seconds(to_timestamp_ltz(p.shown_at))) / 6e1 AS delay,
         coalesce(p.currency <> p.offer_currency, false) AS converted,
         CASE WHEN p.currency <> p.offer_currency THEN p.price * paid.rate / shown.rate ELSE p.price END AS paid
     FROM ({pairs}) p
@@ -18,31 +18,43 @@ gaps AS (
             abs(paid - offer_price * passengers) / (paid + offer_price * passengers)
         ) * 2e0 END AS gap
     FROM compared
+),
+changes AS (
+    SELECT *, 1e0 / (1e0 + gap * gap / ({fare_change} * {fare_change})) AS usual_change FROM gaps
 )
 SELECT
-    booking_id, day, office, origin_city, destination_city, search_id, offer_id, searched_at, offer_price,
-    timed_flights, inbound_departure IS NULL AS one_way, agreement,
+    session_id, day, office, origin_city, destination_city, search_id, search_office, search_file, shown_at, {offer},
+    booked_at, timed_booking, delay, in_window, timed_flights, inbound_departure IS NULL AS one_way, agreement,
+    CASE WHEN outbound_flights = plain_outbound THEN 1 ELSE 0 END
+        + CASE WHEN inbound_flights = plain_inbound THEN 1 ELSE 0 END AS directions_as_booked,
     CAST(floor(least(1e15, 1e9 * agreement
     * CASE
         WHEN gap IS NULL THEN 1e0
-        WHEN NOT converted AND gap * offer_price < 6e-3 THEN 1e2
-        WHEN converted THEN 3e1 / (1e0 + gap * gap / 1e-6) + 1e0 / (1e0 + gap * gap / 36e-4)
-        ELSE 4e-1 / (1e0 + gap * gap / 36e-4)
+        WHEN NOT converted AND gap * offer_price < {fare_rounding} THEN {same_fare}
+        WHEN converted THEN {converted_fare} / (1e0 + gap * gap / ({rate_error} * {rate_error})) + usual_change
+        ELSE {changed_fare} * usual_change
     END
-    * CASE WHEN origin IN (offer_origin, origin_city) OR offer_origin = origin_city THEN 1e0 ELSE 2e-2 END
+    * CASE WHEN origin IN (offer_origin, origin_city) OR offer_origin = origin_city THEN 1e0 ELSE {other_airport} END
     * CASE
         WHEN destination IN (offer_destination, destination_city) OR offer_destination = destination_city THEN 1e0
-        ELSE 2e-2
+        ELSE {other_airport}
     END
-    * CASE WHEN NOT timed_flights AND offer_departure = outbound_departure THEN 1e3 ELSE 1e0 END
+    -- A row with neither flight numbers nor an arrival time says nothing for a flight at midnight.
+    * CASE
+        WHEN timed_flights OR offer_outbound_departure <> outbound_departure THEN 1e0
+        WHEN length(outbound_flights) > 2 OR outbound_arrival <> date_trunc('day', outbound_arrival)
+            THEN {leaves_at_midnight}
+        ELSE 1e0
+    END
     )) AS BIGINT) AS fit,
-    -- The density of the delay, per hour: most bookings follow within minutes, and a few the next day.
     CASE
-        WHEN delay IS NULL THEN 4e-2
+        WHEN delay IS NULL THEN {day_density}
         WHEN NOT timed_booking THEN CASE
-            WHEN delay > 0 THEN 4e-2 / (1e0 + delay / 2e1) WHEN delay > -144e1 THEN 4e-2 ELSE 2e-4
+            WHEN delay > 0 THEN {day_density} / (1e0 + delay / {eve_minutes})
+            WHEN delay > -24 * 60 THEN {day_density}
+            ELSE {morrow_density}
         END
-        WHEN delay < 0 THEN 2e-3
-        ELSE 2e0 / ((1e0 + delay / 3e1) * (1e0 + delay / 3e1)) + 3e-3
+        WHEN delay < 0 THEN {skewed_density}
+        ELSE {prompt_density} / ((1e0 + delay / {prompt_minutes}) * (1e0 + delay / {prompt_minutes})) + {late_density}
     END AS timing
-FROM gaps
+FROM changes

@@ -1,10 +1,10 @@
 -- What each search asked for, without its offers.
 SELECT
-    r.office, coalesce(f.city, r.origin) AS origin_city, coalesce(d.city, r.destination) AS destination_city,
-    r.searched_at, r.outbound_date, r.inbound_date
+    r.search_id, r.office, coalesce(f.city, r.origin) AS origin_city,
+    coalesce(d.city, r.destination) AS destination_city, r.searched_at, r.outbound_date, r.inbound_date
 FROM (
     SELECT DISTINCT
-        office, origin, destination, searched_at,
+        search_id, office, origin, destination, searched_at,
         CAST(outbound_departure AS DATE) AS outbound_date, CAST(inbound_departure AS DATE) AS inbound_date
     FROM searches
 ) r
