@@ -2,24 +2,32 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: install demo test lint airflow bench
+.PHONY: install browser demo test lint airflow bench
 
 install: .venv/.installed
 
 .venv/.installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12")'
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --requirement requirements.txt
 	.venv/bin/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
+# DVC must be told when there is no Git repository, as in an unpacked archive.
 demo: install
+	@test -e .git || .venv/bin/dvc config --local core.no_scm true
 	.venv/bin/dvc repro
 	@cat work/evaluation/comparison.txt
 	@echo "The full report is work/evaluation/report.html"
 
+browser: install
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || command -v google-chrome >/dev/null \
+		|| .venv/bin/python -m playwright install --no-shell chromium \
+		|| echo "Chromium could not be fetched, so the tests that need a browser will be skipped."
+
 # Two workers share the cores, so idle OpenMP threads must not spin. The slow Airflow tests start first.
-test: install
-	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+test: browser
+	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -rfEs --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .

@@ -4,9 +4,12 @@ import re
 import sys
 
 import pytest
-from support import REPOSITORY, run
+from support import REPOSITORY, need_program, run
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+# The words by which an example shows that it needs a program which Python's packages do not bring.
+PROGRAMS = {"git": r"\bgit |dvc exp ", "curl": r"\bcurl ", "java": r"engine\W+spark"}
 
 
 def blocks(page):
@@ -20,6 +23,9 @@ def test_the_examples_run(page, tmp_path):
     """One Python program runs them all, so that a block can use the names of earlier ones."""
     program = []
     for language, code in blocks(page):
+        for name, words in PROGRAMS.items():
+            if language != "yaml" and re.search(words, code):
+                need_program(name)
         if language == "python":
             program.append(code)
         elif language == "bash":

@@ -49,18 +49,17 @@ def test_a_sweep_on_the_users_own_files_in_a_new_workspace(tmp_path):
     set_params(tmp_path, source={"kind": "sessions", "layout": str(tmp_path / "inputs/layouts/own.yaml")})
     keep_models(tmp_path, "mnl")
 
-    run("dvc", "exp", "run", "--temp", "--name", "free", "-S", "models.mnl.ridge=0", cwd=tmp_path)
-    run("dvc", "exp", "run", "--queue", "--name", "flat", "-S", "models.mnl.ridge=5000", cwd=tmp_path)
+    run("dvc", "exp", "run", "--queue", "--name", "ridge", "-S", "models.mnl.ridge=0,5000", cwd=tmp_path)
     log = run("dvc", "exp", "run", "--run-all", cwd=tmp_path).stdout
     assert "Stage 'features' is cached" in log
     found = experiments(tmp_path)
     nll = {name: one["metrics"]["work/evaluation/metrics.json"]["data"]["mnl"]["nll"] for name, one in found.items()}
-    assert found["flat"]["params"]["params.yaml"]["data"]["models"]["mnl"]["ridge"] == 5000
-    assert nll["free"] < nll["flat"] - 0.1
+    assert found["ridge-2"]["params"]["params.yaml"]["data"]["models"]["mnl"]["ridge"] == 5000
+    assert nll["ridge-1"] < nll["ridge-2"] - 0.1
 
-    drawn = plots(tmp_path, "diff", "free", "flat")
+    drawn = plots(tmp_path, "diff", "ridge-1", "ridge-2")
     assert {point["rev"] for point in drawn["plots/top_n/models.csv"][0]["content"]["data"]["values"]} == set(found)
-    committed = run("git", "ls-tree", "-r", "--name-only", found["free"]["rev"], cwd=tmp_path).stdout
+    committed = run("git", "ls-tree", "-r", "--name-only", found["ridge-1"]["rev"], cwd=tmp_path).stdout
     assert "inputs/layouts/own.yaml" in committed
     assert "offers.csv" not in committed
 

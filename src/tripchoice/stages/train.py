@@ -2,11 +2,13 @@
 
 import logging
 import sys
+from typing import Any
 
 from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import NotApplicableError
 from tripchoice.models.settings import TuneSettings
 from tripchoice.models.training import train_model
+from tripchoice.openmp import allow_threads
 from tripchoice.params import Params
 from tripchoice.stages.common import MARKETS, MODELS, TRAINING, read_split, run_stage
 from tripchoice.tables import read_table
@@ -15,6 +17,8 @@ log = logging.getLogger("tripchoice.stages")
 
 
 def train(params: Params, name: str) -> None:
+    if name != "ensemble":  # only it has both trees and networks
+        allow_threads()
     settings = dict(params.models[name])
     tune = TuneSettings.parse(settings.pop("tune"), name) if "tune" in settings else None
     by_market = params.segment.model_dump(exclude={"enabled"}) if read_table(MARKETS).own_model.any() else None
@@ -27,7 +31,16 @@ def train(params: Params, name: str) -> None:
         record = {"left_out": sentence}
     else:
         model.save(MODELS / f"{name}.model")
+        record["gpu"] = _used_a_gpu(settings)
     write_json(TRAINING / f"{name}.json", record)
+
+
+def _used_a_gpu(settings: dict[str, Any]) -> bool:
+    """Whether a network trained on one, and so cannot be reproduced digit for digit."""
+    torch = sys.modules.get("torch")
+    if torch is None or settings.get("device") == "cpu":
+        return False
+    return torch.cuda.is_available() or torch.backends.mps.is_available()
 
 
 if __name__ == "__main__":
