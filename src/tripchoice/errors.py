@@ -42,6 +42,10 @@ class FitWarning(UserWarning):
     """A model was fitted, but some of its estimates need care."""
 
 
+class TwinClassesWarning(FitWarning):
+    """Some latent classes cannot be told apart. That spoils reading them, but not predicting with them."""
+
+
 def suggest(name: str, known: Iterable[object]) -> str:
     """A sentence that offers the closest known name, or else lists them."""
     names = {str(candidate).lower(): str(candidate) for candidate in known}

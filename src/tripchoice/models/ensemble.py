@@ -1,11 +1,12 @@
 """The model families, stacked on out-of-fold predictions."""
 
 import logging
+import warnings
 
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError
+from tripchoice.errors import InputError, TwinClassesWarning
 from tripchoice.models.base import ChoiceModel, validation_folds
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import make_model
@@ -49,6 +50,10 @@ class Ensemble(ChoiceModel):
         return members
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
+        with warnings.catch_warnings(action="ignore", category=TwinClassesWarning):
+            self._fit_members(sets, validation)
+
+    def _fit_members(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         folds = validation_folds(sets, validation, self.settings.folds)
         held_out = []
         for number, (train, held) in enumerate(folds, 1):

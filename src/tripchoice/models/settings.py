@@ -37,7 +37,8 @@ class LatentClassSettings(LogitSettings):
     n_classes: PositiveInt | Literal["auto"] = "auto"
     max_classes: PositiveInt = 4
     """The most that `auto` tries."""
-    n_starts: PositiveInt = 3
+    n_starts: PositiveInt | None = None
+    """Unset: random starts go on until the best optimum has been reached twice."""
     seed: NonNegativeInt = 0
 
 

@@ -1,6 +1,7 @@
 """The search for the best mixture with a given number of classes."""
 
-from functools import partial
+from copy import copy
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,11 @@ from tripchoice.models.logit.shrinkage import evidence_ridge
 from tripchoice.models.settings import LatentClassSettings
 
 _SESSIONS_FOR_STARTS = 4_000
+_QUICK_STARTS = 2
+_FEWEST_STARTS = 3
+_STARTS_PER_CLASS = 10
+_CELLS_FOR_STARTS = 15_000_000  # offers times tastes, summed over the starts that are made in any case
+_SAME_OPTIMUM = 0.5  # of log-likelihood
 _CLASS_VARIANCE = 0.5  # of a class's taste around the common one, as a share of the common one's own variance
 _MEMBERSHIP_RIDGE = {"constant": 0.1, "number": 2.0, "level": 4.0}
 _FIRST_GUESS_COUNTS_AS = 4  # parameters, when the evidence revises the penalty
@@ -33,17 +39,32 @@ def diagonal_blocks(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
 class ClassSearch:
     """Where sessions are many, the starts compete on a sample of them, which also supplies the curvature."""
 
-    def __init__(self, problem: Problem, settings: LatentClassSettings, train: ChoiceSets) -> None:
+    def __init__(self, problem: Problem, settings: LatentClassSettings) -> None:
         self.problem, self.settings = problem, settings
         self.pooled = problem.fit_multinomial(settings.max_iterations, rough=True).parameters
         self.context = LinearDesign.for_context(
             problem.sets, shrunk=bool(problem.ridge), curves=settings.features == "curves"
         )
         self.whole = self.mixture_of(problem.sets)
-        self.train = self.mixture_of(train) if train is not problem.sets else self.whole
-        sample = thin(train, _SESSIONS_FOR_STARTS)
-        self.sample = self.mixture_of(sample) if sample is not train else self.train
         self.idle = self._idle_context()
+        self._train_on(problem.sets)
+
+    def on(self, train: ChoiceSets) -> "ClassSearch":
+        """A search that explores on some of the sessions. It still finishes on all."""
+        search = copy(self)
+        search._train_on(train)
+        return search
+
+    def _train_on(self, train: ChoiceSets) -> None:
+        self._train_sets = train
+        self.train = self.whole if train is self.problem.sets else self.mixture_of(train)
+        self._starts: dict[int, tuple[np.random.Generator, list[tuple[np.ndarray, float]]]] = {}
+        vars(self).pop("sample", None)
+
+    @cached_property
+    def sample(self) -> Mixture:
+        sample = thin(self._train_sets, _SESSIONS_FOR_STARTS)
+        return self.train if sample is self._train_sets else self.mixture_of(sample)
 
     def mixture_of(self, sets: ChoiceSets) -> Mixture:
         return Mixture(sets, self.problem.blocks_of(sets), self.context)
@@ -108,14 +129,34 @@ class ClassSearch:
             self.sample, Candidate(start, penalty), self._curvature(start, self.sample, exact=False), 1e-3
         )
 
-    def explore(self, classes: int) -> Candidate:
+    def _best_start(self, classes: int, penalty: np.ndarray, thorough: bool) -> np.ndarray:
+        """Starts go on until two reach the best optimum. Those already made for this many classes count."""
+        random, starts = self._starts.setdefault(classes, (np.random.default_rng(self.settings.seed), []))
+        fewest, most = self._start_limits(classes, thorough)
+        while len(starts) < fewest or (len(starts) < most and not self._best_repeats(starts)):
+            starts.append(self._from_random_start(classes, penalty, random))
+        return max(starts, key=lambda start: start[1])[0]
+
+    def _start_limits(self, classes: int, thorough: bool) -> tuple[int, int]:
+        """A lesser optimum may be the easier one to reach, and repeat first. So where starts are cheap, make many."""
+        if classes == 1:
+            return 1, 1
+        if self.settings.n_starts is not None:
+            return self.settings.n_starts, self.settings.n_starts
+        if not thorough:
+            return _QUICK_STARTS, _QUICK_STARTS
+        cells = classes * sum(block.x.size for block in self.sample.blocks)
+        fewest = int(np.clip(_CELLS_FOR_STARTS / cells, _FEWEST_STARTS, _STARTS_PER_CLASS * (classes - 1)))
+        return fewest, 3 * fewest
+
+    def _best_repeats(self, starts: list[tuple[np.ndarray, float]]) -> bool:
+        second, best = sorted(objective for _, objective in starts)[-2:]
+        return best - second < _SAME_OPTIMUM * self.problem.unit_of_likelihood
+
+    def explore(self, classes: int, *, thorough: bool = True) -> Candidate:
         """The best of several starts, fitted roughly on the training sessions."""
-        random, penalty = np.random.default_rng(self.settings.seed), self._first_penalty(classes)
-        starts = [
-            self._from_random_start(classes, penalty, random)
-            for _ in range(self.settings.n_starts if classes > 1 else 1)
-        ]
-        best = Candidate(max(starts, key=lambda start: start[1])[0], penalty)
+        penalty = self._first_penalty(classes)
+        best = Candidate(self._best_start(classes, penalty, thorough), penalty)
         if self.sample is not self.train:
             best = Candidate(
                 self._approach(self.train, best, self._curvature(best.parameters, self.train), 0.3)[0], penalty

@@ -1,33 +1,31 @@
 """The latent class logit."""
 
-import logging
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.metrics import mean_scores, session_scores
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
-from tripchoice.models.base import Table, with_validation
+from tripchoice.errors import TwinClassesWarning, examples
+from tripchoice.models.base import Table, validation_folds
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.base import Logit, Observations
-from tripchoice.models.logit.class_search import Candidate, ClassSearch, diagonal_blocks
+from tripchoice.models.logit.class_count import fewest_classes, try_class_counts, twin_classes
+from tripchoice.models.logit.class_search import ClassSearch, diagonal_blocks
 from tripchoice.models.logit.mixture import log_shares, membership_matrix
-from tripchoice.models.logit.newton import Optimum
+from tripchoice.models.logit.newton import Optimum, invert
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import LatentClassSettings
 
-log = logging.getLogger(__name__)
-
 _SESSIONS_FOR_SELECTION = 30_000
-_NEGLIGIBLE_NLL = 0.001
 
 
 class LatentClassLogit(Logit):
     """P(k) = sum_q P(q | context) P(k | b_q). Settings: see `LatentClassSettings`.
 
-    Classes are numbered from the largest. In a panel, a person keeps one class through all sessions.
+    Classes are numbered from the largest. In a panel, a person keeps one class while their context is the same.
     """
 
     settings_type = LatentClassSettings
@@ -38,30 +36,40 @@ class LatentClassLogit(Logit):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         self.selection_: list[dict[str, float]] = []
-        choosing = self.settings.n_classes == "auto"
-        train, validation = with_validation(sets, validation, share=0.2) if choosing else (sets, sets)
+        classes = self.settings.n_classes
         with single_threaded_blas():
-            train = thin(train, _SESSIONS_FOR_SELECTION) if choosing else train
-            search = ClassSearch(Problem(sets, *self._plan(sets)), self.settings, train)
-            candidate = (
-                self._choose_classes(search, validation) if choosing else search.explore(self.settings.n_classes)
-            )
+            search = ClassSearch(Problem(sets, *self._plan(sets)), self.settings)
+            if classes == "auto":
+                classes, search = self._choose_classes(search, validation)
+            candidate = search.explore(classes)
             optimum = search.finish(candidate)
             self._adopt(search, optimum.parameters)
             self._report(search, optimum, candidate.penalty)
+            if self.settings.n_classes != "auto":
+                self._warn_of_twins(search, optimum, candidate.penalty)
 
-    def _choose_classes(self, search: ClassSearch, validation: ChoiceSets) -> Candidate:
-        """The fewest classes whose validation NLL is within a hair of the best."""
-        held_out, candidates = search.mixture_of(validation), []
-        for classes in range(1, self.settings.max_classes + 1):
-            candidates.append(search.explore(classes))
-            self._adopt(search, candidates[-1].parameters)
-            top_1 = mean_scores(session_scores(validation, self._utilities(validation))).top_1
-            nll = -held_out.log_likelihood(candidates[-1].parameters) / validation.mass.sum()
-            self.selection_.append({"classes": classes, "nll": nll, "top_1": top_1})
-            log.info("Latent classes: %d give a validation NLL of %.4f", classes, nll)
-        losses = np.array([row["nll"] for row in self.selection_])
-        return candidates[int(np.argmax(losses <= losses.min() + _NEGLIGIBLE_NLL))]
+    def _choose_classes(self, search: ClassSearch, validation: ChoiceSets | None) -> tuple[int, ClassSearch]:
+        """The number of classes, and the search to go on with."""
+        folds = [
+            (search.on(thin(train, _SESSIONS_FOR_SELECTION)), held)
+            for train, held in validation_folds(search.problem.sets, validation, folds=3, share=0.2)
+        ]
+        trials = try_class_counts(folds, self.settings.max_classes)
+        self.selection_ = [{"classes": trial.classes, "nll": trial.nll, "top_1": trial.top_1} for trial in trials]
+        return fewest_classes(trials), folds[0][0] if len(folds) == 1 else search
+
+    def _warn_of_twins(self, search: ClassSearch, optimum: Optimum, penalty: np.ndarray) -> None:
+        tastes = search.whole.unpack(optimum.parameters)[0]
+        covariance = invert(optimum.point.information + penalty)[: tastes.size, : tastes.size]
+        twins = twin_classes(tastes, covariance)
+        if twins:
+            pairs = examples((f"{one} and {other}" for one, other in twins), limit=6)
+            warnings.warn(
+                f"Classes {pairs} are twins: the data cannot tell their tastes apart, so their shares and differences "
+                "mean little. Set fewer classes, or n_classes=auto.",
+                TwinClassesWarning,
+                stacklevel=4,
+            )
 
     def _adopt(self, search: ClassSearch, parameters: np.ndarray) -> None:
         tastes, self.membership_ = search.whole.unpack(parameters)
@@ -107,6 +115,6 @@ def _observations(search: ClassSearch) -> Observations:
     sets, first = search.problem.sets, search.whole.first_sessions
     sessions = Observations.of_sessions(sets)
     if sets.panel is None:
-        return sessions._replace(copies=None if sets.copies is None else sets.copies[first])
+        return sessions._replace(copies=search.whole.copies)
     has_several_contexts = len(first) > sets.people.max() + 1
     return Observations(None, sets.people[first] if has_several_contexts else None, sessions.sampled)

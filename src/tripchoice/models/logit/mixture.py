@@ -46,6 +46,9 @@ class Mixture:
         self.weight = self._by_person(own_weight) / self.people.sizes
         self.session_weight = sets.weight / self.weight[self.person]
         self.first_sessions = self.order[self.people.starts]
+        self.copies = np.ones(len(self.people))
+        if sets.copies is not None and sets.panel is None:
+            self.copies = sets.copies[self.first_sessions]
         self.context = of_sessions.take(self.first_sessions, axis=1)
         self.n_tastes = len(blocks[0].x)
 
@@ -64,24 +67,35 @@ class Mixture:
     def class_shares(self, parameters: np.ndarray) -> np.ndarray:
         return np.exp(log_shares(self.unpack(parameters)[1] @ self.context)) @ self.weight / self.weight.sum()
 
-    def _expect(self, parameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, list[np.ndarray]]:
-        """The log-likelihood, each person's class probabilities before and after choosing, and offers' shares."""
+    def _expect(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+        """Each member's log-likelihood and class probabilities before and after choosing, and the offers' shares."""
         tastes, membership = self.unpack(parameters)
         shares, likelihoods = zip(*in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True)
         prior = log_shares(membership @ self.context)
         joint = prior + self._by_person(np.concatenate(likelihoods, axis=1) * self.session_weight)
         posterior = log_shares(joint)
-        return float((joint - posterior).mean(axis=0) @ self.weight), np.exp(prior), np.exp(posterior), list(shares)
+        return (joint - posterior).mean(axis=0), np.exp(prior), np.exp(posterior), list(shares)
 
-    def log_likelihood(self, parameters: np.ndarray) -> float:
+    def member_log_likelihoods(self, parameters: np.ndarray) -> np.ndarray:
         return self._expect(parameters)[0]
 
+    def log_probabilities(self, parameters: np.ndarray) -> np.ndarray:
+        """Of each offer, from the context alone."""
+        _, prior, _, shares = self._expect(parameters)
+        membership = prior.take(self.person, axis=1)
+        mixed = [
+            (within * block.groups.spread(membership[:, block.sessions])).sum(axis=0)
+            for block, within in zip(self.blocks, shares, strict=True)
+        ]
+        return np.log(np.concatenate(mixed).clip(1e-300))
+
     def glance(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        value, prior, posterior, shares = self._expect(parameters)
+        values, prior, posterior, shares = self._expect(parameters)
         responsibility = self._responsibility(posterior)
         pairs = list(zip(self.blocks, shares, strict=True))
         tastes = in_threads(lambda pair: pair[0].gradient(pair[1], responsibility[:, pair[0].sessions]), pairs)
-        return value, np.append(sum(tastes), ((posterior - prior)[1:] * self.weight) @ self.context.T)
+        membership = ((posterior - prior)[1:] * self.weight) @ self.context.T
+        return float(values @ self.weight), np.append(sum(tastes), membership)
 
     def _responsibility(self, posterior: np.ndarray) -> np.ndarray:
         """(classes, sessions): what each session counts for in each class's logit."""
@@ -92,7 +106,7 @@ class Mixture:
 
         The exact information is that, less the variance of the score over each person's classes (Louis, 1982).
         """
-        value, prior, posterior, shares = self._expect(parameters)
+        values, prior, posterior, shares = self._expect(parameters)
         classes, size, cut = len(prior), self.n_tastes, len(prior) * self.n_tastes
         responsibility = self._responsibility(posterior)
 
@@ -120,7 +134,7 @@ class Mixture:
                 information[joins, joins] += (self.context * (prior[q] * self.weight)) @ self.context.T
         if exact:
             information += self._lost_information(taste_scores, posterior)
-        return Point(value, scores * self.weight, information)
+        return Point(float(values @ self.weight), scores * self.weight, information)
 
     def _lost_information(self, taste_scores: np.ndarray, posterior: np.ndarray) -> np.ndarray:
         """Minus the variance, over classes, of the score. Parts of the score that no class changes are left out."""

@@ -27,7 +27,7 @@ class BlendedLogit(Stored):
     def fit(self, sets: ChoiceSets, design: LinearDesign, *, monotone: bool) -> Self:
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
-            search = ClassSearch(problem, LatentClassSettings(n_starts=1), sets)
+            search = ClassSearch(problem, LatentClassSettings(n_starts=1))
             candidate = search.explore(2 if search.context.parameters else 1)
             signs = np.array([monotone * p.term.trend * (not p.is_indicator) for p in problem.parameters])
             tastes, self.membership_ = search.whole.unpack(search.with_signs(candidate, signs))
