@@ -103,11 +103,11 @@ def test_a_ridge_shrinks():
     [
         (lambda f: 2 * f.price - f.stops, "'extra' is collinear with 'price', 'stops'"),
         (lambda f: f.income, "'extra': constant within every session"),
-        (lambda f: f.chosen + f.price / 1000, "Separation: .*'extra'"),
+        (lambda f: f.chosen, "Separation: 'extra'"),
     ],
 )
 def test_a_feature_that_spoils_the_fit_is_named(make, message, ridge):
-    sets = as_sets(logit_choices(400).assign(extra=make), features=[*NUMBERS, "extra"])
+    sets = as_sets(logit_choices(400).assign(extra=make), features=[*NUMBERS, "extra"], known_before_choice=["extra"])
     with pytest.warns(FitWarning, match=message):
         model = MultinomialLogit(ridge=ridge).fit(sets)
     assert np.isfinite(model.predict_proba(sets)).all()

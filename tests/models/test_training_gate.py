@@ -66,6 +66,7 @@ LEAKS = {
     "blank": lambda f: f.price.where(f.chosen == 0),
     "text": lambda f: ("T" + f.session.astype(str)).where(f.chosen == 1),
     "status": lambda f: np.where(f.chosen, "booked", "shown"),
+    "order after booking": ranks,
     "click": lambda f: f.chosen | (f.index % 60 == 0),
 }
 

@@ -1,6 +1,7 @@
 """Leaks: columns that were filled in after the choice, such as the amount paid, and so give it away.
 
-Such a column marks the chosen offer: it is filled only there, or blank only there, or has one value everywhere else.
+Such a column marks the chosen offer: it is filled only there, or blank only there, or has one value everywhere else,
+or is always highest or lowest there.
 """
 
 import numpy as np
@@ -25,8 +26,8 @@ def refuse_leaks(sets: ChoiceSets) -> None:
     columns: dict[str, Column] = dict(sets.features)
     if sets.position is not None:
         columns[str(sets.layout.position)] = sets.position
-    # A position can lead in every session, and so can a price or a duration.
-    blanks_only = (sets.layout.position, role_column(sets, "price"), role_column(sets, "duration"))
+    # Travellers may well take the cheapest or the shortest offer every time.
+    blanks_only = (role_column(sets, "price"), role_column(sets, "duration"))
     names = [name for name in columns if name not in sets.layout.known_before_choice]
     chosen, rivals = _pairs(sets)
     if not names or not len(chosen):
@@ -36,7 +37,8 @@ def refuse_leaks(sets: ChoiceSets) -> None:
     usual = np.sort(of_rivals, axis=1)[:, [len(rivals) // 2]]
     unusual = _stands_out(of_chosen != usual, of_rivals != usual)
     blank = _stands_out(np.isinf(of_chosen), np.isinf(of_rivals))
-    for at in np.flatnonzero(unusual | blank):
+    highest, lowest = np.all(of_chosen > of_rivals, axis=1), np.all(of_chosen < of_rivals, axis=1)
+    for at in np.flatnonzero(unusual | blank | highest | lowest):
         name = names[at]
         values = _comparable(raw(columns[name]))
         if blank[at] and _gives_away(sets, np.isinf(values)):
@@ -44,6 +46,10 @@ def refuse_leaks(sets: ChoiceSets) -> None:
         is_mostly_blank = np.isinf(usual[at, 0])
         if unusual[at] and (is_mostly_blank or name not in blanks_only) and _gives_away(sets, values != usual[at]):
             raise _leak(name, "is filled" if is_mostly_blank else "departs from its usual value")
+        if (highest[at] or lowest[at]) and name not in blanks_only:
+            extreme = sets.groups.max(values) if highest[at] else sets.groups.min(values)
+            if _gives_away(sets, values == sets.groups.spread(extreme)):
+                raise _leak(name, "is highest" if highest[at] else "is lowest")
 
 
 def _pairs(sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from tripchoice.choice.operations import derive
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import NotApplicableError, suggest
+from tripchoice.errors import InputError, NotApplicableError, suggest
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.settings import RuleSettings
@@ -30,10 +30,14 @@ class _Rule(ChoiceModel):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         column = self.settings.column or role_column(sets, self.role)
-        if column not in sets.features:
+        if column is None:
             raise NotApplicableError(
                 f"'{self.name}' needs to know which feature is the {self.role}: give it as `{self.role}` in the layout "
-                f"or with --{self.role}. {suggest(column or self.role, sets.features)}"
+                f"or with --{self.role}."
+            )
+        if column not in sets.features:
+            raise InputError(
+                f"'{self.name}' cannot sort by '{column}', which is no feature. {suggest(column, sets.features)}"
             )
         self.column_ = column
         fitted = fit_weights([(sets, self._scores(sets)[None])], np.ones(1)).parameters[0]
