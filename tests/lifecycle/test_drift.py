@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from support import run
 
-from tripchoice import ChoiceSets, MultinomialLogit, Segmented, find_layout, read_sets
+from tripchoice import ChoiceSets, MultinomialLogit, Segmented, evaluate, find_layout, read_sets
 from tripchoice.lifecycle.drift import as_text, check_drift
 from tripchoice.lifecycle.sessions import clustered_means
 from tripchoice.tables import write_table
@@ -70,7 +70,7 @@ def test_unseen_categories_are_named(plain):
 def test_lost_fares_are_a_data_fault_and_no_reason_to_retrain(model, week, value):
     frame = week(1)
     report = check_drift(model, frame.assign(price=frame.price.where(frame.index % 20 == 0, value)))
-    assert report["verdict"] == "too_little_data"
+    assert report["verdict"] == "data_fault"
     assert [fault["column"] for fault in report["data_faults"]] == ["price"]
     assert "95%" in as_text(report)
 
@@ -96,6 +96,44 @@ def test_a_change_in_one_market_is_named(model, week):
 def test_the_day_of_a_change_is_found(model, week):
     report = check_drift(model, pd.concat([week(1), week(2, price_sensitivity=0.2)]))
     assert report["performance"]["since"] == "2026-04-06"
+
+
+def test_accuracy_by_day_is_what_evaluate_gives_and_lies_in_its_band(model, week):
+    frame = week(1)
+    days = check_drift(model, frame)["performance"]["days"]
+    assert len(days) == 7
+    for day, row in days.items():
+        outside = evaluate(model, frame[frame.searched_at.dt.strftime("%Y-%m-%d") == day])
+        assert (row["top_1"], row["nll"]) == pytest.approx((outside["top_1"], outside["nll"]), abs=1e-4)
+        assert abs(row["top_1"] - row["expected_top_1"]) < 3 * row["top_1_error"] < 0.1
+
+
+def test_the_taste_that_changed_is_named_in_plain_words(plain):
+    frame = table(2000, seed=1, cost_taste=-0.3)
+    report = check_drift(plain, frame)
+    cheap = frame.cost < frame.groupby("case").cost.transform("mean")
+    name, row = next(iter(report["performance"]["tastes"].items()))
+    assert (name, row["observed"]) == ("cost", pytest.approx(cheap[frame.chosen].mean(), abs=1e-4))
+    assert "worse than it should" in report["reasons"][0]
+    assert "lower 'cost'" in report["reasons"][1]
+
+
+def test_bins_hold_the_shares_that_their_labels_say(plain):
+    new = table(2000, seed=1, shift=1).replace({"brand": {"c": "d"}})
+    inputs = check_drift(plain, new)["inputs"]
+    first, *_, last = inputs["cost"]["bins"]
+    assert first["now"] == pytest.approx((new.cost <= float(first["label"].removeprefix("up to "))).mean(), abs=0.002)
+    assert last["now"] == pytest.approx((new.cost > float(last["label"].removeprefix("over "))).mean(), abs=0.002)
+    brands = {one["label"]: (round(one["before"], 1), round(one["now"], 1)) for one in inputs["brand"]["bins"]}
+    assert brands == {"a": (0.3, 0.3), "b": (0.3, 0.3), "d": (0, 0.3), "(no longer seen)": (0.3, 0)}
+
+
+def test_a_count_has_a_bin_for_each_value_and_every_column_sums_to_one(model, week):
+    inputs = check_drift(model, week(1))["inputs"]
+    assert [one["label"] for one in inputs["stays_saturday"]["bins"]] == ["0", "1"]
+    for row in inputs.values():
+        sums = [sum(one[when] for one in row["bins"]) for when in ("before", "now")]
+        assert sums == pytest.approx([1, 1], abs=0.001)
 
 
 def test_errors_count_each_person_once_as_statsmodels_does():

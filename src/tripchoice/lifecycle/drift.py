@@ -1,5 +1,6 @@
 """Whether new sessions are still like those that a model was trained on."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -13,77 +14,138 @@ from tripchoice.lifecycle.sessions import profile_of
 
 SESSIONS_FOR_STABLE = 200
 _DRIFTED_MARKETS_SHARE = 0.05
+_MEND = "Correct the data at its source and check again. Retraining on it would spoil the model."
 
 
 def check_drift(model: Any, table: Any) -> dict[str, Any]:
-    """The `verdict` (stable, retrain or too_little_data), its `reasons`, any `data_faults`, and the measurements.
+    """Say whether new sessions call for retraining.
 
-    `table` is ChoiceSets or a frame. Without choices, only the inputs are judged.
+    Args:
+        model: A fitted model of any kind.
+        table: ChoiceSets or a frame. Without choices, only the inputs are judged.
+
+    Returns:
+        The `verdict` (stable, retrain, too_little_data or data_fault), its `reasons` in sentences, any `data_faults`,
+        and the measurements of `performance` and `inputs`.
+
+    Raises:
+        InputError: The table lacks a column that the model reads.
     """
     sets = table if isinstance(table, ChoiceSets) else model.sets_from(table)
     profile = profile_of(model)
-    faults, inputs = find_faults(profile, sets), input_drift(profile, sets)
-    chosen = None
-    if sets.chosen is not None and sets.mass.any():
-        chosen = sets if sets.mass.all() else sets.take(sets.mass > 0)
-    performance = performance_drift(model, chosen) if chosen and not faults else None
-    reasons = [*_performance_reasons(performance), *_input_reasons(model, inputs)]
-    evidence = len(chosen or sets)
-    if faults:
-        verdict = "too_little_data"
-        reasons = [fault["message"] for fault in faults] + ["Mend the data. Retraining on it would spoil the model."]
-    elif reasons and len(sets) >= LEAST_SESSIONS:
-        verdict = "retrain"
-    elif evidence < SESSIONS_FOR_STABLE:
-        verdict = "too_little_data"
-        reasons = [f"{evidence} sessions are too few to judge by. Give at least {SESSIONS_FOR_STABLE}."]
-    else:
-        verdict = "stable"
-        reasons = [] if chosen else ["The sessions have no choices, so only the inputs were checked."]
-    return {
-        "verdict": verdict,
-        "reasons": reasons,
-        "data_faults": faults,
+    chosen = _with_choices(sets)
+    measured: dict[str, Any] = {
         "sessions": len(sets),
         "sessions_with_a_choice": len(chosen) if chosen else 0,
-        "performance": performance,
-        "inputs": inputs,
+        "performance": None,
+        "inputs": input_drift(profile, sets),
+    }
+    faults = find_faults(profile, sets)
+    if faults:
+        return faulty(faults) | measured
+    if chosen:
+        measured["performance"] = performance_drift(model, chosen)
+    return _verdict(model, measured) | measured
+
+
+def unjudged(verdict: str, *reasons: str) -> dict[str, Any]:
+    """A report like `check_drift`'s, with no measurements."""
+    return {
+        "verdict": verdict,
+        "reasons": list(reasons),
+        "data_faults": [],
+        "sessions": 0,
+        "sessions_with_a_choice": 0,
+        "performance": None,
+        "inputs": {},
     }
 
 
-def _performance_reasons(performance: dict[str, Any] | None) -> list[str]:
+def faulty(faults: list[dict[str, Any]]) -> dict[str, Any]:
+    """The report of data that has these faults, each a `column` and a `message`."""
+    messages = [fault["message"] for fault in faults]
+    return unjudged("data_fault", *messages, _MEND) | {"data_faults": faults}
+
+
+def _with_choices(sets: ChoiceSets) -> ChoiceSets | None:
+    if sets.chosen is None or not sets.mass.any():
+        return None
+    return sets if sets.mass.all() else sets.take(sets.mass > 0)
+
+
+def _verdict(model: Any, measured: dict[str, Any]) -> dict[str, Any]:
+    performance = measured["performance"]
+    changes = [*_performance_changes(performance), *_input_changes(model, measured["inputs"])]
+    if changes and measured["sessions"] >= LEAST_SESSIONS:
+        return unjudged("retrain", *changes)
+    evidence = measured["sessions_with_a_choice"] or measured["sessions"]
+    if evidence < SESSIONS_FOR_STABLE:
+        counted = f"{evidence} session{'s' * (evidence != 1)}{' with a choice' if performance else ''}"
+        shortfall = f"With {counted}, it is too early to tell. A check needs {SESSIONS_FOR_STABLE} to rule out drift."
+        return unjudged("too_little_data", shortfall)
+    if performance is None:
+        return unjudged("stable", "The inputs are like those in training. With no choices, accuracy was not checked.")
+    return unjudged("stable", "The model predicts as well as it should, and its inputs are like those in training.")
+
+
+def _performance_changes(performance: dict[str, Any] | None) -> list[str]:
     if performance is None:
         return []
     if performance["drifted"]:
-        return [f"The NLL is {performance['nll']:.3f}, where the model expects {performance['expected_nll']:.3f}."]
+        return [_accuracy_sentence(performance), *_taste_sentences(performance["tastes"])]
     drifted = {name: row["sessions"] for name, row in performance["markets"].items() if row["drifted"]}
     if sum(drifted.values()) >= _DRIFTED_MARKETS_SHARE * performance["sessions"]:
-        return [f"The NLL is well above what the model expects in {examples(drifted)}."]
+        return [f"The model predicts much worse than it should in {examples(drifted)}."]
     return []
 
 
-def _input_reasons(model: Any, inputs: dict[str, dict[str, Any]]) -> list[str]:
+def _accuracy_sentence(performance: dict[str, Any]) -> str:
+    """The NLL in everyday terms: exp(-NLL) is the geometric mean of the chosen offers' probabilities."""
+    since = f" since {performance['since']}" if performance["since"] else ""
+    if performance["gap"] > 0:
+        opening = f"The model has predicted worse than it should{since}."
+    else:
+        opening = f"Choices have been more predictable than the model expects{since}, so a new one could do better."
+    given = math.exp(-performance["nll"])
+    expected = math.exp(-performance["expected_nll"])
+    return f"{opening} It gave the chosen offers a typical chance of {given:.1%}, and expected to give {expected:.1%}."
+
+
+def _taste_sentences(tastes: dict[str, dict[str, float]]) -> list[str]:
+    return [
+        f"Offers with a lower '{name}' than their session's average won {row['observed']:.0%} of the choices, "
+        f"not {row['expected']:.0%}."
+        for name, row in list(tastes.items())[:1]
+    ]
+
+
+def _input_changes(model: Any, inputs: dict[str, dict[str, Any]]) -> list[str]:
     """A column that the model does not read is reported, but is no reason to retrain."""
     layout = model.layout_
-    unused = (
-        set() if getattr(model, "needs_context", True) else {*layout.context} - {*layout.offer_columns, *layout.market}
-    )
+    unread = set()
+    if not getattr(model, "needs_context", True):
+        unread = {*layout.context} - {*layout.offer_columns, *layout.market}
     return [
-        f"'{name}' has drifted: {row['effect']:.0%} of its values have moved."
+        f"'{name}' is no longer as in training: {row['effect']:.0%} of its values have moved."
         for name, row in inputs.items()
-        if row["drifted"] and name not in unused
+        if row["drifted"] and name not in unread
     ]
 
 
 def as_text(report: dict[str, Any]) -> str:
-    """The report for a terminal."""
-    lines = [f"Verdict: {report['verdict']}, on {report['sessions']:,} sessions", *report["reasons"]]
-    if performance := report["performance"]:
-        markets = list(performance["markets"].items())
-        shown = {"all": performance} | {name: row for at, (name, row) in enumerate(markets) if at < 5 or row["drifted"]}
-        lines += ["", _table(shown, ["sessions", "nll", "expected_nll", "gap", "limit"], "market")]
-    inputs = dict(sorted(report["inputs"].items(), key=lambda item: -item[1]["effect"]))
-    return "\n".join([*lines, "", _table(inputs, ["effect", "shift", "missing_before", "missing", "unseen"], "input")])
+    """The report of `check_drift`, for a terminal."""
+    sessions = f", on {report['sessions']:,} sessions" if report["sessions"] else ""
+    lines = [f"Verdict: {report['verdict']}{sessions}", *report["reasons"]]
+    performance = report["performance"]
+    if performance:
+        markets = performance["markets"].items()
+        shown = {name: row for place, (name, row) in enumerate(markets) if place < 5 or row["drifted"]}
+        columns = ["sessions", "nll", "expected_nll", "gap", "limit"]
+        lines += ["", _table({"all": performance} | shown, columns, "market")]
+    if report["inputs"]:
+        inputs = dict(sorted(report["inputs"].items(), key=lambda item: -item[1]["effect"]))
+        lines += ["", _table(inputs, ["effect", "shift", "missing_before", "missing", "unseen"], "input")]
+    return "\n".join(lines)
 
 
 def _table(rows: dict[str, dict[str, Any]], columns: list[str], label: str) -> str:

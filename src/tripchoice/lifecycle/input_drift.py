@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.lifecycle.distributions import category_bins, cell_shares, number_bins, training_shares
 from tripchoice.lifecycle.faults import blanks, profiled_columns, session_shares
 
 LEAST_EFFECT = 0.1
@@ -15,45 +15,72 @@ _Z = 3.5
 
 
 def input_drift(profile: dict[str, Any], sets: ChoiceSets) -> dict[str, dict[str, Any]]:
-    """For each column its `effect`: the largest share of the data that has moved, from 0 to 1.
+    """Measure each column against the training data.
 
-    It has `drifted` if the effect passes LEAST_EFFECT by more than chance allows. A share, averaged over n
-    independent people, has a standard error of at most 0.5 / sqrt(n), however alike the offers of a session are.
+    A share, averaged over n independent people, has a standard error of at most 0.5 / sqrt(n), however alike the offers
+    of a session are.
+
+    Args:
+        profile: The model's summary of its training data.
+        sets: The new sessions.
+
+    Returns:
+        For each column its `effect`, which is the largest share of the data that has moved, from 0 to 1; whether it has
+        `drifted`, by passing LEAST_EFFECT by more than chance allows; and the `bins` of its filled values.
     """
     inverse_sizes = 1 / (sets.people.max() + 1) + 1 / min(profile["sampled"], profile["people"])
     offer_weight = sets.groups.spread(1 / sets.groups.sizes)
     report = {}
     for name, before, column in profiled_columns(profile, sets):
         blank = blanks(column)
-        weight = (offer_weight if name in sets.features else np.ones(len(sets)))[~blank]
-        weight /= weight.sum() or 1
-        missing = session_shares(sets, blank).mean()
-        row: dict[str, Any] = {"distance": 0.0, "missing": missing, "missing_before": before["missing"]}
-        if len(weight) and isinstance(column, Category) and len(before.get("levels", ())):
-            row |= _categories(before, column[~blank], weight)
-        elif len(weight) and not isinstance(column, Category) and "edges" in before:
-            row |= _numbers(before, column[~blank], weight)
-        # The distance rests on the filled part alone, and among many categories chance alone makes some.
-        filled = max(min(1 - missing, 1 - before["missing"]), 1e-9)
-        chance = row.pop("spread", 0) * np.sqrt(inverse_sizes / filled)
-        effects = [(row.pop("distance") - chance, filled), (abs(missing - before["missing"]), 1)]
-        effects.append((row.get("unseen", 0) - before.get("rare", 0), filled))
-        drifted = any(size > LEAST_EFFECT + _Z * 0.5 * np.sqrt(inverse_sizes / share) for size, share in effects)
-        row = {"effect": max(size for size, _ in effects), "drifted": drifted} | row
-        report[name] = {
-            key: round(float(value), 4) if isinstance(value, float) else value for key, value in row.items()
-        }
+        weight = offer_weight if name in sets.features else np.ones(len(sets))
+        row = _compare(before, column[~blank], weight[~blank])
+        row["missing"] = session_shares(sets, blank).mean()
+        row["missing_before"] = before["missing"]
+        row = _judge(row, before.get("rare", 0), inverse_sizes) | row
+        report[name] = {key: _rounded(value) for key, value in row.items() if key not in ("distance", "spread")}
     return report
+
+
+def _judge(row: dict[str, Any], rare: float, inverse_sizes: float) -> dict[str, Any]:
+    # The distance rests on the filled part alone, and among many categories chance alone makes some.
+    filled = max(1 - max(row["missing"], row["missing_before"]), 1e-9)
+    chance = row.get("spread", 0) * np.sqrt(inverse_sizes / filled)
+    effects_and_shares = [
+        (row["distance"] - chance, filled),
+        (row.get("unseen", 0) - rare, filled),
+        (abs(row["missing"] - row["missing_before"]), 1),
+    ]
+    drifted = any(
+        effect > LEAST_EFFECT + _Z * 0.5 * np.sqrt(inverse_sizes / share) for effect, share in effects_and_shares
+    )
+    return {"effect": max(effect for effect, _ in effects_and_shares), "drifted": drifted}
+
+
+def _rounded(value: Any) -> Any:
+    return round(float(value), 4) if isinstance(value, float) else value
+
+
+def _compare(before: dict[str, Any], filled: Column, weight: np.ndarray) -> dict[str, Any]:
+    if len(weight) and isinstance(filled, Category) and len(before.get("levels", ())):
+        return _categories(before, filled, weight / weight.sum())
+    if len(weight) and not isinstance(filled, Category) and "edges" in before:
+        return _numbers(before, filled, weight / weight.sum())
+    return {"distance": 0.0, "bins": []}
 
 
 def _numbers(before: dict[str, Any], values: np.ndarray, weight: np.ndarray) -> dict[str, Any]:
     """Kolmogorov's distance at the training data's quantiles, and the shift of the mean in its standard deviations."""
-    edges = before["edges"]
-    place = np.searchsorted(edges, values)
-    cell = 2 * place + (edges.take(place, mode="clip") == values)  # below the first edge, on it, below the second...
-    below = np.bincount(cell, weight, 2 * len(edges) + 1).cumsum()[:-1].reshape(-1, 2).T
-    shift = (weight @ values - before["mean"]) / before["deviation"] if before["deviation"] else None
-    return {"distance": np.abs(below - before["below"]).max(), "shift": shift}
+    cells = cell_shares(before["edges"], values, weight)
+    below = cells.cumsum()[:-1].reshape(-1, 2).T
+    mean = weight @ values
+    return {
+        "distance": np.abs(below - before["below"]).max(),
+        "shift": (mean - before["mean"]) / before["deviation"] if before["deviation"] else None,
+        "mean_before": before["mean"],
+        "mean": mean,
+        "bins": number_bins(before, cells),
+    }
 
 
 def _categories(before: dict[str, Any], column: Category, weight: np.ndarray) -> dict[str, Any]:
@@ -62,13 +89,15 @@ def _categories(before: dict[str, Any], column: Category, weight: np.ndarray) ->
     For shares p, chance alone gives a distance near `spread` / sqrt(n), with spread = sum sqrt(p (1 - p) / 2 pi).
     """
     shares = np.bincount(column.codes, weight, len(column.levels))
-    known = dict(zip(before["levels"].tolist(), before["shares"], strict=True))
-    earlier = np.array([known.get(key, np.nan) for key in level_keys(column.levels).tolist()])
+    earlier = training_shares(before, column)
     unseen = np.flatnonzero(np.isnan(earlier) & (shares > 0))
-    middle = (shares + np.nan_to_num(earlier)) / 2
+    commonest_unseen = unseen[np.argsort(-shares[unseen], kind="stable")[:5]]
+    earlier = np.nan_to_num(earlier)
+    middle = (shares + earlier) / 2
     return {
-        "distance": max(1 - np.minimum(shares, np.nan_to_num(earlier)).sum() - before["rare"], 0.0),
+        "distance": max(1 - np.minimum(shares, earlier).sum() - before["rare"], 0.0),
         "spread": np.sqrt((middle * (1 - middle)).clip(0) / (2 * np.pi)).sum(),
         "unseen": float(shares[unseen].sum()),
-        "unseen_examples": [column.levels[level] for level in unseen[np.argsort(-shares[unseen], kind="stable")[:5]]],
+        "unseen_examples": [column.levels[level] for level in commonest_unseen],
+        "bins": category_bins(before, column, shares),
     }

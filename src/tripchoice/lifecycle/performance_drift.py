@@ -3,10 +3,13 @@
 Where the model is right, the gap between the two averages 0 whatever the offers, so harder searches raise no alarm.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from tripchoice.choice.columns import Category
+from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.sessions import clustered_means, profile_of, session_nll, unseen_by
 
@@ -17,55 +20,140 @@ _Z, _MARKET_Z = 2.6, 4.0
 _CALIBRATED_BY_FIT = ("cheapest", "shortest", "mnl", "nested", "lcm")
 # Early stopping, with no calibration after it, leaves a model somewhat too sure of itself.
 _OVERCONFIDENCE = {"boosted": 0.05, "pointer": 0.05, "attention": 0.05}
+_LEAST_CHANGE_OF_TASTE = 0.03
 
 
 def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
-    """Overall and by market, for sessions that each have a choice.
+    """Compare what the model achieves with what it expects.
 
     The gap has `drifted` when it passes the tolerance by more than chance allows, in these sessions and in those that
     calibrated the model.
+
+    Args:
+        model: A fitted model of any kind.
+        sets: Sessions that each have a choice.
+
+    Returns:
+        The overall figures, and the same for `markets` and `days`. Where something has drifted, `since` is the likeliest
+        first day, and `tastes` has the columns on which travellers now choose otherwise.
     """
-    log_probabilities = sets.groups.log_softmax(model.utilities(sets, as_displayed=True))
-    observed = session_nll(sets, log_probabilities)
-    gaps = observed + sets.groups.sum(np.exp(log_probabilities) * log_probabilities)
-    family, trained_on = getattr(model, "pooled_", model), profile_of(model)["people"]
-    by_fit = family.name in _CALIBRATED_BY_FIT
+    scores = _Scores(sets, model.utilities(sets, as_displayed=True))
+    family = getattr(model, "pooled_", model)
+    trained_on = profile_of(model)["people"]
     widening = np.sqrt(1 + (sets.people.max() + 1) / _calibrated_on(family.name, trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
     free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
     optimism = free / trained_on + _OVERCONFIDENCE.get(family.name, 0)
 
-    def rows(group: np.ndarray | None, tolerance: float, z: float) -> list[dict[str, Any]]:
-        gap, error, people = clustered_means(gaps, sets.mass, sets.people, group)
-        nll = clustered_means(observed, sets.mass, sets.people, group).mean
-        limit = tolerance + optimism + z * error * widening
-        columns = {"nll": nll, "expected_nll": nll - gap, "gap": gap, "std_error": error, "limit": limit}
-        sessions = [len(sets)] if group is None else np.bincount(group).tolist()
-        return [
-            {"sessions": sessions[at]}
-            | {name: round(float(values[at]), 4) for name, values in columns.items()}
-            | {"drifted": bool(people[at] >= LEAST_SESSIONS and gap[at] > limit[at])}
-            for at in range(len(gap))
-        ]
+    (overall,) = scores.test(np.zeros(len(sets), dtype=np.int64), TOLERANCE + optimism, _Z * widening)
+    if len(sets) >= LEAST_SESSIONS and _may_be_too_modest(model, sets):
+        margin = overall["limit"] - TOLERANCE - optimism
+        overall["drifted"] |= bool(-overall["gap"] > TOLERANCE_BELOW + margin)
 
-    (overall,) = rows(None, TOLERANCE, _Z)
-    # Trees and networks always do better than they expect on their own training data.
-    unseen = unseen_by(model, sets)
-    if len(sets) >= LEAST_SESSIONS and ((by_fit and family is model) or (unseen is not None and unseen.all())):
-        overall["drifted"] |= -overall["gap"] > overall["limit"] - TOLERANCE - optimism + TOLERANCE_BELOW
     markets = {}
     if sets.market is not None:
-        named = zip(sets.market.levels, rows(sets.market.codes, MARKET_TOLERANCE, _MARKET_Z), strict=False)
-        ordered = sorted(named, key=lambda item: -item[1]["sessions"])
+        rows = scores.test(sets.market.codes, MARKET_TOLERANCE + optimism, _MARKET_Z * widening)
+        ordered = sorted(zip(sets.market.levels, rows, strict=False), key=lambda item: -item[1]["sessions"])
         markets = {name: row for name, row in ordered if row["sessions"] >= LEAST_SESSIONS}
-    return overall | {"markets": markets, "since": _onset(sets, gaps, overall["gap"]) if overall["drifted"] else None}
+
+    return overall | {
+        "markets": markets,
+        "days": scores.by_day(),
+        "since": _onset(sets, scores.gaps, overall["gap"]) if overall["drifted"] else None,
+        "tastes": scores.changed_tastes(profile_of(model)["features"]) if overall["drifted"] else {},
+    }
+
+
+class _Scores:
+    """What each session scored, and what the model's own probabilities say that it should."""
+
+    def __init__(self, sets: ChoiceSets, utilities: np.ndarray) -> None:
+        groups = sets.groups
+        self.sets = sets
+        self.log_probabilities = groups.log_softmax(utilities)
+        self.probabilities = np.exp(self.log_probabilities)
+        self.nll = session_nll(sets, self.log_probabilities)
+        self.expected_nll = -groups.sum(self.probabilities * self.log_probabilities)
+        self.gaps = self.nll - self.expected_nll
+        self.expected_top_1 = groups.max(self.probabilities)
+        keys = tie_keys(self.log_probabilities)
+        first = (keys == groups.spread(groups.max(keys))) * 1.0
+        self.top_1 = self._share_of_choices(first) / groups.sum(first)
+
+    def test(self, group: np.ndarray, tolerance: float, z: float) -> list[dict[str, Any]]:
+        """A row for each group of sessions, which says whether its gap passes the tolerance by `z` errors."""
+        gap, error, people = clustered_means(self.gaps, self.sets.mass, self.sets.people, group)
+        limit = tolerance + z * error
+        rows = self._rows(group, gap=gap, std_error=error, limit=limit)
+        drifted = (people >= LEAST_SESSIONS) & (gap > limit)
+        return [row | {"drifted": bool(flag)} for row, flag in zip(rows, drifted, strict=True)]
+
+    def by_day(self) -> dict[str, dict[str, Any]]:
+        """A row for each day, with the standard errors that it would have if the model were right."""
+        if self.sets.time is None:
+            return {}
+        days, day = np.unique(self.sets.time.astype("datetime64[D]"), return_inverse=True)
+        second_moment = self.sets.groups.sum(self.probabilities * self.log_probabilities**2)
+        nll_error = self._error_of_mean(second_moment - self.expected_nll**2, day)
+        top_1_error = self._error_of_mean(self.expected_top_1 * (1 - self.expected_top_1), day)
+        rows = self._rows(day, nll_error=nll_error, top_1_error=top_1_error)
+        return {str(date): row for date, row in zip(days, rows, strict=True) if not np.isnat(date)}
+
+    def changed_tastes(self, columns: Collection[str]) -> dict[str, dict[str, float]]:
+        """The share of choices that go to offers below their session's mean, in each column where that has changed."""
+        sets = self.sets
+        changed = {}
+        for name, values in sets.features.items():
+            if isinstance(values, Category) or name not in columns:
+                continue
+            known = ~np.isnan(values)
+            mean = sets.groups.sum(np.where(known, values, 0)) / sets.groups.sum(known * 1.0).clip(1)
+            mean = sets.groups.spread(mean)
+            lower = ((values < mean) & ~np.isclose(values, mean)) * 1.0
+            expected = sets.groups.sum(self.probabilities * lower)
+            observed = self._share_of_choices(lower)
+            change = clustered_means(observed - expected, sets.mass, sets.people)
+            if abs(change.mean[0]) > max(_LEAST_CHANGE_OF_TASTE, _MARKET_Z * change.error[0]):
+                changed[name] = {
+                    "expected": round(float(np.average(expected, weights=sets.mass)), 4),
+                    "observed": round(float(np.average(observed, weights=sets.mass)), 4),
+                }
+        return dict(sorted(changed.items(), key=lambda item: -abs(item[1]["observed"] - item[1]["expected"])))
+
+    def _share_of_choices(self, flags: np.ndarray) -> np.ndarray:
+        return self.sets.groups.sum(self.sets.weighted_choices * flags) / self.sets.mass
+
+    def _error_of_mean(self, variance: np.ndarray, group: np.ndarray) -> np.ndarray:
+        mass = self.sets.mass
+        choices = self.sets.groups.sum(self.sets.choices).clip(1)
+        return np.sqrt(np.bincount(group, mass**2 * variance.clip(0) / choices)) / np.bincount(group, mass)
+
+    def _rows(self, group: np.ndarray, **others: np.ndarray) -> list[dict[str, Any]]:
+        total = np.bincount(group, self.sets.mass).clip(1e-300)
+        names = ("nll", "expected_nll", "top_1", "expected_top_1")
+        means = {name: np.bincount(group, self.sets.mass * getattr(self, name)) / total for name in names}
+        columns = means | others
+        return [
+            {"sessions": sessions} | {name: round(float(values[at]), 4) for name, values in columns.items()}
+            for at, sessions in enumerate(np.bincount(group).tolist())
+        ]
+
+
+def _may_be_too_modest(model: Any, sets: ChoiceSets) -> bool:
+    """Trees, networks and models by market always do better than they expect on their own training data."""
+    if model.name in _CALIBRATED_BY_FIT and not hasattr(model, "pooled_"):
+        return True
+    unseen = unseen_by(model, sets)
+    return unseen is not None and bool(unseen.all())
 
 
 def _calibrated_on(family: str, people: int) -> float:
     """How many people's choices set the model's confidence. Small flexible models are cross-validated."""
     if family in _CALIBRATED_BY_FIT:
         return people
-    return min(people / 10, 5_000) if family.startswith("hotels.") else max(people / 10, min(people, 5_000) / 3)
+    if family.startswith("hotels."):
+        return min(people / 10, 5_000)
+    return max(people / 10, min(people, 5_000) / 3)
 
 
 def _onset(sets: ChoiceSets, gaps: np.ndarray, mean: float) -> str | None:
@@ -73,5 +161,6 @@ def _onset(sets: ChoiceSets, gaps: np.ndarray, mean: float) -> str | None:
     if sets.time is None or np.isnat(sets.time).any():
         return None
     days, day = np.unique(sets.time.astype("datetime64[D]"), return_inverse=True)
-    total, count = np.bincount(day, gaps)[::-1].cumsum(), np.bincount(day)[::-1].cumsum()
+    total = np.bincount(day, gaps)[::-1].cumsum()
+    count = np.bincount(day)[::-1].cumsum()
     return str(days[::-1][np.argmax(np.sign(mean) * total / np.sqrt(count))])

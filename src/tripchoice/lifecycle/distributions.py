@@ -1,0 +1,93 @@
+"""A column's values in training and now, as shares in the same few bins, from which a picture can be drawn."""
+
+from typing import Any
+
+import numpy as np
+
+from tripchoice.choice.columns import Category
+from tripchoice.choice.profile import level_keys
+
+_MOST_BINS = 8
+
+
+def cell_shares(edges: np.ndarray, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The weight below the first edge, on it, between it and the second, and so on up to above the last."""
+    place = np.searchsorted(edges, values)
+    cell = 2 * place + (edges.take(place, mode="clip") == values)
+    return np.bincount(cell, weight, 2 * len(edges) + 1)
+
+
+def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]]:
+    """Ranges of a column of numbers, each with its `label` and its share `before` and `now`.
+
+    Their borders are among the training data's quantiles, so both shares are exact.
+
+    Args:
+        summary: The column in the model's profile.
+        now: The `cell_shares` of its new values.
+    """
+    edges = summary["edges"]
+    before = np.diff(summary["below"].T.ravel(), prepend=0, append=1)
+    names = _number_names(edges)
+    if len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9:  # a few exact values, such as a count of stops
+        ends = np.arange(len(now))
+    else:
+        borders = np.linspace(edges[0], edges[-1], _MOST_BINS - 1)
+        nearest = np.unique(np.abs(edges[:, None] - borders).argmin(axis=0))
+        ends = np.append(2 * nearest + 1, len(now) - 1)
+    bins = []
+    for first, last in zip([0, *(ends[:-1] + 1)], ends, strict=True):
+        cells = slice(first, last + 1)
+        bins.append(_bin(_range_name(names, first, last), before[cells].sum(), now[cells].sum()))
+    return [one for one in bins if one["before"] or one["now"]]
+
+
+def category_bins(summary: dict[str, Any], column: Category, shares: np.ndarray) -> list[dict[str, Any]]:
+    """The categories whose shares have changed most, and then the rest.
+
+    A profile keeps no text, so a category that has vanished has no name.
+
+    Args:
+        summary: The column in the model's profile.
+        column: Its new values.
+        shares: The share of each of their levels.
+    """
+    before = np.nan_to_num(training_shares(summary, column))
+    present = np.flatnonzero(shares > 0)
+    ordered = present[np.argsort(-np.abs(shares - before)[present], kind="stable")]
+    shown = ordered[: _MOST_BINS - 2]
+    rest = ordered[_MOST_BINS - 2 :]
+    bins = [_bin(column.levels[level], before[level], shares[level]) for level in shown]
+    bins.append(_bin(f"({len(rest):,} more)", before[rest].sum(), shares[rest].sum()))
+    bins.append(_bin("(no longer seen)", 1 - before[present].sum(), 0))
+    return [one for one in bins if one["before"] or one["now"]]
+
+
+def training_shares(summary: dict[str, Any], column: Category) -> np.ndarray:
+    """The share that each of the column's levels had in training, or NaN where it was not there."""
+    known = dict(zip(summary["levels"].tolist(), summary["shares"], strict=True))
+    return np.array([known.get(key, np.nan) for key in level_keys(column.levels).tolist()])
+
+
+def _bin(label: str, before: float, now: float) -> dict[str, Any]:
+    return {"label": label, "before": round(float(before), 4), "now": round(float(now), 4)}
+
+
+def _range_name(names: list[str], first: int, last: int) -> str:
+    """Of the cells from `first` to `last`. Odd cells are the edges themselves."""
+    if first == last and first % 2:
+        return names[first // 2]
+    if last == 2 * len(names):
+        return f"over {names[first // 2 - 1]}"
+    if first == 0:
+        return f"{'up to' if last % 2 else 'under'} {names[last // 2]}"
+    return f"{names[first // 2 - 1]} to {names[last // 2]}"
+
+
+def _number_names(edges: np.ndarray) -> list[str]:
+    """With three digits, or as many more as it takes to tell them apart."""
+    for digits in range(3, 18):
+        names = [f"{float(f'{edge:.{digits}g}'):,.15g}" for edge in edges]
+        if len(set(names)) == len(names):
+            break
+    return names
