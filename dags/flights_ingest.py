@@ -1,7 +1,6 @@
 """The Airflow DAG that extracts and matches each day's logs."""
 
 import sys
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from airflow.timetables.interval import CronDataIntervalTimetable
 
 sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
 
-from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Command, form_values
+from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Call, Command, form_values
 
 
-def ingest(call: Callable[..., Any], context: Context) -> dict[str, Any]:
+def ingest(call: Call, context: Context) -> dict[str, Any]:
     own_day = (context.get("logical_date") or context["dag_run"].run_after).date()
     result = call("ingest", form_values(context).get("until", str(own_day)))
     if not result["days"]:

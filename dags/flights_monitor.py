@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 sys.path.append(str(Path(__file__).parent))  # Airflow adds only the top of its DAG folder
 
-from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Command, form_values
+from tripchoice_dags.tasks import DEFAULT_ARGS, SESSIONS, Call, Command, form_values
 
 FORM = {
     "sessions": Param(
@@ -46,7 +45,7 @@ FORM = {
 }
 
 
-def check(call: Callable[..., Any], context: Context) -> dict[str, Any] | None:
+def check(call: Call, context: Context) -> dict[str, Any] | None:
     result = call("monitor", "--", context["run_id"], json.dumps(form_values(context)))
     context["ti"].xcom_push("verdict", result["verdict"])
     if result["data_faults"]:  # a failed task is what Airflow alerts on

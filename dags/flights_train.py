@@ -15,15 +15,30 @@ from tripchoice_dags.training import training_dag
 PARAMS = read_params(WORKSPACE)
 FORM = {
     "data": data_field(
-        "The source in params.yaml, the simulator, raw logs, matched sessions, or what flights_ingest has stored.",
+        "The source in params.yaml, the simulator, raw logs, matched sessions, or what flights_ingest has stored. "
+        "A path below makes this choice for you.",
         *("simulator", "logs", "sessions", "ingested"),
     ),
-    "searches": field("string", "Search logs", "A file or folder of offers shown.", "Data", "source.searches"),
-    "bookings": field("string", "Bookings", "A file or folder of bookings.", "Data", "source.bookings"),
-    "sessions": field("string", "Sessions", "A file or folder of matched sessions.", "Data", "source.sessions"),
-    "layout": field("string", "Layout of the sessions", "flights, amadeus or a YAML file.", "Data", "source.layout"),
+    "sessions": field("string", "Sessions", "A file or folder with a row per offer shown.", "Data", "source.sessions"),
+    "layout": field(
+        "string",
+        "Layout of the sessions",
+        "flights, amadeus, the path or name of a YAML file, or your columns written out here: "
+        "{session: search_id, choice: booked, price: fare, features: [carrier, minutes]}.",
+        "Data",
+        "source.layout",
+        format="multiline",
+    ),
     "since": field("string", "Since", "The first day of searches to use.", "Data", "split.since", format="date"),
     "until": field("string", "Until", "The last day of searches to use.", "Data", "split.until", format="date"),
+    "searches": field("string", "Search logs", "A file or folder of offers shown.", "Raw logs", "source.searches"),
+    "bookings": field("string", "Bookings", "A file or folder of bookings.", "Raw logs", "source.bookings"),
+    "search_layout": field(
+        "string", "Layout of the search logs", "standard, amadeus or a YAML file.", "Raw logs", "extract.search_layout"
+    ),
+    "booking_layout": field(
+        "string", "Layout of the bookings", "standard, midt or a YAML file.", "Raw logs", "extract.booking_layout"
+    ),
     "models": models_field(PARAMS),
     "segment": Param(
         (PARAMS.get("segment") or {}).get("enabled", True),

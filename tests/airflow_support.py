@@ -11,10 +11,13 @@ from datetime import date, timedelta
 import httpx
 import psutil
 import yaml
-from support import ENVIRONMENT
+from support import ENVIRONMENT, REPOSITORY
 
 from tripchoice.airflow.pipelines import merge
 from tripchoice.workspace import init_workspace
+
+RELEASED_RECORDS = REPOSITORY / "tests" / "fixtures" / "records"
+"""The runs, drift history and registry records of a workspace, as release 0.1.0 wrote them on simulated data."""
 
 
 def small_workspace(folder, **sections):

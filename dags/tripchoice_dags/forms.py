@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from airflow.sdk import Param
+from airflow.sdk.exceptions import AirflowFailException
 
 _UNCHANGED = "params.yaml"
 
@@ -57,6 +58,13 @@ def closing_fields() -> dict[str, Param]:
             title="Ask for approval",
             section="Promotion",
         ),
+        "replace": Param(
+            False,
+            "If the live model reads other columns or learnt from later dates, beating equal chances is enough.",
+            type="boolean",
+            title="Replace a model that cannot be compared",
+            section="Promotion",
+        ),
         "remote": Param(
             os.environ.get("TRIPCHOICE_REMOTE"),
             "The name of a DVC remote to push the run to, so that it can be reproduced elsewhere.",
@@ -68,9 +76,19 @@ def closing_fields() -> dict[str, Param]:
 
 
 def to_request(form: dict[str, Param], values: dict[str, Any]) -> dict[str, Any]:
+    """What `tripchoice task start` is asked for. A field that is left at its default changes no setting."""
     settings = copy.deepcopy(values.get("settings", {}))
     for name, value in values.items():
-        if (dotted := form[name].schema.get("sets")) and value != form[name].value:
-            section, key = dotted.split(".")
-            settings.setdefault(section, {})[key] = value
-    return {"models": values["models"], "settings": settings, "remote": values.get("remote")}
+        dotted = form[name].schema.get("sets")
+        if not dotted or value == form[name].value:
+            continue
+        section, key = dotted.split(".")
+        if not isinstance(settings.setdefault(section, {}), dict):
+            raise AirflowFailException(f"Other settings: `{section}` must hold keys and values, as in params.yaml.")
+        settings[section][key] = value
+    return {
+        "models": values["models"],
+        "settings": settings,
+        "remote": values.get("remote"),
+        "replace": values["replace"],
+    }

@@ -56,7 +56,9 @@ def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
     names = {stage: stage.name.replace("@", "_") for stage in graph if stage.path == str(tmp_path / file)}
     expected = {name: {names[need] for need in graph[stage]} or {"start"} for stage, name in names.items()}
     found = {task: {*upstream} for task, upstream in parsed["upstream"][dag].items()}
-    assert {task: found[task] for task in found.keys() - {"start", "challenge", "approval", "promote"}} == expected
+    assert {
+        task: found[task] for task in found.keys() - {"start", "challenge", "approval", "promote", "push"}
+    } == expected
 
 
 @pytest.fixture(scope="module")

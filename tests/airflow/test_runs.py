@@ -2,17 +2,18 @@ import json
 import shutil
 from contextlib import chdir
 from datetime import date
+from pathlib import Path
 
 import pytest
 from airflow_support import small_workspace
-from support import run
+from support import REPOSITORY, run
 
 from tripchoice import InputError
-from tripchoice.airflow import release
 from tripchoice.airflow.pipelines import Request
 from tripchoice.airflow.runs import Run
 from tripchoice.errors import TripchoiceError
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
+from tripchoice.lifecycle import release
 from tripchoice.tables import write_table
 
 AWKWARD_ID = "manual__2026-03-02T10:00:00+00:00 $(x)/../y"
@@ -37,8 +38,11 @@ def finished(tmp_path_factory):
     with chdir(workspace):
         stages = one.start(Request(models=["mnl"], settings=settings, remote="shelf"))
         data.unlink()
-        assert all(one.stage(name) for name in stages)
+        for name in stages:
+            one.stage(name)
+        one.finish()
         release.challenge(one)
+        one.push("shelf")
     return one, before
 
 
@@ -52,15 +56,16 @@ def test_a_run_records_itself_and_leaves_the_working_tree_alone(finished):
     assert record["code"]["digest"]
 
 
-def test_another_run_takes_the_same_stage_from_the_cache(finished, capfd):
+def test_a_run_that_starts_afresh_takes_its_stage_from_the_cache(finished, capfd):
     other = Run(finished[0].workspace, "flights", "other")
     other.start(Request())
-    assert other.stage("source") and Run(other.workspace, "flights", "third").start(Request())
+    other.stage("source")
+    other.start(Request())
     capfd.readouterr()
-    assert Run(other.workspace, "flights", "third").stage("source")
+    other.stage("source")
     assert "is cached" in capfd.readouterr().err
     with pytest.raises(TripchoiceError, match="'extract' of run 'other' has not finished"):
-        release.challenge(other)
+        other.finish()
 
 
 def test_a_laptop_reproduces_a_run_from_its_record_and_the_remote(finished, tmp_path):
@@ -82,20 +87,31 @@ def test_metrics_that_differ_are_named(finished, tmp_path):
     assert "differ from the run" in failed.stderr and "metrics.mnl.top_1 was" in failed.stderr
 
 
-@pytest.mark.parametrize(
-    ("asked", "message"),
-    [
-        ({"settings": {"split": {"test_shar": 0.3}}}, "Did you mean 'test_share'"),
-        ({"models": ["rf"]}, "has no model 'rf'"),
-        ({"settings": {"source": {"sessions": "absent.csv"}}}, "absent.csv does not exist"),
-        ({"settings": {"source": {"kind": "simulator", "sessions": "params.yaml"}}}, "two kinds of data"),
-        ({"settings": {"source": {"kind": "ingested"}}}, "Run flights_ingest first"),
-        ({"remote": "shelve"}, "shelve"),
-    ],
-)
-def test_a_bad_request_is_refused_before_any_work(finished, asked, message):
-    with pytest.raises(TripchoiceError, match=message):
-        Run(finished[0].workspace, "flights", "refused").start(Request(**asked))
+def test_a_finished_run_keeps_its_result_when_cleared_and_says_if_its_data_has_changed(finished):
+    one = finished[0]
+    record = one.record()
+    request = Request(**record["request"])
+    assert one.start(request) == record["stages"]
+    assert one.record() == record
+    data = Path(request.settings["source"]["sessions"])
+    data.write_text("other data")
+    with pytest.raises(InputError, match="Trigger a new run"):
+        one.start(request)
+    data.unlink()
+
+
+def test_promotion_names_the_approver_and_a_repeat_does_not_undo_a_rollback(finished, tmp_path):
+    workspace = shutil.copytree(finished[0].workspace, tmp_path / "copy", symlinks=True)
+    one = Run(workspace, "flights", AWKWARD_ID)
+    registry = one.registry()
+    registry.promote(registry.add(REPOSITORY / "tests/fixtures/models/cheapest.model", lineage={"simulated": True}))
+    assert (one.record()["test"]["against"], release.current_test(one)["against"]) == (None, 2)
+    assert release.promote(one, by="ada")["promoted"]
+    assert (registry.live(), registry.history()[-1]["by"]) == (1, "ada")
+    registry.rollback()
+    release.challenge(one)
+    release.promote(one)
+    assert registry.live() == 2
 
 
 def test_a_runs_id_cannot_be_reused_or_lead_elsewhere(finished):

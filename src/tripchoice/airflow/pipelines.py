@@ -1,15 +1,17 @@
 """The pipelines that a run can follow, and how a request changes their params.yaml."""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from tripchoice.airflow import store
+from tripchoice.airflow import checks, layouts
 from tripchoice.config import Settings, read_yaml
 from tripchoice.errors import InputError, suggest
+from tripchoice.flights.logs import deliveries
 
 
 class Pipeline(NamedTuple):
@@ -17,11 +19,22 @@ class Pipeline(NamedTuple):
     schema: str
     inputs: dict[str, tuple[str, ...]]
     """For each kind of source, the keys of `source` that name its files."""
+    check: Callable[[Any, Mapping[str, Path]], None]
 
 
 PIPELINES = {
-    "flights": Pipeline(".", "tripchoice.params:Params", {"logs": ("searches", "bookings"), "sessions": ("sessions",)}),
-    "hotels": Pipeline("hotels", "tripchoice.hotels.params:HotelParams", {"events": ("events", "destinations")}),
+    "flights": Pipeline(
+        folder=".",
+        schema="tripchoice.params:Params",
+        inputs={"logs": ("searches", "bookings"), "sessions": ("sessions",)},
+        check=checks.check_flights,
+    ),
+    "hotels": Pipeline(
+        folder="hotels",
+        schema="tripchoice.hotels.params:HotelParams",
+        inputs={"events": ("events", "destinations")},
+        check=checks.check_hotels,
+    ),
 }
 
 
@@ -34,6 +47,15 @@ class Request(Settings):
     """Any part of params.yaml."""
     remote: str | None = None
     """A DVC remote to push the run's data and results to."""
+    replace: bool = False
+    """Whether its model may replace a live one with which it cannot be compared."""
+
+
+class Plan(NamedTuple):
+    params: dict[str, Any]
+    """The run's params.yaml."""
+    origins: dict[str, Path | None]
+    """For each data path in it, the user's file or folder, or None if the run needs none."""
 
 
 def find_pipeline(name: str) -> Pipeline:
@@ -48,54 +70,105 @@ def merge(base: Any, changes: Any) -> Any:
     return base | {key: merge(base.get(key), value) for key, value in changes.items()}
 
 
-def plan(workspace: Path, pipeline: Pipeline, request: Request) -> tuple[dict[str, Any], dict[str, Path | None]]:
-    """The run's params, and for each data path in them the user's file or folder, or None if the run needs none."""
-    home, schema = workspace / pipeline.folder, resolve_name(pipeline.schema)
+def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
+    """Work out a run's settings, and check them and its data.
+
+    Raises:
+        InputError: The request cannot succeed. The message names the cause and the cure.
+    """
+    home = workspace / pipeline.folder
+    schema = resolve_name(pipeline.schema)
     base = read_yaml(home / "params.yaml")
-    known = schema.parse(base, home / "params.yaml").models
-    asked = _with_store(request.settings)
-    params = merge(base, asked)
-    source = schema.parse(params, "The run's settings").source.model_dump()
-    for name in [*(request.models or ()), *params["models"]]:
-        if name not in known:
-            raise InputError(f"{home / 'params.yaml'} has no model '{name}'. Add it there. {suggest(name, known)}")
-    params["models"] = {name: params["models"][name] for name in request.models or known}
-    source["kind"] = _kind(pipeline, asked.get("source") or {}, source["kind"])
-    unused = schema.model_fields["source"].annotation().model_dump()
-    paths, origins = {"kind": source["kind"]}, dict[str, Path | None]()
-    for kind, keys in pipeline.inputs.items():
+    usual = schema.parse(base, home / "params.yaml")
+    asked = _with_store(request.settings, workspace)
+    kind = _kind(pipeline, _section(asked, "source"), usual.source.kind)
+    params = merge(merge(base, asked), {"source": {"kind": kind}})
+    _resolve_layouts(params, asked, workspace)
+    parsed = schema.parse(params, "The run's settings")
+    params["models"] = _chosen_models(params["models"], request.models, usual.models, home)
+
+    given = {key: _existing(home, key, getattr(parsed.source, key)) for key in pipeline.inputs.get(kind, ())}
+    pipeline.check(parsed, given)
+    defaults = type(parsed.source)()
+    origins: dict[str, Path | None] = {}
+    for keys in pipeline.inputs.values():
         for key in keys:
-            origin = home / Path(source[key]).expanduser() if kind == source["kind"] else None
-            if origin and not origin.exists():
-                raise InputError(f"source.{key}: {origin} does not exist. Name a file or a folder.")
-            paths[key] = _place(home, key, origin) if origin else unused[key]
-            origins[paths[key]] = origin
-    return merge(params, {"source": paths}), origins
+            place = _place(home, key, given[key]) if key in given else getattr(defaults, key)
+            params["source"][key] = place
+            origins[place] = given.get(key)
+    return Plan(params, origins)
 
 
-def _with_store(settings: dict[str, Any]) -> dict[str, Any]:
+def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:
+    section = settings.get(name) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"The run's settings: `{name}` must hold keys and values, as it does in params.yaml.")
+    return section
+
+
+def _with_store(settings: dict[str, Any], workspace: Path) -> dict[str, Any]:
     """The kind `ingested` stands for the sessions in the store."""
-    source = settings.get("source")
-    if not isinstance(source, dict) or source.get("kind") != "ingested":
+    source = _section(settings, "source")
+    if source.get("kind") != "ingested":
         return settings
     if len(source) > 1:
         raise InputError("The run asks for the ingested sessions, and also describes other data. Leave one out.")
-    if not store.SESSIONS.is_dir():
+    if not (workspace / deliveries.SESSIONS).is_dir():
         raise InputError("Nothing has been ingested yet. Run flights_ingest first.")
-    return settings | {"source": {"kind": "sessions", "sessions": str(store.SESSIONS), "layout": "flights"}}
+    return settings | {"source": {"kind": "sessions", "sessions": str(deliveries.SESSIONS), "layout": "flights"}}
 
 
-def _kind(pipeline: Pipeline, asked: dict[str, Any], kind: str) -> str:
+def _kind(pipeline: Pipeline, asked: dict[str, Any], usual: str) -> str:
     """A path in the request says what kind of data is meant, so that it is never silently ignored."""
-    meant = {kind for kind, keys in pipeline.inputs.items() if asked.keys() & {*keys}} | {
-        *filter(None, [asked.get("kind")])
-    }
+    meant = {kind for kind, keys in pipeline.inputs.items() if asked.keys() & set(keys)}
+    if asked.get("kind"):
+        meant.add(str(asked["kind"]))
     if len(meant) > 1:
         raise InputError(f"The run asks for two kinds of data: {' and '.join(sorted(meant))}. Leave one out.")
-    return meant.pop() if meant else kind
+    return meant.pop() if meant else usual
+
+
+def _resolve_layouts(params: dict[str, Any], asked: dict[str, Any], workspace: Path) -> None:
+    """Put each layout that the run uses into `params`, and refuse one that was asked for and would be ignored."""
+    kind = params["source"]["kind"]
+    for (section, key), described in layouts.KINDS.items():
+        requested = _section(asked, section).get(key)
+        if requested and kind != described:
+            fields = "Sessions" if described == "sessions" else "Search logs and Bookings"
+            using = "simulated data" if kind == "simulator" else kind
+            raise InputError(
+                f"A layout of {described} is given, but the run would train on {using}. "
+                f"Fill in {fields} too, or clear the layout."
+            )
+        layout = requested or _section(params, section).get(key)  # one layout is never merged into another
+        if layout and kind == described:
+            params[section] = params[section] | {key: layouts.resolve(key, layout, workspace)}
+
+
+def _chosen_models(models: dict[str, Any], chosen: list[str] | None, known: Mapping[str, Any], home: Path) -> dict:
+    """Only the models of the workspace's params.yaml have tasks."""
+    for name in [*(chosen or ()), *models]:
+        if name not in known:
+            raise InputError(f"{home / 'params.yaml'} has no model '{name}'. Add it there. {suggest(name, known)}")
+    return {name: models[name] for name in chosen or known}
+
+
+def _existing(home: Path, key: str, given: str) -> Path:
+    path = home / Path(given.strip()).expanduser()
+    if path.exists():
+        return path
+    if any(sign in given for sign in "*?["):
+        cure = "A run takes a file or a folder, not a pattern."
+    else:
+        beside = [entry.name for entry in path.parent.glob("[!.]*")] if path.parent.is_dir() else []
+        close = suggest(path.name, beside)
+        cure = close if close.startswith("Did") else "Name a file or a folder that Airflow's workers can read."
+    raise InputError(f"{key.capitalize()}: {path} does not exist. {cure}")
 
 
 def _place(home: Path, key: str, origin: Path) -> str:
     """A path under inputs/ stays as it is, because DVC finds earlier results by the paths of their inputs."""
     inside = Path(os.path.relpath(origin, home))
-    return str(inside if inside.parts[:1] == ("inputs",) else Path("inputs", "given", key, origin.resolve().name))
+    if inside.parts[:1] == ("inputs",):
+        return str(inside)
+    return str(Path("inputs", "given", key, origin.resolve().name))

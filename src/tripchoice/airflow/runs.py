@@ -1,4 +1,4 @@
-"""A run: one pass through a pipeline in a folder of its own, and the record from which it can be made again."""
+"""A run: one pass through a pipeline, in a DVC project of its own."""
 
 import hashlib
 import json
@@ -7,118 +7,168 @@ import subprocess
 from contextlib import chdir, nullcontext
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Any
 
 import yaml
-from filelock import FileLock
 
-from tripchoice.airflow import project, store
-from tripchoice.airflow.pipelines import Request, find_pipeline, plan
+from tripchoice.airflow import project
+from tripchoice.airflow.pipelines import Plan, Request, find_pipeline, plan
 from tripchoice.config import read_yaml
 from tripchoice.errors import InputError, TripchoiceError
-from tripchoice.lifecycle.records import now, read_record, write_record
+from tripchoice.flights.logs import deliveries
+from tripchoice.lifecycle.records import now, write_record
+from tripchoice.lifecycle.run_records import RecordedRun
+from tripchoice.simulated import MARK
 from tripchoice.workspace import PACKAGE, TEMPLATE
 
+_DONE_BY_START = "link"
+"""The stage that links a project to the installed package."""
 
-class Run:
-    """runs/PIPELINE/NAME/ in a workspace. Each step can be repeated after a failure, and changes nothing if done."""
+
+class Run(RecordedRun):
+    """The steps that make a run's folder and record. Each can be repeated after a failure."""
 
     def __init__(self, workspace: Path, pipeline: str, name: str) -> None:
-        self.workspace, self.name = project.require_workspace(workspace), name
-        self.pipeline_name, self.pipeline = pipeline, find_pipeline(pipeline)
-        self.folder = self.workspace / "runs" / pipeline / file_name(name)
-        self.home = self.folder / self.pipeline.folder
-        self.record_path = self.folder / "run.json"
-
-    def require(self) -> Self:
-        if not self.record_path.is_file():
-            raise InputError(f"There is no run '{self.name}' in {self.folder.parent}. Check its name in Airflow.")
-        return self
-
-    def record(self) -> dict[str, Any]:
-        return read_record(self.require().record_path, "request", "files")
-
-    def update(self, **fields: Any) -> None:
-        write_record(self.record_path, self.record() | fields)
-
-    def lock(self, step: str) -> FileLock:
-        """A retry waits here for an earlier try that outlived its task."""
-        return FileLock(self.folder.parent / ".locks" / self.folder.name / file_name(step))
+        self.pipeline = find_pipeline(pipeline)
+        super().__init__(project.require_workspace(workspace), pipeline, name, self.pipeline.folder)
 
     def start(self, request: Request) -> list[str]:
-        """Freeze the settings and the data, and return the stages to run."""
+        """Check the request, and freeze the settings and the data.
+
+        A run that has not come to a result starts afresh, and so sees whatever has been corrected since.
+
+        Returns:
+            The stages to run.
+
+        Raises:
+            InputError: The request cannot succeed, or the run has a result from other settings or data.
+        """
         with self.lock("start"):
-            if not self.record_path.exists():
+            if self._has_result():
+                self._require_same(request)
+            else:
                 self._freeze(request)
+        return self.record()["stages"]
+
+    def stage(self, name: str) -> None:
+        """Run one stage, or take its outputs from the cache.
+
+        Raises:
+            StageFailed: With a message that names the user's files, not the run's copies of them.
+        """
         record = self.record()
-        if record["request"] != request.model_dump(mode="json"):
+        with self.lock(f"stage {name}"):
+            try:
+                project.run_stage(self.home, name)
+            except project.StageFailed as error:
+                message = str(error)
+                for copy, data in record["data"].items():
+                    if "given" in Path(copy).parts:
+                        message = message.replace(str(Path(copy).relative_to(self.pipeline.folder)), data["from"])
+                raise project.StageFailed(message, refused=error.refused) from None
+
+    def finish(self) -> None:
+        """Record the results.
+
+        Raises:
+            TripchoiceError: A stage has not run.
+        """
+        with self.lock("release"):
+            record = self.record()
+            lock = Path(self.pipeline.folder, "dvc.lock")
+            done = read_yaml(self.folder / lock)["stages"] if (self.folder / lock).exists() else {}
+            for stage in record["stages"]:
+                if stage not in done:
+                    raise TripchoiceError(f"Stage '{stage}' of run '{self.name}' has not finished. Clear its task.")
+            self.update(
+                finished_at=now(),
+                metrics=read_metrics(self.home),
+                outputs={out["path"]: out["md5"] for stage in done.values() for out in stage.get("outs", ())},
+                files=record["files"] | {str(lock): (self.folder / lock).read_text("utf-8")},
+                left_out=_left_out(self.home),
+            )
+
+    def push(self, remote: str | None) -> int:
+        """Copy the run's data and results to a DVC remote, and return how many files it lacked."""
+        return project.push(self.require().folder, self.workspace, remote)
+
+    def _has_result(self) -> bool:
+        test = self.record().get("test") if self.record_path.exists() else None
+        return test is not None and not test["data_fault"]
+
+    def _require_same(self, request: Request) -> None:
+        record = self.record()
+        if Request.parse(record["request"], self.record_path) != Request(**request.model_dump(mode="json")):
             raise InputError(f"{self.folder} holds a run with other settings. Give this run another id.")
-        return record["stages"]
+        for data in record["data"].values():
+            origin = Path(data["from"])
+            if origin.exists() and _stamp(origin) != data.get("stamp", _stamp(origin)):
+                raise InputError(
+                    f"{origin} has changed since this run made version {record['test']['version']} from it. "
+                    "Trigger a new run to train on it as it is now."
+                )
 
     def _freeze(self, request: Request) -> None:
         with chdir(self.workspace / self.pipeline.folder):  # params.yaml names files from its own folder
-            params, given = plan(self.workspace, self.pipeline, request)
-        within = Path(self.pipeline.folder)
-        origins = {within / path: origin for path, origin in given.items()}
-        files = {str(within / "params.yaml"): yaml.safe_dump(params, sort_keys=False)}
-        files |= {name: (self.workspace / name).read_text("utf-8") for name in (str(within / "dvc.yaml"), ".dvcignore")}
-        for path, origin in origins.items():
-            if origin is None:
-                files[str(path / ".gitkeep")] = ""
-            elif (origin.parent / store.SIMULATED).exists():
-                files[str(path.parent / store.SIMULATED)] = (origin.parent / store.SIMULATED).read_text("utf-8")
+            planned = plan(self.workspace, self.pipeline, request)
+        origins = {Path(self.pipeline.folder, path): origin for path, origin in planned.origins.items()}
+        files = self._text_files(planned, origins)
         shutil.rmtree(self.folder, ignore_errors=True)
         project.create(self.folder, self.workspace, files)
         with project.opened(self.folder, self.workspace) as repo:
             if request.remote:
-                repo.cloud.get_remote(request.remote)  # a mistyped name should not wait for the training
-            stages = [stage.name for stage in repo.index.stages]
+                project.require_remote(repo, request.remote)
+            stages = [stage.name for stage in repo.index.stages if stage.name != _DONE_BY_START]
             needed = {path: origins.get(path, self.workspace / path) for path in project.outside_inputs(repo)}
-            copied = {path: origin for path, origin in needed.items() if origin}
-            for path, origin in copied.items():
-                from_store = origin == self.workspace / store.SESSIONS
-                with store.reading_lock(self.workspace) if from_store else nullcontext():
-                    project.copy(origin, self.folder / path)
-            repo.add([str(self.folder / path) for path in copied])
-        files |= {f"{path}.dvc": (self.folder / f"{path}.dvc").read_text("utf-8") for path in copied}
-        data = {
-            str(path): {"from": str(origin), "md5": read_yaml(self.folder / f"{path}.dvc")["outs"][0]["md5"]}
-            for path, origin in copied.items()
+            data = {str(path): self._copy(origin, path) for path, origin in needed.items() if origin}
+            repo.add([str(self.folder / path) for path in data])
+        for path in data:
+            files[f"{path}.dvc"] = (self.folder / f"{path}.dvc").read_text("utf-8")
+            data[path]["md5"] = yaml.safe_load(files[f"{path}.dvc"])["outs"][0]["md5"]
+        record = {
+            "pipeline": self.pipeline_name,
+            "run": self.name,
+            "started_at": now(),
+            "code": code_version(),
+            "request": request.model_dump(mode="json"),
+            "params": json.loads(json.dumps(planned.params, default=str)),
+            "data": data,
+            "stages": stages,
+            "files": files,
         }
-        record = {"pipeline": self.pipeline_name, "run": self.name, "started_at": now(), "code": code_version()}
-        record |= {"request": request.model_dump(mode="json"), "params": json.loads(json.dumps(params, default=str))}
-        write_record(self.record_path, record | {"data": data, "stages": stages, "files": files})
+        write_record(self.record_path, record)
 
-    def stage(self, name: str) -> bool:
-        """Run one stage, or take its outputs from the cache, and say whether that succeeded."""
-        self.require()
-        with self.lock(f"stage {name}"):
-            return project.repro(self.home, "--single-item", "--", name)
+    def _text_files(self, planned: Plan, origins: dict[Path, Path | None]) -> dict[str, str]:
+        """The run's project, but for its data."""
+        within = Path(self.pipeline.folder)
+        files = {str(within / "params.yaml"): yaml.safe_dump(planned.params, sort_keys=False)}
+        for name in (str(within / "dvc.yaml"), ".dvcignore"):
+            files[name] = (self.workspace / name).read_text("utf-8")
+        for path, origin in origins.items():
+            if origin is None:
+                files[str(path / ".gitkeep")] = ""
+            elif (origin.parent / MARK).exists():
+                files[str(path.parent / MARK)] = (origin.parent / MARK).read_text("utf-8")
+        return files
 
-    def finish(self) -> None:
-        """Record the results, once every stage is up to date."""
-        record = self.record()
-        lock = Path(self.pipeline.folder, "dvc.lock")
-        done = read_yaml(self.folder / lock)["stages"] if (self.folder / lock).exists() else {}
-        if lacking := [stage for stage in record["stages"] if stage not in done]:
-            raise TripchoiceError(f"Stage '{lacking[0]}' of run '{self.name}' has not finished. Clear its task.")
-        hashes = {out["path"]: out["md5"] for stage in done.values() for out in stage.get("outs", ())}
-        files = record["files"] | {str(lock): (self.folder / lock).read_text("utf-8")}
-        self.update(finished_at=now(), metrics=read_metrics(self.home), outputs=hashes, files=files)
-
-    def push(self, remote: str | None) -> int:
-        """Copy the run's data and results to a DVC remote, and return how many files it lacked."""
-        self.require()
-        with project.opened(self.folder, self.workspace) as repo:
-            return repo.push(remote=remote)
+    def _copy(self, origin: Path, path: Path) -> dict[str, Any]:
+        from_store = origin == self.workspace / deliveries.SESSIONS
+        with deliveries.reading_lock(self.workspace) if from_store else nullcontext():
+            stamp = _stamp(origin)
+            project.copy(origin, self.folder / path)
+        return {"from": str(origin), "stamp": stamp}
 
 
-def file_name(name: str) -> str:
-    """Any id as a name that stays within its folder."""
-    if not name or name.startswith("."):
-        raise InputError(f"'{name}' cannot name a run. Write PIPELINE/ID, such as flights/manual__2026-03-02.")
-    return quote(name, safe=":+@")
+def _stamp(path: Path) -> list[int]:
+    """The size and the last change of a file, or of the files under a folder."""
+    files = [file.stat() for file in [path, *path.rglob("*")] if file.is_file()]
+    return [sum(file.st_size for file in files), max((file.st_mtime_ns for file in files), default=0)]
+
+
+def _left_out(home: Path) -> list[str]:
+    """Why, for each model that could not apply to the data."""
+    trainings = [json.loads(path.read_bytes()) for path in sorted(home.glob("work/training/*.json"))]
+    return [training["left_out"] for training in trainings if "left_out" in training]
 
 
 def read_metrics(home: Path) -> dict[str, Any]:

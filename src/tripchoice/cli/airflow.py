@@ -1,6 +1,7 @@
 """`tripchoice airflow`, `reproduce` and `push`, and `task`, which the DAGs call."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,7 +17,7 @@ app.add_typer(task_app, name="task", hidden=True)
 
 Address = Annotated[str, typer.Argument(help="flights/RUN_ID or hotels/RUN_ID.", metavar="RUN")]
 Remote = Annotated[str | None, typer.Option(help="A DVC remote.  [default: the workspace's]", metavar="NAME")]
-_WORTH_RETRYING = 75
+Json = Annotated[str, typer.Argument(help="JSON.")]
 
 
 @app.command()
@@ -65,49 +66,84 @@ def _run(address: str) -> "Run":
     return Run(Path(), pipeline, name)
 
 
-def _answer(result: Any) -> None:
-    typer.echo(json.dumps(result))
+@task_app.callback()
+def task(
+    context: typer.Context,
+    mark: Annotated[str | None, typer.Option(help="Start the answer with this, and answer errors too.")] = None,
+) -> None:
+    context.obj = mark
+
+
+def _answer(context: typer.Context, work: Callable[[], Any]) -> None:
+    from tripchoice.airflow.answers import answer
+
+    answer(work, mark=context.obj)
 
 
 @task_app.command()
-def start(run: Address, request: Annotated[str, typer.Argument(help="JSON: models, settings, remote.")] = "{}") -> None:
+def start(context: typer.Context, run: Address, request: Json = "{}") -> None:
     from tripchoice.airflow.pipelines import Request
 
-    _answer(_run(run).start(Request.parse(json.loads(request), "The run's request")))
+    _answer(context, lambda: _run(run).start(Request.parse(json.loads(request), "The run's request")))
 
 
 @task_app.command()
-def stage(run: Address, name: str) -> None:
-    if not _run(run).stage(name):
-        typer.echo(f"Stage '{name}' failed. Its message is above.", err=True)
-        raise typer.Exit(_WORTH_RETRYING)
-    _answer(name)
+def stage(context: typer.Context, run: Address, name: str) -> None:
+    _answer(context, lambda: _run(run).stage(name))
 
 
 @task_app.command()
-def challenge(run: Address) -> None:
-    from tripchoice.airflow import release
+def challenge(
+    context: typer.Context,
+    run: Address,
+    push: Annotated[bool, typer.Option(help="Then push the run, if it names a remote.")] = True,
+) -> None:
+    from tripchoice.lifecycle import release
 
-    _answer(release.challenge(_run(run)))
+    def work() -> dict[str, Any]:
+        finished = _run(run)
+        finished.finish()
+        test = release.challenge(finished)
+        remote = finished.record()["request"]["remote"]
+        if push and remote:
+            finished.push(remote)
+        return test
+
+    _answer(context, work)
+
+
+@task_app.command("push")
+def push_task(context: typer.Context, run: Address, remote: str) -> None:
+    _answer(context, lambda: _run(run).push(remote))
 
 
 @task_app.command()
-def promote(run: Address) -> None:
-    from tripchoice.airflow import release
+def retest(context: typer.Context, run: Address) -> None:
+    from tripchoice.lifecycle import release
 
-    _answer(release.promote(_run(run)))
-
-
-@task_app.command()
-def ingest(until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]) -> None:
-    from tripchoice.airflow import store
-
-    _answer(store.ingest(until.date()))
+    _answer(context, lambda: release.current_test(_run(run)))
 
 
 @task_app.command()
-def monitor(name: str, settings: Annotated[str, typer.Argument(help="JSON.")] = "{}") -> None:
-    from tripchoice.airflow import monitor
+def promote(context: typer.Context, run: Address, approver: Annotated[str | None, typer.Argument()] = None) -> None:
+    from tripchoice.lifecycle import release
 
-    record = monitor.monitor(name, monitor.MonitorSettings.parse(json.loads(settings), "The monitor's settings"))
-    _answer({key: record[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")})
+    _answer(context, lambda: release.promote(_run(run), approver))
+
+
+@task_app.command()
+def ingest(context: typer.Context, until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]) -> None:
+    from tripchoice.airflow import daily
+
+    _answer(context, lambda: {"days": daily.ingest(until.date())})
+
+
+@task_app.command()
+def monitor(context: typer.Context, name: str, settings: Json = "{}") -> None:
+    from tripchoice.airflow import daily
+
+    def work() -> dict[str, Any]:
+        check = daily.monitor(name, **json.loads(settings))
+        return {key: check[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")}
+
+    _answer(context, work)

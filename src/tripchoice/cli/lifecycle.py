@@ -15,6 +15,7 @@ app.add_typer(registry_app, name="registry")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Folder = Annotated[Path, typer.Option("--registry", help="The registry's folder.", metavar="DIR")]
 Version = Annotated[int, typer.Argument(help="Its number.", metavar="VERSION")]
+By = Annotated[str | None, typer.Option(help="Who is doing this, for the history.", metavar="NAME")]
 _FLIGHTS = Path("registry/flights")
 
 
@@ -24,7 +25,7 @@ def drift(
     sessions: Sessions,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether new sessions call for retraining: stable, retrain or too_little_data."""
+    """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
     from tripchoice.choice.files import blaming
     from tripchoice.lifecycle.drift import as_text, check_drift
     from tripchoice.lifecycle.registry import open_model
@@ -83,16 +84,22 @@ def promote(
         bool, typer.Option("--replace", help="Replace a live model that cannot be compared with it.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote without a test.")] = False,
+    by: By = None,
 ) -> None:
     """Make a version live, if it beats the live one in a paired test."""
     from tripchoice.lifecycle.promotion import promote_version
 
-    typer.echo(promote_version(_existing(registry), version, sessions, unseen=unseen, replace=replace, force=force))
+    found = _existing(registry)
+    typer.echo(promote_version(found, version, sessions, unseen=unseen, replace=replace, force=force, by=by))
 
 
 @registry_app.command()
-def rollback(registry: Folder = _FLIGHTS) -> None:
+def rollback(
+    registry: Folder = _FLIGHTS,
+    live: Annotated[int | None, typer.Option(help="Refuse unless this version is the live one.", metavar="N")] = None,
+    by: By = None,
+) -> None:
     """Undo the latest promotion."""
     found = _existing(registry)
-    number = found.rollback()
+    number = found.rollback(by, expected=live)
     typer.echo(f"Version {number} is live again. {found.history()[-1]['reason']}")

@@ -34,8 +34,8 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
         sets: Sessions that each have a choice.
 
     Returns:
-        The overall figures, and the same for `markets` and `days`. Where something has drifted, `since` is the likeliest
-        first day, and `tastes` has the columns on which travellers now choose otherwise.
+        The overall figures, and the same for `markets` and `days`. Where something has drifted, `since` is the
+        likeliest first day, and `tastes` has the columns on which travellers now choose otherwise.
     """
     scores = _Scores(sets, model.utilities(sets, as_displayed=True))
     family = getattr(model, "pooled_", model)

@@ -1,0 +1,47 @@
+"""How a `tripchoice task` command answers the Airflow task that called it."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from tripchoice.airflow.project import RemoteUnavailable, StageFailed
+from tripchoice.errors import TripchoiceError
+from tripchoice.lifecycle.outages import is_outage
+
+
+def answer(work: Callable[[], Any], mark: str | None) -> None:
+    """Do the work, and print a line of JSON.
+
+    Args:
+        work: The task's work. Its errors are raised again.
+        mark: Text to put first, by which the line is found among whatever else is printed. The JSON is then an object
+            with the `result`, or with the `error` and whether a `retry` could help. With no mark, it is the result.
+    """
+    try:
+        result = work()
+    except (TripchoiceError, OSError) as error:
+        if mark:
+            _print(mark, {"error": _sentence(error), "retry": worth_retrying(error)})
+        raise
+    if mark:
+        _print(mark, {"result": result})
+    else:
+        print(json.dumps(result))
+
+
+def worth_retrying(error: Exception) -> bool:
+    """Whether an error may pass by itself. Bad input does not."""
+    if isinstance(error, StageFailed) and not error.refused:
+        return True
+    return isinstance(error, RemoteUnavailable) or is_outage(error)
+
+
+def _sentence(error: Exception) -> str:
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
+    return str(error)
+
+
+def _print(mark: str, value: dict[str, Any]) -> None:
+    print(f"{mark}{json.dumps(value)}", flush=True)

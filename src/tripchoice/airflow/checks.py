@@ -1,0 +1,126 @@
+"""What can be known about a run's data within seconds, before anything is copied or trained."""
+
+import warnings
+from collections.abc import Mapping
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tripchoice.errors import InputError
+
+if TYPE_CHECKING:
+    from tripchoice.choice.layout import Layout
+    from tripchoice.params import Params, SplitSettings
+
+_READ_WHOLE_BELOW = 5_000_000
+"""In bytes. Of larger data, every file's header and the first rows are checked."""
+_FIRST_ROWS = 10_000
+_LAYOUT_CURE = "Layout of the sessions says which column is which."
+
+
+def check_flights(params: "Params", paths: Mapping[str, Path]) -> None:
+    """Refuse data that the itinerary pipeline would refuse later.
+
+    Args:
+        params: The run's settings.
+        paths: The user's files or folders, by their keys in `source`.
+
+    Raises:
+        InputError: The dates, the layout or the columns are wrong.
+    """
+    limits = params.split
+    if limits.since and limits.until and limits.since > limits.until:
+        raise InputError(f"Since ({limits.since}) is after Until ({limits.until}). Swap them, or leave one blank.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the stages give them
+        if params.source.kind == "sessions":
+            _check_sessions(params, paths["sessions"])
+        elif params.source.kind == "logs":
+            _check_logs(params, paths)
+        else:
+            first = params.simulator.start
+            _check_period(limits, first, first + timedelta(params.simulator.days - 1))
+
+
+def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
+    """As `check_flights`, for the hotel pipeline."""
+    if params.source.kind == "events":
+        from tripchoice.hotels.layout import CLUSTER, REQUIRED
+        from tripchoice.tables import iter_table
+
+        columns = [*REQUIRED, CLUSTER]
+        next(iter_table(paths["events"], columns, text=columns, on_bad_row=lambda _: None, batch_rows=1))
+
+
+def _check_logs(params: "Params", paths: Mapping[str, Path]) -> None:
+    from tripchoice.flights.logs.files import plan_tasks
+
+    extract = params.extract
+    plan_tasks(paths["searches"], "searches", extract.search_layout, extract.date_order)
+    plan_tasks(paths["bookings"], "bookings", extract.booking_layout, extract.date_order)
+
+
+def _check_sessions(params: "Params", path: Path) -> None:
+    import numpy as np
+
+    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.choice.splits import split
+    from tripchoice.tables.files import find_files
+
+    layout = _layout_of(params)
+    limits = params.split
+    if (limits.since or limits.until) and not layout.time:
+        raise InputError(
+            "Since and Until need the time of each search. Name it as `time` in the layout, or clear them."
+        )
+    files = find_files(path)
+    _check_columns(path, layout, needs_time=bool(limits.since or limits.until))
+    if sum(file.stat().st_size for file in files) >= _READ_WHOLE_BELOW:
+        _check_first_rows(path, layout)
+        return
+    sets = read_sets(path, layout)
+    if sets.time is not None and not np.isnat(sets.time).all():
+        days = sets.time.astype("datetime64[D]")
+        _check_period(limits, np.nanmin(days).item(), np.nanmax(days).item())
+    with blaming(path):
+        split(sets.with_choices(), limits.test_share, limits.fold)
+
+
+def _layout_of(params: "Params") -> "Layout":
+    from tripchoice.choice.layout import Layout
+    from tripchoice.flights.layouts import find_layout
+
+    given = params.source.layout
+    layout = find_layout(given) if isinstance(given, str) else Layout.parse(given, "The layout")
+    if params.source.instrument:
+        layout = Layout.parse(layout.model_dump() | {"instrument": params.source.instrument}, "The layout")
+    if not layout.choice:
+        raise InputError("The layout does not say which offer was chosen. Name that column as `choice`.")
+    return layout
+
+
+def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:
+    from tripchoice.tables import iter_table
+
+    needed = [*layout.required_columns, layout.choice, layout.instrument, layout.time if needs_time else None]
+    columns = list(dict.fromkeys(filter(None, needed)))
+    try:
+        next(iter_table(path, columns, text=columns, batch_rows=1))
+    except InputError as error:
+        if "has no column" not in str(error):
+            raise
+        raise InputError(f"{error} {_LAYOUT_CURE}") from None
+
+
+def _check_first_rows(path: Path, layout: "Layout") -> None:
+    from tripchoice.choice.files import column_types
+    from tripchoice.tables import iter_table
+
+    types = column_types(layout)
+    typed = [*types["numbers"], *types["times"]]
+    next(iter_table(path, [layout.session], optional=typed, batch_rows=_FIRST_ROWS, **types))
+
+
+def _check_period(limits: "SplitSettings", first: date, last: date) -> None:
+    if (limits.since and limits.since > last) or (limits.until and limits.until < first):
+        raise InputError(f"No search lies between Since and Until. The searches run from {first} to {last}.")
