@@ -11,6 +11,7 @@ from support import ENVIRONMENT, REPOSITORY, run
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.workspace import init_workspace
 
+AROUND_THE_STAGES = {"start", "challenge", "approval", "promote", "push"}
 PARSE = """
 import json, runpy, sys
 sys.modules["tripchoice"] = None  # as in an Airflow that lacks it
@@ -56,9 +57,7 @@ def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
     names = {stage: stage.name.replace("@", "_") for stage in graph if stage.path == str(tmp_path / file)}
     expected = {name: {names[need] for need in graph[stage]} or {"start"} for stage, name in names.items()}
     found = {task: {*upstream} for task, upstream in parsed["upstream"][dag].items()}
-    assert {
-        task: found[task] for task in found.keys() - {"start", "challenge", "approval", "promote", "push"}
-    } == expected
+    assert {task: found[task] for task in found.keys() - AROUND_THE_STAGES} == expected
 
 
 @pytest.fixture(scope="module")

@@ -107,7 +107,7 @@ def test_a_real_model_is_not_judged_by_simulated_sessions(watched):
 
 def test_drift_without_choices_triggers_no_run_that_would_fail(watched, season):
     frame = season[1].drop(columns="chosen")
-    write_table(frame.assign(days_to_trip=frame.days_to_trip + 60), "unbooked.parquet")
+    write_table(frame.assign(price=frame.price * 2), "unbooked.parquet")
     check = monitor("unbooked", sessions="unbooked.parquet")
     assert (check["verdict"], check["retraining"]) == ("retrain", None)
     assert "no choices to learn from" in check["action"]

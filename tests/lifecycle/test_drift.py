@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from support import run
+from typer.testing import CliRunner
 
 from tripchoice import ChoiceSets, MultinomialLogit, Segmented, evaluate, find_layout, read_sets
+from tripchoice.cli import app
 from tripchoice.lifecycle.drift import as_text, check_drift
 from tripchoice.lifecycle.sessions import clustered_means
 from tripchoice.tables import write_table
@@ -73,6 +75,27 @@ def test_lost_fares_are_a_data_fault_and_no_reason_to_retrain(model, week, value
     assert report["verdict"] == "data_fault"
     assert [fault["column"] for fault in report["data_faults"]] == ["price"]
     assert "95%" in as_text(report)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda frame: {"price": frame.price * 160, "currency": "JPY"}, "JPY"),
+        (lambda frame: {"currency": np.where(frame.index % 2, "USD", "EUR")}, "several currencies"),
+        (lambda frame: {"price": frame.price * 100}, "another unit"),
+        (lambda frame: {"trip_minutes": frame.trip_minutes.where(frame.index % 3 > 0, -1)}, "is negative in 33%"),
+    ],
+)
+def test_a_table_that_the_model_would_misread_is_a_data_fault(model, week, change, named, tmp_path):
+    frame = week(1, sessions=300)
+    frame = frame.assign(**change(frame))
+    report = check_drift(model, frame)
+    assert (report["verdict"], report["performance"]) == ("data_fault", None)
+    assert named in report["reasons"][0]
+    model.save(tmp_path / "m.model")
+    write_table(frame, tmp_path / "new.parquet")
+    said = CliRunner().invoke(app, ["drift", str(tmp_path / "m.model"), str(tmp_path / "new.parquet")]).stdout
+    assert said.startswith("Verdict: data_fault")
 
 
 @pytest.mark.parametrize("name", ["cheapest", "mnl", "rf"])

@@ -27,13 +27,18 @@ def drift(
 ) -> None:
     """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
     from tripchoice.choice.files import blaming
-    from tripchoice.lifecycle.drift import as_text, check_drift
+    from tripchoice.errors import UnlikeTableError
+    from tripchoice.lifecycle.drift import as_text, check_drift, faulty
+    from tripchoice.lifecycle.faults import fault_of
     from tripchoice.lifecycle.registry import open_model
     from tripchoice.lifecycle.sessions import read_for
 
     loaded = open_model(model)
-    with blaming(sessions):
-        report = check_drift(loaded, read_for(loaded, sessions))
+    try:
+        with blaming(sessions):
+            report = check_drift(loaded, read_for(loaded, sessions))
+    except UnlikeTableError as error:
+        report = faulty([fault_of(error)])
     typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import examples
-from tripchoice.lifecycle.faults import find_faults
+from tripchoice.errors import UnlikeTableError, examples
+from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
 from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
 from tripchoice.lifecycle.sessions import profile_of
+from tripchoice.models.base import ChoiceModel
 
 SESSIONS_FOR_STABLE = 200
 _DRIFTED_MARKETS_SHARE = 0.05
@@ -31,8 +33,11 @@ def check_drift(model: Any, table: Any) -> dict[str, Any]:
     Raises:
         InputError: The table lacks a column that the model reads.
     """
-    sets = table if isinstance(table, ChoiceSets) else model.sets_from(table)
     profile = profile_of(model)
+    try:
+        sets = _sets_of(model, table)
+    except UnlikeTableError as error:
+        return faulty([fault_of(error)])
     chosen = _with_choices(sets)
     measured: dict[str, Any] = {
         "sessions": len(sets),
@@ -40,9 +45,11 @@ def check_drift(model: Any, table: Any) -> dict[str, Any]:
         "performance": None,
         "inputs": input_drift(profile, sets),
     }
-    faults = find_faults(profile, sets)
+    faults = find_faults(profile, sets) or misreadings(model, sets)
     if faults:
         return faulty(faults) | measured
+    if isinstance(model, ChoiceModel):
+        chosen = _with_choices(without_impossible(model.checked_sets(sets), model.offer_rules))
     if chosen:
         measured["performance"] = performance_drift(model, chosen)
     return _verdict(model, measured) | measured
@@ -65,6 +72,13 @@ def faulty(faults: list[dict[str, Any]]) -> dict[str, Any]:
     """The report of data that has these faults, each a `column` and a `message`."""
     messages = [fault["message"] for fault in faults]
     return unjudged("data_fault", *messages, _MEND) | {"data_faults": faults}
+
+
+def _sets_of(model: Any, table: Any) -> ChoiceSets:
+    """Unchecked, so that a table with a fault can still be measured."""
+    if isinstance(table, ChoiceSets):
+        return table
+    return model.layout_.sets(table) if isinstance(model, ChoiceModel) else model.sets_from(table)
 
 
 def _with_choices(sets: ChoiceSets) -> ChoiceSets | None:

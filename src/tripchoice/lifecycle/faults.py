@@ -1,5 +1,6 @@
 """Data faults: changes that a broken feed explains better than travellers do, and that no model should learn."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import numpy as np
 from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import UnlikeTableError
+from tripchoice.models.base import ChoiceModel
 
 _LEAST_SESSIONS = 30
+_MOST_LOST = 0.1
 _Z = 4.0
 
 
@@ -31,26 +35,25 @@ def profiled_columns(profile: dict[str, Any], sets: ChoiceSets) -> list[tuple[st
     ]
 
 
-def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, str]]:
+def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, Any]]:
     """Columns that went blank or to zero, or turned from numbers into text.
 
     One bad day counts even where the good days around it would hide it.
+
+    Args:
+        profile: A model's summary of its training data.
+        sets: The new sessions.
+
+    Returns:
+        The `column` and the `message` of each fault.
     """
-    periods = {"": np.arange(len(sets))}
-    if sets.time is not None:
-        days = sets.time.astype("datetime64[D]")
-        periods |= {f" on {day}": np.flatnonzero(days == day) for day in np.unique(days)}
-    periods = {when: sessions for when, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}
+    periods = _periods(sets)
     faults = []
     for name, before, column in profiled_columns(profile, sets):
-        symptoms = [("is blank in", session_shares(sets, blanks(column)), before["missing"])]
-        if name in sets.features and not isinstance(column, Category) and len(before.get("edges", ())) > 10:
-            zeros = before["below"][1] - before["below"][0]
-            symptoms.append(("is 0 in", session_shares(sets, column == 0), zeros[before["edges"] == 0].sum()))
         problems = [
             f"{symptom} {shares[sessions].mean():.0%} of the data{when}, against {usual:.0%} in training"
+            for symptom, shares, usual in _symptoms(name, before, column, sets)
             for when, sessions in periods.items()
-            for symptom, shares, usual in symptoms
             if _jumped(usual, shares[sessions], profile["sampled"])
         ]
         if isinstance(column, Category) and "edges" in before:
@@ -62,8 +65,50 @@ def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, str
     return faults
 
 
+def misreadings(model: Any, sets: ChoiceSets) -> list[dict[str, Any]]:
+    """Like `find_faults`, for what scoring refuses: another currency, unit or code, and impossible offers."""
+    if not isinstance(model, ChoiceModel):
+        return []
+    try:
+        model.checked_sets(sets)
+    except UnlikeTableError as error:
+        return [fault_of(error)]
+    faults = []
+    for rule in model.offer_rules:
+        share = session_shares(sets, rule.broken_by(sets.features)).mean()
+        if share > _MOST_LOST:
+            message = f"Data fault: '{rule.column}' {rule.fault} in {share:.0%} of the data."
+            faults.append({"column": rule.column, "message": message})
+    return faults
+
+
+def fault_of(error: Exception) -> dict[str, Any]:
+    """The fault of a table that the model cannot take as a whole."""
+    return {"column": None, "message": f"Data fault: {error}"}
+
+
+def _periods(sets: ChoiceSets) -> dict[str, np.ndarray]:
+    """The sessions as a whole and day by day, wherever there are enough to judge."""
+    periods = {"": np.arange(len(sets))}
+    if sets.time is not None:
+        days = sets.time.astype("datetime64[D]")
+        periods |= {f" on {day}": np.flatnonzero(days == day) for day in np.unique(days)}
+    return {when: sessions for when, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}
+
+
+def _symptoms(
+    name: str, before: dict[str, Any], column: Column, sets: ChoiceSets
+) -> Iterator[tuple[str, np.ndarray, float]]:
+    """Each way in which the column could be lost: its words, its share of each session, and its share in training."""
+    yield "is blank in", session_shares(sets, blanks(column)), before["missing"]
+    has_many_values = not isinstance(column, Category) and len(before.get("edges", ())) > 10
+    if name in sets.features and has_many_values:
+        on_edges = before["below"][1] - before["below"][0]
+        yield "is 0 in", session_shares(sets, column == 0), on_edges[before["edges"] == 0].sum()
+
+
 def _jumped(usual: float, shares: np.ndarray, sampled: int) -> bool:
     """Beyond doubt, a tenth is lost of a column that was always filled, or half of one that was sometimes blank."""
-    limit = 0.1 if usual < 0.01 else (1 + usual) / 2
+    limit = _MOST_LOST if usual < 0.01 else (1 + usual) / 2
     error = np.sqrt(limit * (1 - limit) * (1 / len(shares) + 1 / sampled))
     return bool(shares.mean() > limit + _Z * error)

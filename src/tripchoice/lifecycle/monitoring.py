@@ -15,6 +15,7 @@ from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import deliveries
 from tripchoice.lifecycle.drift import check_drift, faulty, unjudged
+from tripchoice.lifecycle.faults import fault_of
 from tripchoice.lifecycle.outages import is_outage
 from tripchoice.lifecycle.records import now, read_record, write_record
 from tripchoice.lifecycle.registry import Registry
@@ -99,9 +100,7 @@ def _check(
     except InputError as error:
         if is_outage(error):
             raise
-        return faulty(
-            [{"column": None, "message": f"Data fault: the live model cannot read the sessions. {error}"}]
-        ), None
+        return faulty([fault_of(error)]), None
     if sets is None:
         why = "There are no sessions newer than those that the live model learnt from. Wait for the next delivery."
         return _too_little(why), None
