@@ -44,6 +44,7 @@ def test_odd_rows_are_handled_and_counted(tmp_path):
         "absurd_years": 2,
         "check_out_before_check_in": 1,
         "missing_other": 1,
+        "shared_user": 0,
     }
     assert events["hotel_cluster"].tolist() == [1, 2, 3, 4, 5, 6]
     assert events["nights"].tolist() == [4, -1, -1, -1, -1, -1]

@@ -9,8 +9,10 @@ import pandas as pd
 
 from tripchoice.choice.columns import as_numbers
 from tripchoice.errors import InputError, suggest
+from tripchoice.hotels import checks
 from tripchoice.hotels.events import DAY, MISSING, Events, distance_band, narrow
-from tripchoice.hotels.layout import BOOKED, CLUSTER, CODES, DISTANCE, REQUIRED, TIMES
+from tripchoice.hotels.layout import BOOKED, CLUSTER, CODES, DISTANCE, OUTCOMES, REQUIRED, SEARCH_COLUMNS, TIMES, USER
+from tripchoice.tables.header import name_key
 
 Table: TypeAlias = Events | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -23,7 +25,11 @@ RULES = {
     "absurd_years": "rows with a date in an absurd year (read as blank)",
     "check_out_before_check_in": "check-outs before check-in (length of stay unknown)",
     "missing_other": "blanks among ids, flags and counts",
+    "shared_user": "rows under one user_id that is too common to be a person's (read as blank)",
 }
+_NAMES = {name_key(name): name for name in (*SEARCH_COLUMNS, *OUTCOMES)}
+_MOST_ROWS_OF_A_USER = 200
+_LARGEST_SHARE_OF_A_USER = 0.1
 _FIRST_DAY, _LAST_DAY = np.array(["1990-01-01", "2100-01-01"], dtype="datetime64[D]").astype(int)
 _DAYS_BEFORE, _DAYS_AFTER = 365, 3 * 365  # how far a stay may lie from its search
 
@@ -34,7 +40,10 @@ def as_events(table: Table, *, labelled: bool = False) -> Events:
         if labelled and CLUSTER not in table.columns:
             raise InputError(f"These searches have no '{CLUSTER}'. Training and evaluation need it.")
         return table
-    if isinstance(table, Sequence):
+    if isinstance(table, pd.DataFrame):  # names match as they do in a file
+        spellings = {own: _NAMES.get(name_key(str(own)), own) for own in table.columns}
+        table = table.rename(columns={own: name for own, name in spellings.items() if name not in table})
+    elif isinstance(table, Sequence):
         names = {name for row in table for name in row} or REQUIRED
         table = {name: [row.get(name) for row in table] for name in names}
     elif isinstance(table, Mapping) and not any(isinstance(x, list | np.ndarray | pd.Series) for x in table.values()):
@@ -42,7 +51,11 @@ def as_events(table: Table, *, labelled: bool = False) -> Events:
     for name in [*REQUIRED, CLUSTER] if labelled else REQUIRED:
         if name not in table:
             raise InputError(f"There is no column '{name}'. {suggest(name, table)}")
-    return clean(table, labelled=labelled)
+    if not labelled:
+        return clean(table, labelled=False)
+    if BOOKED not in table:
+        checks.check_all_are_bookings(table)
+    return without_shared_users(clean(table, labelled=True))
 
 
 def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
@@ -55,10 +68,13 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
             return np.full(rows, 1 if name == BOOKED else MISSING)
         column = table[name]  # in a column of floats, an infinity is one more value to blank and count
         values = np.asarray(column) if getattr(column, "dtype", None) == np.float64 else as_numbers(column, name)
+        checks.check_flag(name, values)
         valid = (values >= 0) & (values < 2**53) & (values == np.floor(values) if whole else True)
         if valid.all():
             return values
         blank = np.isnan(values)
+        if whole:
+            checks.check_ids(name, values, ~valid & ~blank)
         census["unreadable_values"] += int((~valid & ~blank).sum())
         census["missing_other"] += int(blank.sum()) if name not in (DISTANCE, CLUSTER) else 0
         return np.where(valid, values, MISSING)
@@ -69,9 +85,25 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
     columns["distance_band"] = narrow(np.where(distance < 0, MISSING, distance_band(distance.clip(0))))
     seconds = [_seconds(table[name], name) if name in table else np.full(rows, np.nan) for name in TIMES]
     events = Events(columns | _dates(seconds[0], seconds[1] // DAY, seconds[2] // DAY, census))
-    if labelled and (unlabelled := events[CLUSTER] < 0).any():
-        census["no_cluster"], events = int(unlabelled.sum()), events.take(~unlabelled)
+    checks.check_dates(census)
+    if labelled:
+        unlabelled = events[CLUSTER] < 0
+        census["no_cluster"] = int(unlabelled.sum())
+        events = events.take(~unlabelled) if unlabelled.any() else events
+        checks.check_clusters(events[CLUSTER])
     return Events(events.columns, dict(census))
+
+
+def without_shared_users(events: Events) -> Events:
+    """Blank an id that all guests share. As one person's, their events would count once and fill one fold."""
+    users = events[USER]
+    sample = users[:: 1 + len(users) // 10_000]
+    ids, counts = np.unique(sample[sample >= 0], return_counts=True)
+    shared = np.isin(users, ids[counts > _LARGEST_SHARE_OF_A_USER * len(sample)])
+    if shared.sum() <= _MOST_ROWS_OF_A_USER:
+        return events
+    blanked = np.where(shared, users.dtype.type(MISSING), users)
+    return Events(events.columns | {USER: blanked}, events.census | {"shared_user": int(shared.sum())})
 
 
 def describe(census: Mapping[str, int]) -> list[str]:

@@ -52,11 +52,22 @@ class Destinations(Stored):
         return np.where(places < 0, MISSING, self.kinds_[places])
 
 
-def read_destinations(path: str | Path) -> Destinations:
-    """Reads the columns d1, d2..., or all where none is named so."""
-    others = [name for name in table_columns(path, [DESTINATION]) if name != DESTINATION]
+def read_destinations(path: str | Path, *, encoding: str | None = None) -> Destinations:
+    """Read descriptions of destinations: the columns d1, d2..., or all where none is named so.
+
+    Args:
+        path: A file, folder or glob in the layout of destinations.csv.
+        encoding: That of text files that are not in Unicode, such as `cp1252`.
+
+    Returns:
+        What a hotel model's `fit` takes as `destinations`.
+
+    Raises:
+        InputError: A row has no id, a value is no number, or a destination has two descriptions.
+    """
+    others = [name for name in table_columns(path, [DESTINATION], encoding=encoding) if name != DESTINATION]
     others = [name for name in others if re.fullmatch(r"[dD]\d+", name)] or others
-    frame = read_table(path, [DESTINATION, *others], numbers=[DESTINATION, *others])
+    frame = read_table(path, [DESTINATION, *others], numbers=[DESTINATION, *others], encoding=encoding)
     with blaming(path):
         return Destinations().fit(frame)
 

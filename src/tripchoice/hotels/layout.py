@@ -29,6 +29,7 @@ SEARCH_COLUMNS = (
     MARKET,
 )
 OUTCOMES = (BOOKED, CLUSTER)
+FLAGS = (BOOKED, "is_mobile", "is_package")
 REQUIRED = (DESTINATION, MARKET, COUNTRY)
 CODES = tuple(name for name in SEARCH_COLUMNS if name not in (*TIMES, DISTANCE))
 """Ids, flags and counts: whole numbers from 0."""

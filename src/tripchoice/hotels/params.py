@@ -13,6 +13,7 @@ class SourceSettings(Settings):
     kind: Literal["simulator", "events"] = "simulator"
     events: str = "inputs/events"
     destinations: str = "inputs/destinations"
+    encoding: str | None = None
 
 
 class SplitSettings(Settings):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tripchoice.choice.metrics import bootstrap_means, interval, session_scores
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.hotels.checks import check_known_clusters, check_known_places
 from tripchoice.hotels.cleaning import Table
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER
@@ -67,6 +68,9 @@ def draw_means(columns: Sequence[pd.Series], bookings: Events, draws: int = 1000
 def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
     """MAP@5, top-1, top-5, NLL, macro precision and macro recall on a table's bookings, with 95% intervals."""
     bookings = bookings_of(table)
+    model.require_fitted()
+    check_known_places(bookings, model.places_)
+    check_known_clusters(bookings, model.clusters_)
     scores = booking_scores(model, bookings)
     ends = interval(draw_means([scores[name] for name in MEANS], bookings))
     return {

@@ -229,7 +229,8 @@ class _Request:
                 for place in places[: None if self.on_bad_row or self.on_bad_value else 1]:
                     reason = f"{str(cells[place])[:40]!r} in column '{own}' is not {kinds[name].value}"
                     bad_values.append(BadRow(file.source.path, int(rows[place]), reason, name))
-        totals = labelled_totals(batch.table) + ([-1] if ends_with_sums(pa.table(arrays), file.sums) else [])
+        values = pa.table(arrays)
+        totals = labelled_totals(batch.table, values) + ([-1] if ends_with_sums(values, file.sums) else [])
         reasons = {row + file.source.rows_above: reason for row, reason in batch.broken}
         reasons |= dict.fromkeys(rows[totals].tolist(), TOTALS)
         left_out = self._report([BadRow(file.source.path, *fault) for fault in reasons.items()], bad_values)

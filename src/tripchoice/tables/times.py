@@ -78,8 +78,10 @@ def _spelled_times(cells: pa.Array, name: str, habits: Habits) -> tuple[pa.Array
     real = ~np.isnat(read_dates(short, [spelling for formats in ORDERS.values() for spelling in formats]))
     formats = ORDERS[habits.order_of(short.filter(real), name)] if real.any() else []
     days = read_dates(dates.dictionary, formats + _DATE_FORMATS)
-    plain_clocks = replaced(clocks.dictionary, _PLAIN_CLOCK)
-    on_first_day = replaced(plain_clocks, {"^(.)": r"1970-01-01 \1", "01 24:00:00": "02 00:00:00"})
+    odd = pc.invert(pc.match_substring_regex(clocks.dictionary, r"^\d\d:\d\d(:\d\d)?$"))
+    plain_clocks = pc.replace_with_mask(clocks.dictionary, odd, replaced(clocks.dictionary.filter(odd), _PLAIN_CLOCK))
+    on_first_day = pc.binary_join_element_wise("1970-01-01", plain_clocks, " ")
+    on_first_day = pc.replace_substring(on_first_day, "01 24:00", "02 00:00")
     since_midnight = _to_datetime(on_first_day, _CLOCK_FORMATS) - np.datetime64("1970-01-01")
     times = pa.array(days[dates.indices] + since_midnight[clocks.indices], TIME, from_pandas=True)
     has_offset = pc.match_substring_regex(plain_clocks, "[+-]").take(clocks.indices)

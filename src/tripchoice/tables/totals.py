@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.tables.values import blank_to_null, flat
+from tripchoice.tables.values import flat
 
 TOTALS = "this is a row of totals"
 _LABEL = (
@@ -15,17 +15,15 @@ _LABEL = (
 )
 
 
-def labelled_totals(cells: pa.Table) -> list[int]:
-    """The rows that start with a word such as Total, and leave blank a column which no other row does."""
-    texts = [blank_to_null(flat(column)) for column in cells.columns if column.type in (pa.string(), pa.large_string())]
+def labelled_totals(cells: pa.Table, values: pa.Table) -> list[int]:
+    """The rows with a word such as Total among their `cells`, and with a gap where all other rows have `values`."""
+    gaps = [np.asarray(column.is_null()) for column in values.columns if 0 < column.null_count <= 1 + len(column) / 4]
+    suspects = np.flatnonzero(np.any(gaps, axis=0))
     labelled = np.zeros(len(cells), bool)
-    for starts in filter(None, [texts[:1], texts[1:]]):  # the first column may be an index
-        labelled |= np.asarray(pc.match_substring_regex(pc.coalesce(*starts), _LABEL).fill_null(False))
-    if labelled.all() or not labelled.any():
-        return []
-    gaps = np.column_stack([column.is_null(nan_is_null=True) for column in [*texts, *cells.columns]])
-    always_filled = ~gaps[~labelled].any(axis=0)
-    return np.flatnonzero(labelled & gaps[:, always_filled].any(axis=1)).tolist()
+    for column in map(flat, cells.take(suspects).columns):
+        if pa.types.is_string(column.type):
+            labelled[suspects] |= np.asarray(pc.match_substring_regex(column, _LABEL).fill_null(False))
+    return [row for gap in gaps if labelled[gap].all() for row in np.flatnonzero(gap)]
 
 
 def ends_with_sums(values: pa.Table, sums: Counter[str]) -> bool:

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.choice.files import blaming
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError, InputError
+from tripchoice.hotels.checks import check_known_places, places_of
 from tripchoice.hotels.cleaning import Table, as_events
 from tripchoice.hotels.destinations import Destinations, locate
 from tripchoice.hotels.events import Events, narrow
@@ -43,6 +45,8 @@ class HotelModel(Stored):
     layout_ = LAYOUT
     needs_context: ClassVar[bool] = True
     """Whether it reads more of a search than its place."""
+    places_: np.ndarray | None = None
+    """A key for each country and market of the training events. Older files have none."""
 
     @property
     def family(self) -> str:
@@ -57,6 +61,11 @@ class HotelModel(Stored):
                 f"Column '{CLUSTER}' has {len(clusters):,} distinct values, but training needs {SHOWN} to "
                 f"{MOST_CLUSTERS:,}. Check that column, or add rows."
             )
+        if destinations is not None and (destinations.kinds(events[DESTINATION]) < 0).all():
+            raise InputError(
+                f"No '{DESTINATION}' of the events is among the destinations described. Number them alike, or leave "
+                "the destinations out."
+            )
         self.__dict__ = {"settings": self.settings}
         try:
             self.clusters_ = clusters
@@ -65,6 +74,7 @@ class HotelModel(Stored):
         except BaseException:
             self.__dict__ = {"settings": self.settings}
             raise
+        self.places_ = np.sort(pd.unique(places_of(events)))
         bookings = targets(events)
         people = len(np.unique(bookings.people()))
         self.profile_ = training_profile(events, bookings.sample(2_000), clusters, people)
@@ -80,12 +90,12 @@ class HotelModel(Stored):
             top = best_first(log_probabilities, SHOWN)
             return np.stack([top, np.take_along_axis(log_probabilities, top, axis=1)], axis=1)
 
-        found = self._in_chunks(best, searches)
+        found = self._in_chunks(best, self._checked(searches))
         return self.clusters_[found[:, 0].astype(int)], np.exp(found[:, 1])
 
     def predict_proba(self, searches: Table) -> np.ndarray:
         """(searches, clusters) probabilities, in the order of `clusters_`."""
-        return np.exp(self._in_chunks(self._log_probabilities, searches))
+        return np.exp(self._in_chunks(self._log_probabilities, self._checked(searches)))
 
     def sets_from(self, table: Table | ChoiceSets) -> ChoiceSets:
         """The bookings of a table as choice sets."""
@@ -107,6 +117,12 @@ class HotelModel(Stored):
         log_probabilities = self._in_chunks(self._log_probabilities, searches_of(sets))
         places = locate(self.clusters_, np.asarray(sets.features[CLUSTER]))
         return np.where(places < 0, _FLOOR, log_probabilities[sets.groups.index, places])
+
+    def _checked(self, searches: Table) -> Events:
+        """Drift and promotion do not come this way, since a table of other places is what they report."""
+        events = as_events(searches)
+        check_known_places(events, self.places_)
+        return events
 
     def _in_chunks(self, work: Callable[[Events], np.ndarray], searches: Table) -> np.ndarray:
         """Searches of one destination go together, since they read the same counts and neighbours."""
