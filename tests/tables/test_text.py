@@ -37,12 +37,21 @@ def test_text_in_a_legacy_encoding_is_refused_until_that_is_named(tmp_path, enco
 
 
 def test_a_legacy_encoding_matters_only_in_the_header_and_the_columns_read(tmp_path):
-    path = saved(tmp_path, "n,name\n1,Müller\nshört\n".encode("cp1252"))
+    path = saved(tmp_path, "name,n\nMüller,1\nshört\n".encode("cp1252"))
     assert read_table(path, ["n"], on_bad_row=print)["n"].tolist() == [1]
     path = saved(tmp_path, "цена,n\n5,1\n".encode("cp1251"))
     with pytest.raises(InputError, match="not UTF-8"):
         table_columns(path)
     assert table_columns(path, encoding="windows-1251") == ["цена", "n"]
+
+
+@pytest.mark.parametrize(("name", "line"), [("t.csv", "{}"), ("office=1/t.csv", "{}"), ("t.jsonl", '{{"name": "{}"}}')])
+def test_names_in_a_legacy_encoding_can_still_be_told_apart(tmp_path, name, line):
+    lines = ["name"] * name.endswith("csv") + [line.format(person) for person in ("Müller", "Möller", "Müller")]
+    source = open_source(saved(tmp_path, "\n".join(lines).encode("cp1252"), name))
+    source.opaque = ["name"]
+    first, second, third = next(source.batches(["name"])).table["name"].to_pylist()
+    assert first == third != second
 
 
 def test_a_byte_order_mark_outranks_the_setting_and_a_misspelt_setting_is_refused(tmp_path):

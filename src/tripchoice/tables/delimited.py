@@ -128,7 +128,7 @@ class Delimited(Source):
 
         if not block:
             return pa.table({name: pa.array([], pa.string()) for name in columns}), {}
-        text = block if block.isascii() else block.decode(errors="replace").encode()
+        text = block if block.isascii() else block.decode(errors="backslashreplace").encode()
         names = [str(place) for place in range(len(self.header))]
         wanted = [str(self.header.index(name)) for name in columns]
         table = arrow_csv.read_csv(
@@ -142,7 +142,8 @@ class Delimited(Source):
             ),
         )
         # Bytes in another encoding do no harm in a column that is not read, such as the passenger's name.
-        if text != block and any(first_match(column, "\ufffd") for column in table.columns):
+        read = [column for name, column in zip(columns, table.columns, strict=True) if name not in self.opaque]
+        if text != block and any(first_match(column, r"\\x[89a-f]") for column in read):
             raise UnicodeError
         return table.rename_columns(list(columns)), odd
 

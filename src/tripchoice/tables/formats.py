@@ -4,7 +4,7 @@ import datetime as dt
 import io
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +116,8 @@ class Json(Source):
                 broken = [(row, "the row is not a JSON object") for row, record in part if not isinstance(record, dict)]
                 by_key = ({name_key(name): value for name, value in record.items()} for _, record in objects)
                 cells = [[cell_text(values.get(key)) for key in keys] for values in by_key]
+                for place, row in product([place for place, name in enumerate(columns) if name in self.opaque], cells):
+                    row[place] = row[place] and str(row[place]).encode(errors="backslashreplace").decode()
                 yield text_batch(columns, cells, [row for row, _ in objects], part[-1][0], broken)
 
 

@@ -173,6 +173,7 @@ class _File:
         """The first column of a text file is read too, since that is where a row of totals has its label."""
         read = [*self.given.values(), *self.names.values()]
         first = [] if self.source.typed and read else self.header[:1]
+        self.source.opaque = set(first) - set(read)
         for batch in self.source.batches(list(dict.fromkeys([*first, *read]))):
             yield batch.without_empty_rows(read)
 

@@ -51,6 +51,8 @@ class Source(ABC):
     """Of delimited text."""
     typed: Collection[str] = ()
     """The columns whose type the format stores. The others are text."""
+    opaque: Collection[str] = ()
+    """Columns that are read only to tell rows apart. Bytes that are not in the encoding come as escapes there."""
     partition: Mapping[str, str | None] = {}
     """The columns that come from the names of the file's folders."""
 
@@ -77,6 +79,7 @@ class Partitioned(Source):
         return self.file.pieces(size)
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
+        self.file.opaque = self.opaque
         stored = [name for name in columns if name not in self.partition]
         for batch in self.file.batches(stored or self.file.header, piece):
             cells = {name: batch.table[name] for name in stored}
