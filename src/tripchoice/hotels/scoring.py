@@ -69,7 +69,7 @@ def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
     """MAP@5, top-1, top-5, NLL, macro precision and macro recall on a table's bookings, with 95% intervals."""
     bookings = bookings_of(table)
     model.require_fitted()
-    check_known_places(bookings, model.places_)
+    check_known_places(bookings, model.known_markets_)
     check_known_clusters(bookings, model.clusters_)
     scores = booking_scores(model, bookings)
     ends = interval(draw_means([scores[name] for name in MEANS], bookings))

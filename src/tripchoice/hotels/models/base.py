@@ -45,7 +45,7 @@ class HotelModel(Stored):
     layout_ = LAYOUT
     needs_context: ClassVar[bool] = True
     """Whether it reads more of a search than its place."""
-    places_: np.ndarray | None = None
+    known_markets_: np.ndarray | None = None
     """A key for each country and market of the training events. Older files have none."""
 
     @property
@@ -74,7 +74,7 @@ class HotelModel(Stored):
         except BaseException:
             self.__dict__ = {"settings": self.settings}
             raise
-        self.places_ = np.sort(pd.unique(places_of(events)))
+        self.known_markets_ = np.sort(pd.unique(places_of(events)))
         bookings = targets(events)
         people = len(np.unique(bookings.people()))
         self.profile_ = training_profile(events, bookings.sample(2_000), clusters, people)
@@ -121,7 +121,7 @@ class HotelModel(Stored):
     def _checked(self, searches: Table) -> Events:
         """Drift and promotion do not come this way, since a table of other places is what they report."""
         events = as_events(searches)
-        check_known_places(events, self.places_)
+        check_known_places(events, self.known_markets_)
         return events
 
     def _in_chunks(self, work: Callable[[Events], np.ndarray], searches: Table) -> np.ndarray:
