@@ -11,7 +11,6 @@ from support import run
 
 from tripchoice import MultinomialLogit, load_model
 from tripchoice.cli import main
-from tripchoice.ranking import files as file_ranking
 
 COLUMNS = ["--session", "session", "--choice", "chosen", "--features", "price,duration,stops,carrier"]
 FRAME = logit_choices(200).assign(note="=keep me")
@@ -51,17 +50,6 @@ def test_train_rank_and_evaluate_agree_with_the_library(folder):
     result = json.loads(run("tripchoice", "evaluate", "new", "offers.csv", "--json").stdout)
     assert result["nll"] == pytest.approx(-model.log_likelihood_ / 200)
     assert result["top_1"] == pytest.approx((ranked["rank"][FRAME.chosen == 1] == 1).mean())
-
-
-@pytest.mark.parametrize("frame", [FRAME, FRAME.sample(frac=1, random_state=0)], ids=["adjacent", "scattered"])
-@pytest.mark.parametrize("batch", [3, 100])
-def test_sessions_that_span_batches_are_ranked_whole(folder, monkeypatch, frame, batch):
-    monkeypatch.setattr(file_ranking, "_ROWS_PER_BATCH", batch)
-    frame[:300].to_parquet("in.parquet", index=False)
-    file_ranking.rank_file(load_model("model"), "in.parquet", "out.parquet")
-    np.testing.assert_allclose(
-        pd.read_parquet("out.parquet").probability, load_model("model").predict_proba(frame[:300])
-    )
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tripchoice.cli.choice import Model, Sessions
+from tripchoice.cli.choice import Encoding, Model, Rates, Sessions, parse_rates
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from tripchoice.choice.layout import Layout
+    from tripchoice.models.base import ChoiceModel
 
 app = typer.Typer()
 
@@ -21,6 +22,15 @@ Currency = Annotated[
     str | None, typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _load(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
+    """The model, set to read tables in this encoding and to convert their prices."""
+    from tripchoice.models.base import load_choice_model
+
+    model = load_choice_model(path)
+    model.layout_ = model.layout_.with_rates(parse_rates(rates)).model_copy(update={"encoding": encoding})
+    return model
 
 
 def _read(sessions: str, layout: "Layout", also: Sequence[str | None]) -> "pd.DataFrame":
@@ -49,19 +59,20 @@ def explain(
     currency: Currency = None,
     out: Annotated[Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")] = None,
     as_json: Json = False,
+    rate: Rates = None,
+    encoding: Encoding = None,
 ) -> None:
     """Willingness to pay, price elasticities, and why offers rank where they do."""
     from tripchoice.analysis.answers import Answers
     from tripchoice.analysis.contributions import contributions
     from tripchoice.choice.files import blaming
-    from tripchoice.models.base import load_choice_model
     from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
     if out:
         guard_output(out, tables=[sessions], files=[model])
         check_output(out)
-    loaded = load_choice_model(model)
+    loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by])
     with blaming(sessions):
         answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency)
@@ -84,6 +95,8 @@ def what_if(
     currency: Currency = None,
     out: Annotated[Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")] = None,
     as_json: Json = False,
+    rate: Rates = None,
+    encoding: Encoding = None,
 ) -> None:
     """Shares and revenue by carrier and market, before and after a scenario.
 
@@ -97,14 +110,13 @@ def what_if(
     from tripchoice.analysis import outcomes
     from tripchoice.analysis.scenario import Scenario
     from tripchoice.choice.files import blaming
-    from tripchoice.models.base import load_choice_model
     from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
     if out:
         guard_output(out, tables=[sessions], files=[model, scenario])
         check_output(out)
-    loaded = load_choice_model(model)
+    loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
     with blaming(sessions):
         outcome = outcomes.what_if(loaded, frame, scenario, by=by, currency=currency)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Model, Sessions
+from tripchoice.cli.choice import Encoding, Model, Rates, parse_rates
+from tripchoice.cli.logs import DateOrder, SearchLayout
 
 app = typer.Typer()
 
@@ -13,8 +14,18 @@ app = typer.Typer()
 @app.command()
 def rank(
     model: Model,
-    sessions: Sessions,
+    offers: Annotated[
+        str,
+        typer.Argument(help="Sessions, a search log or Amadeus responses: file, folder or glob.", metavar="OFFERS"),
+    ],
     out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+    rate: Rates = None,
+    currency: Annotated[
+        str | None, typer.Option(help="The currency of a model that does not record its own.", metavar="CODE")
+    ] = None,
+    encoding: Encoding = None,
+    search_layout: SearchLayout = None,
+    date_order: DateOrder = None,
 ) -> None:
     """Write the input's rows in their order, plus `probability` and `rank`."""
     from tripchoice.models.base import load_choice_model
@@ -22,4 +33,13 @@ def rank(
     from tripchoice.ranking import rank_file
 
     guard_output(out, files=[model])
-    rank_file(load_choice_model(model), sessions, out)
+    rank_file(
+        load_choice_model(model),
+        offers,
+        out,
+        rates=parse_rates(rate),
+        currency=currency and currency.strip().upper(),
+        encoding=encoding,
+        search_layout=search_layout,
+        date_order=date_order,
+    )

@@ -1,77 +1,141 @@
-"""Ranking a file of any size."""
+"""Ranking the offers in a file, a folder or a glob."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
-from tqdm import tqdm
+import pyarrow as pa
 
-from tripchoice.choice.files import blaming, column_types
-from tripchoice.errors import InputError
+from tripchoice.atomic import scratch_folder
+from tripchoice.choice.files import blaming
+from tripchoice.errors import DataWarning, InputError
+from tripchoice.flights.logs.amadeus import holds_responses
+from tripchoice.flights.logs.layouts import COLUMNS, find_layout
+from tripchoice.flights.logs.ranking import is_search_log, reads_our_sessions
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.scoring import rank_table
 from tripchoice.outputs import guard_output
-from tripchoice.tables import check_output, iter_table, read_table, table_columns, write_table
+from tripchoice.ranking.blocks import Block, NotStreamableError, Scored, score_on_disk, score_streaming
+from tripchoice.ranking.cells import Columns, free_name
+from tripchoice.ranking.logs import SearchLog
+from tripchoice.ranking.responses import Responses
+from tripchoice.ranking.sessions import SessionTable
+from tripchoice.ranking.sources import Offers, Request
+from tripchoice.tables import table_columns
+from tripchoice.tables.files import FORMATS, extension_of, find_files
+from tripchoice.tables.writing import check_output, keeps_types, write_table
 
-_ROWS_PER_BATCH = 250_000
 
+def rank_file(
+    model: ChoiceModel,
+    offers: str | Path,
+    out: str | Path,
+    *,
+    rates: Mapping[str, float] | None = None,
+    currency: str | None = None,
+    encoding: str | None = None,
+    search_layout: str | None = None,
+    date_order: str | None = None,
+) -> None:
+    """Write the input's rows as they are and in their order, plus `probability` and `rank`, in bounded memory.
 
-class _ScatteredSessionError(Exception):
-    pass
+    The rows of a search log also get `rejected`, which says why an offer could not be ranked.
 
+    Args:
+        model: A fitted choice model.
+        offers: A file, folder or glob of sessions with the model's columns, of a search log, or of Amadeus responses.
+        out: Its extension picks the format.
+        rates: What one unit of each other currency is worth in the model's.
+        currency: That of a model which does not record its own.
+        encoding: That of text files which are not in Unicode.
+        search_layout: For a search log: `standard`, `amadeus` or a YAML file. By default the content tells.
+        date_order: For a search log: `day-first` or `month-first`.
 
-def rank_file(model: ChoiceModel, sessions: str | Path, out: str | Path) -> None:
-    """Write the rows of `sessions` in their order, plus `probability` and `rank`.
-
-    Where the rows of each session are adjacent the file streams through; otherwise it is held in memory.
+    Raises:
+        InputError: The input cannot be read or ranked, or `out` would harm it.
     """
-    guard_output(out, tables=[sessions])
+    out = Path(out)
+    guard_output(out, tables=[offers], files=[search_layout])
     check_output(out)
-    layout = model.scoring_layout
-    kinds = column_types(layout)
-    if Path(sessions).suffix.lower() == ".parquet":  # typed already, and to be passed on as it is
-        kinds = {}
-    request: dict[str, Any] = {"optional": layout.columns, **kinds}
-    if clash := {"probability", "rank"}.intersection(layout.columns, table_columns(sessions)):
-        raise InputError(f"{sessions}: the output would overwrite the model's column '{clash.pop()}'. Rename it.")
-    with blaming(sessions):
+    from_text = all(FORMATS.get(extension_of(file)) != "parquet" for file in find_files(offers))
+    adds_types = from_text and keeps_types(out)
+    source = _open(Request(model, offers, rates, currency, encoding, search_layout, date_order, adds_types))
+
+    def new_columns() -> Columns:
+        return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
+
+    with blaming(offers):
         try:
-            frames = _whole_sessions(iter_table(sessions, batch_rows=_ROWS_PER_BATCH, **request), layout.session)
-            ranked = _one_ahead(rank_table(model, frame) for frame in _one_ahead(frames))
-            write_table(tqdm(ranked, desc="Ranking", unit=" batches", disable=None, leave=False), out)
-        except _ScatteredSessionError:
-            write_table(rank_table(model, read_table(sessions, **request)), out)
+            with closing(score_streaming(_with_rows(source.blocks()), source.score)) as scored:
+                _write(scored, new_columns(), out)
+        except NotStreamableError:
+            columns = new_columns()
+            blocks = _shown_to(columns, _with_rows(source.blocks()))
+            with scratch_folder(out.parent, out.name) as scratch:
+                _write(score_on_disk(blocks, source.score, scratch), columns, out)
 
 
-def _whole_sessions(batches: Iterator[pd.DataFrame], session: str) -> Iterator[pd.DataFrame]:
-    """The same rows, cut between sessions."""
-    seen: set[object] = set()
-    held = next(batches)
-    for batch in batches if session in held else ():
-        continues = (batch[session] == held[session].iloc[-1]).to_numpy(bool, na_value=False)
-        tail = len(batch) if continues.all() else int(continues.argmin())
-        held = pd.concat([held, batch[:tail]], ignore_index=True) if tail else held
-        if tail < len(batch):
-            yield _if_new(held, session, seen)
-            held = batch[tail:]
-    yield _if_new(held, session, seen) if seen else held
+def _open(request: Request) -> Offers:
+    layout = request.model.scoring_layout
+    if request.search_layout:
+        are_responses = find_layout(request.search_layout, "searches").row_per == "response"
+    else:
+        are_responses = holds_responses(find_files(request.path)[0])
+    if not (request.search_layout or are_responses):
+        header = table_columns(request.path, [*layout.columns, *COLUMNS["searches"]], encoding=request.encoding)
+        if not is_search_log(request.model, header):
+            return SessionTable(request)
+    if not reads_our_sessions(layout):
+        raise InputError(
+            f"{request.path} is a search log, but the model was not trained on sessions from `tripchoice match`. "
+            "Give a table with the model's own columns."
+        )
+    return Responses(request) if are_responses else SearchLog(request)
 
 
-def _if_new(frame: pd.DataFrame, session: str, seen: set[object]) -> pd.DataFrame:
-    ids = frame[session].unique().tolist()
-    if not seen.isdisjoint(ids):
-        raise _ScatteredSessionError
-    seen.update(ids)
-    return frame
+def _with_rows(blocks: Iterator[Block]) -> Iterator[Block]:
+    is_empty = True
+    for block in filter(len, blocks):
+        is_empty = False
+        yield block
+    if is_empty:
+        raise InputError("There are no offers to rank. Check the export.")
 
 
-def _one_ahead(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Makes the next frame in a thread while the caller works on this one."""
-    source = iter(frames)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
-        while (frame := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
-            yield frame
+def _shown_to(columns: Columns, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        columns.learn(block.given)
+        yield block
+
+
+def _write(scored: Iterator[Scored], columns: Columns, out: Path) -> None:
+    write_table(_output_rows(_counting_rejects(scored), columns), out, verbatim=True)
+
+
+def _output_rows(scored: Iterator[Scored], columns: Columns) -> Iterator[pa.Table]:
+    names: list[str] = []
+    for given, scores in scored:
+        changed = columns.learn(given)
+        if not names:
+            names = [*columns.names, *(free_name(name, columns.names) for name in scores.column_names)]
+        elif changed:
+            raise NotStreamableError
+        yield pa.table([*columns.conform(given), *scores.columns], names)
+
+
+def _counting_rejects(scored: Iterator[Scored]) -> Iterator[Scored]:
+    rows = 0
+    reasons: Counter[str] = Counter()
+    for given, scores in scored:
+        rows += len(scores)
+        if "rejected" in scores.column_names:
+            reasons.update(scores["rejected"].drop_null().to_pylist())
+        yield given, scores
+    if not reasons:
+        return
+    reason, count = reasons.most_common(1)[0]
+    if reasons.total() == rows:
+        raise InputError(f"No offer can be ranked. In {count:,} of them {reason}. Correct the log or its layout.")
+    message = f"{reasons.total():,} of {rows:,} offers are rejected, and get probability 0. In {count:,} of them"
+    warnings.warn(f"{message} {reason}.", DataWarning, stacklevel=2)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import traceback
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -210,7 +211,9 @@ def _write_workbook(names: list[str], tables: Iterable[pa.Table], path: Path) ->
     try:
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None
+        cause = error.args[0]
+        traceback.clear_frames(cause.__traceback__)  # so that the open zip file is closed before `packed` is
+        raise cause from None
     path.write_bytes(packed.getbuffer())
 
 

@@ -1,0 +1,162 @@
+"""Scoring rows a block at a time, although the offers of one session must be scored together.
+
+Where the rows of each session are adjacent, blocks are cut between sessions and stream through. Otherwise they are
+put on disk, scored there by groups of whole sessions, and read back in their order.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.feather as feather
+from tqdm import tqdm
+
+from tripchoice.tables.values import flat
+
+BLOCK_ROWS = 250_000
+_KEYS = 2**40
+_KEY, _ROW = "\0key", "\0row"
+
+Item = TypeVar("Item")
+Scored = tuple[pa.Table, pa.Table]
+"""Some of the user's rows, and their results."""
+Scorer = Callable[[pa.Table], pa.Table]
+"""Gives a row of results for each offer of some whole sessions."""
+
+
+class NotStreamableError(Exception):
+    """What has been written so far would not hold for the later rows."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of the input."""
+
+    given: pa.Table
+    """The user's cells."""
+    offers: pa.Table
+    """What the scorer needs, parsed."""
+    keys: np.ndarray
+    """Equal for rows that may be of one session. The scorer tells such rows apart."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        return Block(self.given[rows], self.offers[rows], self.keys[rows])
+
+    def followed_by(self, other: "Block") -> "Block":
+        if self.given.schema != other.given.schema:
+            raise NotStreamableError
+        given = pa.concat_tables([self.given, other.given])
+        return Block(given, _joined([self.offers, other.offers]), np.concatenate([self.keys, other.keys]))
+
+
+def id_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    """A hash of each row's ids. It is the same however a file spells them, as `7`, `007` or `7.0`."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        coded = flat(column).dictionary_encode(null_encoding="encode")
+        spelt = pc.utf8_trim_whitespace(coded.dictionary.cast(pa.string()).fill_null(""))
+        plain = pc.replace_substring_regex(spelt, r"^0+|\.0*$", "")
+        hashes = pd.util.hash_array(plain.to_numpy(zero_copy_only=False), categorize=False)
+        keys = keys * np.uint64(31) + hashes[coded.indices.to_numpy()]
+    return keys
+
+
+def score_streaming(blocks: Iterator[Block], score: Scorer) -> Generator[Scored]:
+    """The user's cells and their scores, in order. Reading, scoring and the caller's work overlap.
+
+    Raises:
+        NotStreamableError: A session's rows lie apart, or the columns change from one file to another.
+    """
+    whole = _one_ahead(_cut_between_sessions(blocks))
+    return _one_ahead((block.given, score(block.offers)) for block in _progress(whole, "Ranking"))
+
+
+def _cut_between_sessions(blocks: Iterator[Block]) -> Iterator[Block]:
+    seen: set[int] = set()
+    held = next(blocks)
+    for block in blocks:
+        continues = block.keys == held.keys[-1]
+        taken = len(block) if continues.all() else int(continues.argmin())
+        if len(held) + len(block) <= BLOCK_ROWS:
+            taken = len(block)
+        held = held.followed_by(block[:taken])
+        if taken < len(block):
+            seen.update(pd.unique(held.keys).tolist())
+            if not seen.isdisjoint(pd.unique(block.keys[taken:]).tolist()):
+                raise NotStreamableError
+            yield held
+            held = block[taken:]
+        elif not seen.isdisjoint(pd.unique(block.keys).tolist()):
+            raise NotStreamableError
+    yield held
+
+
+def _one_ahead(items: Iterable[Item]) -> Generator[Item]:
+    """Makes the next item in a thread while the caller works on this one."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, source, None)
+        while True:
+            item = coming.result()
+            if item is None:
+                return
+            coming = pool.submit(next, source, None)
+            yield item
+
+
+def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iterator[Scored]:
+    """The user's cells and their scores, in order, wherever a session's rows lie. All blocks are read first."""
+    starts = [0]
+    for number, block in enumerate(_progress(blocks, "Reading")):
+        feather.write_feather(block.given, scratch / f"given-{number}", compression="lz4")
+        rows = np.arange(starts[-1], starts[-1] + len(block))
+        keys = (block.keys % np.uint64(_KEYS)).astype(np.int64)
+        offers = block.offers.append_column(_KEY, pa.array(keys)).append_column(_ROW, pa.array(rows))
+        _store(offers.take(np.argsort(keys, kind="stable")), scratch / f"offers-{number}")
+        starts.append(starts[-1] + len(block))
+
+    by_key = sorted(scratch.glob("offers-*"))
+    bounds = np.linspace(0, _KEYS, starts[-1] // BLOCK_ROWS + 2).astype(np.int64)
+    groups = _one_ahead(_rows_between(by_key, _KEY, low, high) for low, high in pairwise(bounds))
+    for number, offers in enumerate(_progress(groups, "Scoring")):
+        if len(offers):
+            scores = score(offers.drop_columns([_KEY, _ROW]))
+            _store(scores.append_column(_ROW, offers[_ROW]), scratch / f"scores-{number}")
+
+    by_row = sorted(scratch.glob("scores-*"))
+    for number, (start, end) in enumerate(pairwise(starts)):
+        given = feather.read_table(scratch / f"given-{number}", memory_map=False)
+        yield given, _rows_between(by_row, _ROW, start, end).drop_columns(_ROW)
+
+
+def _store(table: pa.Table, path: Path) -> None:
+    """In one uncompressed piece, so that a range of its rows can be read without the rest."""
+    feather.write_feather(table.combine_chunks(), path, compression="uncompressed", chunksize=max(len(table), 1))
+
+
+def _rows_between(files: list[Path], column: str, low: int, high: int) -> pa.Table:
+    """The rows in a range of the column that the files are sorted by, in the input's order."""
+    parts = []
+    for path in files:
+        table = feather.read_table(path, memory_map=True)
+        start, end = np.searchsorted(table[column].to_numpy(), [low, high])
+        parts.append(table.take(np.arange(start, end)))
+    return _joined(parts).sort_by(_ROW)
+
+
+def _progress(blocks: Iterable[Item], step: str) -> Iterable[Item]:
+    return tqdm(blocks, desc=step, unit=" blocks", disable=None, leave=False)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")

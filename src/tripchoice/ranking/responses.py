@@ -1,0 +1,71 @@
+"""Amadeus Flight Offers Search responses, ranked as the server would rank each of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tripchoice.errors import InputError
+from tripchoice.flights.logs.amadeus import AN_ERROR, is_error, read_response
+from tripchoice.flights.logs.layouts import COLUMNS
+from tripchoice.flights.logs.ranking import converting_layout, rank_screened, screen
+from tripchoice.flights.logs.typed import typed_columns
+from tripchoice.ranking.blocks import Block
+from tripchoice.ranking.sources import Request
+from tripchoice.tables.files import find_files
+from tripchoice.tables.formats import cell_text, json_documents
+from tripchoice.tables.habits import FileHabits
+from tripchoice.tables.values import flat
+
+_KINDS = {name: kind for name, kind in COLUMNS["searches"].items() if name != "position"}
+_ROWS_PER_BLOCK = 20_000  # they are Python objects until then
+Row = dict[str, Any]
+
+
+class Responses:
+    """Reads and scores responses. Each is one search, and each of its offers becomes a row of our log layout."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.layout = converting_layout(request.model, request.rates, request.currency)
+        self.parsed_columns = list(_KINDS)
+
+    def blocks(self) -> Iterator[Block]:
+        rows: list[Row] = []
+        for number, offers in enumerate(self._responses()):
+            rows += [offer | {"response": number} for offer in offers]
+            if len(rows) >= _ROWS_PER_BLOCK:
+                yield _block(rows)
+                rows = []
+        if rows:
+            yield _block(rows)
+
+    def _responses(self) -> Iterator[list[Row]]:
+        for file in find_files(self.request.path):
+            for line, response in json_documents(file, self.request.encoding):
+                try:
+                    rows, faults = read_response(response)
+                except InputError:
+                    rows = [{}]
+                    faults = [AN_ERROR if is_error(response) else "this is not a Flight Offers Search response"]
+                ids = [row["search_id"] for row in rows if row.get("search_id") is not None]
+                named = {"search_id": ids[0] if ids else f"{file.name}:{line}"}
+                yield [row | named | {"unread": fault} for row, fault in zip(rows, faults, strict=True)]
+
+    def score(self, offers: pa.Table) -> pa.Table:
+        responses = offers["response"].to_numpy()
+        searches = np.unique(responses, return_inverse=True)[1]
+        columns = {name: flat(offers[name]) for name in COLUMNS["searches"]}
+        columns["search_id"] = pa.array(searches).cast(pa.string())
+        return rank_screened(self.request.model, screen(self.layout, columns, flat(offers["unread"]), searches, {}))
+
+
+def _block(rows: list[Row]) -> Block:
+    cells = {name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in _KINDS}
+    columns, unread = typed_columns(cells, COLUMNS["searches"], FileHabits(None))
+    set_aside = pa.array([row["unread"] for row in rows], pa.string())
+    responses = np.array([row["response"] for row in rows], np.uint64)
+    offers = pa.table(columns | {"unread": pc.coalesce(set_aside, unread), "response": responses})
+    return Block(offers.select(list(_KINDS)), offers, responses)
