@@ -99,16 +99,15 @@ def test_true_durations_across_zones_and_a_clock_change(desk):
         "inbound_departure": "2026-04-07 18:55",
     }
     offer = trip | {"outbound_arrival": "2026-03-29 08:10", "inbound_arrival": "2026-04-07 20:40"}
-    one_way = offer | ONE_WAY | {"offer_id": 10, "inbound_arrival": "", "outbound_arrival": "2026-03-29T06:10Z"}
-    desk.write([one_way, offer | {"offer_id": 9}], [trip]).match()
+    one_way = offer | ONE_WAY | {"search_id": "S2", "inbound_arrival": "", "outbound_arrival": "2026-03-29T06:10Z"}
+    desk.write([one_way, offer], [trip, trip | ONE_WAY | {"booking_id": "B2"}]).match()
     sessions = desk.read("sessions").astype(object).where(lambda frame: frame.notna(), None)
-    assert sessions.loc[:, "offer_id":].drop(columns="searched_at").to_dict("list") == {
+    assert sessions.loc[:, "chosen":].drop(columns="searched_at").to_dict("list") == {
         **{name: [value] * 2 for name, value in {"origin": "NYC", "destination": "CDG", "office": "OFF1"}.items()},
         **{name: [value] * 2 for name, value in {"days_to_trip": 23, "trip_weekday": 5, "airline": "AF"}.items()},
         **{name: [value] * 2 for name, value in {"continental": False, "domestic": False, "price": 512.4}.items()},
         **{name: [value] * 2 for name, value in {"departure_minute": 1165, "arrival_minute": 490}.items()},
-        "offer_id": ["9", "10"],
-        "chosen": [1, 0],
+        "chosen": [1, 1],
         "stays_saturday": [True, False],
         "stay_minutes": [9 * 1440 + 645, None],
         "trip_minutes": [405 + 465, 405],

@@ -15,16 +15,17 @@ import pyarrow.parquet as pq
 
 from tripchoice.atomic import write_json
 from tripchoice.errors import InputError, TripchoiceError
+from tripchoice.flights.logs.amadeus import ORDINARY_REJECTS
 from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
 from tripchoice.flights.logs.files import Task, plan_tasks
 from tripchoice.flights.logs.layouts import EXTRAS, TABLES, LogLayout, Table
 from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
-from tripchoice.flights.logs.queries import plain_flights, query
+from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.settings import ExtractSettings
 from tripchoice.tables import write_table
 
 FORMAT_VERSION = 2
-"""Format 2 added the mark of each passenger to the bookings. Logs of format 1 are read as if it were blank."""
+"""migration.py says what has changed since format 1."""
 REJECT_COLUMNS = pa.schema({"table": pa.string(), "source": pa.string(), "row": pa.int64(), "reason": pa.string()})
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Extracted:
 
 
 def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extracted]) -> None:
-    """Make a view of one table of some extracted logs, of any format. A column that some lack is null there."""
+    """Make a view of one table of some extracted logs. A column that some lack is null there."""
     files = [delivery.files(table) for delivery in deliveries]
     for delivery, parts in zip(deliveries, files, strict=True):
         if not parts:
@@ -135,11 +136,14 @@ def run_extraction(
     rows = {table: _count(plan[table], folder / table, faults[table].total()) for table in TABLES}
     for table, counts in rows.items():
         log.info("Read %s rows of %s, and rejected %s", f"{counts['read']:,}", table, f"{counts['rejected']:,}")
-        if counts["rejected"] > settings.max_reject_share * counts["read"]:
+        if counts["kept"]:
+            faults[table] -= Counter({reason: faults[table][reason] for reason in ORDINARY_REJECTS})
+        faulty = faults[table].total()
+        if faulty > settings.max_reject_share * counts["read"]:
             listing = keep_rejects(folder / REJECTS)
             reason, count = faults[table].most_common(1)[0]
             raise InputError(
-                f"{counts['rejected']:,} of {counts['read']:,} rows of the {table} were rejected, more than the "
+                f"{faulty:,} of {counts['read']:,} rows of the {table} were rejected, more than the "
                 f"{100 * settings.max_reject_share:g}% allowed. In {count:,} of them {reason}. {listing} "
                 "gives each file and row. Correct them or the layout, or raise `max_reject_share`."
             )
@@ -157,7 +161,6 @@ def run_extraction(
 def _fault(table: Table, layout: LogLayout) -> str:
     return query(
         "search_faults" if table == "searches" else "booking_faults",
-        **{name: plain_flights(name) for name in ("outbound_flights", "inbound_flights")},
         needs_office=layout.requires(table, "office"),
         needs_time=layout.requires(table, "searched_at"),
     )

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.flights.logs.amadeus import Responses, holds_responses
+from tripchoice.flights.logs.gate import offer_faults
 from tripchoice.flights.logs.layouts import (
     AMADEUS,
     ESSENTIAL,
@@ -72,6 +73,7 @@ class LogFile:
         absent = {name: names for name, names in sources.items() if name not in {*rare, *self.sources}}
         self._check_columns(absent, wanted)
         self.passenger_columns = self._passenger_columns()
+        self.source.opaque = [own for own in self.passenger_columns if own not in self.used]
         self.habits = FileHabits(
             self.source,
             numbers=self._sources_of("number"),
@@ -155,7 +157,9 @@ class LogFile:
         if self.table == "bookings":
             columns["one_direction"] = pa.repeat(self.layout.row_per == "direction", count)
             columns["passenger"] = passenger_marks(columns["booking_id"], batch.table.select(self.passenger_columns))
-        elif "file" in self.schema.names:
+        else:
+            unread = pc.coalesce(unread, offer_faults(columns))
+        if "file" in self.schema.names:
             columns["file"] = pc.if_else(columns["searched_at"].is_null(), pa.scalar(self.number, pa.int32()), None)
         columns["task_number"] = pa.repeat(pa.scalar(task, pa.int32()), count)
         table = pa.table(columns | {"row_in_task": batch.rows, "unread": unread}, schema=self.schema)

@@ -10,6 +10,7 @@ from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
 from tripchoice.flights.logs.extract import Extracted, plan_extraction, read_logs, run_extraction
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
+from tripchoice.flights.logs.migration import up_to_date
 from tripchoice.flights.logs.output import FUNNEL, MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 
@@ -37,6 +38,7 @@ def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSe
     extracted = Extracted.open(extracted_dir)
     output = LogOutput(out_dir, "match", _NAMES, [extracted.folder / table for table in TABLES])
     with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
+        extracted = up_to_date(extracted, engine.scratch / "extracted")
         return _match(engine, extracted, draft, settings)
 
 
@@ -86,12 +88,17 @@ def check_sessions(engine: Engine, path: Path) -> None:
     engine.read("written", [path])
     gaps = "count(*) - count(price), count(*) - count(trip_minutes)"
     found = engine.summary(f"SELECT currency, {gaps} FROM written GROUP BY currency")
-    currencies = sorted(row[0] for row in found if row[0])
-    no_price, no_duration = (sum(row[place] for row in found) for place in (1, 2))
-    notes = {
-        f"The sessions are priced in {examples(currencies, 5)}. Give `rates` to have them in one.": len(currencies) > 1,
-        f"{no_price:,} offers have no price, or one in another currency than their session's with no rate.": no_price,
-        f"{no_duration:,} offers have no duration: an airport is unknown, or they land before they leave.": no_duration,
-    }
-    for note in filter(notes.get, notes):
+    currencies = sorted(currency for currency, _, _ in found if currency)
+    no_price = sum(count for _, count, _ in found)
+    no_duration = sum(count for _, _, count in found)
+    notes = []
+    if len(currencies) > 1:
+        notes.append(f"The sessions are priced in {examples(currencies, 5)}. Give `rates` to have them in one.")
+    if no_price:
+        notes.append(
+            f"{no_price:,} offers have no price, or one in another currency than their session's with no rate."
+        )
+    if no_duration:
+        notes.append(f"{no_duration:,} offers have no duration, as an airport's zone or a time of day is unknown.")
+    for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)

@@ -13,9 +13,9 @@ import pyarrow as pa
 from tripchoice.flights.airports import DAY, cities
 from tripchoice.flights.logs.clocks import CLOCK_SKEW, WIDEST_OFFSET, check_clocks
 from tripchoice.flights.logs.engine import Engine, Finish, without_last_column
-from tripchoice.flights.logs.layouts import COLUMNS, TABLES
+from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.flights.logs.ledger import settle
-from tripchoice.flights.logs.queries import plain_flights, query
+from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.searches import OFFER_DETAILS, SEARCH_GAP, search_spans
 from tripchoice.flights.logs.sessions import session_table
 from tripchoice.flights.logs.settings import MatchSettings
@@ -33,7 +33,6 @@ SEARCH = "search_id, search_office, search_file, searched_at"
 """With a booking's cities, these columns name one search. `searched_at` is when it began."""
 OFFER = ", ".join(["offer_id", *(f"offer_{name}" for name in OFFER_DETAILS)])
 """Within a search, these columns name one offer."""
-DIRECTIONS = ("outbound", "inbound")
 
 
 @dataclass
@@ -51,8 +50,7 @@ class Matcher:
     def find_trips(self, name: str) -> None:
         """Make a view with a row for each booking, from the view `bookings`."""
         columns = ", ".join(["booking_id", "booked_at", *BOOKING_DETAILS])
-        flights = {f"{way}_flights": plain_flights(f"{way}_flights") for way in DIRECTIONS}
-        self.engine.keep("histories", query("histories", columns=columns, **flights))
+        self.engine.keep("histories", query("histories", columns=columns))
         tangled = f"SELECT {columns}, passengers FROM histories WHERE NOT plain"
         self._keep_finished("settled", tangled, "booking_id", settle)
 
@@ -76,7 +74,7 @@ class Matcher:
     def check_clocks(self) -> None:
         """Raise an InputError if the trips and searches just compared are on different clocks."""
         if self.settings.check_clocks:
-            check_clocks(self.engine, self.manifest.get("unzoned", TABLES))
+            check_clocks(self.engine, self.manifest["unzoned"])
 
     def _find_fits(self, same_office: str) -> None:
         keys = {
@@ -90,8 +88,10 @@ class Matcher:
         offer = ", ".join(["o.offer_id", *(f"o.{name} AS offer_{name}" for name in OFFER_DETAILS)])
         common = {"same_office": same_office, "offer": offer, "widest_offset": WIDEST_OFFSET}
         pairs = [query("pairs", same_departures=keys[kind], which_trips=kind, **common) for kind in kinds or keys]
-        parts = {f"offer_{way}": plain_flights(f"p.offer_{way}_flights") for way in DIRECTIONS}
-        parts |= {f"{way}_evidence": query("evidence", direction=way) for way in DIRECTIONS}
+        parts = {
+            f"{way}_evidence": query("evidence", direction=way, booked=f"{way}_flights", offered=f"offer_{way}_flights")
+            for way in ("outbound", "inbound")
+        }
         self.engine.keep("fits", query("fits", pairs="\nUNION ALL\n".join(pairs), offer=OFFER, **parts))
 
     def _find_pages(self) -> None:

@@ -29,8 +29,3 @@ def query(name: str, **parts: object) -> str:
     """The named query. Its `parts` are numbers, checked names or other SQL, never a user's text."""
     weights = {weight: f"{value:e}" for weight, value in WEIGHTS.items()}
     return _text(name).format(**weights, **parts)
-
-
-def plain_flights(column: str) -> str:
-    """`AF123/KL45` from `af 0123 / KL-0045`."""
-    return f"regexp_replace(translate(upper({column}), ' -', ''), '(^|/)([A-Z0-9][A-Z0-9])0+', '$1$2')"

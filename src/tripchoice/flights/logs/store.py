@@ -20,7 +20,7 @@ from tripchoice.flights.logs.engine import Engine, open_engine
 from tripchoice.flights.logs.extract import FORMAT_VERSION, Extracted, plan_table, read_manifest, run_extraction
 from tripchoice.flights.logs.files import EmptyTask, Task
 from tripchoice.flights.logs.layouts import TABLES, Table
-from tripchoice.flights.logs.match import OUTPUTS
+from tripchoice.flights.logs.match import OUTPUTS, check_sessions
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.output import MANIFEST, SIMULATED_NOTE, move_file
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
@@ -109,6 +109,7 @@ def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Ext
         log.info("%s has format %s, so all its days are matched again", store, held["format_version"])
     write_json(draft / STORE, description)
     counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
+    check_sessions(matcher.engine, draft / "sessions" / f"{day}.parquet")
     draft.rename(store / COMMITTED)
     _apply_commit(store)
     return counts

@@ -18,6 +18,7 @@ from tripchoice.flights.airports import DAY
 from tripchoice.flights.logs.engine import without_last_column, write_parquet
 from tripchoice.flights.logs.extract import Extracted, read_logs
 from tripchoice.flights.logs.matcher import LONGEST_DATE, OFFER, SEARCH, Matcher
+from tripchoice.flights.logs.migration import up_to_date
 
 STATE_ORDER = {
     "trips": "session_id",
@@ -52,7 +53,9 @@ class Update:
         self.day = day
         self.rebuild = rebuild
         self.deliveries = {folder.name: Extracted.open(folder) for folder in sorted(store.glob("logs/*"))}
-        replaced = self.deliveries.get(str(day))
+        replaced = self.deliveries.pop(str(day), None)
+        for name, stored in self.deliveries.items():
+            self.deliveries[name] = up_to_date(stored, draft / "logs" / name)
         self.deliveries[str(day)] = delivery
         self.versions = [delivery, *filter(None, [replaced])]
         """The deliveries whose rows are new or gone."""
@@ -91,7 +94,8 @@ class Update:
         engine.keep("trips", f"SELECT * FROM (SELECT *, {reach} FROM all_trips) t WHERE {concerned}")
         self._open_searches(engine.summary("SELECT DISTINCT first_day, last_day FROM trips"))
         self.matcher.find_candidates()
-        self.matcher.check_clocks()
+        if not self.rebuild:  # a store whose old days fail could never be given them again
+            self.matcher.check_clocks()
 
         vanished = f"SELECT session_id, day FROM old_trips t WHERE {among('changed')} OR NOT {among('new_trips')}"
         engine.keep("compared", f"SELECT session_id, day FROM trips UNION {vanished}")

@@ -12,8 +12,6 @@ CASE
     WHEN destination IS NULL OR length(destination) <> 3 THEN 'destination is not a three-letter code'
     WHEN outbound_departure IS NULL THEN 'outbound_departure is missing'
     WHEN inbound_departure IS NULL AND inbound_flights IS NOT NULL THEN 'inbound_departure is missing'
-    WHEN NOT regexp_like({outbound_flights}, '^[A-Z0-9/]+$') THEN 'outbound_flights is not like AF123/KL45'
-    WHEN NOT regexp_like({inbound_flights}, '^[A-Z0-9/]+$') THEN 'inbound_flights is not like AF123/KL45'
     WHEN price < 0 OR price > 1e15 THEN 'price is negative or infinite'
     WHEN length(currency) <> 3 THEN 'currency is not a three-letter code'
 END

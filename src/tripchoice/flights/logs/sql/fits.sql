@@ -1,7 +1,7 @@
 -- How well each offer fits its booking, in billionths, and how usual the delay is. weights.py explains the factors.
 WITH compared AS (
     SELECT
-        p.*, {offer_outbound} AS plain_outbound, {offer_inbound} AS plain_inbound,
+        p.*,
         (unix_seconds(to_timestamp_ltz(p.booked_at)) - unix_seconds(to_timestamp_ltz(p.shown_at))) / 6e1 AS delay,
         coalesce(p.currency <> p.offer_currency, false) AS converted,
         CASE WHEN p.currency <> p.offer_currency THEN p.price * paid.rate / shown.rate ELSE p.price END AS paid
@@ -25,8 +25,8 @@ changes AS (
 SELECT
     session_id, day, office, origin_city, destination_city, search_id, search_office, search_file, shown_at, {offer},
     booked_at, timed_booking, delay, in_window, timed_flights, inbound_departure IS NULL AS one_way, agreement,
-    CASE WHEN outbound_flights = plain_outbound THEN 1 ELSE 0 END
-        + CASE WHEN inbound_flights = plain_inbound THEN 1 ELSE 0 END AS directions_as_booked,
+    CASE WHEN outbound_flights = offer_outbound_flights THEN 1 ELSE 0 END
+        + CASE WHEN inbound_flights = offer_inbound_flights THEN 1 ELSE 0 END AS directions_as_booked,
     CAST(floor(least(1e15, 1e9 * agreement
     * CASE
         WHEN gap IS NULL THEN 1e0

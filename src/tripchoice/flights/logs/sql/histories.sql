@@ -1,10 +1,10 @@
 -- The distinct rows of the bookings. Equal rows count once for each passenger that their other columns tell apart.
 -- An id is `plain` when it has one sale, and cancellations that repeat it. ledger.py settles the others.
-WITH spelled AS (
+WITH in_cities AS (
     SELECT
         booking_id, booked_at, office, origin, destination, price, currency, passengers, passenger,
-        {outbound_flights} AS outbound_flights, outbound_departure, outbound_arrival,
-        {inbound_flights} AS inbound_flights, inbound_departure, inbound_arrival,
+        outbound_flights, outbound_departure, outbound_arrival,
+        inbound_flights, inbound_departure, inbound_arrival,
         carrier, route, booking_class, trip_origin, one_direction,
         coalesce(o.city, b.origin) AS origin_city, coalesce(d.city, b.destination) AS destination_city
     FROM bookings b
@@ -13,7 +13,7 @@ WITH spelled AS (
 ),
 acts AS (
     SELECT {columns}, passengers * greatest(count(DISTINCT passenger), 1) AS passengers
-    FROM spelled GROUP BY {columns}, spelled.passengers
+    FROM in_cities GROUP BY {columns}, in_cities.passengers
 ),
 netted AS (
     SELECT

@@ -22,6 +22,7 @@ winners AS (
 )
 SELECT
     t.session_id, t.booking_id, t.day, t.office, t.booked_at, t.origin_city, t.destination_city,
+    t.inbound_departure IS NULL AS one_way,
     w.search_id, w.search_office, w.search_file, w.searched_at, w.ended_at,
     CASE WHEN w.chance * w.offer_share >= {min_confidence} THEN w.offer_id END AS offer_id,
     floor(w.chance * w.offer_share * 1e6) / 1e6 AS confidence,

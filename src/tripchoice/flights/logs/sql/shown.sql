@@ -25,3 +25,5 @@ LEFT JOIN cities d ON d.code = o.destination
 LEFT JOIN labels s ON s.session_id = m.session_id AND s.offer_id = o.offer_id
 WHERE coalesce(o.searched_at BETWEEN m.searched_at AND m.ended_at, o.file = m.search_file, true)
     AND coalesce(f.city, o.origin) = m.origin_city AND coalesce(d.city, o.destination) = m.destination_city
+    -- Half a trip is no rival to a whole one.
+    AND (o.inbound_departure IS NULL) = m.one_way
