@@ -1,6 +1,9 @@
 """Learn how travellers choose, and rank what to show them."""
 
 from tripchoice.lazy import loader
+from tripchoice.openmp import limit_threads
+
+limit_threads()
 
 _HOMES = {
     "AttentionNetwork": "models.networks.attention",

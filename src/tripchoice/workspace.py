@@ -32,7 +32,7 @@ work/
 /store/
 /drift/
 /.airflow/
-/dvc_plots/
+dvc_plots/
 /inputs/*/*
 /hotels/inputs/*/*
 !/inputs/layouts/*

@@ -6,8 +6,8 @@ import pytest
 from choice_data import as_sets, choose, logit_choices, offers, true_utility
 from scipy import stats
 
-from tripchoice import make_model
-from tripchoice.errors import TripchoiceError
+from tripchoice import evaluate, make_model
+from tripchoice.errors import DataWarning, TripchoiceError
 from tripchoice.hotels import SimulatorSettings, simulate_events
 from tripchoice.hotels.models import make_hotel_model
 from tripchoice.lifecycle.promotion import judge, promote_version, register
@@ -190,6 +190,22 @@ def test_a_real_model_is_replaced_without_a_comparison_only_on_request(arena, mo
         assert obstacle in test["reason"]
         test = arena.judge(*challenge, replace=True)
         assert (test["passed"], test["outcome"]) == (True, "replaces_incomparable")
+
+
+def test_a_model_of_another_currency_cannot_be_compared(arena, model, week, fit):
+    training, recent = (week(number, sessions=300) for number in (1, 2))
+    training, recent = (part.assign(price=part.price * 160, currency="JPY") for part in (training, recent))
+    test = arena.with_live(model).judge([fit(training)], recent, training)
+    assert (test["outcome"], "JPY" in test["reason"]) == ("incomparable", True)
+
+
+def test_impossible_offers_count_as_in_evaluate(arena, model, cheapest, week):
+    recent = week(1, sessions=300).copy()
+    recent.loc[(recent.index % 97 == 0) & (recent.chosen == 0), "price"] = 0
+    with pytest.warns(DataWarning):
+        assert arena.with_live(cheapest).judge([model], recent)["score"] == pytest.approx(
+            evaluate(model, recent)["nll"]
+        )
 
 
 def test_too_few_sessions_are_said_to_be_so(arena, own):

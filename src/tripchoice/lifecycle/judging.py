@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, examples
 from tripchoice.lifecycle.faults import find_faults
@@ -14,6 +15,7 @@ from tripchoice.lifecycle.paired_test import PairedTest, metric_for, paired_test
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.sessions import profile_of, read_for
 from tripchoice.lifecycle.unseen import KnownSessions, unseen_sessions
+from tripchoice.models.base import ChoiceModel
 from tripchoice.tables import table_columns
 
 _PASSING = ("first", "better", "replaces_simulated", "replaces_incomparable")
@@ -87,7 +89,7 @@ def judge(
         InputError: The candidates cannot read `recent` or `training`.
     """
     first = next(iter(candidates.values()))
-    sets = read_for(first, recent)
+    sets = _read_possible(first, recent)
     name, usable = _pick(candidates, sets)
     trained = None if training is None else read_for(first, training)
     challenger = _Challenger(candidates[name], recent, sets, usable, trained)
@@ -105,6 +107,17 @@ def judge(
         "reason": decision.reason,
         **(decision.test.figures() if decision.test else {}),
     }
+
+
+def _read_possible(model: Any, path: str | Path) -> ChoiceSets:
+    """The sessions without the offers that cannot be, as `evaluate` has them."""
+    sets = read_for(model, path)
+    return without_impossible(sets, model.offer_rules) if isinstance(model, ChoiceModel) else sets
+
+
+def _checked(model: Any, sets: ChoiceSets) -> ChoiceSets:
+    """Refuse what a server would: another currency, or other codes or units."""
+    return model.checked_sets(sets) if isinstance(model, ChoiceModel) else sets
 
 
 def _pick(candidates: Mapping[str, Any], sets: ChoiceSets) -> tuple[str, np.ndarray]:
@@ -151,7 +164,7 @@ class _Challenger:
         sets = self.sets.take(usable)
         if rival_scores is None:
             rival_scores = metric.scores(None, sets)
-        return paired_test(metric, sets, metric.scores(self.model, sets), rival_scores)
+        return paired_test(metric, sets, metric.scores(self.model, _checked(self.model, sets)), rival_scores)
 
 
 def _decide(
@@ -206,7 +219,7 @@ def _against_live(
         shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
         raise _IncomparableError(f"{_what_it_saw(live, version, live_sets)} {shortfall}")
     try:
-        live_scores = metric_for(challenger.model).scores(live, live_sets.take(usable))
+        live_scores = metric_for(challenger.model).scores(live, _checked(live, live_sets.take(usable)))
     except InputError as error:
         raise _IncomparableError(f"Version {version} cannot score these sessions: {error}") from None
     test = challenger.test(usable, live_scores)
@@ -224,10 +237,10 @@ def _too_few(challenger: _Challenger, needed: _Evidence) -> _Decision:
 def _read_as_live(live: Any, version: int, challenger: _Challenger) -> ChoiceSets:
     if metric_for(live) != metric_for(challenger.model):
         raise _IncomparableError("One recommends hotels, and the other ranks offers.")
-    if live.layout_ == challenger.model.layout_ and not hasattr(live, "read_sets"):
+    if isinstance(live, ChoiceModel) and live.layout_ == challenger.model.layout_:
         return challenger.sets
     try:
-        sets = read_for(live, challenger.path)
+        sets = _read_possible(live, challenger.path)
         same = np.array_equal(sets.ids, challenger.sets.ids) and np.array_equal(sets.mass > 0, challenger.sets.mass > 0)
     except InputError as error:
         raise _IncomparableError(_why_unreadable(live, version, challenger.path, error)) from None

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.parallel import ROWS_PER_CHUNK, in_threads
 from tripchoice.models.table_design import TableDesign
+from tripchoice.models.trees.library import xgboost
 
 _ONE_THREAD_BELOW = 2_000
 

@@ -20,7 +20,7 @@ log = logging.getLogger("tripchoice.stages")
 
 def prepare(params: HotelParams) -> None:
     path, destinations = _paths(params.source)
-    events = read_events(path)
+    events = read_events(path, encoding=params.source.encoding)
     with blaming(path):
         train, test, unused = split_events(events, params.split)
     log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
@@ -37,7 +37,7 @@ def prepare(params: HotelParams) -> None:
         for name, part in {"train": train, "test": test}.items():
             write_table((chunk.to_frame() for chunk in part.chunks(500_000)), folder / f"{name}.parquet")
         if _has_data(destinations):
-            read_destinations(destinations).save(folder / DESTINATIONS)
+            read_destinations(destinations, encoding=params.source.encoding).save(folder / DESTINATIONS)
         write_json(folder / "data.json", data)
 
 
