@@ -125,12 +125,12 @@ stages:
 # Each is a folder that exists before the first run, or DVC would fail to load the plots of a pipeline that has not run.
 plots:
   - plots/top_n:
-      template: src/tripchoice/analysis/lines_by_model.json
+      template: lines_by_model
       title: Top-N accuracy
       x: "n"
       y: accuracy
   - plots/calibration:
-      template: src/tripchoice/analysis/lines_by_model.json
+      template: lines_by_model
       title: Calibration
       x: predicted
       y: observed

@@ -100,7 +100,9 @@ def mark_linked(home: Path) -> None:
 def _template_texts() -> dict[str, str]:
     found = [path for pattern in _COPIED for path in sorted(TEMPLATE.glob(pattern))]
     files = [path for path in found if path.is_file() and path.parent.name != "__pycache__"]
-    return {str(path.relative_to(TEMPLATE)): path.read_text(encoding="utf-8") for path in files}
+    origins = {str(path.relative_to(TEMPLATE)): path for path in files}
+    origins[".dvc/plots/lines_by_model.json"] = PACKAGE / "analysis" / "lines_by_model.json"
+    return {name: path.read_text(encoding="utf-8") for name, path in origins.items()}
 
 
 def _is_under_git(folder: Path) -> bool:

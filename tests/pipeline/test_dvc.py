@@ -35,9 +35,9 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
     assert first["mnl"]["nll"] < first["cheapest"]["nll"]
     assert "simulated" in (tmp_path / "work/evaluation/comparison.txt").read_text().lower()
     assert load_model(tmp_path / "work/models/mnl.model").markets_
-    shown = run("dvc", "plots", "show", cwd=tmp_path)
+    shown = run("dvc", "plots", "show", cwd=tmp_path / "hotels")
     assert shown.stderr == ""
-    assert "Top-N accuracy" in (tmp_path / "dvc_plots/index.html").read_text()
+    assert "Top-N accuracy" in (tmp_path / "hotels/dvc_plots/index.html").read_text()
 
     assert stages_run(tmp_path) == []
 
