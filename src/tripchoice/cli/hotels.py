@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Model, parse_settings
+from tripchoice.cli.choice import Encoding, Model, parse_settings
 
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
@@ -25,6 +25,7 @@ def train(
     set_: Annotated[
         list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
     ] = None,
+    encoding: Encoding = None,
 ) -> None:
     """Train a hotel model on clicks and bookings, and save it."""
     from tripchoice.choice.files import blaming
@@ -33,9 +34,9 @@ def train(
 
     recommender = make_hotel_model(model, **parse_settings(set_ or []))
     guard_output(out, tables=[events, destinations])
-    described = read_destinations(destinations) if destinations else None
+    described = read_destinations(destinations, encoding=encoding) if destinations else None
     with blaming(events):
-        recommender.fit(read_events(events), described)
+        recommender.fit(read_events(events, encoding=encoding), described)
     recommender.save(out)
     typer.echo(f"Saved {model} to {out}, version {recommender.version}.")
 
@@ -45,6 +46,7 @@ def recommend(
     model: Model,
     events: Events,
     out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+    encoding: Encoding = None,
 ) -> None:
     """Write id,hotel_cluster: five clusters for each search, best first."""
     from tripchoice.hotels.models import load_hotel_model
@@ -52,12 +54,16 @@ def recommend(
     from tripchoice.outputs import guard_output
 
     guard_output(out, files=[model])
-    typer.echo(f"Wrote five clusters for {recommend_file(load_hotel_model(model), events, out):,} searches to {out}.")
+    searches = recommend_file(load_hotel_model(model), events, out, encoding=encoding)
+    typer.echo(f"Wrote five clusters for {searches:,} searches to {out}.")
 
 
 @app.command()
 def evaluate(
-    model: Model, events: Events, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    model: Model,
+    events: Events,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Score a hotel model on bookings that it did not learn from."""
     from tripchoice.choice.files import blaming
@@ -65,7 +71,8 @@ def evaluate(
     from tripchoice.hotels.files import read_events
     from tripchoice.hotels.models import load_hotel_model
 
-    loaded, read = load_hotel_model(model), read_events(events)
+    loaded = load_hotel_model(model)
+    read = read_events(events, encoding=encoding)
     with blaming(events):
         result = scoring.evaluate(loaded, read)
     if as_json:

@@ -1,6 +1,8 @@
 """Amadeus Flight Offers Search responses, ranked as the server would rank each of them."""
 
 from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.errors import InputError
-from tripchoice.flights.logs.amadeus import AN_ERROR, is_error, read_response
+from tripchoice.flights.logs.amadeus import AN_ERROR, ENVELOPE, is_error, read_response
 from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.flights.logs.ranking import converting_layout, rank_screened, screen
 from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.ranking.blocks import Block
 from tripchoice.ranking.sources import Request
-from tripchoice.tables.files import find_files
+from tripchoice.tables.files import find_files, partition_values, reading
 from tripchoice.tables.formats import cell_text, json_documents
 from tripchoice.tables.habits import FileHabits
 from tripchoice.tables.values import flat
@@ -33,26 +35,17 @@ class Responses:
         self.parsed_columns = list(_KINDS)
 
     def blocks(self) -> Iterator[Block]:
-        rows: list[Row] = []
-        for number, offers in enumerate(self._responses()):
-            rows += [offer | {"response": number} for offer in offers]
-            if len(rows) >= _ROWS_PER_BLOCK:
-                yield _block(rows)
-                rows = []
-        if rows:
-            yield _block(rows)
-
-    def _responses(self) -> Iterator[list[Row]]:
+        numbers = count()
         for file in find_files(self.request.path):
-            for line, response in json_documents(file, self.request.encoding):
-                try:
-                    rows, faults = read_response(response)
-                except InputError:
-                    rows = [{}]
-                    faults = [AN_ERROR if is_error(response) else "this is not a Flight Offers Search response"]
-                ids = [row["search_id"] for row in rows if row.get("search_id") is not None]
-                named = {"search_id": ids[0] if ids else f"{file.name}:{line}"}
-                yield [row | named | {"unread": fault} for row, fault in zip(rows, faults, strict=True)]
+            with reading(file):
+                rows: list[Row] = []
+                for line, response in json_documents(file, self.request.encoding):
+                    rows += _rows_of(response, file, line, next(numbers))
+                    if len(rows) >= _ROWS_PER_BLOCK:
+                        yield _block(rows)
+                        rows = []
+                if rows:
+                    yield _block(rows)
 
     def score(self, offers: pa.Table) -> pa.Table:
         responses = offers["response"].to_numpy()
@@ -60,6 +53,18 @@ class Responses:
         columns = {name: flat(offers[name]) for name in COLUMNS["searches"]}
         columns["search_id"] = pa.array(searches).cast(pa.string())
         return rank_screened(self.request.model, screen(self.layout, columns, flat(offers["unread"]), searches, {}))
+
+
+def _rows_of(response: Any, file: Path, line: int, number: int) -> list[Row]:
+    try:
+        rows, faults = read_response(response)
+    except InputError:
+        rows = [{}]
+        faults = [AN_ERROR if is_error(response) else "this is not a Flight Offers Search response"]
+    from_folders = {name: value for name, value in partition_values(file).items() if name in ENVELOPE}
+    ids = [row["search_id"] for row in rows if row.get("search_id") is not None]
+    search = {"search_id": ids[0] if ids else f"{file.name}:{line}", "response": number}
+    return [from_folders | row | search | {"unread": fault} for row, fault in zip(rows, faults, strict=True)]
 
 
 def _block(rows: list[Row]) -> Block:
