@@ -62,3 +62,31 @@ def test_a_log_of_responses_with_a_broken_line(real_data, desk):
 def test_a_bad_offer_in_a_request_is_named(desk, change, message):
     with pytest.raises(InputError, match=f"Offer 2: {message}"):
         offers_to_sessions([desk.offer, desk.offer | change])
+
+
+def segment(start, leaves, end, lands, **more):
+    times = {"departure": {"iataCode": start, "at": leaves}, "arrival": {"iataCode": end, "at": lands}}
+    return times | {"carrierCode": "AF", "number": "22"} | more
+
+
+def test_a_log_with_errors_halves_stops_and_a_party(desk):
+    out = {"duration": "PT8H15M", "segments": [segment("CDG", "2026-04-16T08:30", "JFK", "2026-04-16T10:45")]}
+    back = segment("EWR", "2026-04-20T17:00", "CDG", "2026-04-21T10:50", numberOfStops=1)
+    trip = {"id": "1", "itineraries": [out, {"duration": "PT11H50M", "segments": [back]}]}
+    trip |= {"price": {"currency": "EUR", "total": "2049.60"}, "travelerPricings": [{"travelerType": "ADULT"}] * 4}
+    half = trip | {"id": "2", "oneWay": True, "itineraries": [out]}
+    response = {"search_id": "S1", "searched_at": "2026-03-05T10:00Z", "office": "OFF1", "data": [half, trip]}
+    desk.write(bookings=[{"inbound_flights": "AF22", "price": "2049.60", "passengers": "4"}])
+    desk.searches = desk.folder / "responses.jsonl"
+    desk.searches.write_text("\n".join(map(json.dumps, [{"errors": [{"status": 500}]}, response])))
+
+    assert desk.match() == MATCHED
+    rejected = desk.read("rejects.csv")["reason"].tolist()
+    assert rejected == ["the response is an error", "the offer is one half of a round trip"]
+    assert desk.read("sessions")[["price", "connections", "trip_minutes"]].to_numpy().tolist() == [[512.4, 1, 1205]]
+
+
+def test_the_stated_duration_serves_where_an_airport_is_unknown():
+    journey = {"duration": "P1DT2H5M", "segments": [segment("QQ1", "2026-04-16T08:30", "JFK", "2026-04-16T23:35")]}
+    offer = {"id": "1", "itineraries": [journey], "price": {"currency": "EUR", "total": "900"}}
+    assert offers_to_sessions(amadeus_offers([offer]))["trip_minutes"].tolist() == [26 * 60 + 5]

@@ -7,13 +7,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.choice.possible import LONGEST_JOURNEY_MINUTES, rules_of
+from tripchoice.choice.within import Groups
+from tripchoice.flights.airports import DAY
 from tripchoice.flights.layouts import LAYOUTS
-from tripchoice.flights.logs.journeys import Journey, Trips, is_filled
+from tripchoice.flights.logs.journeys import PLACE_OF, End, Journey, Trips, is_filled
+from tripchoice.flights.zones import local_to_utc
+from tripchoice.tables.times import SECOND
 
 FASTEST_KM_PER_HOUR = 2_000
 """Well above any airliner in a tailwind, so that only a wrong clock or airport can exceed it."""
 _WIDEST_ZONE_GAP_MINUTES = 26 * 60
 _DEAREST = 1e15
+_MINUTE = 60 * SECOND
+_CHANGE_THE_TIMES = ("inbound_origin", "inbound_destination", "stated_minutes")
+_MANY_OFFERS = 1_000  # fewer are quicker to check one by one than by route
+_STEADY_DAYS = 28  # no zone changes its clocks and back again sooner
+_CLOCK_CHANGES_MINUTES = 180  # the most that changes at both ends can add to a duration, or take from it
 _PRICE_RULES = [rule for rule in rules_of(LAYOUTS["flights"], waived=()) if rule.column == "price"]
 
 Check = tuple[np.ndarray | pa.Array, str]
@@ -61,7 +70,14 @@ def _impossible(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
     yield price > _DEAREST, "price is infinite"
     if is_filled(offers, "technical_stops"):
         yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
-    yield from _impossible_times(Trips(offers))
+    doubtful = _doubtful_rows(offers)
+    if doubtful is None:
+        yield from _impossible_times(Trips(offers))
+    elif len(doubtful):
+        trips = Trips({name: offers[name].take(doubtful) for name in ("origin", "destination", *PLACE_OF)})
+        for faulty, reason in _impossible_times(trips):
+            if faulty.any():
+                yield np.bincount(doubtful, faulty, len(price)) > 0, reason
 
 
 def _impossible_times(trips: Trips) -> Iterator[Check]:
@@ -69,7 +85,7 @@ def _impossible_times(trips: Trips) -> Iterator[Check]:
     shortest_trip = np.zeros(len(by_clocks))
     for name, journey in (("outbound", trips.outbound), ("inbound", trips.inbound)):
         minutes, doubt = _minutes_and_doubt(journey)
-        shortest = journey.start.kilometres_to(journey.end) * (60 / FASTEST_KM_PER_HOUR)
+        shortest = _shortest_minutes(journey.start, journey.end)
         shortest_trip += np.where(journey.is_flown, shortest, 0)
         flown = journey.is_flown
         yield flown & (minutes + doubt <= 0), f"{name}_arrival is not after {name}_departure"
@@ -90,3 +106,44 @@ def _minutes_and_doubt(journey: Journey) -> tuple[np.ndarray, np.ndarray]:
     """A journey's duration, and how far off that can be where a zone or the time of day is unknown."""
     doubt = np.where(journey.is_zoned, 0, _WIDEST_ZONE_GAP_MINUTES) + np.where(journey.is_timed, 0, 1_440)
     return (journey.landed - journey.left) // 60, doubt
+
+
+def _shortest_minutes(start: End, end: End) -> np.ndarray:
+    return start.kilometres_to(end) * (60 / FASTEST_KM_PER_HOUR)
+
+
+def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
+    """The rows whose times need `_impossible_times`, or None for all of them.
+
+    A log lists a search's offers together. If the extremes of such a run are well within the limits, all of it is,
+    which spares clean logs nearly all the arithmetic of zones.
+    """
+    origin, destination = offers["origin"], offers["destination"]
+    if len(origin) < _MANY_OFFERS or any(is_filled(offers, name) for name in _CHANGE_THE_TIMES):
+        return None
+    turns = pc.or_(pc.not_equal(origin[1:], origin[:-1]), pc.not_equal(destination[1:], destination[:-1]))
+    runs = Groups(np.concatenate([[0], np.flatnonzero(turns.fill_null(True)) + 1, [len(origin)]]))
+    if len(runs) > len(origin) // 4:
+        return None
+    home, away = End(origin.take(runs.starts)), End(destination.take(runs.starts))
+    leaves, lands, returns, is_back = (_microseconds(offers[name]) for name in PLACE_OF)
+
+    first = np.nan_to_num(runs.min(leaves) / SECOND).astype(np.int64) - DAY
+    last = np.nan_to_num(np.fmax(runs.max(lands), runs.max(is_back)) / SECOND).astype(np.int64) + DAY
+    home_first, home_last = (time - local_to_utc(time, home.zones) for time in (first, last))
+    away_first, away_last = (time - local_to_utc(time, away.zones) for time in (first, last))
+    is_steady = (home_first == home_last) & (away_first == away_last) & (last - first < _STEADY_DAYS * DAY)
+    doubt = np.where(is_steady, 0, _CLOCK_CHANGES_MINUTES)
+    ahead = (away_first - home_first) / 60
+
+    shortest = np.maximum(_shortest_minutes(home, away), 1) + 1
+    is_doubtful = np.isnan(shortest) | (runs.min(returns - lands) / _MINUTE < doubt)
+    for by_clocks, shift in ((lands - leaves, -ahead), (is_back - returns, ahead)):
+        is_doubtful |= runs.min(by_clocks) / _MINUTE + shift - doubt < shortest
+        is_doubtful |= runs.max(by_clocks) / _MINUTE + shift + doubt > LONGEST_JOURNEY_MINUTES
+    return runs.rows_of(np.flatnonzero(is_doubtful))[0]
+
+
+def _microseconds(times: pa.Array) -> np.ndarray:
+    """As floats, so that a missing time is NaN."""
+    return times.view(pa.int64()).to_numpy(zero_copy_only=False).astype(np.float64, copy=False)

@@ -85,7 +85,13 @@ def _instants(cells: pa.Array, name: str, habits: Habits, zone: str) -> Parsed:
     if zone == "UTC":
         return parse_times(cells, name, habits)
     local, bad = parse_times(cells, name, habits, lambda utc: pc.local_timestamp(utc.cast(pa.timestamp("us", zone))))
-    return pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest").cast(TIME), bad
+    utc = pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest").cast(TIME)
+    midnight = pc.equal(local, pc.floor_temporal(local, unit="day"))
+    if name != "booked_at" or not midnight.true_count:
+        return utc, bad
+    # A booking with only a date must stay at midnight, or it would pass for one with a time of day.
+    as_written, _ = parse_times(cells, name, habits)
+    return pc.if_else(pc.and_(midnight, pc.equal(local, as_written)), local, utc), bad
 
 
 def _clocks(cells: pa.Array, name: str, habits: Habits, airports: pa.Array) -> Parsed:

@@ -101,7 +101,7 @@ function showChoices(body) {
   const update = () => rank("rank?reasons=3", body, ({ offers }) => {
     before ??= offers;
     const largest = Math.max(...offers.map((offer) => offer.probability));
-    offers.forEach(({ rank, probability, reasons }, at) => {
+    offers.forEach(({ rank, probability, reasons, rejected }, at) => {
       const part = (name) => rows[at].querySelector(`.${name}`);
       const change = 100 * (probability - before[at].probability);
       part("rank").textContent = rank;
@@ -111,6 +111,7 @@ function showChoices(body) {
       part("change").className = `change ${change > 0 ? "up" : "down"}`;
       part("reasons").replaceChildren(...reasons.map(({ feature, contribution }) =>
         element("span", `${nameOf(feature)} ${signed(contribution, 2)}`, contribution > 0 ? "up" : "down")));
+      if (rejected) part("reasons").replaceChildren(element("span", `Not ranked: ${rejected}`, "down"));
     });
     arrange([...rows.keys()].sort((a, b) => offers[a].rank - offers[b].rank).map((at) => rows[at]));
   });
