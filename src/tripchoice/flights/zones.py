@@ -47,19 +47,21 @@ def _offsets(seconds: np.ndarray, zones: np.ndarray, from_local: bool) -> np.nda
     """Each zone's clock changes are laid end to end on one axis, so one search serves all rows."""
     if not len(seconds):
         return np.zeros(0, np.int64)
-    keys = (zones.astype(np.int64) << 32) + np.clip(seconds, 0, 2**32 - 1)
+    keys = (zones.astype(np.int64) << 32) + np.minimum(np.maximum(seconds, 0), 2**32 - 1)
     spans = keys >> _SPAN_BITS
-    distinct = np.unique(spans) if len(spans) < _FEW_ROWS else np.flatnonzero(np.bincount(spans))
-    starts, offsets = [], []
-    for span in distinct.tolist():
-        zone, first = divmod(span << _SPAN_BITS, 2**32)
-        for start, offset in _changes(zone_names()[zone], first, from_local):
-            starts.append((zone << 32) + start)
-            offsets.append(offset)
-    return np.array(offsets)[np.searchsorted(starts, keys, side="right") - 1]
+    distinct = np.unique(spans) if len(spans) < _FEW_ROWS else np.flatnonzero(np.bincount(spans) > 0)
+    starts, offsets = np.concatenate([_table(span, from_local) for span in distinct.tolist()], axis=1)
+    return offsets[np.searchsorted(starts, keys, side="right") - 1]
 
 
 @cache
+def _table(span: int, from_local: bool) -> np.ndarray:
+    """Two rows: where on the axis each offset of a span starts, and the offset."""
+    zone, first = divmod(span << _SPAN_BITS, 2**32)
+    starts, offsets = np.array(_changes(zone_names()[zone], first, from_local)).T
+    return np.array([(zone << 32) + starts, offsets])
+
+
 def _changes(zone: str, first: int, from_local: bool) -> list[tuple[int, int]]:
     """The offset at the start of a span, and each change within it."""
     rules = ZoneInfo(zone)

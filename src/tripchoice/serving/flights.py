@@ -117,7 +117,7 @@ class FlightFormat:
             raise Refusal(f"offers[{at}].{column}", f"it {why}. Write offers as the API docs show them.")
         searches = search_numbers(offers)
         self.prices.refuse_foreign(offers["currency"].to_pylist(), searches, "currency")
-        return screen(self.prices.layout, offers, unread, searches, self.extras.columns(given, "offers"))
+        return screen(self.prices.layout, offers, unread, searches, self.extras.arrays(given, "offers"))
 
     def amadeus(self, body: Any, given: list[Any], field: str, options: Options) -> Screened:
         """A response, which is one search. Any odd offer is set aside, and refuses nothing unless all are odd."""
@@ -129,7 +129,7 @@ class FlightFormat:
         searches = np.zeros(len(rows), np.intp)
         foreign = self.prices.foreign(offers["currency"].to_pylist(), searches)
         faults = pa.array([fault or foreign.get(at) for at, fault in enumerate(odd)], pa.string())
-        extras = self.extras.columns(rows, field)
+        extras = self.extras.arrays(rows, field)
         return screen(self.prices.layout, offers, pc.coalesce(faults, unread), searches, extras)
 
 

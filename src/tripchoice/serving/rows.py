@@ -39,6 +39,7 @@ def _not_boolean(value: Any) -> Any:
 
 Price = Annotated[float, Field(ge=0, le=_LARGEST), BeforeValidator(_not_boolean)]
 Text = str | int | float | bool | None
+Columns = dict[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Offers:
     """Each offer's search, numbered from 0 in order of first appearance."""
     numbers: np.ndarray
     """(numeric columns, offers)."""
-    text: list[list[Any]]
+    text: list[Sequence[Any]]
 
     def __len__(self) -> int:
         return len(self.searches)
@@ -65,7 +66,8 @@ class RowFormat:
         self.text = [name for name in used if name in layout.text_columns]
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
-        names = filter(None, [layout.session, layout.panel, *used, layout.currency] if only is None else used)
+        named = [layout.session, layout.panel, *used, layout.currency] if only is None else list(used)
+        self.names = names = list(filter(None, named))
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in names})  # type: ignore[misc]
         self.row_type.__doc__ = "A row of the table that the model was trained on. Other columns are ignored."
         self._adapter = list_of(self.row_type)
@@ -82,45 +84,50 @@ class RowFormat:
         kind: Any = float | None if name in self.numeric else Text
         if role == "price" and self.prices.are_required:
             kind = Price
-        kind = Annotated[kind, Field(description=about)]
-        return kind if name in self.required else NotRequired[kind]
+        if name in self.required:
+            return Annotated[kind, Field(description=about)]
+        return NotRequired[Annotated[kind, Field(None, description=about)]]
 
     def read(self, rows: list[Any]) -> Offers:
         """Check the rows of a request. Raises Refusal."""
-        rows = validated(self._adapter, rows, "offers")
-        numbers = self._numbers(rows, "offers")
-        searches = self._number_searches(rows)
+        columns = self._checked(rows, "offers")
+        numbers = self._numbers(columns, "offers")
+        searches = self._number_searches(columns)
         if self.layout.currency:
-            quoted = [row.get(self.layout.currency) for row in rows]
-            self.prices.refuse_foreign(quoted, searches, self.layout.currency)
-        return Offers(searches, numbers, [[row.get(name) for row in rows] for name in self._carried])
+            self.prices.refuse_foreign(columns[self.layout.currency], searches, self.layout.currency)
+        return Offers(searches, numbers, [columns[name] for name in self._carried])
 
-    def columns(self, rows: list[Any], field: str) -> dict[str, np.ndarray]:
+    def arrays(self, rows: list[Any], field: str) -> dict[str, np.ndarray]:
         """The checked values of some rows, by column."""
-        if not self.numeric and not self.text:
+        if not self.names:
             return {}
-        rows = validated(self._adapter, rows, field)
-        columns = dict(zip(self.numeric, self._numbers(rows, field), strict=True))
-        return columns | {name: np.array([row.get(name) for row in rows], object) for name in self.text}
+        columns = self._checked(rows, field)
+        arrays = dict(zip(self.numeric, self._numbers(columns, field), strict=True))
+        return arrays | {name: np.array(columns[name], object) for name in self.text}
 
-    def _numbers(self, rows: list[dict[str, Any]], field: str) -> np.ndarray:
-        numbers = np.array([[row.get(name) for row in rows] for name in self.numeric], dtype=np.float64)
+    def _checked(self, rows: list[Any], field: str) -> Columns:
+        """Checking gives every row every column, and in one order."""
+        rows = validated(self._adapter, rows, field)
+        return dict(zip(rows[0], zip(*map(dict.values, rows), strict=True), strict=True))
+
+    def _numbers(self, columns: Columns, field: str) -> np.ndarray:
+        numbers = np.array([columns[name] for name in self.numeric], dtype=np.float64)
         extreme = np.abs(numbers) > _LARGEST
         if np.count_nonzero(extreme):
             column, row = np.argwhere(extreme)[0]
             raise Refusal(f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{_LARGEST:g}.")
         return numbers
 
-    def _number_searches(self, rows: list[dict[str, Any]]) -> np.ndarray:
+    def _number_searches(self, columns: Columns) -> np.ndarray:
         """By the library's own rule, so that the two agree on what a session is."""
-        keys = {
-            name: [row.get(name) for row in rows] for name in filter(None, [self.layout.session, self.layout.panel])
-        }
-        if all(values.count(values[0]) == len(values) for values in keys.values()):
-            return np.zeros(len(rows), np.intp)
+        session = self.layout.session
+        count = len(columns[session])
+        keys = {name: columns[name] for name in filter(None, [session, self.layout.panel])}
+        if all(values.count(values[0]) == count for values in keys.values()):
+            return np.zeros(count, np.intp)
         ids = {name: [_id(value) for value in values] for name, values in keys.items()}
-        if not require_all_or_none(ids[self.layout.session], self.layout.session):
-            ids[self.layout.session] = ["0"] * len(rows)
+        if not require_all_or_none(ids[session], session):
+            ids[session] = ["0"] * count
         return number_sessions(ids, self.layout)[0].codes
 
     def sets(self, requests: list[Offers]) -> ChoiceSets:

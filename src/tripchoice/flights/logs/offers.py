@@ -57,8 +57,14 @@ def typed_rows(rows: Sequence[Mapping[str, Any]]) -> tuple[Columns, pa.Array]:
     """`typed_columns` for live offers in our log layout."""
     kinds = COLUMNS["searches"]
     given = {"origin"}.union(*rows)
-    cells = {name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in given & kinds.keys()}
+    cells = {name: _as_text([row.get(name) for row in rows]) for name in given & kinds.keys()}
     return typed_columns(cells, kinds, FileHabits(None))
+
+
+def _as_text(values: list[Any]) -> pa.Array:
+    if not set(map(type, values)) <= {str, type(None)}:
+        values = list(map(cell_text, values))
+    return pa.array(values, pa.string())
 
 
 def searched_now(times: pa.Array) -> pa.Array:
