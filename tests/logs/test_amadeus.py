@@ -75,15 +75,18 @@ def test_a_log_with_errors_halves_stops_and_a_party(desk):
     trip = {"id": "1", "itineraries": [out, {"duration": "PT11H50M", "segments": [back]}]}
     trip |= {"price": {"currency": "EUR", "total": "2049.60"}, "travelerPricings": [{"travelerType": "ADULT"}] * 4}
     half = trip | {"id": "2", "oneWay": True, "itineraries": [out]}
-    response = {"search_id": "S1", "searched_at": "2026-03-05T10:00Z", "office": "OFF1", "data": [half, trip]}
+    response = {"search_id": "S1", "searched_at": "2026-03-05T10:00Z", "data": [half, trip]}
     desk.write(bookings=[{"inbound_flights": "AF22", "price": "2049.60", "passengers": "4"}])
-    desk.searches = desk.folder / "responses.jsonl"
+    desk.searches = desk.folder / "office=OFF1" / "responses.jsonl"
+    desk.searches.parent.mkdir()
     desk.searches.write_text("\n".join(map(json.dumps, [{"errors": [{"status": 500}]}, response])))
 
     assert desk.match() == MATCHED
     rejected = desk.read("rejects.csv")["reason"].tolist()
     assert rejected == ["the response is an error", "the offer is one half of a round trip"]
     assert desk.read("sessions")[["price", "connections", "trip_minutes"]].to_numpy().tolist() == [[512.4, 1, 1205]]
+    desk.searches = desk.searches.parent.rename(desk.folder / "office=OFF2")
+    assert desk.match() == {"B1": "no_search"}
 
 
 def test_the_stated_duration_serves_where_an_airport_is_unknown():

@@ -15,7 +15,7 @@ _REFUSALS = {
     "408": "The body did not arrive in time.",
     "413": "The body is too large, or has too many offers.",
     "415": "The body is compressed.",
-    "422": "A field is missing or malformed.",
+    "422": "A field is missing or malformed, a currency has no rate, or no offer is possible.",
     "429": "Too many large requests are waiting.",
 }
 _QUERY = {

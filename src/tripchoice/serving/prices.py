@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ class Prices:
         if model.learns_tastes and self.layout.currency and not self.currency:
             log.warning("The model does not record its currency. Give --currency, so that no other is taken for it.")
 
-    def foreign(self, quoted: Sequence[Any], searches: np.ndarray) -> dict[int, str]:
+    def foreign(self, quoted: list[Any], searches: np.ndarray) -> dict[int, str]:
         """The offers whose price cannot be compared with what the model learnt, or with the others of their search.
 
         Args:
@@ -42,8 +41,7 @@ class Prices:
         if quoted.count(quoted[0]) == len(quoted) and self.currency in (None, quoted[0]):
             return {}
         codes = [
-            self.layout.priced_in if code in self.layout.rates else code
-            for code in currency_codes(list(quoted)).labels()
+            self.layout.priced_in if code in self.layout.rates else code for code in currency_codes(quoted).labels()
         ]
         offers = list(zip(searches.tolist(), codes, strict=True))
         counts = Counter((search, code) for search, code in offers if code)
@@ -57,7 +55,7 @@ class Prices:
                 faults[at] = f"the price is in {code}, but {whose} in {wanted}. {cure}"
         return faults
 
-    def refuse_foreign(self, quoted: Sequence[Any], searches: np.ndarray, key: str) -> None:
+    def refuse_foreign(self, quoted: list[Any], searches: np.ndarray, key: str) -> None:
         """Raise a Refusal that names the field `key` of the first offer that is `foreign`."""
         for at, why in self.foreign(quoted, searches).items():
             raise Refusal(f"offers[{at}].{key}", f"{why}.")

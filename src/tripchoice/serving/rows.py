@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import itemgetter
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
@@ -39,7 +40,7 @@ def _not_boolean(value: Any) -> Any:
 
 Price = Annotated[float, Field(ge=0, le=_LARGEST), BeforeValidator(_not_boolean)]
 Text = str | int | float | bool | None
-Columns = dict[str, Sequence[Any]]
+Columns = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Offers:
     """Each offer's search, numbered from 0 in order of first appearance."""
     numbers: np.ndarray
     """(numeric columns, offers)."""
-    text: list[Sequence[Any]]
+    text: list[list[Any]]
 
     def __len__(self) -> int:
         return len(self.searches)
@@ -106,9 +107,9 @@ class RowFormat:
         return arrays | {name: np.array(columns[name], object) for name in self.text}
 
     def _checked(self, rows: list[Any], field: str) -> Columns:
-        """Checking gives every row every column, and in one order."""
+        """Checking gives every row every column, with None for one that it may leave out."""
         rows = validated(self._adapter, rows, field)
-        return dict(zip(rows[0], zip(*map(dict.values, rows), strict=True), strict=True))
+        return {name: list(map(itemgetter(name), rows)) for name in self.names}
 
     def _numbers(self, columns: Columns, field: str) -> np.ndarray:
         numbers = np.array([columns[name] for name in self.numeric], dtype=np.float64)

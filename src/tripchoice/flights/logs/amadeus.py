@@ -10,7 +10,7 @@ from typing import Any
 from tripchoice.errors import InputError
 from tripchoice.flights.airports import city_of, kilometres, places, positions
 from tripchoice.flights.logs.layouts import COLUMNS
-from tripchoice.tables.files import FORMATS, extension_of
+from tripchoice.tables.files import FORMATS, extension_of, partition_values, reading
 from tripchoice.tables.formats import cell_text, json_documents
 from tripchoice.tables.source import Batch, Piece, Source, text_batch
 
@@ -91,7 +91,7 @@ def _offers(response: Any) -> list[Any] | None:
 def is_error(response: Any) -> bool:
     """Whether this is what Amadeus answers in place of offers when a search fails."""
     body = _body(response)
-    return isinstance(body, dict) and "errors" in body and _offers(response) is None
+    return isinstance(body, dict) and bool(body.get("errors")) and _offers(response) is None
 
 
 def _envelope(response: Any) -> Row:
@@ -210,18 +210,24 @@ def holds_responses(path: Path) -> bool:
 class Responses(Source):
     """A JSON file with one response, or JSON Lines with one on each line. Rows are numbered by offer."""
 
-    def __init__(self, path: Path, wanted: Collection[str], name: str) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], name: str, encoding: str | None = None) -> None:
+        self.encoding = encoding
         self.path = path
         self.name = name
         self.header = [name for name in COLUMNS["searches"] if name != "position"]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
+        with reading(self.path):
+            yield from self._batches(columns)
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        from_folders = _envelope(partition_values(self.path))
         cells: list[list[str | None]] = []
         numbers: list[int] = []
         broken: list[tuple[int, str]] = []
         end = 0
-        for line, response in json_documents(self.path):
-            unnamed = {"search_id": f"{self.name}:{line}"}
+        for line, response in json_documents(self.path, self.encoding):
+            unnamed = {"search_id": f"{self.name}:{line}"} | from_folders
             for row, fault in zip(*_read_line(response, line), strict=True):
                 end += 1
                 if fault:

@@ -1,6 +1,7 @@
 """What a logged offer must be like. Extraction, `rank` and the server all ask here. No reason quotes a value."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -29,9 +30,17 @@ Check = tuple[np.ndarray | pa.Array, str]
 """Where something is wrong, and what."""
 
 
-def offer_faults(offers: Mapping[str, pa.Array]) -> pa.Array:
-    """Why each offer is rejected, or null. `offers` are the columns of a search log, as `typed_columns` gives them."""
-    return pc.coalesce(incomplete_offers(offers), first_reasons(_impossible(offers), len(offers["origin"])))
+def offer_faults(offers: Mapping[str, pa.Array], trips: Trips | None = None) -> pa.Array:
+    """Why each offer is rejected.
+
+    Args:
+        offers: The columns of a search log, as `typed_columns` gives them.
+        trips: Of these offers, if the caller needs them anyway.
+
+    Returns:
+        Each offer's first fault, or null.
+    """
+    return first_reasons(chain(_incomplete(offers), _impossible(offers, trips)), len(offers["origin"]))
 
 
 def incomplete_offers(offers: Mapping[str, pa.Array]) -> pa.Array:
@@ -62,7 +71,7 @@ def _incomplete(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
     yield pc.and_not(leaves_again, lands_again), "inbound_arrival is missing"
 
 
-def _impossible(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
+def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator[Check]:
     price = offers["price"].to_numpy(zero_copy_only=False)
     timed = {"price": price, "trip_minutes": np.ones(len(price))}
     for rule in _PRICE_RULES:
@@ -70,9 +79,9 @@ def _impossible(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
     yield price > _DEAREST, "price is infinite"
     if is_filled(offers, "technical_stops"):
         yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
-    doubtful = _doubtful_rows(offers)
+    doubtful = None if trips else _doubtful_rows(offers)
     if doubtful is None:
-        yield from _impossible_times(Trips(offers))
+        yield from _impossible_times(trips or Trips(offers))
     elif len(doubtful):
         trips = Trips({name: offers[name].take(doubtful) for name in ("origin", "destination", *PLACE_OF)})
         for faulty, reason in _impossible_times(trips):

@@ -83,12 +83,11 @@ def describe(offers: Columns, session: np.ndarray, rates: Mapping[str, float], c
     """
     price, price_currency = _one_currency(offers["price"], offers["currency"], session, rates, currency)
     ids = {name: offers[name] for name in ("session_id", "search_id", "offer_id")}
-    return ids | features_of(offers, session) | {"price": price, "currency": price_currency}
+    return ids | features_of(offers, Trips(offers), session) | {"price": price, "currency": price_currency}
 
 
-def features_of(offers: Columns, session: np.ndarray) -> Columns:
-    """The features of Mottini et al.'s Table 1, with prices as they are quoted. The arguments are `describe`'s."""
-    trips = Trips(offers)
+def features_of(offers: Columns, trips: Trips, session: np.ndarray) -> Columns:
+    """The features of Mottini et al.'s Table 1, with prices as they are quoted. `trips` are the offers' own."""
     out, back = trips.outbound, trips.inbound
     one_way = ~back.is_flown
     day = out.leaves // DAY

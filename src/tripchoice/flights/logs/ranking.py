@@ -17,7 +17,7 @@ from tripchoice.errors import CurrencyError
 from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.flights.logs.amadeus import HALF_A_TRIP
 from tripchoice.flights.logs.gate import first_reasons, offer_faults
-from tripchoice.flights.logs.journeys import Columns, dictionary_codes
+from tripchoice.flights.logs.journeys import Columns, Trips, dictionary_codes
 from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.flights.logs.offers import features_of, searched_now
 from tripchoice.flights.logs.searches import search_numbers
@@ -141,7 +141,8 @@ def screen(
         searches: Each offer's search, numbered from 0.
         extras: The values of `extra_columns`.
     """
-    faults = pc.coalesce(unread, offer_faults(offers))
+    trips = Trips(offers)
+    faults = pc.coalesce(unread, offer_faults(offers, trips))
     faults = pc.coalesce(faults, _unlike_their_search(layout, offers, searches, np.asarray(faults.is_null())))
     if not faults.null_count:
         return Screened(searches, faults, None)
@@ -149,7 +150,8 @@ def screen(
     if faults.null_count < len(faults):
         kept = np.flatnonzero(faults.is_null())
         offers = {name: column.take(kept) for name, column in offers.items()}
-    features = features_of(offers | {"searched_at": searched_now(offers["searched_at"])}, searches[kept])
+        trips = Trips(offers)
+    features = features_of(offers | {"searched_at": searched_now(offers["searched_at"])}, trips, searches[kept])
     wanted = set(layout.columns)
     table = {name: _for_layout(column) for name, column in features.items() if name in wanted}
     table |= {name: values[kept] for name, values in extras.items()}
