@@ -12,7 +12,7 @@ import pytest
 
 from tripchoice import ChoiceSets, MultinomialLogit, load_model
 from tripchoice.errors import CurrencyError, UnlikeTableError
-from tripchoice.flights.logs.ranking import rank_offers
+from tripchoice.ranking.offers import rank_offers
 from tripchoice.serving.dispatch import Dispatcher
 from tripchoice.serving.ranker import Options, ranker_for
 from tripchoice.serving.settings import ServingSettings

@@ -13,12 +13,12 @@ from tripchoice.choice.files import blaming
 from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.logs.amadeus import holds_responses
 from tripchoice.flights.logs.layouts import COLUMNS, find_layout
-from tripchoice.flights.logs.ranking import is_search_log, reads_our_sessions
 from tripchoice.models.base import ChoiceModel
 from tripchoice.outputs import guard_output
 from tripchoice.ranking.blocks import Block, NotStreamableError, Scored, score_on_disk, score_streaming
 from tripchoice.ranking.cells import Columns, free_name
 from tripchoice.ranking.logs import SearchLog
+from tripchoice.ranking.offers import is_search_log, reads_our_sessions
 from tripchoice.ranking.responses import Responses
 from tripchoice.ranking.sessions import SessionTable
 from tripchoice.ranking.sources import Offers, Request

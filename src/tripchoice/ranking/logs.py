@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from tripchoice.flights.logs.files import LogFile, plan_tasks
 from tripchoice.flights.logs.layouts import COLUMNS, LogLayout, find_layout
-from tripchoice.flights.logs.ranking import extra_columns, rank_offers
 from tripchoice.ranking.blocks import Block, id_keys
 from tripchoice.ranking.cells import with_parsed
+from tripchoice.ranking.offers import extra_columns, rank_offers
 from tripchoice.ranking.sources import Request
 from tripchoice.tables import table_columns
 from tripchoice.tables.source import Batch

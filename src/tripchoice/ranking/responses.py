@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from tripchoice.errors import InputError
 from tripchoice.flights.logs.amadeus import AN_ERROR, ENVELOPE, is_error, read_response
 from tripchoice.flights.logs.layouts import COLUMNS
-from tripchoice.flights.logs.ranking import converting_layout, rank_screened, screen
 from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.ranking.blocks import Block
+from tripchoice.ranking.offers import converting_layout, rank_screened, screen
 from tripchoice.ranking.sources import Request
 from tripchoice.tables.files import find_files, partition_values, reading
 from tripchoice.tables.formats import cell_text, json_documents

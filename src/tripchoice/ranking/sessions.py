@@ -13,10 +13,10 @@ from tripchoice.choice.currency import require_currency
 from tripchoice.choice.files import column_types
 from tripchoice.choice.identity import keep_files_apart
 from tripchoice.errors import InputError
-from tripchoice.flights.logs.ranking import converting_layout
 from tripchoice.models.scoring import probabilities_and_ranks
 from tripchoice.ranking.blocks import BLOCK_ROWS, Block, id_keys
 from tripchoice.ranking.cells import with_parsed
+from tripchoice.ranking.offers import converting_layout
 from tripchoice.ranking.sources import Request
 from tripchoice.tables import cells_as_given, iter_table
 from tripchoice.tables.files import find_files

@@ -13,8 +13,8 @@ from tripchoice.analysis.contributions import main_reasons
 from tripchoice.choice.possible import impossible_offers, ranks_of, without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.flights.logs.amadeus import is_error
-from tripchoice.flights.logs.ranking import Screened, is_search_log, rank_screened, reads_our_sessions
 from tripchoice.models.base import ChoiceModel
+from tripchoice.ranking.offers import Screened, is_search_log, rank_screened, reads_our_sessions
 from tripchoice.serving import flights
 from tripchoice.serving.bodies import Refusal, listed
 from tripchoice.serving.examples import example_searches, made_up_search

@@ -11,8 +11,8 @@ from typing_extensions import TypedDict
 from tripchoice.flights.logs.amadeus import read_response
 from tripchoice.flights.logs.gate import incomplete_offers
 from tripchoice.flights.logs.offers import offers_to_sessions, typed_rows
-from tripchoice.flights.logs.ranking import Screened, extra_columns, screen
 from tripchoice.flights.logs.searches import search_numbers
+from tripchoice.ranking.offers import Screened, extra_columns, screen
 from tripchoice.serving.bodies import Refusal, list_of, validated, without_blanks
 from tripchoice.serving.prices import Prices
 from tripchoice.serving.ranker import Options

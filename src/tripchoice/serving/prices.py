@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.currency import currency_codes
-from tripchoice.flights.logs.ranking import converting_layout
 from tripchoice.models.base import ChoiceModel
+from tripchoice.ranking.offers import converting_layout
 from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.settings import ServingSettings
 
