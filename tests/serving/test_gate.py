@@ -3,6 +3,9 @@
 import asyncio
 import copy
 import json
+from functools import reduce
+from itertools import cycle
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +145,7 @@ def first_segment(offer, direction=0):
         (lambda offer: offer["itineraries"].append(offer["itineraries"][0]), "multi-city"),
         (lambda offer: first_segment(offer, 1)["departure"].update(iataCode="PVG"), "open jaw among round trips"),
         (lambda offer: first_segment(offer)["arrival"].update(at="2026-04-13T12:00:00"), "is not after"),
-        (lambda offer: first_segment(offer)["arrival"].update(at="soon"), "is not a date or time"),
+        (lambda offer: first_segment(offer)["arrival"].update(at="soon"), "lacks"),
         (lambda offer: first_segment(offer).pop("carrierCode"), "lacks"),
         (lambda offer: offer.pop("price"), "lacks"),
         (lambda offer: offer["price"].update(grandTotal="0.00"), "price is 0"),
@@ -165,6 +168,40 @@ def test_a_response_of_halves_or_errors_is_refused_and_one_way_trips_are_ranked(
     assert "one half of a round trip" in client.post("/rank", json=halves(0, 1, 0)).json()["detail"]
     assert sum(shares(client, halves(0, 0, 0))) == pytest.approx(1)
     assert client.post("/rank", json={"errors": [{"status": 500}]}).json()["field"] == "errors"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda offer: offer["itineraries"].pop(),
+        lambda offer: first_segment(offer, 1)["departure"].update(iataCode="PVG"),
+    ],
+    ids=["one way", "open jaw"],
+)
+def test_a_round_trip_is_the_odd_one_in_a_search_for_another_trip(client, change):
+    body = response()
+    for offer in body["data"][1:]:
+        change(offer)
+    assert shares(client, body) == [0, *shares(client, body | {"data": body["data"][1:]})]
+
+
+def test_no_value_in_one_amadeus_offer_refuses_the_others(client):
+    def paths(value, path=()):
+        yield path
+        inner = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+        for key, item in inner:
+            yield from paths(item, (*path, key))
+
+    whole = response()
+    whole["data"][0]["itineraries"][0]["duration"] = "PT10H30M"
+    first_segment(whole["data"][0])["numberOfStops"] = 0
+    values = cycle([None, "", "x", -1, 1e300, [], {}, "03/04/2026", "9999-12-31T23:59", "1,234", True])
+    for path in [*paths(whole["data"][0], ("data", 0))] * 2:
+        body = copy.deepcopy(whole)
+        reduce(getitem, path[:-1], body)[path[-1]] = value = next(values)
+        answer = client.post("/rank", json=body)
+        assert answer.status_code == 200, (path, value, answer.text)
+        assert all(float(offer["choiceProbability"]) > 0 for offer in answer.json()["data"][1:]), (path, value)
 
 
 @pytest.mark.parametrize("airport", ["TFU", "QQ1"])

@@ -42,7 +42,7 @@ class LoggedOffer(TypedDict):
     inbound_arrival: NotRequired[Clock | None]
     inbound_origin: NotRequired[Annotated[Place | None, Field(description="If the return is not from `destination`.")]]
     inbound_destination: NotRequired[Annotated[Place | None, Field(description="If it is not to `origin`.")]]
-    technical_stops: NotRequired[Annotated[int | None, Field(description="Landings within flights.", le=100)]]
+    technical_stops: NotRequired[Annotated[int | None, Field(description="Landings within flights.")]]
     stated_minutes: NotRequired[Annotated[float | None, Field(description="Of both directions, over the clocks.")]]
     price: Price
     currency: NotRequired[str | None]

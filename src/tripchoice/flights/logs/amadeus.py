@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -71,7 +72,7 @@ def read_response(response: Any, *, as_booked: bool = False) -> tuple[list[Row],
         except InputError as fault:
             rows.append({})
             faults.append(str(fault))
-    for place, fault in _unlike_the_trip(offers, rows, cities):
+    for place, fault in _unlike_the_trip(offers, rows, cities).items():
         faults[place] = fault
     if not as_booked:
         _replace_unknown_airports(rows, cities)
@@ -118,8 +119,8 @@ def _row(offer: Any) -> Row:
             row["inbound_origin"], row["inbound_destination"] = _ends(journeys[1])
         for direction, segments in zip(("outbound", "inbound"), journeys, strict=False):
             row[f"{direction}_flights"] = "/".join([f"{leg['carrierCode']}{leg['number']}" for leg in segments])
-            row[f"{direction}_departure"] = segments[0]["departure"]["at"]
-            row[f"{direction}_arrival"] = segments[-1]["arrival"]["at"]
+            row[f"{direction}_departure"] = _iso_time(segments[0]["departure"]["at"])
+            row[f"{direction}_arrival"] = _iso_time(segments[-1]["arrival"]["at"])
         row["technical_stops"] = sum([_stops(leg) for segments in journeys for leg in segments])
         durations = [_minutes(itinerary.get("duration")) for itinerary in itineraries]
         row["stated_minutes"] = None if None in durations else sum(filter(None, durations))
@@ -134,9 +135,15 @@ def _ends(segments: list[Any]) -> tuple[str, str]:
     return segments[0]["departure"]["iataCode"].upper(), segments[-1]["arrival"]["iataCode"].upper()
 
 
+def _iso_time(text: str) -> str:
+    """Raises ValueError for any other spelling, which could be ambiguous and so refuse the whole response."""
+    datetime.fromisoformat(text)
+    return text
+
+
 def _stops(segment: Any) -> int:
     """Landings on the way, under one flight number."""
-    return max(int(segment.get("numberOfStops") or 0), len(segment.get("stops") or ()))
+    return int(segment.get("numberOfStops") or len(segment.get("stops") or ()))
 
 
 def _minutes(duration: Any) -> int | None:
@@ -156,18 +163,24 @@ def _fare_per_traveller(offer: Any) -> float:
     return total / max(len(travellers) - len(infants), 1)
 
 
-def _unlike_the_trip(offers: list[Any], rows: list[Row], cities: dict[str, str]) -> Iterator[tuple[int, str]]:
-    """The offers that are not for the trip that the others are for, and so cannot be compared with them."""
-    returns = {place: _comes_home(row, cities) for place, row in enumerate(rows) if "inbound_origin" in row}
-    if any(returns.values()):
-        yield from ((place, "the offer is an open jaw among round trips") for place in returns if not returns[place])
-    single = [place for place, row in enumerate(rows) if row and place not in returns]
-    flagged = [place for place in single if offers[place].get("oneWay") is True]
-    routes = {(_city(rows[place]["origin"], cities), _city(rows[place]["destination"], cities)) for place in flagged}
-    if returns:
-        yield from ((place, HALF_A_TRIP) for place in single)
-    elif any(route[::-1] in routes for route in routes):
-        yield from ((place, HALF_A_TRIP) for place in flagged)
+def _unlike_the_trip(offers: list[Any], rows: list[Row], cities: dict[str, str]) -> dict[int, str]:
+    """By their place, the offers that are not for the trip that most are for, and so cannot be compared with them."""
+    returns = [place for place, row in enumerate(rows) if "inbound_origin" in row]
+    single = [place for place, row in enumerate(rows) if row and "inbound_origin" not in row]
+    combinable = [place for place in single if offers[place].get("oneWay") is True]
+    if len(single) - len(combinable) > len(returns):
+        return dict.fromkeys(returns, "the offer is a round trip among one-way trips")
+    if not returns:
+        ends = ((rows[place]["origin"], rows[place]["destination"]) for place in combinable)
+        routes = {(_city(start, cities), _city(end, cities)) for start, end in ends}
+        goes_both_ways = any(route[::-1] in routes for route in routes)
+        return dict.fromkeys(combinable if goes_both_ways else (), HALF_A_TRIP)
+
+    faults = dict.fromkeys(single, HALF_A_TRIP)
+    open_jaws = {place for place in returns if not _comes_home(rows[place], cities)}
+    if 2 * len(open_jaws) <= len(returns):
+        return faults | dict.fromkeys(open_jaws, "the offer is an open jaw among round trips")
+    return faults | dict.fromkeys(set(returns) - open_jaws, "the offer is a round trip among open jaws")
 
 
 def _city(code: str, cities: dict[str, str]) -> str:

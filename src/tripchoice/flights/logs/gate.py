@@ -19,6 +19,7 @@ FASTEST_KM_PER_HOUR = 2_000
 """Well above any airliner in a tailwind, so that only a wrong clock or airport can exceed it."""
 _WIDEST_ZONE_GAP_MINUTES = 26 * 60
 _DEAREST = 1e15
+_MOST_STOPS = 100
 _MINUTE = 60 * SECOND
 _CHANGE_THE_TIMES = ("inbound_origin", "inbound_destination", "stated_minutes")
 _MANY_OFFERS = 1_000  # fewer are quicker to check one by one than by route
@@ -79,6 +80,7 @@ def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator
     yield price > _DEAREST, "price is infinite"
     if is_filled(offers, "technical_stops"):
         yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
+        yield pc.greater(offers["technical_stops"], _MOST_STOPS), f"technical_stops is over {_MOST_STOPS}"
     doubtful = None if trips else _doubtful_rows(offers)
     if doubtful is None:
         yield from _impossible_times(trips or Trips(offers))
