@@ -43,14 +43,17 @@ models:
   shortest: {}
   mnl:
     ridge: null               # the L2 penalty: a number, or auto
+    formula: null             # the terms, as in "C(airline) + log(price) + trip_minutes"
     features: null            # given, relative, rivals or curves
     interactions: false       # let tastes vary with the context
   nested:
     ridge: null
+    formula: null
     features: null
     nest: null                # carrier, time_of_day, stops or a feature
   lcm:
     ridge: null
+    formula: null
     features: null
     n_classes: auto
     max_classes: 4
@@ -60,7 +63,8 @@ models:
     max_depth: 12
     min_leaf: 20
     feature_share: 0.25
-    features: relative
+    formula: null
+    features: null
     seed: 0
   boosted:
     max_trees: 1000
@@ -70,7 +74,8 @@ models:
     l2: 20
     feature_share: 0.4
     monotone_price: true
-    features: rivals
+    formula: null
+    features: null
     seed: 0
   pointer:
     width: 32
@@ -78,7 +83,8 @@ models:
     batch_size: null
     learning_rate: null
     dropout: null
-    features: relative
+    formula: null
+    features: null
     device: auto              # or cpu, or gpu
     seed: 0
   attention:
@@ -88,7 +94,8 @@ models:
     batch_size: null
     learning_rate: null
     dropout: null
-    features: curves
+    formula: null
+    features: null
     device: auto
     seed: 0
   ensemble:

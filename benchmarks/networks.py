@@ -13,11 +13,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from tripchoice import ChoiceSets, find_layout, make_model
+from tripchoice import ChoiceSets, PointerNetwork, find_layout, make_model
 from tripchoice.choice.splits import split
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.models.networks.batches import Batch, Batches
-from tripchoice.models.networks.pointer import Pointer, PointerNetwork
+from tripchoice.models.networks.pointer import Pointer
 
 PADDED_LENGTH = 50
 

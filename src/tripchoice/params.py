@@ -9,21 +9,8 @@ from tripchoice.config import Settings
 from tripchoice.errors import suggest
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
-from tripchoice.models import settings as families
-from tripchoice.models.networks.settings import AttentionSettings, PointerSettings
-
-MODEL_SETTINGS: dict[str, type[Settings]] = {
-    "cheapest": families.RuleSettings,
-    "shortest": families.RuleSettings,
-    "mnl": families.MultinomialSettings,
-    "nested": families.NestedSettings,
-    "lcm": families.LatentClassSettings,
-    "rf": families.ForestSettings,
-    "boosted": families.BoostedSettings,
-    "pointer": PointerSettings,
-    "attention": AttentionSettings,
-    "ensemble": families.EnsembleSettings,
-}
+from tripchoice.models.catalogue import family, family_names
+from tripchoice.models.settings import TuneSettings
 
 
 class SourceSettings(Settings):
@@ -72,9 +59,9 @@ class Params(Settings):
             raise ValueError("list each model as a key, such as `mnl: {}`")
         models = {name: settings or {} for name, settings in models.items()}
         for name, settings in models.items():
-            if name not in MODEL_SETTINGS:
-                raise ValueError(f"unknown model '{name}'. {suggest(str(name), MODEL_SETTINGS)}")
+            if name not in family_names():
+                raise ValueError(f"unknown model '{name}'. {suggest(str(name), family_names())}")
             if isinstance(settings, dict):
-                MODEL_SETTINGS[name].parse({key: value for key, value in settings.items() if key != "tune"}, name)
-                families.TuneSettings.parse(settings.get("tune"), f"{name}.tune")
+                family(name).settings_type.parse({key: value for key, value in settings.items() if key != "tune"}, name)
+                TuneSettings.parse(settings.get("tune"), f"{name}.tune")
         return models

@@ -11,8 +11,8 @@ from scipy.special import softmax
 from tripchoice import ChoiceSets, find_layout, read_sets
 from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
 from tripchoice.choice.operations import derive
-from tripchoice.choice.recipe import plan_terms
 from tripchoice.choice.within import Groups
+from tripchoice.models.planning import plan_terms
 
 ragged = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=5), min_size=1, max_size=6)
 

@@ -10,13 +10,13 @@ from choice_data import as_sets, logit_choices
 from support import REPOSITORY
 
 from tripchoice import InputError, MultinomialLogit, load_model
-from tripchoice.models.catalogue import CHOICE_MODELS
 from tripchoice.models.storage import FORMAT_VERSION
 
+RELEASED = ["cheapest", "shortest", "mnl", "nested", "lcm", "rf", "boosted", "pointer", "attention", "ensemble"]
 FIXTURES = REPOSITORY / "tests/fixtures/models"
 
 
-@pytest.mark.parametrize("name", [*CHOICE_MODELS, "segmented"])
+@pytest.mark.parametrize("name", [*RELEASED, "segmented"])
 def test_a_model_of_format_1_gives_the_predictions_that_it_gave(name):
     offers = pd.read_parquet(FIXTURES / "simulated_offers.parquet")
     np.testing.assert_allclose(load_model(FIXTURES / f"{name}.model").predict_proba(offers), offers[name], atol=1e-5)

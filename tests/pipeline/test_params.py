@@ -7,8 +7,11 @@ from support import REPOSITORY
 from tripchoice import InputError
 from tripchoice.hotels.params import HotelParams
 from tripchoice.hotels.settings import MODEL_SETTINGS as HOTEL_SETTINGS
-from tripchoice.params import MODEL_SETTINGS, Params
+from tripchoice.models.catalogue import family, family_names
+from tripchoice.params import Params
 from tripchoice.stages.common import read_params, stage_messages
+
+MODEL_SETTINGS = {name: family(name).settings_type for name in family_names()}
 
 
 def shipped(name="params.yaml"):
@@ -22,9 +25,9 @@ def shipped(name="params.yaml"):
 )
 def test_every_family_is_listed_with_its_defaults(name, families):
     models = shipped(name)["models"]
-    assert list(models) == list(families)
-    for family, settings in models.items():
-        assert families[family].parse(settings, family) == families[family](), family
+    assert set(models) == set(families)
+    for model, settings in models.items():
+        assert families[model].parse(settings, model) == families[model](), model
 
 
 def test_the_other_sections_hold_their_defaults_too():

@@ -16,8 +16,8 @@ from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, examples
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.families.latent_class import LatentClassLogit
 from tripchoice.models.logit.base import Logit
-from tripchoice.models.logit.latent_class import LatentClassLogit
 
 _SESSIONS_FOR_ELASTICITIES = 5_000
 _SESSIONS_FOR_IMPORTANCE = 500

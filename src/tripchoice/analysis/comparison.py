@@ -12,8 +12,8 @@ from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, se
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.parallel import in_chunks
-from tripchoice.models.segmented import Segmented
 
 TRUTH = "true probabilities"
 HEADLINE = {"top_1": "top-1", "top_5": "top-5", "top_15": "top-15", "mrr": "MRR", "nll": "NLL"}

@@ -9,12 +9,13 @@ import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, as_category, raw
 from tripchoice.choice.currency import currencies_in
+from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.recipe import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.parallel import ROWS_PER_CHUNK
-from tripchoice.models.segmented import Segmented
 
 ALL = "(all)"
 _PRICE_PLACES = ["1st cheapest", "2nd cheapest", "3rd cheapest", "4th cheapest", "dearer"]
@@ -27,7 +28,11 @@ def family(model: ChoiceModel) -> ChoiceModel:
 
 def explained_columns(model: ChoiceModel) -> list[str]:
     """The features that reach the utility. An instrument does so only through the residual of the price."""
-    columns = [name for name in model.layout_.offer_columns if name != model.layout_.instrument]
+    layout = model.layout_
+    ignored = {layout.instrument, *layout.label_columns}
+    if model.formula:
+        ignored = set(layout.offer_columns) - model.used_columns
+    columns = [name for name in layout.offer_columns if name not in ignored]
     return [*columns, RESIDUAL] if model.first_stage_ else columns
 
 
@@ -133,4 +138,4 @@ def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -
         message = f"{(~kept).sum():,} of {len(sets):,} sessions are priced in another currency than {currency}"
         warnings.warn(f"{message} and are left out.", DataWarning, stacklevel=3)
         sets = sets.take(kept)
-    return model.sets_from(sets).undisplayed(), currency
+    return model.sets_from(without_impossible(sets, model.offer_rules)).undisplayed(), currency

@@ -10,13 +10,14 @@ from tripchoice.choice.columns import Column, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import fit_weights
+from tripchoice.models.families.latent_class import LatentClassLogit
+from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
-from tripchoice.models.logit.latent_class import LatentClassLogit
 from tripchoice.models.logit.mixture import membership_matrix
 from tripchoice.models.logit.newton import invert
 from tripchoice.models.parallel import single_threaded_blas
-from tripchoice.models.segmented import Segmented
+from tripchoice.models.planning import plan_terms
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Probe:
     def __init__(self, model: ChoiceModel, sets: ChoiceSets) -> None:
         self.model, self.sets, groups = model, sets, sets.groups
         self.logit = base if isinstance(base := family(model), Logit) else None
-        self.design = self.logit.design_ if self.logit else LinearDesign.for_offers(sets, "relative", shrunk=True)
+        if self.logit:
+            self.design = self.logit.design_
+        else:
+            self.design = LinearDesign.for_offers(sets, plan_terms(sets, "relative"), shrunk=True)
         self.utilities = model.utilities(sets)
         self.rows = groups.argsort(-self.utilities - np.random.default_rng(0).gumbel(size=sets.n_offers))[groups.starts]
         self.probed = np.isin(np.arange(sets.n_offers), self.rows)

@@ -13,8 +13,8 @@ from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.families.latent_class import LatentClassLogit
 from tripchoice.models.logit.base import Logit
-from tripchoice.models.logit.latent_class import LatentClassLogit
 from tripchoice.models.scoring import probabilities_and_ranks
 
 ELASTICITIES = "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"

@@ -12,11 +12,13 @@ import numpy as np
 from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
+from tripchoice.saveable import saveable
 
 _FEWEST_SESSIONS = 10
 _NEARLY_ALL = 0.95
 
 
+@saveable("absence")
 class Absence(Settings):
     """The rows on which a blank in `column` means 0."""
 

@@ -80,9 +80,9 @@ def as_array(values: Any) -> Any:
 
 def as_category(values: Any) -> Category:
     if isinstance(values, list) and len(values) < _SHORT_LIST:
-        position: dict[str, int] = {}
-        codes = np.array([position.setdefault(_label(value), len(position)) for value in values], dtype=np.int32)
-        return Category.from_labels(codes, list(position))
+        place = {value: number for number, value in enumerate(dict.fromkeys(values))}
+        codes = np.fromiter(map(place.__getitem__, values), np.int32, len(values))
+        return Category.from_labels(codes, [_label(value) for value in place])
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
     return Category.from_labels(codes, [_label(value) for value in distinct.tolist()])
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from tripchoice.config import Settings
+from tripchoice.saveable import saveable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +18,7 @@ TimeUnit = Literal["hours", "minutes", "seconds"]
 _UNITS_PER_DAY = {"hours": 24, "minutes": 1_440, "seconds": 86_400}
 
 
+@saveable("layout")
 class Layout(Settings):
     """The columns of a long choice table, with a row per offer."""
 
@@ -28,6 +30,8 @@ class Layout(Settings):
     """Columns that describe the offer. A column that has a role below is a feature without being listed."""
     context: tuple[str, ...] = ()
     """Columns that describe the traveller or the search."""
+    labels: tuple[str, ...] = ()
+    """Columns of the offer that get no coefficient, for nests, formulas and grouping."""
     categorical: tuple[str, ...] = ()
     """Columns that are categories even where they look like numbers."""
     known_before_choice: tuple[str, ...] = ()
@@ -74,7 +78,9 @@ class Layout(Settings):
     engineered: bool = True
     """Whether logits derive features from the roles and shrink their estimates, unless told otherwise."""
 
-    @field_validator("features", "context", "categorical", "market", "optional", "known_before_choice", mode="before")
+    @field_validator(
+        "features", "context", "labels", "categorical", "market", "optional", "known_before_choice", mode="before"
+    )
     @classmethod
     def _allow_one_name(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -123,7 +129,12 @@ class Layout(Settings):
 
     @property
     def offer_columns(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [*self.features, *self.numeric_roles, self.carrier])))
+        return list(dict.fromkeys(filter(None, [*self.features, *self.numeric_roles, self.carrier, *self.labels])))
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The labels that are not also features."""
+        return [name for name in self.labels if name not in (*self.features, *self.numeric_roles, self.carrier)]
 
     @property
     def text_columns(self) -> list[str]:

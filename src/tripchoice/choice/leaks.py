@@ -4,6 +4,8 @@ Such a column marks the chosen offer: it is filled only there, or blank only the
 or is always highest or lowest there.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from tripchoice.choice.columns import Column, raw
@@ -17,8 +19,8 @@ _MOST_RIVALS_MARKED = 0.25  # for each chosen offer that is marked: clicks come 
 _LOG_CHANCE = np.log(1e-9)
 
 
-def refuse_leaks(sets: ChoiceSets) -> None:
-    """Refuse sessions, each with a choice, in which a feature gives the choice away.
+def refuse_leaks(sets: ChoiceSets, unused: Collection[str] = ()) -> None:
+    """Refuse sessions, each with a choice, in which a feature other than those `unused` gives the choice away.
 
     Raises:
         InputError: naming the column.
@@ -28,7 +30,7 @@ def refuse_leaks(sets: ChoiceSets) -> None:
         columns[str(sets.layout.position)] = sets.position
     # Travellers may well take the cheapest or the shortest offer every time.
     blanks_only = (role_column(sets, "price"), role_column(sets, "duration"))
-    names = [name for name in columns if name not in sets.layout.known_before_choice]
+    names = [name for name in columns if name not in (*sets.layout.known_before_choice, *unused)]
     chosen, rivals = _pairs(sets)
     if not names or not len(chosen):
         return

@@ -5,6 +5,7 @@ rivals' values only the other way. That is what lets a model promise that a high
 """
 
 from collections.abc import Callable
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,49 @@ from tripchoice.errors import InputError
 
 MAX_RIVALS = 10_000
 OPERATIONS: dict[str, Callable[..., Any]] = {}
+Call = tuple[Any, ...]
+"""An operation's name, then its arguments."""
+Operand = str | float | Call
+"""A column's name, a number, or the result of a call."""
 
 
-def _operation(function: Callable[..., Any]) -> Callable[..., Any]:
-    OPERATIONS[function.__name__] = function
-    return function
+class Trait(Flag):
+    """What the encoders of terms need to know of an operation."""
+
+    NONE = 0
+    CATEGORICAL = auto()
+    VERBATIM = auto()
+    """It is the user's own number, so its being missing says something that no other term does."""
+    SHIFTED = auto()
+    """It is the user's own number less a constant for the session, which to a logit is the same."""
+    RELATIVE = auto()
+    """It compares an offer with its session, and so has the same usual value in every market."""
+    LOG_RATIO = auto()
+    POSITION = auto()
+    ROUNDS_BY_ORDER = auto()
+    """Its last bit depends on the order of the offers."""
+    NAMES_LEVELS = auto()
+    """Its arguments are a column and some of its levels."""
 
 
-def derive(sets: ChoiceSets, operation: str, *arguments: Any) -> Any:
+TRAITS: dict[str, Trait] = {}
+
+
+def operation(traits: Trait = Trait.NONE) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that lets terms name a function of the sets and some plain arguments."""
+
+    def add(function: Callable[..., Any]) -> Callable[..., Any]:
+        OPERATIONS[function.__name__], TRAITS[function.__name__] = function, traits
+        return function
+
+    return add
+
+
+def derive(sets: ChoiceSets, name: str, *arguments: Any) -> Any:
     """An operation's value for each offer, computed once for these sets."""
-    key = (operation, *arguments)
+    key = (name, *arguments)
     if key not in sets.memo:
-        sets.memo[key] = OPERATIONS[operation](sets, *arguments)
+        sets.memo[key] = OPERATIONS[name](sets, *arguments)
     return sets.memo[key]
 
 
@@ -44,92 +76,92 @@ def _single(values: np.ndarray, source: np.ndarray) -> np.ndarray:
     return result
 
 
-@_operation
-def number(sets: ChoiceSets, column: str) -> np.ndarray:
-    return _numbers(sets.features, column)
+@operation(Trait.VERBATIM)
+def number(sets: ChoiceSets, column: str | Call) -> np.ndarray:
+    return derive(sets, *column) if isinstance(column, tuple) else _numbers(sets.features, column)
 
 
-@_operation
+@operation(Trait.CATEGORICAL)
 def category(sets: ChoiceSets, column: str) -> Column:
     return sets.features[column]
 
 
-@_operation
+@operation(Trait.VERBATIM)
 def context_number(sets: ChoiceSets, column: str) -> np.ndarray:
     return sets.groups.spread(_numbers(sets.context, column).astype(np.float32))
 
 
-@_operation
+@operation(Trait.CATEGORICAL)
 def context_category(sets: ChoiceSets, column: str) -> Column:
     return sets.context[column][sets.groups.index]
 
 
-@_operation
+@operation()
 def context_log(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     return np.log(np.maximum(derive(sets, "context_number", column), 0) + np.float32(floor))
 
 
-@_operation
+@operation()
 def set_size(sets: ChoiceSets) -> np.ndarray:
     return sets.groups.spread(np.log(sets.groups.sizes, dtype=np.float32))
 
 
-@_operation
+@operation()
 def logarithm(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     """log(value + floor): the floor keeps a price of zero finite."""
     return np.log(np.maximum(number(sets, column), 0) + floor)
 
 
-@_operation
+@operation(Trait.SHIFTED | Trait.RELATIVE)
 def above_min(sets: ChoiceSets, column: str) -> np.ndarray:
     values = number(sets, column)
     return (values - sets.groups.spread(sets.groups.min(values))).astype(np.float32)
 
 
-@_operation
+@operation(Trait.ROUNDS_BY_ORDER)
 def above_mean(sets: ChoiceSets, column: str) -> np.ndarray:
     values = number(sets, column)
     return (values - sets.groups.spread(sets.groups.mean(values))).astype(np.float32)
 
 
-@_operation
+@operation(Trait.RELATIVE)
 def is_min(sets: ChoiceSets, column: str) -> np.ndarray:
     gap = derive(sets, "above_min", column)
     return _single(gap == 0, gap)
 
 
-@_operation
+@operation(Trait.RELATIVE | Trait.LOG_RATIO)
 def log_over_min(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     logs = derive(sets, "logarithm", column, floor)
     return (logs - sets.groups.spread(sets.groups.min(logs))).astype(np.float32)
 
 
-@_operation
+@operation(Trait.RELATIVE)
 def saturated_over_min(sets: ChoiceSets, column: str, floor: float, width: float) -> np.ndarray:
     """Rises with the log of the ratio to the lowest value until about `width`, and then levels off."""
     return np.tanh(derive(sets, "log_over_min", column, floor) / np.float32(width))
 
 
-@_operation
+@operation(Trait.RELATIVE)
 def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
     """log(1 + the number of offers with a lower value)."""
     values = number(sets, column)
     return _single(np.log1p(sets.groups.standing(values)[0], dtype=np.float32), values)
 
 
-@_operation
+@operation(Trait.VERBATIM)
 def day_share(sets: ChoiceSets, column: str, day: int, minutes_later: str = "") -> np.ndarray:
     """A time of day from 0 to 1, optionally moved on by a column of minutes."""
     share = number(sets, column) / day + (number(sets, minutes_later) / 1_440 if minutes_later else 0)
     return (share - np.floor(share)).astype(np.float32)
 
 
-@_operation
+@operation()
 def harmonic(sets: ChoiceSets, wave: str, cycles: int, *clock: Any) -> np.ndarray:
     return (np.sin if wave == "sin" else np.cos)(np.float32(2 * np.pi * cycles) * derive(sets, "day_share", *clock))
 
 
-@_operation
+@operation(Trait.RELATIVE | Trait.POSITION)
 def log_position(sets: ChoiceSets) -> np.ndarray:
     """log(1 + offers displayed earlier). Without positions every offer stands fifth, as good a place as any."""
     if sets.position is None:
@@ -137,12 +169,12 @@ def log_position(sets: ChoiceSets) -> np.ndarray:
     return _single(np.log1p(sets.groups.standing(sets.position)[0]), sets.position)
 
 
-@_operation
+@operation()
 def peers(sets: ChoiceSets, column: str) -> tuple[np.ndarray, Any]:
     return sets.groups.split_by(raw(sets.features[column]))
 
 
-@_operation
+@operation()
 def log_peer_count(sets: ChoiceSets, shared: str) -> np.ndarray:
     """The log of how many offers of the session share this one's value of a column."""
     order, alike = derive(sets, "peers", shared)
@@ -151,7 +183,7 @@ def log_peer_count(sets: ChoiceSets, shared: str) -> np.ndarray:
     return counts
 
 
-@_operation
+@operation(Trait.RELATIVE)
 def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
     """The log of a value over the lowest among the offers that share another column."""
     order, alike = derive(sets, "peers", shared)
@@ -161,7 +193,7 @@ def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) 
     return ratios
 
 
-@_operation
+@operation(Trait.RELATIVE)
 def is_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
     ratio = derive(sets, "log_over_peer_min", column, floor, shared)
     return _single(ratio == 0, ratio)
@@ -182,7 +214,7 @@ def _differences(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return values[rows][:, :, None] - values[rows][:, None, :]
 
 
-@_operation
+@operation()
 def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     """log(1 + rivals that are no higher on all the columns and lower on one). With sign -1: rivals so beaten."""
     gaps = [sign * derive(sets, "above_min", column) for column in columns]
@@ -194,7 +226,7 @@ def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     return _log_count_pairs(sets, beats)
 
 
-@_operation
+@operation()
 def near_duplicates(sets: ChoiceSets, carrier: str, departure: str, day: int) -> np.ndarray:
     """log(1 + offers of the same carrier that leave within about an hour, itself included)."""
     # Carriers lie two days apart on one line, so a single distance tests both conditions.

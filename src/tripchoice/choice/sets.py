@@ -45,7 +45,7 @@ class ChoiceSets:
         frame: pd.DataFrame | Mapping[str, Any],
         *,
         session: str,
-        features: Sequence[str],
+        features: Sequence[str] = (),
         choice: str | None = None,
         context: Sequence[str] = (),
         weight: str | None = None,

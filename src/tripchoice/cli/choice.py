@@ -45,10 +45,12 @@ def train(
     ],
     out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     layout: Annotated[str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")] = None,
+    formula: Annotated[str | None, _column("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")] = None,
     session: Annotated[str | None, _column("For any choice table: the column that groups offers.")] = None,
     choice: Annotated[str | None, _column("The column of 0/1, booleans or counts.")] = None,
     features: Annotated[str | None, _column("Columns that describe the offer.", "A,B")] = None,
     context: Annotated[str | None, _column("Columns that describe the traveller or search.", "C,D")] = None,
+    labels: Annotated[str | None, _column("Columns of the offer that get no coefficient.", "A,B")] = None,
     categorical: Annotated[str | None, _column("Numeric columns that are categories.", "A,B")] = None,
     market: Annotated[str | None, _column("Columns that name the market.", "A,B")] = None,
     price: Annotated[str | None, _column("The feature that is the price.")] = None,
@@ -73,7 +75,7 @@ def train(
 ) -> None:
     """Train a choice model and save it."""
     from tripchoice.choice.files import blaming, read_sets
-    from tripchoice.models.catalogue import make_model
+    from tripchoice.models.base import make_model
     from tripchoice.models.settings import TuneSettings
     from tripchoice.models.training import train_model
     from tripchoice.outputs import guard_output
@@ -98,6 +100,7 @@ def train(
     lists = {
         "features": features,
         "context": context,
+        "labels": labels,
         "categorical": categorical,
         "market": market,
         "known_before_choice": known_before_choice,
@@ -106,11 +109,12 @@ def train(
     columns |= {
         key: [name.strip() for name in names.split(",") if name.strip()] for key, names in lists.items() if names
     }
-    settings = parse_settings(set_ or [])
-    make_model(model, **settings)  # a mistyped name or setting should not wait for a large file to be read
+    settings = parse_settings(set_ or []) | ({"formula": formula} if formula else {})
+    # A mistyped name or setting should not wait for a large file to be read.
+    formula = make_model(model, **settings).formula
     guard_output(out, tables=[sessions], files=[layout])
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
-    sets = read_sets(sessions, _layout(layout, columns))
+    sets = read_sets(sessions, _layout(layout, columns, formula))
     with blaming(sessions):
         fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
     fitted.save(out)
@@ -120,15 +124,24 @@ def train(
     typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
 
 
-def _layout(name: str | None, columns: dict[str, Any]) -> "Layout":
+def _layout(name: str | None, columns: dict[str, Any], formula: str | None) -> "Layout":
+    """The layout that the options describe. A column that only the formula names is a label."""
+    from tripchoice.choice.formulas.formula import Formula
     from tripchoice.choice.layout import Layout
     from tripchoice.flights.layouts import find_layout
 
-    if name is None and "features" in columns:
-        if lacking := [f"--{key}" for key in ("session", "choice") if key not in columns]:
+    fields: dict[str, Any] = {"engineered": False} | columns
+    if name is None and ("features" in columns or (formula and "session" in columns)):
+        lacking = [f"--{key}" for key in ("session", "choice") if key not in columns]
+        if lacking:
             raise InputError(f"--features also needs {' and '.join(lacking)}, to say which columns those are.")
-        return Layout.parse(columns | {"engineered": False}, "The column options")
-    return Layout.parse(find_layout(name or "flights").model_dump() | columns, "The column options")
+    else:
+        fields = find_layout(name or "flights").model_dump() | columns
+    if formula:
+        listed = [*fields.get("features", ()), *fields.get("context", ()), *fields.get("labels", ())]
+        unlisted = [column for column in Formula(formula).columns if column not in listed]
+        fields["labels"] = [*fields.get("labels", ()), *unlisted]
+    return Layout.parse(fields, "The column options")
 
 
 def parse_settings(pairs: list[str]) -> dict[str, Any]:

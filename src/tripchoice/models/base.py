@@ -11,29 +11,36 @@ import pandas as pd
 from tripchoice.choice.absences import Absence, fill_absences, find_absences
 from tripchoice.choice.alternatives import numbered_alternatives, with_categories
 from tripchoice.choice.currency import currencies_in, require_currency
+from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.layout import Layout
 from tripchoice.choice.leaks import refuse_leaks
 from tripchoice.choice.possible import Rule, possible_log_probabilities, rules_of, waived_rules, without_impossible
 from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import cross_splits, split
+from tripchoice.choice.terms import Term
 from tripchoice.errors import FitError, InputError, suggest
+from tripchoice.models.catalogue import family
 from tripchoice.models.control import FirstStage
 from tripchoice.models.doubt import resolve_doubt
-from tripchoice.models.likeness import Likeness
+from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.parallel import in_chunks
-from tripchoice.models.storage import Stored, load_model
+from tripchoice.models.planning import plan_terms
+from tripchoice.models.protocol import Model
+from tripchoice.models.settings import Depth, ModelSettings
+from tripchoice.models.storage import load_model
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
 _CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
-class ChoiceModel(Stored):
+class ChoiceModel(Model):
     """Gives each offer a utility; the softmax of the utilities within a session is the probability of being chosen.
 
     A family implements `_fit` and `_utilities`, and keeps what it learns in attributes that end in `_`.
     """
 
+    settings: ModelSettings
     order_sensitive: ClassVar[bool] = True
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
     learns_tastes: ClassVar[bool] = True
@@ -70,7 +77,7 @@ class ChoiceModel(Stored):
         self._forget()
         try:
             with outermost_fit() as outermost:
-                self.layout_: Layout = sets.layout
+                self.layout_ = sets.layout
                 train, held = sets, validation
                 if outermost:  # the parts of a model learn from what the whole has admitted
                     sets, validation = self._admit(sets, validation)
@@ -91,7 +98,8 @@ class ChoiceModel(Stored):
         sets = with_categories(sets, numbered_alternatives(sets))
         currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
         self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
-        refuse_leaks(sets)
+        written = Formula(self.formula).columns if self.formula else []
+        refuse_leaks(sets, unused=[name for name in sets.layout.label_columns if name not in written])
         self.absences_ = find_absences(sets)
         self.waived_rules_ = waived_rules(fill_absences(sets, self.absences_))
 
@@ -111,7 +119,7 @@ class ChoiceModel(Stored):
 
         def prepare(part: ChoiceSets) -> ChoiceSets:
             prepared = self._prepared(part, afresh=True)
-            return resolve_doubt(prepared) if self.learns_tastes else prepared
+            return resolve_doubt(prepared, self.formula) if self.learns_tastes else prepared
 
         return prepare(sets), validation and prepare(validation)
 
@@ -127,9 +135,25 @@ class ChoiceModel(Stored):
                 part.layout_, part.waived_rules_ = self.layout_, self.waived_rules_
                 part.absences_, part.first_stage_ = self.absences_, self.first_stage_
 
-    def _forget(self) -> None:
-        """Drop learnt state, and whatever was cached from it."""
-        self.__dict__ = {"settings": self.settings}
+    @property
+    def formula(self) -> str | None:
+        """The formula that the model's terms come from, if there is one."""
+        return self.settings.formula
+
+    def terms(self, sets: ChoiceSets, usual: Depth = "given", sample: ChoiceSets | None = None) -> list[Term]:
+        """The terms that the settings ask for, for a family to call while it fits.
+
+        Args:
+            sets: the training data.
+            usual: the depth of the recipe if the settings name neither a depth nor a formula.
+            sample: a part of `sets` that is enough for the recipe. A formula needs every level.
+
+        Raises:
+            InputError: the formula is malformed, or names what the sets lack.
+        """
+        if self.formula:
+            return plan_terms(sets, self.settings.features, self.formula)
+        return plan_terms(sample or sets, self.settings.features or usual)
 
     @property
     def currency(self) -> str | None:
@@ -147,6 +171,11 @@ class ChoiceModel(Stored):
     def offer_rules(self) -> list[Rule]:
         """What an offer must be like for the model to score it."""
         return rules_of(self.layout_, self.waived_rules_, getattr(self, "profile_", None))
+
+    @cached_property
+    def used_columns(self) -> set[str]:
+        """The columns that its terms are made from. Empty for a family that keeps no terms."""
+        return {source for term, _ in terms_in(self) for source in term.sources}
 
     @cached_property
     def _likeness(self) -> Likeness | None:
@@ -190,10 +219,6 @@ class ChoiceModel(Stored):
                 if name not in given and name != self.layout_.instrument:
                     raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
 
-    @property
-    def needs_context(self) -> bool:
-        return True
-
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
         """A utility per offer, in the order of `sets`. Display position counts only if `as_displayed`.
 
@@ -235,8 +260,23 @@ class ChoiceModel(Stored):
         raise NotImplementedError
 
 
+def make_model(name: str, /, **settings: Any) -> ChoiceModel:
+    """An unfitted choice model.
+
+    Args:
+        name: of its family, as the command line has it.
+        **settings: of that family.
+
+    Raises:
+        InputError: there is no such family, or a setting is unknown or out of range.
+    """
+    return family(name)(**settings)
+
+
 def load_choice_model(path: str | Path) -> ChoiceModel:
-    if not isinstance(model := load_model(path), ChoiceModel):
+    """As `load_model`, but a model of another kind is an InputError."""
+    model = load_model(path)
+    if not isinstance(model, ChoiceModel):
         raise InputError(f"{path} is not a choice model. For a hotel model, use `tripchoice hotels`.")
     return model
 

@@ -8,12 +8,14 @@ from typing import Self
 import numpy as np
 
 from tripchoice.choice.columns import raw
-from tripchoice.choice.recipe import RESIDUAL, plan_terms, role_column
+from tripchoice.choice.recipe import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.config import Settings
 from tripchoice.errors import FitWarning, InputError
 from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.planning import plan_terms
+from tripchoice.saveable import saveable
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ _MOST_SESSIONS = 20_000
 _WEAK_BELOW = 10
 
 
+@saveable("first_stage")
 class FirstStage(Settings):
     """price = slope * instrument + b'x + residual, with each taken from its session's mean.
 

@@ -16,6 +16,7 @@ from tripchoice.models.logit.blocks import cut_blocks, logit_point
 from tripchoice.models.logit.newton import invert, maximise
 from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.parallel import single_threaded_blas
+from tripchoice.models.planning import plan_terms
 
 _NEGLIGIBLE_SHARE = 0.01  # of the sessions: so few move no taste by more than about as much
 _MOST_SESSIONS = 4_000
@@ -24,15 +25,16 @@ _SETTLED = 1e-3  # the mean change in a session's chances
 _RIDGE = 4.0
 
 
-def resolve_doubt(sets: ChoiceSets) -> ChoiceSets:
-    """The sessions with each split choice shared out by the tastes that they show as a whole."""
+def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
+    """The sessions with each split choice shared out by their tastes for the recipe's terms and the formula's."""
     if sets.layout.fractions != "doubt":
         return sets
     doubtful = sets.doubtful()
     if doubtful.mean() < _NEGLIGIBLE_SHARE:
         return sets
     sample = thin(sets, _MOST_SESSIONS)
-    design = LinearDesign.for_offers(sample, "relative" if sets.layout.engineered else "given", shrunk=True)
+    terms = plan_terms(sets if formula else sample, "relative" if sets.layout.engineered else "given", formula)
+    design = LinearDesign.for_offers(sample, terms, shrunk=True)
     with single_threaded_blas():
         coefficients = _fit_marginal_likelihood(sample, design)
     return replace(sets, chosen=_posterior(sets, doubtful, design.utilities_in_chunks(sets, coefficients)))

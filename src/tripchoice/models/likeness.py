@@ -15,6 +15,7 @@ from tripchoice.choice.layout import Layout
 from tripchoice.choice.profile import level_keys
 from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.terms import Term
 from tripchoice.errors import UnlikeTableError, examples
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.storage import Stored
@@ -38,11 +39,12 @@ class Likeness:
         self.used: set[str] = set()
         self.levels: dict[str, dict[str, str]] = {}
         """For each category that the model uses, the levels that have an effect, by their keys."""
-        for sources, levels in _terms(model):
-            self.used.update(sources)
-            if levels:
-                known = self.levels.setdefault(sources[0], {})
-                known |= {level_key(level): level for level in levels if level}
+        for term, levels in terms_in(model):
+            self.used.update(term.sources)
+            is_of_one_column = levels is not None and isinstance(term.call[1], str)
+            named = [(term.sources[0], levels or [])] if is_of_one_column else term.named_levels()
+            for column, spellings in named:
+                self.levels.setdefault(column, {}).update({level_key(level): level for level in spellings if level})
 
     def check(self, sets: ChoiceSets) -> None:
         """Refuse sessions that the model would misread.
@@ -118,17 +120,19 @@ class Likeness:
             )
 
 
-def _terms(state: Any) -> Iterator[tuple[tuple[str, ...], list[str] | None]]:
-    """The source columns, and for a category the levels, of every term anywhere in a model."""
+def terms_in(state: Any) -> Iterator[tuple[Term, list[str] | None]]:
+    """Every term anywhere in a model, with its levels if it is a category."""
     if isinstance(state, Stored):
         state = list(state.learnt_state().values())
     if isinstance(state, list):
         for item in state:
-            yield from _terms(item)
+            yield from terms_in(item)
+    elif isinstance(state, Term):
+        yield state, None
     elif isinstance(state, TableDesign):
         for term in state.terms:
-            yield term.sources, state.levels.get(term.name)
+            yield term, state.levels.get(term.name)
     elif isinstance(state, LinearDesign):
         for part in [*state.parts, *(factor for pair in state.products for factor in pair)]:
             reference = [] if part.reference is None else [part.reference]
-            yield part.term.sources, None if part.levels is None else [*part.levels, *reference]
+            yield part.term, None if part.levels is None else [*part.levels, *reference]

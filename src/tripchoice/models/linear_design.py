@@ -8,29 +8,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tripchoice.choice.columns import Category, raw
-from tripchoice.choice.recipe import Depth, Term, plan_terms
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
+from tripchoice.choice.terms import Term
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.models.parallel import ROWS_PER_CHUNK, in_chunks, in_threads
+from tripchoice.models.planning import context_terms
 from tripchoice.models.table_design import frequent_levels, level_codes
+from tripchoice.saveable import saveable
 
 MAX_PARAMETERS = 3_000
 _MOST_SHRUNK_LEVELS = 60
 _SESSIONS_PER_CONTEXT_LEVEL = 25
 _MOST_INTERACTIONS = 150
+_FEW_LEVELS = 6
 _SMALL_MATRIX = 20_000  # for one search, one product beats a product for each term
-_RELATIVE = (
-    "above_min",
-    "is_min",
-    "log_over_min",
-    "log_rank",
-    "log_position",
-    "saturated_over_min",
-    "log_over_peer_min",
-    "is_peer_min",
-)
 
 
 class Parameter(NamedTuple):
@@ -67,12 +61,13 @@ class Encoded(Settings):
             levels, shares = [values.levels[code] for code in others], counts[others] / len(values)
             return cls(term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist())
         mean = float(values.mean(dtype=np.float64))
-        if missing := bool(np.isnan(mean)):
+        missing = bool(np.isnan(mean))
+        if missing:
             values = values[~np.isnan(values)]
             mean = float(values.mean(dtype=np.float64)) if len(values) else 0.0
         scale = float(values.std(dtype=np.float64)) if term.context and len(values) else 1.0
         # A derived term is missing where its source is, and one flag for that is enough.
-        flags = missing and term.call[0] in ("number", "above_min", "context_number") and len(values) > 0
+        flags = missing and term.has(Trait.VERBATIM | Trait.SHIFTED) and len(values) > 0
         return cls(term=term, fill=mean, scale=scale or 1.0, flags_missing=flags)
 
     @cached_property
@@ -80,11 +75,8 @@ class Encoded(Settings):
         term = self.term
         if self.levels is not None:
             return [Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True) for level in self.levels]
-        group = "numbers"
-        if term.call[0] == "harmonic":
-            group = "time of day" if int(term.call[2]) <= 2 else "fine time of day"
         flag = [Parameter(f"{term.name} (missing)", term, "numbers", True)] if self.flags_missing else []
-        return [Parameter(term.name, term, group, False), *flag]
+        return [Parameter(term.name, term, term.group, False), *flag]
 
     @cached_property
     def _columns_by_code(self) -> np.ndarray:
@@ -103,7 +95,7 @@ class Encoded(Settings):
         missing = np.isnan(values)
         if np.count_nonzero(missing):
             # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
-            fill = self.fill if self.term.call[0] in _RELATIVE else sets.groups.spread(sets.groups.mean(values))
+            fill = self.fill if self.term.has(Trait.RELATIVE) else sets.groups.spread(sets.groups.mean(values))
             values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
         if self.term.context:
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
@@ -116,6 +108,7 @@ class Encoded(Settings):
         return coefficients @ np.array(self.columns(sets), dtype=np.float64)
 
 
+@saveable("linear_design")
 class LinearDesign(Settings):
     parts: list[Encoded]
     products: list[tuple[Encoded, Encoded]] = []  # noqa: RUF012
@@ -134,23 +127,23 @@ class LinearDesign(Settings):
         return design
 
     @classmethod
-    def for_offers(cls, sets: ChoiceSets, depth: Depth, *, shrunk: bool) -> Self:
-        return cls.fit(sets, [term for term in plan_terms(sets, depth) if term.linear], shrunk=shrunk)
+    def for_offers(cls, sets: ChoiceSets, terms: list[Term], *, shrunk: bool) -> Self:
+        """From those of the terms that a logit can use."""
+        return cls.fit(sets, [term for term in terms if term.linear], shrunk=shrunk)
 
     @classmethod
     def for_context(cls, sets: ChoiceSets, *, shrunk: bool = True, curves: bool = False) -> Self:
-        terms = plan_terms(thin(sets, 2_000), "curves") if curves else plan_terms(sets.first_offers(), "given")
-        return cls.fit(sets.first_offers(), [t for t in terms if t.context and t.sources], shrunk=shrunk)
+        terms = context_terms(thin(sets, 2_000), curves=True) if curves else context_terms(sets)
+        return cls.fit(sets.first_offers(), terms, shrunk=shrunk)
 
     def with_interactions(self, sets: ChoiceSets) -> Self:
         """Lets the taste for each main feature vary with the context, and with any category of few levels."""
-        layout = sets.layout
-        mains = [part for part in self.parts if _is_main(part, layout.duration)]
+        mains = [part for part in self.parts if part.term.main and len(part.levels or ()) <= _FEW_LEVELS]
         numbers = [part for part in mains if part.levels is None]
         context = self.for_context(sets).parts
         pairs = list(product(mains, [part for part in context if part.levels is None]))
         pairs += product([part for part in mains if part.levels is not None], numbers)
-        pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= 6])
+        pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS])
         widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
         return type(self)(parts=self.parts, products=pairs[: np.searchsorted(widths, _MOST_INTERACTIONS, "right")])
 
@@ -187,20 +180,12 @@ class LinearDesign(Settings):
         utilities = np.zeros((*coefficients.shape[:-1], sets.n_offers))
         start = 0
         for part in self.parts:
-            utilities += part.combine(sets, coefficients[..., start : (start := start + len(part.parameters))])
+            stop = start + len(part.parameters)
+            utilities += part.combine(sets, coefficients[..., start:stop])
+            start = stop
         if self.products:
             utilities += coefficients[..., start:] @ np.array([*self._product_columns(sets)], dtype=np.float64)
         return utilities
 
     def utilities_in_chunks(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         return np.concatenate(in_chunks(lambda chunk: self.utilities(chunk, coefficients), sets))
-
-
-def _is_main(part: Encoded, duration: str | None) -> bool:
-    """One term for each of the user's columns."""
-    operation = part.term.call[0]
-    if part.levels is not None:
-        return len(part.levels) <= 6
-    if operation == "log_over_min":
-        return bool(part.term.trend) or part.term.sources[0] == duration
-    return operation == "number" and part.term.name != duration

@@ -1,9 +1,10 @@
 """Saved models: one safetensors file of arrays, with the rest as JSON in its header. Loading runs no code."""
 
 import hashlib
+import inspect
 import json
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import safetensors
@@ -12,8 +13,9 @@ import safetensors.numpy
 from tripchoice.atomic import atomic_path
 from tripchoice.config import Settings
 from tripchoice.errors import InputError, TripchoiceError
-from tripchoice.models.catalogue import name_of, stored_class
+from tripchoice.models.catalogue import HOTEL_NAMES, saved_class
 from tripchoice.models.migrations import from_format_1
+from tripchoice.saveable import NAMES
 
 FORMAT_VERSION = 2
 _VERSION_DIGITS = 12
@@ -22,22 +24,59 @@ _VERSION_DIGITS = 12
 class Stored:
     """An object that is saved as its settings and its learnt state: the attributes whose names end in `_`.
 
-    State may hold JSON values, NumPy arrays, and the Stored and Settings classes that the catalogue lists.
+    A subclass names the class of its settings by annotating `settings`. State may hold JSON values, NumPy arrays,
+    and objects of the classes that are `saveable`.
+
+    Args:
+        **settings: values for the fields of that class.
+
+    Raises:
+        InputError: a setting is unknown or out of range.
     """
 
+    settings: Settings
     settings_type: ClassVar[type[Settings]] = Settings
     _saved_version: str | None = None
 
+    def __init_subclass__(cls) -> None:
+        declared = inspect.get_annotations(cls).get("settings")
+        if isinstance(declared, str):  # under `from __future__ import annotations`
+            declared = inspect.get_annotations(cls, eval_str=True)["settings"]
+        if declared is not None:
+            cls.settings_type = declared
+
     def __init__(self, **settings: Any) -> None:
-        self.settings: Any = self.settings_type.parse(settings, type(self).__name__)
+        self.settings = self.settings_type.parse(settings, type(self).__name__)
 
     def __repr__(self) -> str:
         changed = self.settings.model_dump(exclude_defaults=True)
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in changed.items())})"
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings by name, as in scikit-learn. None of them is an estimator, so `deep` changes nothing."""
+        return dict(self.settings)
+
+    def set_params(self, **changes: Any) -> Self:
+        """Change some settings, as in scikit-learn, and forget what was learnt. Returns the object itself.
+
+        Raises:
+            InputError: a setting is unknown or out of range.
+        """
+        self.settings = self.settings_type.parse(self.get_params() | changes, type(self).__name__)
+        self._forget()
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(**self.get_params())
+
+    def _forget(self) -> None:
+        """Drop learnt state, and whatever was cached from it."""
+        self.__dict__ = {"settings": self.settings}
+
     @property
     def name(self) -> str:
-        return name_of(type(self))
+        """What the class is registered as, or else its own name."""
+        return _name_of(type(self)) or type(self).__name__
 
     @property
     def version(self) -> str:
@@ -45,13 +84,20 @@ class Stored:
         return self._saved_version or _digest(*_pack(self))[:_VERSION_DIGITS]
 
     def learnt_state(self) -> dict[str, Any]:
+        """The attributes that are saved besides the settings."""
         return {key: value for key, value in vars(self).items() if key.endswith("_") and not key.startswith("_")}
 
     def require_fitted(self) -> None:
+        """Raise a TripchoiceError unless something has been learnt."""
         if not self.learnt_state():
             raise TripchoiceError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def save(self, path: str | Path) -> None:
+        """Write the model as one file, whole or not at all.
+
+        Raises:
+            TripchoiceError: it is not fitted, its class is not registered, or its state is not plain data.
+        """
         self.require_fitted()
         text, arrays = _pack(self)
         digest = _digest(text, arrays)
@@ -62,7 +108,17 @@ class Stored:
 
 
 def load_model(path: str | Path) -> Any:
-    """Open a saved model of any family."""
+    """Open a saved model of any family and of any earlier format.
+
+    Args:
+        path: a file that `save` wrote.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: the file is missing, damaged or of a newer format, or its family is not registered.
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such model file. Check the path, or make one with `tripchoice train`.")
     damaged = InputError(f"{path} is not a tripchoice model, or is damaged. Restore it from a copy, or train it again.")
@@ -75,13 +131,17 @@ def load_model(path: str | Path) -> Any:
         if header["digest"] != _digest(header["model"], arrays):
             raise damaged
         saved = json.loads(header["model"])
-        model = _decode(from_format_1(saved) if header["format"] == 1 else saved, arrays)
+        model = _decode(from_format_1(saved) if header["format"] == 1 else saved, arrays, path)
         model._saved_version = header.get("version", header["digest"][:_VERSION_DIGITS])
         return model
     except InputError:
         raise
     except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise damaged from None
+
+
+def _name_of(kind: type) -> str | None:
+    return NAMES.get(kind) or HOTEL_NAMES.get(f"{kind.__module__}:{kind.__name__}")
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
@@ -96,34 +156,64 @@ def _pack(model: Stored) -> tuple[str, dict[str, np.ndarray]]:
     arrays: dict[str, np.ndarray] = {}
 
     def encode(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[key := str(len(arrays))] = np.asarray(value, order="C")
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            key = str(len(arrays))
+            arrays[key] = np.asarray(value, order="C")
             return {"array": key}
         if isinstance(value, Stored):
             state = encode(dict(sorted(value.learnt_state().items())))
-            return {"stored": value.name, "settings": value.settings.model_dump(mode="json"), "state": state}
+            return _label("stored", value) | {"settings": value.settings.model_dump(mode="json"), "state": state}
         if isinstance(value, Settings):
-            return {"part": name_of(type(value)), "fields": value.model_dump(mode="json")}
+            return _label("part", value) | {"fields": value.model_dump(mode="json")}
         if isinstance(value, dict):
             return {"items": [[encode(key), encode(item)] for key, item in value.items()]}
         if isinstance(value, list | tuple):
             return [encode(item) for item in value]
-        return value.item() if isinstance(value, np.generic) else value
+        value = value.item() if isinstance(value, np.generic) else value
+        if not isinstance(value, str | int | float | None):
+            raise TripchoiceError(
+                f"{type(model).__name__} has learnt a {type(value).__name__}, which cannot be saved without running "
+                "code to load it. Keep numbers, text, lists, dicts and NumPy arrays of numbers."
+            )
+        return value
 
     return json.dumps(encode(model)), arrays
 
 
-def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _label(key: str, value: Stored | Settings) -> dict[str, str]:
+    """The name of the value's class and, for a message only, the module of one that is not ours."""
+    kind = type(value)
+    name = _name_of(kind)
+    if name is None:
+        raise TripchoiceError(f'{kind.__name__} cannot be saved until it has a name. Put @register("name") above it.')
+    return {key: name} if kind.__module__.startswith("tripchoice.") else {key: name, "from": kind.__module__}
+
+
+def _decode(value: Any, arrays: dict[str, np.ndarray], path: str | Path) -> Any:
     if isinstance(value, list):
-        return [_decode(item, arrays) for item in value]
+        return [_decode(item, arrays, path) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return arrays[value["array"]]
     if "items" in value:
-        return dict(_decode(value["items"], arrays))
+        return dict(_decode(value["items"], arrays, path))
+    name = value.get("part") or value["stored"]
+    kind = saved_class(name)
+    if kind is None:
+        raise InputError(f"{path} holds a model of the family '{name}', which is not registered. {_cure(value)}")
     if "part" in value:
-        return stored_class(value["part"]).model_validate(value["fields"])
-    model = stored_class(value["stored"])(**value["settings"])
-    vars(model).update({key: item for key, item in _decode(value["state"], arrays).items() if key.endswith("_")})
+        return kind.model_validate(value["fields"])
+    model = kind(**value["settings"])
+    vars(model).update({key: item for key, item in _decode(value["state"], arrays, path).items() if key.endswith("_")})
     return model
+
+
+def _cure(saved: dict[str, Any]) -> str:
+    if "from" not in saved:
+        return "Upgrade tripchoice."
+    module = saved["from"]
+    return (
+        f"It was defined in the module '{module}'. If you trust that, install the package that has it, or import it "
+        f"first: in Python, with --plugin {module}, or under `plugins` in params.yaml."
+    )

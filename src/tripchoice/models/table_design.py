@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 
 from tripchoice.choice.columns import Category, as_category, raw
-from tripchoice.choice.recipe import Depth, Term, plan_terms
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.terms import Term
 from tripchoice.config import Settings
+from tripchoice.saveable import saveable
 
 _MOST_LEVELS = 250
 _FEWEST_SESSIONS = 5
@@ -29,19 +31,19 @@ def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:
     return (values if isinstance(values, Category) else as_category(values)).recode(levels)
 
 
+@saveable("table_design")
 class TableDesign(Settings):
     terms: list[Term]
     levels: dict[str, list[str]]
     """The known levels of each categorical term. Rare and unseen ones count as missing."""
 
     @classmethod
-    def fit(cls, sets: ChoiceSets, depth: Depth) -> Self:
-        terms = plan_terms(sets, depth)
-        levels = {
-            term.name: frequent_levels(sets, column, _MOST_LEVELS, min(_FEWEST_SESSIONS, len(sets)))
-            for term in terms
-            if str(term.call[0]).endswith("category") and isinstance(column := term.values(sets), Category)
-        }
+    def fit(cls, sets: ChoiceSets, terms: list[Term]) -> Self:
+        levels = {}
+        for term in terms:
+            column = term.values(sets) if term.has(Trait.CATEGORICAL) else None
+            if isinstance(column, Category):
+                levels[term.name] = frequent_levels(sets, column, _MOST_LEVELS, min(_FEWEST_SESSIONS, len(sets)))
         return cls(terms=terms, levels=levels)
 
     @cached_property

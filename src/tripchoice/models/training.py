@@ -4,9 +4,8 @@ import logging
 from typing import Any
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.base import ChoiceModel
-from tripchoice.models.catalogue import make_model
-from tripchoice.models.segmented import Segmented
+from tripchoice.models.base import ChoiceModel, make_model
+from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.settings import TuneSettings
 from tripchoice.models.tuning import tune_settings
 

@@ -12,11 +12,11 @@ import pandas as pd
 from tripchoice.atomic import atomic_path, write_json
 from tripchoice.choice.files import blaming, read_sessions
 from tripchoice.choice.layout import Layout
-from tripchoice.choice.recipe import describe_terms
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import split, thin
 from tripchoice.errors import InputError
 from tripchoice.flights.layouts import find_layout
+from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
 from tripchoice.stages.common import FEATURES, MATCHED, run_stage
 from tripchoice.tables import write_table

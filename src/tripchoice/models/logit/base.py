@@ -1,16 +1,17 @@
 """What the logits share: their design, and their table of estimates."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeFloat, PositiveInt
 
-from tripchoice.choice.recipe import Depth
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.newton import Optimum, invert
+from tripchoice.models.settings import Between, ModelSettings
 
 
 class Observations(NamedTuple):
@@ -29,9 +30,21 @@ class Observations(NamedTuple):
         return cls(sets.copies, people, not np.allclose(weight, weight[0], atol=0))
 
 
+class LogitSettings(ModelSettings):
+    ridge: NonNegativeFloat | Literal["auto"] | None = None
+    """The L2 penalty on standardised coefficients.
+
+    Unset: `auto` under an engineered layout, and else, or with a formula, 0.
+    """
+    max_iterations: PositiveInt = 100
+
+
 class Logit(ChoiceModel):
     """A model with utilities that are linear in `design_`, with `coefficients_` in the features' own units."""
 
+    settings: LogitSettings
+    search_space: ClassVar = {"ridge": Between(0.1, 300.0, log=True), "features": ["given", "relative", "rivals"]}
+    calibrated_by_fit = True
     order_sensitive = False
     scores_in_threads = True
     design_: LinearDesign
@@ -39,14 +52,19 @@ class Logit(ChoiceModel):
 
     @property
     def needs_context(self) -> bool:
-        return bool(self.design_.products)
+        in_context = set(self.layout_.context).difference(self.layout_.offer_columns)
+        return bool(self.design_.products or self.used_columns & in_context)
 
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
         """The design and the ridge, each as set or else as the layout suggests."""
-        engineered = sets.layout.engineered
-        ridge: Any = self.settings.ridge if self.settings.ridge is not None else "auto" if engineered else 0.0
-        depth: Depth = self.settings.features or ("relative" if engineered else "given")
-        return LinearDesign.for_offers(sets, depth, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
+        settings = self.settings
+        is_as_written = settings.features is None if settings.formula else isinstance(settings.features, list)
+        engineered = sets.layout.engineered and not is_as_written
+        ridge = settings.ridge
+        if ridge is None:
+            ridge = "auto" if engineered else 0.0
+        terms = self.terms(sets, "relative" if engineered else "given")
+        return LinearDesign.for_offers(sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
 
     def _record(
         self,

@@ -14,7 +14,6 @@ from tripchoice.models.logit.mixture import Mixture
 from tripchoice.models.logit.newton import Optimum, approach, invert, maximise, with_eigenvalues
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.logit.shrinkage import evidence_ridge
-from tripchoice.models.settings import LatentClassSettings
 
 _SESSIONS_FOR_STARTS = 4_000
 _QUICK_STARTS = 2
@@ -39,12 +38,12 @@ def diagonal_blocks(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
 class ClassSearch:
     """Where sessions are many, the starts compete on a sample of them, which also supplies the curvature."""
 
-    def __init__(self, problem: Problem, settings: LatentClassSettings) -> None:
-        self.problem, self.settings = problem, settings
-        self.pooled = problem.fit_multinomial(settings.max_iterations, rough=True).parameters
-        self.context = LinearDesign.for_context(
-            problem.sets, shrunk=bool(problem.ridge), curves=settings.features == "curves"
-        )
+    def __init__(
+        self, problem: Problem, *, starts: int | None, seed: int = 0, max_iterations: int = 100, curves: bool = False
+    ) -> None:
+        self.problem, self.n_starts, self.seed, self.max_iterations = problem, starts, seed, max_iterations
+        self.pooled = problem.fit_multinomial(max_iterations, rough=True).parameters
+        self.context = LinearDesign.for_context(problem.sets, shrunk=bool(problem.ridge), curves=curves)
         self.whole = self.mixture_of(problem.sets)
         self.idle = self._idle_context()
         self._train_on(problem.sets)
@@ -131,7 +130,7 @@ class ClassSearch:
 
     def _best_start(self, classes: int, penalty: np.ndarray, thorough: bool) -> np.ndarray:
         """Starts go on until two reach the best optimum. Those already made for this many classes count."""
-        random, starts = self._starts.setdefault(classes, (np.random.default_rng(self.settings.seed), []))
+        random, starts = self._starts.setdefault(classes, (np.random.default_rng(self.seed), []))
         fewest, most = self._start_limits(classes, thorough)
         while len(starts) < fewest or (len(starts) < most and not self._best_repeats(starts)):
             starts.append(self._from_random_start(classes, penalty, random))
@@ -141,8 +140,8 @@ class ClassSearch:
         """A lesser optimum may be the easier one to reach, and repeat first. So where starts are cheap, make many."""
         if classes == 1:
             return 1, 1
-        if self.settings.n_starts is not None:
-            return self.settings.n_starts, self.settings.n_starts
+        if self.n_starts is not None:
+            return self.n_starts, self.n_starts
         if not thorough:
             return _QUICK_STARTS, _QUICK_STARTS
         cells = classes * sum(block.x.size for block in self.sample.blocks)
@@ -185,7 +184,7 @@ class ClassSearch:
         parameters, penalty = candidate
         if self.train is not self.whole:
             parameters = self._approach(self.whole, candidate, self._curvature(parameters, self.whole), 0.01)[0]
-        limits = self.settings.max_iterations, self.problem.tolerance, self._reach(parameters), self.whole.glance
+        limits = self.max_iterations, self.problem.tolerance, self._reach(parameters), self.whole.glance
         climb = partial(maximise, self.whole.point)
         best = climb(self._largest_first(parameters), penalty, *limits)
         ordered = self._largest_first(best.parameters)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
@@ -60,7 +61,7 @@ class Problem:
         held = [column for column, others in found.items() if not (self.ridge and others)]
         if self.ridge:  # levels and derived terms overlap by design, and the penalty settles it
             own = {index for index, p in enumerate(parameters) if p.name in self.sets.features or p.term.trend}
-            own = {index for index in own if parameters[index].term.call[0] in ("number", "above_min")}
+            own = {index for index in own if parameters[index].term.has(Trait.VERBATIM | Trait.SHIFTED)}
             found = {column: others for column, others in found.items() if own >= {column, *others}}
             outcome = "the penalty shares their effect between them"
         diagnosis.warn_of_dependencies(found, self.design.names, outcome)

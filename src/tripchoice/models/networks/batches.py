@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripchoice.models.networks.backend import Tensor, torch
+from tripchoice.models.networks.backend import Tensor, nn, torch
 from tripchoice.models.networks.inputs import Sequences
 
 
@@ -58,3 +58,10 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         return (Batch.of(self.sequences, sessions) for sessions in self.members())
+
+
+class Scorer(nn.Module):
+    """Maps a Batch to each offer's log-probability."""
+
+    def penalty(self, shrinkage: float) -> Tensor:
+        raise NotImplementedError

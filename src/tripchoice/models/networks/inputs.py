@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
@@ -60,14 +61,14 @@ class Encoder:
         terms = design.terms
         self.context = np.array([term.context for term in terms])
         self.categorical = np.array([term.name in design.levels for term in terms])
-        self.position = np.array([term.call[0] == "log_position" for term in terms])
+        self.position = np.array([term.has(Trait.POSITION) for term in terms])
         self.numeric = ~self.categorical & ~self.position
         self.level_counts = np.array([len(design.levels.get(term.name, ())) for term in terms])
-        prices = [k for k, term in enumerate(terms) if term.call[0] == "number" and term.trend]
-        amounts = [k for k, term in enumerate(terms) if term.call[0] == "log_over_min" and not term.trend]
+        prices = [k for k, term in enumerate(terms) if term.has(Trait.VERBATIM) and term.trend]
+        amounts = [k for k, term in enumerate(terms) if term.has(Trait.LOG_RATIO) and not term.trend]
         self.sort_keys = [*prices, *amounts][:2]
         # A derived term is missing where its source is, and one flag for that is enough.
-        given = np.array([term.call[0] in ("number", "context_number", "day_share") for term in terms])
+        given = np.array([term.has(Trait.VERBATIM) for term in terms])
         self.flagged = given & (scaling[:, 2] > 0)
 
     def shape(self, context: bool) -> Shape:
@@ -116,7 +117,7 @@ class Encoder:
     @cached_property
     def _multipliers(self) -> np.ndarray:
         """Weights of a fingerprint. It leaves out means, whose last bit depends on the order of the sum."""
-        counted = [not term.context and term.call[0] != "above_mean" for term in self.design.terms]
+        counted = [not term.context and not term.has(Trait.ROUNDS_BY_ORDER) for term in self.design.terms]
         return np.array([pow(0x9E3779B97F4A7C15, 1 + k, 2**64) * used for k, used in enumerate(counted)], np.uint64)
 
     def _distinct_offers(self, sets: ChoiceSets, matrix: np.ndarray) -> tuple[np.ndarray, Groups]:

@@ -1,20 +1,24 @@
-"""What the two networks share: reading choice sets, training, saved weights and scoring."""
+"""What the two networks share: reading choice sets, training, saved weights and scoring.
+
+PyTorch takes seconds to import, so only the methods that need it do.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, with_validation
-from tripchoice.models.networks.backend import Tensor, nn, torch
-from tripchoice.models.networks.batches import Batch, Batches
 from tripchoice.models.networks.inputs import Encoder, Sequences, fit_scaling
+from tripchoice.models.settings import Between, Depth, ModelSettings
 from tripchoice.models.table_design import TableDesign
 
 if TYPE_CHECKING:
+    from tripchoice.models.networks.batches import Scorer
     from tripchoice.models.networks.training import Training
 
 _FEWEST_MARKET_SESSIONS = 5
@@ -23,11 +27,23 @@ _OFFERS_PER_SCORING_BATCH = 6_000
 _OFFERS_FOR_THREADS = 1_500  # in a smaller batch, a second thread costs more than it saves
 
 
-class Scorer(nn.Module):
-    """Maps a Batch to each offer's log-probability."""
-
-    def penalty(self, shrinkage: float) -> Tensor:
-        raise NotImplementedError
+class NetworkSettings(ModelSettings):
+    width: PositiveInt = 32
+    """The size of embeddings and hidden states."""
+    max_epochs: PositiveInt | None = None
+    """Unset: set by the number of sessions, as are the next four."""
+    batch_size: PositiveInt | None = None
+    """Sessions of average size in a batch."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The chance that training hides an input."""
+    shrinkage: NonNegativeFloat | None = None
+    """The squared penalty on the embeddings of categories."""
+    learning_rate: PositiveFloat | None = None
+    patience: PositiveInt = 4
+    """Stop after this many epochs in a row that do clearly worse than the best on validation data."""
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """Where to train. Prediction runs on the CPU."""
+    seed: NonNegativeInt = 0
 
 
 class Network(ChoiceModel):
@@ -36,7 +52,11 @@ class Network(ChoiceModel):
     `history_` holds the validation NLL before training and after each epoch; `epoch_` is the one that was kept.
     """
 
-    def _build(self, settings: Any) -> Scorer:
+    settings: NetworkSettings
+    search_space: ClassVar = {"width": [16, 32, 64], "learning_rate": Between(5e-4, 2e-2, log=True)}
+    usual_depth: ClassVar[Depth] = "relative"
+
+    def _build(self, settings: Any) -> "Scorer":
         raise NotImplementedError
 
     def _start(self, sets: ChoiceSets) -> np.ndarray | float:
@@ -50,6 +70,8 @@ class Network(ChoiceModel):
         return with_validation(sets, validation, share=by_size(len(sets), 0.15, 0.05, 0.02))
 
     def _train(self, sets: ChoiceSets, validation: ChoiceSets) -> None:
+        from tripchoice.models.networks.backend import torch
+
         with torch.random.fork_rng():
             training = self.prepare_training(sets, validation)
             with _threads_for(sets.n_offers // len(training.batches)):
@@ -58,6 +80,8 @@ class Network(ChoiceModel):
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
         """Fit the inputs' scaling, and return the Lightning module with its batches, ready to run."""
+        from tripchoice.models.networks.backend import torch
+        from tripchoice.models.networks.batches import Batches
         from tripchoice.models.networks.training import Training
 
         defaults = self._defaults(len(sets))
@@ -65,7 +89,7 @@ class Network(ChoiceModel):
             name: value for name, value in defaults.items() if getattr(self.settings, name) is None
         }
         settings = self.settings.model_copy(update=self.chosen_settings_)
-        self.design_ = TableDesign.fit(sets, settings.features)
+        self.design_ = TableDesign.fit(sets, self.terms(sets, self.usual_depth))
         self.scaling_ = fit_scaling(self.design_, sets)
         sizes = {} if sets.market is None else sets.market_sizes()
         self.markets_ = [str(market) for market, sessions in sizes.items() if sessions >= _FEWEST_MARKET_SESSIONS]
@@ -98,13 +122,18 @@ class Network(ChoiceModel):
         return Encoder(self.design_, self.scaling_, self.markets_)
 
     @cached_property
-    def _module(self) -> Scorer:
+    def _module(self) -> "Scorer":
+        from tripchoice.models.networks.backend import torch
+
         with torch.random.fork_rng(devices=[]):
             module = self._build(self.settings.model_copy(update=self.chosen_settings_))
         module.load_state_dict({name: torch.tensor(weight) for name, weight in self.weights_.items()})
         return module.eval()
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        from tripchoice.models.networks.backend import torch
+        from tripchoice.models.networks.batches import Batch, Batches
+
         sequences, element = self._encoder.encode(sets, self._start(sets))
         utilities, module = np.empty(sequences.groups.n_rows), self._module
         with torch.inference_mode():
@@ -121,6 +150,8 @@ def by_size(sessions: int, small: float, medium: float, large: float) -> float:
 
 @contextmanager
 def _threads_for(offers: int) -> Iterator[None]:
+    from tripchoice.models.networks.backend import torch
+
     threads = torch.get_num_threads()
     torch.set_num_threads(threads if offers >= _OFFERS_FOR_THREADS else 1)
     try:

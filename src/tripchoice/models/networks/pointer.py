@@ -1,29 +1,14 @@
-"""The pointer network of Mottini and Acuna-Agost (2017)."""
+"""The layers of the pointer network."""
 
 from tripchoice.models.networks.backend import Tensor, nn, torch
-from tripchoice.models.networks.batches import Batch
+from tripchoice.models.networks.batches import Batch, Scorer
 from tripchoice.models.networks.embedding import Embedding, squares
 from tripchoice.models.networks.inputs import Encoder
-from tripchoice.models.networks.network import Network, Scorer
-from tripchoice.models.networks.settings import PointerSettings
-
-
-class PointerNetwork(Network):
-    """An LSTM reads the offers, cheapest first, into states e_1 ... e_J, and a decoder points at one of them.
-
-    P(k) = softmax(u)_k, with u_k = d' W1 e_k and d = tanh(W2 e_J).
-    """
-
-    settings_type = PointerSettings
-
-    def _build(self, settings: PointerSettings) -> Scorer:
-        return Pointer(self._encoder, settings)
 
 
 class Pointer(Scorer):
-    def __init__(self, inputs: Encoder, settings: PointerSettings) -> None:
+    def __init__(self, inputs: Encoder, width: int, dropout: float) -> None:
         super().__init__()
-        width, dropout = settings.width, settings.dropout or 0
         self.offer = Embedding(inputs.shape(context=False), width, dropout)
         self.context = Embedding(inputs.shape(context=True), width, dropout)
         self.encoder = nn.LSTM(width, width, batch_first=True)

@@ -12,8 +12,7 @@ import numpy as np
 
 from tripchoice.errors import FitError, InputError, import_extra
 from tripchoice.models.networks.backend import Tensor, torch
-from tripchoice.models.networks.batches import Batch, Batches
-from tripchoice.models.networks.network import Scorer
+from tripchoice.models.networks.batches import Batch, Batches, Scorer
 
 if TYPE_CHECKING:
     import pytorch_lightning as pl

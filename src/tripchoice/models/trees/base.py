@@ -1,5 +1,7 @@
 """What the tree models share: XGBoost's view of a design, and the saved trees."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import numpy as np
@@ -32,9 +34,9 @@ class TreeModel(ChoiceModel):
         kinds = ["c" if name in self.design_.levels else "q" for name in self.design_.names]
         return xgboost.QuantileDMatrix(features, feature_types=kinds, enable_categorical=True, max_bin=64, **info)
 
-    def _shared_parameters(self) -> dict[str, object]:
+    def _shared_parameters(self, seed: int) -> dict[str, object]:
         # Splitting off one level at a time overfits far less than XGBoost's search over groups of levels.
-        return {"tree_method": "hist", "max_bin": 64, "max_cat_to_onehot": 1_000, "seed": self.settings.seed}
+        return {"tree_method": "hist", "max_bin": 64, "max_cat_to_onehot": 1_000, "seed": seed}
 
     def _keep(self, booster: xgboost.Booster) -> None:
         self.trees_ = np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)

@@ -13,10 +13,11 @@ from tripchoice.models.logit.class_search import ClassSearch
 from tripchoice.models.logit.mixture import log_shares, membership_matrix
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import in_chunks, single_threaded_blas
-from tripchoice.models.settings import LatentClassSettings
 from tripchoice.models.storage import Stored
+from tripchoice.saveable import saveable
 
 
+@saveable("blended_logit")
 class BlendedLogit(Stored):
     """Utility = sum_q P(q | context) b_q'x: a shrunk logit whose tastes slide between those of two latent classes.
 
@@ -27,7 +28,7 @@ class BlendedLogit(Stored):
     def fit(self, sets: ChoiceSets, design: LinearDesign, *, monotone: bool) -> Self:
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
-            search = ClassSearch(problem, LatentClassSettings(n_starts=1))
+            search = ClassSearch(problem, starts=1)
             candidate = search.explore(2 if search.context.parameters else 1)
             signs = np.array([monotone * p.term.trend * (not p.is_indicator) for p in problem.parameters])
             tastes, self.membership_ = search.whole.unpack(search.with_signs(candidate, signs))

@@ -1,17 +1,22 @@
 """The random forest, grown by XGBoost in forest mode."""
 
+from __future__ import annotations
+
 import logging
+from typing import ClassVar
 
 import numpy as np
-import xgboost
+from pydantic import NonNegativeInt, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.models.base import validation_folds
 from tripchoice.models.calibration import fit_weights
-from tripchoice.models.settings import ForestSettings
+from tripchoice.models.catalogue import register
+from tripchoice.models.settings import Between, ModelSettings, Share
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
+from tripchoice.models.trees.library import xgboost
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +25,17 @@ _REJECTED_PER_CHOSEN = 6
 _FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3)  # as shares of the mean probability
 
 
+class ForestSettings(ModelSettings):
+    trees: PositiveInt = 100
+    max_depth: PositiveInt = 12
+    min_leaf: PositiveInt = 20
+    """The fewest offers in a leaf."""
+    feature_share: Share = 0.25
+    """The share of features that a split chooses from."""
+    seed: NonNegativeInt = 0
+
+
+@register("rf")
 class RandomForest(TreeModel):
     """The mean over trees of the share of chosen offers in a leaf, each offer taken as independent.
 
@@ -27,10 +43,16 @@ class RandomForest(TreeModel):
     P(k) is proportional to (s_k + floor) ** power. Settings: see `ForestSettings`.
     """
 
-    settings_type = ForestSettings
+    settings: ForestSettings
+    search_space: ClassVar = {
+        "max_depth": Between(6, 18),
+        "min_leaf": Between(3, 100, log=True),
+        "feature_share": Between(0.1, 0.7),
+    }
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        self.design_ = TableDesign.fit(thin(sets, 20_000), self.settings.features)
+        sample = thin(sets, 20_000)
+        self.design_ = TableDesign.fit(sample, self.terms(sets, "relative", sample))
         folds = validation_folds(sets, validation, folds=3)
         log.info("Growing %d trees on %s sessions", self.settings.trees, f"{len(sets):,}")
         boosters = [self._grow(train) for train, _ in folds]
@@ -54,7 +76,7 @@ class RandomForest(TreeModel):
         chance = np.where(label > 0, 1, min(1, wanted / sets.n_offers))
         kept = np.random.default_rng(self.settings.seed).random(sets.n_offers) < chance
         data = self._training_matrix(self._features(sets, kept), label=label[kept], weight=(weight / chance)[kept])
-        parameters = self._shared_parameters() | {
+        parameters = self._shared_parameters(self.settings.seed) | {
             "objective": "reg:squarederror",  # so a leaf is the share chosen, and a split's gain is Gini's
             "base_score": float(np.average(label, weights=weight)),
             "num_parallel_tree": self.settings.trees,

@@ -1,28 +1,41 @@
 """A model for each market, shrunk toward a pooled model of any family."""
 
 from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from tripchoice.choice.recipe import plan_terms
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
-from tripchoice.models.base import ChoiceModel
+from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
-from tripchoice.models.catalogue import make_model
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.blocks import Block, make_blocks
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
 from tripchoice.models.parallel import in_threads, single_threaded_blas
-from tripchoice.models.settings import SegmentedSettings
+from tripchoice.models.planning import plan_terms
+from tripchoice.models.settings import ModelSettings
+from tripchoice.saveable import saveable
 
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
 
 
+class SegmentedSettings(ModelSettings):
+    model: str = "mnl"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The settings of the pooled model."""
+    min_sessions: PositiveInt = 20
+    """Markets with fewer sessions are served by the pooled model."""
+    shrinkage: PositiveFloat | Literal["auto"] = "auto"
+    """The precision of the prior that pulls a market's standardised coefficients to the pooled ones."""
+
+
+@saveable("segmented")
 class Segmented(ChoiceModel):
     """Utility = the pooled model's + d_m'x in market m, where the deviations d_m have a normal prior around 0.
 
@@ -30,7 +43,7 @@ class Segmented(ChoiceModel):
     no deviation. Settings: see `SegmentedSettings`.
     """
 
-    settings_type = SegmentedSettings
+    settings: SegmentedSettings
     order_sensitive = False
 
     @property
@@ -39,7 +52,7 @@ class Segmented(ChoiceModel):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sizes = sets.market_sizes()
-        self.pooled_ = make_model(self.settings.model, **self.settings.settings).fit(sets, validation)
+        self.pooled_ = self._new_pooled().fit(sets, validation)
         self.markets_: list[str] = sizes.index[sizes >= self.settings.min_sessions].tolist()
         self.design_ = self._plan(sets)
         self.deviations_ = np.zeros((len(self.markets_), len(self.design_.parameters)))
@@ -50,13 +63,21 @@ class Segmented(ChoiceModel):
             with single_threaded_blas():
                 self.deviations_ = self._fit_deviations(_Markets(grouped, number[order], self))
 
+    def _new_pooled(self) -> ChoiceModel:
+        terms = {"formula": self.settings.formula, "features": self.settings.features}
+        return make_model(self.settings.model, **terms | self.settings.settings)
+
+    @property
+    def formula(self) -> str | None:
+        return self._new_pooled().formula
+
     def _plan(self, sets: ChoiceSets) -> LinearDesign:
         if isinstance(self.pooled_, Logit):
             return LinearDesign(parts=self.pooled_.design_.parts)
         monotone = getattr(self.pooled_.settings, "monotone_price", False)  # a deviation could undo that promise
         sample = thin(sets, 20_000)
-        terms = [term for term in plan_terms(sample, "relative") if term.linear and not (monotone and term.trend)]
-        return LinearDesign.fit(sample, terms, shrunk=True)
+        terms = plan_terms(sets, None, self.formula) if self.formula else plan_terms(sample, "relative")
+        return LinearDesign.for_offers(sample, [term for term in terms if not (monotone and term.trend)], shrunk=True)
 
     def _start(self, sets: ChoiceSets) -> np.ndarray:
         """The pooled utilities, less any misfit that all markets share: flexible models have some on their own data."""

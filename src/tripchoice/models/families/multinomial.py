@@ -3,16 +3,22 @@
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.logit.base import Logit, Observations
+from tripchoice.models.catalogue import register
+from tripchoice.models.logit.base import Logit, LogitSettings, Observations
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
-from tripchoice.models.settings import MultinomialSettings
 
 
+class MultinomialSettings(LogitSettings):
+    interactions: bool = False
+    """Let tastes vary with the context."""
+
+
+@register("mnl")
 class MultinomialLogit(Logit):
     """P(k) = exp(b'x_k) / sum_j exp(b'x_j), by maximum likelihood. Settings: see `MultinomialSettings`."""
 
-    settings_type = MultinomialSettings
+    settings: MultinomialSettings
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         design, ridge = self._plan(sets)

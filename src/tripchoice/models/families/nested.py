@@ -9,18 +9,24 @@ from tripchoice.choice.operations import derive
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.errors import InputError, suggest
+from tripchoice.models.catalogue import register
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.base import Logit, Observations
+from tripchoice.models.logit.base import Logit, LogitSettings, Observations
 from tripchoice.models.logit.blocks import Block, add_points
 from tripchoice.models.logit.newton import Optimum, Point, maximise
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import in_threads, single_threaded_blas
-from tripchoice.models.settings import NestedSettings
 
 _DAY_PARTS = np.array([5, 10, 15, 19]) / 24  # night, morning, midday, afternoon, evening (which joins night)
 _LEAST_DISSIMILARITY = 0.01
 
 
+class NestedSettings(LogitSettings):
+    nest: str | None = None
+    """`carrier`, `time_of_day`, `stops` or a feature's name. Unset: the carrier, or else the first category."""
+
+
+@register("nested")
 class NestedLogit(Logit):
     """P(k) = P(k | m) P(m), with P(k | m) a softmax of b'x / L within nest m, and P(m) a softmax of L I_m.
 
@@ -28,7 +34,7 @@ class NestedLogit(Logit):
     below 1 the offers of a nest compete mostly with one another. Settings: see `NestedSettings`.
     """
 
-    settings_type = NestedSettings
+    settings: NestedSettings
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         self.design_, ridge = self._plan(sets)

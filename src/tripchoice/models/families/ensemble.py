@@ -2,15 +2,17 @@
 
 import logging
 import warnings
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, TwinClassesWarning
-from tripchoice.models.base import ChoiceModel, validation_folds
+from tripchoice.models.base import ChoiceModel, make_model, validation_folds
 from tripchoice.models.calibration import fit_weights
-from tripchoice.models.catalogue import make_model
-from tripchoice.models.settings import EnsembleSettings
+from tripchoice.models.catalogue import register
+from tripchoice.models.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +31,21 @@ _SMALL_TABLE = 60_000  # offers
 _EVENNESS = 25.0  # the precision of the prior that members weigh the same: it matters where sessions are few
 
 
+class EnsembleSettings(ModelSettings):
+    members: dict[str, dict[str, Any]] | None = None
+    """Model names and their settings. Unset: lcm, boosted and attention, and on small tables also mnl and rf."""
+    folds: Annotated[int, Field(ge=2)] = 4
+    seed: NonNegativeInt = 0
+
+
+@register("ensemble")
 class Ensemble(ChoiceModel):
     """Utility = sum_m w_m log P_m, with w >= 0 fitted on sessions that the members did not learn from.
 
     The weights need not sum to 1, which calibrates the result. Settings: see `EnsembleSettings`.
     """
 
-    settings_type = EnsembleSettings
+    settings: EnsembleSettings
 
     def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
         named = self.settings.members
@@ -45,8 +55,14 @@ class Ensemble(ChoiceModel):
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []
         for name, settings in named.items():
-            seeded = "seed" in make_model(name).settings_type.model_fields
-            members.append(make_model(name, **({"seed": self.settings.seed} if seeded else {}) | settings))
+            shared: dict[str, Any] = {"seed": self.settings.seed} if "seed" in make_model(name).get_params() else {}
+            terms = {"formula": self.settings.formula, "features": self.settings.features}
+            if not any(terms.values()):
+                members.append(make_model(name, **shared | settings))
+            elif self.settings.members is None:  # the usual members' depths give way to the user's terms
+                members.append(make_model(name, **shared | settings | terms))
+            else:
+                members.append(make_model(name, **shared | terms | settings))
         return members
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:

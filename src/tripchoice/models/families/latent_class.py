@@ -1,34 +1,48 @@
 """The latent class logit."""
 
 import warnings
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeInt, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.errors import TwinClassesWarning, examples
 from tripchoice.models.base import Table, validation_folds
+from tripchoice.models.catalogue import register
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.base import Logit, Observations
+from tripchoice.models.logit.base import Logit, LogitSettings, Observations
 from tripchoice.models.logit.class_count import fewest_classes, try_class_counts, twin_classes
 from tripchoice.models.logit.class_search import ClassSearch, diagonal_blocks
 from tripchoice.models.logit.mixture import log_shares, membership_matrix
 from tripchoice.models.logit.newton import Optimum, invert
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
-from tripchoice.models.settings import LatentClassSettings
+from tripchoice.models.settings import Between
 
 _SESSIONS_FOR_SELECTION = 30_000
 
 
+class LatentClassSettings(LogitSettings):
+    n_classes: PositiveInt | Literal["auto"] = "auto"
+    max_classes: PositiveInt = 4
+    """The most that `auto` tries."""
+    n_starts: PositiveInt | None = None
+    """Unset: random starts go on until the best optimum has been reached twice."""
+    seed: NonNegativeInt = 0
+
+
+@register("lcm")
 class LatentClassLogit(Logit):
     """P(k) = sum_q P(q | context) P(k | b_q). Settings: see `LatentClassSettings`.
 
     Classes are numbered from the largest. In a panel, a person keeps one class while their context is the same.
     """
 
-    settings_type = LatentClassSettings
+    settings: LatentClassSettings
+    search_space: ClassVar = {"n_classes": Between(1, 6), "features": ["given", "relative", "rivals"]}
 
     @property
     def needs_context(self) -> bool:
@@ -38,7 +52,13 @@ class LatentClassLogit(Logit):
         self.selection_: list[dict[str, float]] = []
         classes = self.settings.n_classes
         with single_threaded_blas():
-            search = ClassSearch(Problem(sets, *self._plan(sets)), self.settings)
+            search = ClassSearch(
+                Problem(sets, *self._plan(sets)),
+                starts=self.settings.n_starts,
+                seed=self.settings.seed,
+                max_iterations=self.settings.max_iterations,
+                curves=self.settings.features == "curves",
+            )
             if classes == "auto":
                 classes, search = self._choose_classes(search, validation)
             candidate = search.explore(classes)

@@ -1,9 +1,12 @@
 """Boosted trees on the softmax within each session, starting from a logit."""
 
+from __future__ import annotations
+
 import logging
+from typing import ClassVar
 
 import numpy as np
-import xgboost
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from tqdm import tqdm
 
 from tripchoice.choice.metrics import nll
@@ -11,10 +14,12 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
 from tripchoice.models.base import validation_folds
+from tripchoice.models.catalogue import register
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.settings import BoostedSettings
+from tripchoice.models.settings import Between, ModelSettings, Share
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
+from tripchoice.models.trees.library import xgboost
 from tripchoice.models.trees.start import BlendedLogit
 
 log = logging.getLogger(__name__)
@@ -25,6 +30,21 @@ _RIVALS_SAMPLED = 10
 _TREES_BETWEEN_CHECKS = 5
 
 
+class BoostedSettings(ModelSettings):
+    max_trees: PositiveInt = 1000
+    learning_rate: PositiveFloat | None = None
+    """Unset: set by the number of sessions, as is `max_depth`."""
+    max_depth: PositiveInt | None = None
+    min_child_weight: NonNegativeFloat = 3
+    l2: NonNegativeFloat = 20
+    feature_share: Share = 0.4
+    patience: PositiveInt = 15
+    """Stop after this many trees with no gain on validation data."""
+    monotone_price: bool = True
+    seed: NonNegativeInt = 0
+
+
+@register("boosted")
 class BoostedTrees(TreeModel):
     """Utility = a shrunk logit's + the sum of trees, each fitted to the gradient of the choice likelihood.
 
@@ -32,12 +52,20 @@ class BoostedTrees(TreeModel):
     so that raising an offer's price never raises its probability. Settings: see `BoostedSettings`.
     """
 
-    settings_type = BoostedSettings
+    settings: BoostedSettings
+    search_space: ClassVar = {
+        "max_depth": Between(2, 8),
+        "learning_rate": Between(0.03, 0.3, log=True),
+        "min_child_weight": Between(0.3, 30.0, log=True),
+        "l2": Between(1.0, 300.0, log=True),
+        "feature_share": Between(0.1, 1.0),
+    }
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
-        self.design_ = TableDesign.fit(sample, self.settings.features)
-        design = LinearDesign.for_offers(sample, self.settings.features, shrunk=True)
+        terms = self.terms(sets, "rivals", sample)
+        self.design_ = TableDesign.fit(sample, terms)
+        design = LinearDesign.for_offers(sample, terms, shrunk=True)
         runs = [_Run(self, design, train, held) for train, held in validation_folds(sets, validation)]
         self.n_trees_ = self._boost_until_no_gain(runs)
         log.info("Boosting: %d trees are best on validation data", self.n_trees_)
@@ -47,7 +75,7 @@ class BoostedTrees(TreeModel):
         self.start_ = final.logit
         self._keep(final.booster[: self.n_trees_])
 
-    def _boost_until_no_gain(self, runs: list["_Run"]) -> int:
+    def _boost_until_no_gain(self, runs: list[_Run]) -> int:
         losses: dict[int, float] = {}
         for trees in tqdm(range(1, self.settings.max_trees + 1), desc="Boosting", disable=None, leave=False):
             for run in runs:
@@ -61,7 +89,7 @@ class BoostedTrees(TreeModel):
     def _parameters(self, sessions: int) -> dict[str, object]:
         settings, plenty = self.settings, sessions >= 4_000
         trends = tuple(term.trend * settings.monotone_price for term in self.design_.terms)
-        return self._shared_parameters() | {
+        return self._shared_parameters(self.settings.seed) | {
             "base_score": 0,
             "disable_default_eval_metric": True,
             "learning_rate": settings.learning_rate or (0.12 if plenty else 0.05),

@@ -1,0 +1,1 @@
+"""Formulas in Wilkinson notation, parsed into terms."""

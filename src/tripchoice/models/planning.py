@@ -1,0 +1,59 @@
+"""Where a model's terms come from: a formula, a list, or the recipe. This is all that models know of flights."""
+
+import numpy as np
+import pandas as pd
+
+from tripchoice.choice.columns import Category
+from tripchoice.choice.formulas.formula import Formula
+from tripchoice.choice.recipe import RESIDUAL
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.terms import Term
+from tripchoice.flights.recipe import Recipe
+from tripchoice.models.settings import Depth
+
+
+def plan_terms(sets: ChoiceSets, features: Depth | list[Term] | None, formula: str | None = None) -> list[Term]:
+    """The terms for some training data.
+
+    Args:
+        sets: the training data, which settles levels, knots and what the recipe can derive.
+        features: the depth of the recipe, a list of terms, or None for neither.
+        formula: more terms, in Wilkinson's notation.
+
+    Returns:
+        Those terms, then the controls for display position and unobserved appeal where the sets have them.
+
+    Raises:
+        InputError: the formula is malformed, or names what the sets lack.
+    """
+    terms = Recipe(sets).terms(features) if isinstance(features, str) else list(features or ())
+    if formula:
+        written = Formula(formula).terms(sets)
+        replaced = {term.name for term in written}
+        terms = [term for term in terms if term.name not in replaced] + written
+    controls = []
+    if RESIDUAL in sets.features:
+        controls.append(Term(name=RESIDUAL, call=("number", RESIDUAL), sources=(RESIDUAL,), main=True))
+    if sets.position is not None:
+        controls.append(Term(name="display_position", call=("log_position",), sources=(str(sets.layout.position),)))
+    names = {term.name for term in terms}
+    return terms + [control for control in controls if control.name not in names]
+
+
+def context_terms(sets: ChoiceSets, *, curves: bool = False) -> list[Term]:
+    """A term for each context column. With `curves`, also the logs of those that are amounts."""
+    recipe = Recipe(sets)
+    return [*recipe.context(), *(recipe.context_curves() if curves else ())]
+
+
+def describe_terms(sets: ChoiceSets) -> pd.DataFrame:
+    """A row for each term of the recipe at the depth `rivals`, with its sources and its spread."""
+    rows = []
+    for term in plan_terms(sets, "rivals"):
+        values = term.values(sets)
+        if isinstance(values, Category):
+            spread = {"missing": (values.labels() == "").mean(), "levels": np.count_nonzero(values.counts())}
+        else:
+            spread = {"missing": np.isnan(values).mean(), **pd.Series(values).agg(["mean", "std", "min", "max"])}
+        rows.append({"feature": term.name, "made_from": " ".join(term.sources), **spread})
+    return pd.DataFrame(rows)
