@@ -29,7 +29,7 @@ def family(model: ChoiceModel) -> ChoiceModel:
 def explained_columns(model: ChoiceModel) -> list[str]:
     """The features that reach the utility. An instrument does so only through the residual of the price."""
     layout = model.layout_
-    ignored = {layout.instrument, *layout.label_columns}
+    ignored = {str(layout.instrument), *layout.label_columns}
     if model.formula:
         ignored = set(layout.offer_columns) - model.used_columns
     columns = [name for name in layout.offer_columns if name not in ignored]

@@ -20,7 +20,7 @@ _BOOLEANS = {"true": "1", "false": "0"}
 @lru_cache(maxsize=1 << 16)
 def level_key(label: str) -> str:
     """What the spellings of one level share: `AF` and `af`, or `1`, `1.0` and `True`."""
-    folded = unicodedata.normalize("NFC", _whole_number(label).casefold())
+    folded = unicodedata.normalize("NFKC", _whole_number(label)).casefold()
     return _BOOLEANS.get(folded, folded)
 
 

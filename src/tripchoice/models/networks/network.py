@@ -93,7 +93,7 @@ class Network(ChoiceModel):
         self.scaling_ = fit_scaling(self.design_, sets)
         sizes = {} if sets.market is None else sets.market_sizes()
         self.markets_ = [str(market) for market, sessions in sizes.items() if sessions >= _FEWEST_MARKET_SESSIONS]
-        offers = settings.batch_size * sets.n_offers // len(sets)
+        offers = (self.settings.batch_size or defaults["batch_size"]) * sets.n_offers // len(sets)
         batches = Batches(self._sequences(sets), offers, np.random.default_rng(settings.seed))
         torch.manual_seed(settings.seed)
         return Training(
