@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tripchoice.errors import InputError
-from tripchoice.tables import cells_as_given, iter_table, read_table, table_columns
+from tripchoice.tables import iter_as_given, iter_table, read_table, table_columns
 from tripchoice.tables.formats import open_source
 
 CITIES = {"cp1251": "Москва", "cp1250": "Łódź", "cp1252": "Zürich", "shift_jis": "東京"}
@@ -146,10 +146,10 @@ def test_a_folder_in_the_given_path_is_a_column_only_when_asked_for(tmp_path):
 def test_cells_come_back_as_given_under_one_header(tmp_path):
     saved(tmp_path, ",Price ,tel,tel,a_b,ab\n0,1E2,+33 1 ,NULL,x,y\n1,5,,,,\n", "a.csv")
     saved(tmp_path, "tel,price,new\n007,7,z\n", "b.csv")
-    frames = list(iter_table(tmp_path, ["price"], numbers=["price"], as_given=True, file_names="file", batch_rows=2))
-    assert [frame["price"].tolist() for frame in frames] == [[100, 5], [7]]
-    assert [frame["file"].iloc[0] for frame in frames] == [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
-    first, second = map(cells_as_given, frames)
+    batches = iter_as_given(tmp_path, ["price"], numbers=["price"], file_names="file", batch_rows=2)
+    parsed, (first, second) = zip(*batches, strict=True)
+    assert [table["price"].to_pylist() for table in parsed] == [[100, 5], [7]]
+    assert [table["file"][0].as_py() for table in parsed] == [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
     assert first.column_names == second.column_names == ["", "Price ", "tel", "tel", "a_b", "ab", "new"]
     assert [column[0].as_py() for column in first.columns] == ["0", "1E2", "+33 1 ", "NULL", "x", "y", None]
     assert [column[0].as_py() for column in second.columns] == [None, "7", "007", None, None, None, "z"]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tripchoice.choice.choices import read_choices
 from tripchoice.choice.currency import require_currency
@@ -18,7 +19,7 @@ from tripchoice.ranking.blocks import BLOCK_ROWS, Block, id_keys
 from tripchoice.ranking.cells import with_parsed
 from tripchoice.ranking.offers import converting_layout
 from tripchoice.ranking.sources import Request
-from tripchoice.tables import cells_as_given, iter_table
+from tripchoice.tables import iter_as_given
 from tripchoice.tables.files import find_files
 
 _FILE = " file"
@@ -36,6 +37,7 @@ class SessionTable:
         files = find_files(request.path)
         self.evidence: list[str] = []
         """Columns that the model does without, but that show whether files with the same ids hold the same sessions."""
+        self._numbers: dict[str, int] = {}
         self.own_ids = False
         """Whether each file is known to number its own sessions."""
         if len(files) > 1:
@@ -44,22 +46,22 @@ class SessionTable:
 
     def _number_their_own(self, files: list[Path]) -> bool:
         """Judged by the first rows, where such files share ids. Other cases are judged when their rows are scored."""
+        session = self.layout.session
         try:
-            heads = [next(self._frames(file, _SAMPLE_ROWS, as_given=False)) for file in files]
+            heads = [next(self._tables(file, _SAMPLE_ROWS))[0].to_pandas() for file in files]
             frame = pd.concat(heads, ignore_index=True)
-            return not self._with_files_apart(frame)[self.layout.session].equals(frame[self.layout.session])
+            return not self._with_files_apart(frame)[session].equals(frame[session])
         except InputError:
             return False
 
-    def _frames(self, path: str | Path, rows: int, as_given: bool) -> Iterator[pd.DataFrame]:
+    def _tables(self, path: str | Path, rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
         required = self.layout.required_columns
         types = column_types(self.layout)
         types["text"] += self.evidence
-        return iter_table(
+        return iter_as_given(
             path,
             required,
             optional=[name for name in [*self.layout.columns, *self.evidence] if name not in required],
-            as_given=as_given,
             file_names=_FILE,
             encoding=self.request.encoding,
             batch_rows=rows,
@@ -67,32 +69,38 @@ class SessionTable:
         )
 
     def blocks(self) -> Iterator[Block]:
-        layout = self.layout
         rows_before = 0
         ids: list[str] = []
-        for frame in self._frames(self.request.path, BLOCK_ROWS, as_given=True):
-            _require_ids(frame[layout.session], rows_before)
-            rows_before += len(frame)
-            used = [name for name in [*layout.columns, *self.evidence, _FILE] if name in frame]
-            offers = pa.Table.from_pandas(frame[used], preserve_index=False).replace_schema_metadata()
-            ids = ids or self._id_columns(frame)
-            given = with_parsed(cells_as_given(frame), offers, self.parsed_columns)
-            yield Block(given, offers, id_keys([offers[name] for name in ids if name in used]))
+        for offers, given in self._tables(self.request.path, BLOCK_ROWS):
+            _require_ids(offers, self.layout.session, rows_before)
+            rows_before += len(offers)
+            offers = self._with_file_numbers(offers)
+            ids = ids or self._id_columns(offers)
+            keys = id_keys([offers[name] for name in ids if name in offers.column_names])
+            yield Block(with_parsed(given, offers, self.parsed_columns), offers, keys)
 
-    def _id_columns(self, frame: pd.DataFrame) -> list[str]:
+    def _with_file_numbers(self, offers: pa.Table) -> pa.Table:
+        files = offers[_FILE].combine_chunks()
+        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in files.dictionary.to_pylist()]
+        return offers.drop_columns(_FILE).append_column(_FILE, pa.array(numbers, pa.int32()).take(files.indices))
+
+    def _id_columns(self, offers: pa.Table) -> list[str]:
         """The session's id always suffices. More columns keep the groups small where ids are much reused."""
         session, panel = self.layout.session, self.layout.panel
         ids = [session, _FILE] if self.own_ids else [session]
-        if panel and panel in frame and (frame.groupby(session)[panel].nunique() > 1).any():
-            ids.append(panel)
+        if panel and panel in offers.column_names:
+            pairs = offers.select([session, panel]).drop_null().group_by([session, panel]).aggregate([])
+            if len(pairs) > len(pairs[session].unique()):
+                ids.append(panel)
         return ids
 
     def score(self, offers: pa.Table) -> pa.Table:
-        frame = offers.to_pandas()
         if self.own_ids:
             session = self.layout.session
-            frame[session] = frame[_FILE].cat.codes.astype(str) + ":" + frame[session].astype(str)
-        elif frame[_FILE].nunique() > 1:
+            ids = pc.binary_join_element_wise(offers[_FILE].cast(pa.string()), offers[session], ":")
+            offers = offers.drop_columns(session).append_column(session, ids)
+        frame = offers.to_pandas(split_blocks=True, ignore_metadata=True)
+        if len(self._numbers) > 1 and not self.own_ids:
             frame = self._with_files_apart(frame)
         sets = self.layout.sets(frame)
         if self.model.learns_tastes:  # for a model that does not record its currency, and was told it
@@ -113,9 +121,8 @@ def _known_choices(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:
     return None
 
 
-def _require_ids(ids: pd.Series, rows_before: int) -> None:
+def _require_ids(offers: pa.Table, name: str, rows_before: int) -> None:
     """Checked here, where a row's number is still known."""
-    blank = ids.isna().to_numpy()
-    if blank.any():
-        row = rows_before + blank.argmax() + 1
-        raise InputError(f"Column '{ids.name}' is blank in row {row:,} of the data. Fill it in or remove the row.")
+    if offers[name].null_count:
+        row = rows_before + pc.index(offers[name].is_null(), True).as_py() + 1
+        raise InputError(f"Column '{name}' is blank in row {row:,} of the data. Fill it in or remove the row.")

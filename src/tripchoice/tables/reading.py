@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -54,7 +54,6 @@ def read_table(
     on_bad_value: Listener = None,
     row_numbers: str | None = None,
     file_names: str | None = None,
-    as_given: bool = False,
     encoding: str | None = None,
 ) -> "pd.DataFrame":
     """Read a table. Column names match whatever their case and padding.
@@ -72,7 +71,6 @@ def read_table(
         row_numbers: The name of a column to add, which counts rows from 0 across the files, with the bad ones and
             without the empty ones.
         file_names: The name of a column to add, with the path of each row's file.
-        as_given: Whether to keep every cell unparsed as well, for `cells_as_given`.
         encoding: That of text files that are not in Unicode, such as `cp1252`.
 
     Returns:
@@ -83,7 +81,7 @@ def read_table(
     """
     request = _Request(
         path, columns, optional, text, numbers, times,
-        on_bad_row, on_bad_value, row_numbers, file_names, as_given, encoding,
+        on_bad_row, on_bad_value, row_numbers, file_names, encoding,
     )  # fmt: skip
     files = request.open()
     batches = [(file, batch) for file in files for batch in file.batches()]
@@ -109,7 +107,6 @@ def iter_table(
     on_bad_value: Listener = None,
     row_numbers: str | None = None,
     file_names: str | None = None,
-    as_given: bool = False,
     encoding: str | None = None,
     batch_rows: int = 500_000,
 ) -> Iterator["pd.DataFrame"]:
@@ -123,28 +120,20 @@ def iter_table(
     """
     request = _Request(
         path, columns, optional, text, numbers, times,
-        on_bad_row, on_bad_value, row_numbers, file_names, as_given, encoding,
+        on_bad_row, on_bad_value, row_numbers, file_names, encoding,
     )  # fmt: skip
-    files = request.open()
-    loose = [(file, [own for name, own in file.untyped.items() if name not in request.asked]) for file in files]
-    kinds = request.settle((file, batch) for file, names in loose if names for batch in file.source.batches(names))
-    held: list[pa.Table] = []
-    started = False
-    for file in files:
-        for batch in file.batches():
-            held.append(request.typed(file, batch, kinds))
-            while sum(map(len, held)) >= batch_rows:
-                table = request.join(held)
-                held, started = [table[batch_rows:]], True
-                yield request.to_frame(table[:batch_rows])
-    if sum(map(len, held)) or not started:
-        yield request.to_frame(request.join(held))
+    yield from map(request.to_frame, request.tables(batch_rows))
 
 
-def cells_as_given(frame: "pd.DataFrame") -> pa.Table:
-    """The file's own cells for the rows of a frame that was read `as_given`, under the header as it is spelt."""
-    labels = [label for label in frame if label.startswith(GIVEN)]
-    return pa.table([pa.array(frame[label]) for label in labels], [label.split(GIVEN)[2] for label in labels])
+def iter_as_given(
+    path: str | Path, columns: Sequence[str], *, batch_rows: int, **options: Any
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """As `iter_table`, but yields two Arrow tables: the parsed columns, and all the cells under the file's header."""
+    request = _Request(path, columns, as_given=True, **options)
+    for table in request.tables(batch_rows):
+        labels = list(request.labels.values())
+        given = table.select(labels).rename_columns([label.split(GIVEN)[2] for label in labels])
+        yield table.drop_columns(labels), given
 
 
 class _File:
@@ -190,8 +179,8 @@ class _Request:
     on_bad_value: Listener = None
     row_numbers: str | None = None
     file_names: str | None = None
-    as_given: bool = False
     encoding: str | None = None
+    as_given: bool = False
     rows_seen: int = 0
 
     def __post_init__(self) -> None:
@@ -208,6 +197,22 @@ class _Request:
                 spelt = file.source.spelt[file.source.header.index(own)]
                 file.given[self.labels.setdefault(key, f"{GIVEN}{key}{GIVEN}{spelt}")] = own
         return files
+
+    def tables(self, batch_rows: int) -> Iterator[pa.Table]:
+        files = self.open()
+        loose = [(file, [own for name, own in file.untyped.items() if name not in self.asked]) for file in files]
+        kinds = self.settle((file, batch) for file, names in loose if names for batch in file.source.batches(names))
+        held: list[pa.Table] = []
+        started = False
+        for file in files:
+            for batch in file.batches():
+                held.append(self.typed(file, batch, kinds))
+                while sum(map(len, held)) >= batch_rows:
+                    table = self.join(held)
+                    held, started = [table[batch_rows:]], True
+                    yield table[:batch_rows]
+        if sum(map(len, held)) or not started:
+            yield self.join(held)
 
     def settle(self, batches: Iterable[tuple[_File, Batch]]) -> dict[str, Kind]:
         """The narrowest kind that fits all the values of each column."""
@@ -275,11 +280,9 @@ class _Request:
     def to_frame(self, table: pa.Table) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = table.drop_columns(list(self.labels.values())).to_pandas(ignore_metadata=True)
+        frame = table.to_pandas(ignore_metadata=True)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if name.startswith(GIVEN):
-                frame[name] = pd.arrays.ArrowExtensionArray(column)
-            elif column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+            if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
                 # As floats, long ids would lose digits.
                 exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
                 as_float = name in self.numbers
