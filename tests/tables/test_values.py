@@ -46,7 +46,17 @@ def test_spellings_of_times_can_be_mixed(tmp_path):
 
 @pytest.mark.parametrize(
     "cell",
-    ["10:30", "April", "now", "31/02/2026", "99/99/9999", "2026-04-03 25:00", "2026-04-03 18:05 EST", "3 Foo 2026"],
+    [
+        "10:30",
+        "040326",
+        "April",
+        "now",
+        "31/02/2026",
+        "99/99/9999",
+        "2026-04-03 25:00",
+        "2026-04-03 18:05 EST",
+        "3 Foo 2026",
+    ],
 )
 def test_what_is_no_time_is_a_bad_value(tmp_path, cell):
     with pytest.raises(InputError, match=r"row 3: .* is not a date"):
@@ -70,7 +80,14 @@ def test_two_digit_years_are_read_where_the_file_leaves_no_doubt(tmp_path, cells
 
 @pytest.mark.parametrize(
     "cells",
-    [["26/04/03"], ["26.04.03"], ["26-04-03", "26-04-29"], ["25/12/31", "26/01/01"], ["25/12/01", "26/01/01"]],
+    [
+        ["26/04/03"],
+        ["26/04/03", "26/04/20", "26/04/31"],
+        ["26.04.03"],
+        ["26-04-03", "26-04-29"],
+        ["25/12/31", "26/01/01"],
+        ["25/12/01", "26/01/01"],
+    ],
 )
 def test_a_year_that_may_come_first_is_refused(tmp_path, cells):
     with pytest.raises(InputError, match=f"'{cells[0]}' is ambiguous.*four-digit year"):

@@ -3,11 +3,11 @@
 import logging
 
 import numpy as np
-import xgboost
 from tqdm import tqdm
 
 from tripchoice.hotels.models.base import log_softmax
 from tripchoice.hotels.settings import BoostedSettings
+from tripchoice.models.trees.library import xgboost
 
 log = logging.getLogger(__name__)
 

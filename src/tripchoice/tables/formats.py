@@ -64,7 +64,7 @@ def json_documents(path: Path, encoding: str | None = None) -> Iterator[tuple[in
     with reading(path), io.TextIOWrapper(open_bytes(path), encoding_of(path, encoding), "surrogateescape") as text:
         first = text.readline(JSON_BYTES + 1)
         lines: Iterable[str] = chain([first], text)
-        if FORMATS.get(extension_of(path)) == "json" or first.strip() == "[":
+        if FORMATS.get(extension_of(path)) == "json" or first[:80].split()[:1] == ["["]:
             whole = first + text.read(JSON_BYTES + 1 - len(first))
             if len(whole) > JSON_BYTES:
                 raise InputError(f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl).")

@@ -69,13 +69,14 @@ class FileHabits:
         return min(orders)
 
     def _first_dates(self, dates: pa.Array) -> pa.Array:
-        """These dates and those from the start of the file, until they leave no choice of order."""
+        """Those from the start of the file until they settle the order, so that all its pieces take the same."""
+        seen = dates[:0]
         for columns in self._distinct_values(self.times):
             found = [pc.extract_regex(cells, f"(?P<date>^{SHORT_DATE})").flatten()[0] for cells in columns]
-            dates = pa.concat_arrays([dates, *found]).drop_null().unique()
-            if len(_likely_orders(dates)) < 2:
+            seen = pa.concat_arrays([seen, *found]).drop_null().unique()
+            if len(seen) and len(_likely_orders(seen)) < 2:
                 break
-        return dates
+        return seen if len(seen) else dates
 
     def _distinct_values(self, columns: Sequence[str]) -> Iterator[list[pa.Array]]:
         """For each batch of the file, those of each column of text."""
@@ -104,12 +105,14 @@ def _orders_that_fit(dates: pa.Array) -> set[str]:
 
 
 def _likely_orders(dates: pa.Array) -> set[str]:
+    """The orders that fit, less one that would spread over decades the dates which another keeps together."""
     orders = _orders_that_fit(dates)
-    if {"day-first", "year-first"} <= orders:
-        readings = [read_dates(dates, ORDERS[order]) for order in ("day-first", "year-first")]
-        day_first, year_first = (np.nanmax(days) - np.nanmin(days) for days in readings)
-        if year_first > max(_LONGEST_STUDY, day_first):
-            orders.remove("year-first")
+    days = {order: read_dates(dates, ORDERS[order]) for order in ("day-first", "year-first")}
+    spans = {order: np.fmax.reduce(days[order]) - np.fmin.reduce(days[order]) for order in days}
+    if "day-first" in orders and spans["year-first"] > max(_LONGEST_STUDY, spans["day-first"]):
+        orders.discard("year-first")
+    if "year-first" not in orders and spans["day-first"] > _LONGEST_STUDY > spans["year-first"]:
+        orders.discard("day-first")  # one mistake, such as 26/04/31, must not turn every day into a year
     if "day-first" in orders and not first_match(dates, "[-/]"):
         orders.discard("month-first")  # nobody writes the month first with dots
     return orders

@@ -81,7 +81,7 @@ class Partitioned(Source):
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         self.file.opaque = self.opaque
         stored = [name for name in columns if name not in self.partition]
-        for batch in self.file.batches(stored or self.file.header, piece):
+        for batch in self.file.batches(stored or self.file.header[:1], piece):
             cells = {name: batch.table[name] for name in stored}
             for name, value in self.partition.items():
                 cells[name] = pa.repeat(pa.scalar(value, pa.string()), len(batch.rows))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.tables.values import PLAIN_NUMBER, Habits, blank_to_null, flat, matching, replaced, tidy, try_cast
+from tripchoice.tables.values import Habits, blank_to_null, flat, matching, replaced, tidy, try_cast
 
 TIME = pa.timestamp("us")
 INSTANT = pa.timestamp("us", "UTC")
@@ -102,7 +102,7 @@ def _to_datetime(texts: pa.Array, formats: Sequence[str]) -> np.ndarray:
 
 def _from_counts(cells: pa.Array) -> pa.Array:
     """Spreadsheet serial days, or Unix time in any unit: between 1980 and 2080 their ranges do not overlap."""
-    numbers = matching(pc.replace_substring(cells, ",", "."), PLAIN_NUMBER)
+    numbers = matching(pc.replace_substring(cells, ",", "."), r"^[1-9]\d*(\.\d*)?(e\+?\d+)?$")
     counts = np.asarray(numbers.cast(pa.float64()))
     micros = np.where((counts > 29_221) & (counts < 65_746), np.round((counts - 25_569) * 86_400) * SECOND, np.nan)
     for per_second in (1, 1e3, 1e6, 1e9):

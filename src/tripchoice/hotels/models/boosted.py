@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import xgboost
 
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import DAY, MISSING, Events, scramble
@@ -18,6 +17,7 @@ from tripchoice.hotels.rates import Rates, event_weights
 from tripchoice.hotels.settings import BoostedSettings
 from tripchoice.hotels.trees import Bookings, boost
 from tripchoice.models.parallel import in_threads
+from tripchoice.models.trees.library import xgboost
 
 log = logging.getLogger(__name__)
 
