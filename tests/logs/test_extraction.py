@@ -3,7 +3,9 @@ import json
 import pandas as pd
 import pytest
 from support import run
+from typer.testing import CliRunner
 
+from tripchoice.cli import app
 from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.logs import ExtractSettings, extract_logs, match_logs
 from tripchoice.tables import read_table
@@ -133,3 +135,40 @@ def test_real_requests_without_offers_are_refused(real_data, desk):
     desk.write().searches = real_data / "formats" / "gds_queries.csv.bz2"
     with pytest.raises(InputError, match=r"gds_queries.* has no offers.*no choice set"):
         desk.match()
+
+
+def test_a_layout_splits_a_route_in_one_column(desk):
+    routes = ["PARJFK", "par-jfk", "CDGJFK/EWRORY", "PAR-JFK-PAR", "PAR → JFK", "PAR-AMS-JFK", "PARJFK/BOSPAR", "Paris"]
+    desk.write([{"offer_id": number, "Route": route} for number, route in enumerate(routes)], [{"Route": "PARNYC"}])
+    for path in (desk.searches, desk.bookings):
+        pd.read_csv(path).drop(columns=["origin", "destination"]).to_csv(path, index=False)
+    with pytest.raises(InputError, match="route_column"):
+        desk.match()
+    layout = {"route_column": "route"}
+    desk.match({"search_layout": layout, "booking_layout": layout, "max_reject_share": 0.5})
+    assert desk.read("sessions")[["offer_id", "origin", "destination"]].to_numpy().tolist() == [
+        [str(number), "PAR", "JFK"] for number in range(5)
+    ]
+    assert desk.read("rejects.csv")["reason"].tolist() == [
+        *["the route is neither a one-way nor a round trip"] * 2,
+        "the route is not like ALAMOW or ALA-MOW",
+    ]
+
+
+def test_logs_in_another_encoding(desk):
+    desk.write([{"office": "ЯЛ1"}], [{"office": "ял1"}], encoding="cp1251")
+    with pytest.raises(InputError, match="--encoding"):
+        desk.match()
+    assert desk.match({key: {"encoding": "cp1251"} for key in ("search_layout", "booking_layout")}) == MATCHED
+    words = ["match", str(desk.searches), str(desk.bookings), "--out", str(desk.out), "--encoding", "cp1251"]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    assert desk.read("sessions")["office"].tolist() == ["ЯЛ1"]
+
+
+def test_logs_partitioned_by_office_and_currency(desk):
+    desk.write([{}, {"office": "OFF2", "currency": "USD"}], [{"office": "OFF2", "currency": "USD"}])
+    for table in ("searches", "bookings"):
+        pd.read_csv(getattr(desk, table)).to_parquet(desk.folder / table, partition_cols=["office", "currency"])
+        setattr(desk, table, desk.folder / table)
+    assert desk.match() == MATCHED
+    assert desk.read("sessions")[["office", "currency"]].to_numpy().tolist() == [["OFF2", "USD"]]

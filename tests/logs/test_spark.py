@@ -2,11 +2,13 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 from support import need_program
 
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import ExtractSettings, MatchSettings, extract_logs, match_files, match_logs
+from tripchoice.tables import read_table
 
 pytest.importorskip("pyspark")
 pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")
@@ -26,6 +28,22 @@ SPARK = {
 }
 
 
+def tangle(bookings, searches, folder):
+    """Reuse ids, spread some searches over two pages, leave some bookings only dates, and partition them."""
+    rows = read_table(bookings, text=["booked_at", "outbound_departure", "inbound_departure"])
+    rows["booking_id"] = pd.factorize(rows["booking_id"])[0] % 100
+    rows["name"] = rows.index % 2
+    for name in ("outbound_departure", "inbound_departure"):
+        rows.loc[::3, name] = rows[name].str[:10]
+    rows.loc[::3, ["outbound_flights", "inbound_flights", "price"]] = None
+    rows.to_parquet(folder, partition_cols=["office"])
+    offers = pd.read_csv(searches / "2026-03-03.csv")
+    offers["search_id"] = pd.factorize(offers["search_id"])[0] % 7
+    offers["searched_at"] = pd.to_datetime(offers["searched_at"]) + pd.to_timedelta(offers["offer_id"] // 20 * 9, "s")
+    offers.to_csv(searches / "2026-03-03.csv", index=False)
+    return folder
+
+
 def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
     from tripchoice.flights.logs.on_spark import start_spark
 
@@ -33,12 +51,13 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
     searches = shutil.copytree(crowded["searches"], tmp_path / "day [1]")
     with min(searches.iterdir()).open("a") as file:
         file.write("a short row\n" + "x," * 13 + "x\n")
+    bookings = tangle(crowded["bookings"], searches, tmp_path / "bookings")
     rates = {"rates": {"USD": 0.9, "GBP": 1.2}}
-    match_files(searches, crowded["bookings"], tmp_path / "duckdb", match=MatchSettings(**rates))
+    match_files(searches, bookings, tmp_path / "duckdb", match=MatchSettings(**rates))
 
     spark = start_spark(MatchSettings(**SPARK))
     try:
-        extracted = extract_logs(searches, crowded["bookings"], tmp_path / "typed [1]", ExtractSettings(**SPARK))
+        extracted = extract_logs(searches, bookings, tmp_path / "typed [1]", ExtractSettings(**SPARK))
         counts = match_logs(extracted.folder, tmp_path / "spark", MatchSettings(**SPARK, **rates))
         store = spark.sparkContext._jsc.sc().statusStore().executorList(True)
         executors = [store.apply(number) for number in range(store.size())]
@@ -47,10 +66,18 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
         desk.write([{"searched_at": "03/04/2026 10:00"}])
         with pytest.raises(InputError, match="ambiguous"):
             desk.match(**SPARK)
+
+        early = {"booked_at": "2026-03-05 05:12"}
+        desk.write(bookings=[early | {"booking_id": number} for number in range(5)])
+        with pytest.raises(InputError, match="UTC-05:00"):
+            desk.match(**SPARK)
     finally:
         spark.stop()
 
-    assert counts["matched"] > 280
+    assert counts["matched"] > 270
+    sessions = read_table(tmp_path / "spark" / "sessions.parquet")
+    assert sessions["session_id"].str.contains("~").any()
+    assert sessions["chosen"].between(0, 1, "neither").any()
     assert extracted.rows["searches"]["rejected"] == 2
     for file in (tmp_path / "duckdb").glob("[!.]*"):
         twin = (extracted.folder if file.name in ("rejects.csv", "extract.json") else tmp_path / "spark") / file.name

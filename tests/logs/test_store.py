@@ -5,24 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from log_support import assert_same
 from support import run
 
-from tripchoice.errors import InputError
+from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.logs import MatchSettings, ingest_day, match_files
+from tripchoice.flights.simulator import SimulatorSettings, simulate_logs
+from tripchoice.simulated import is_simulated
 from tripchoice.tables import read_table
 
-KEYS = {"matches": "booking_id", "unmatched": "booking_id", "funnel": ["day", "office"], "sessions": "session_id"}
 DAYS = ["2026-03-02", "2026-03-03", "2026-03-04"]
 RATES = MatchSettings(rates={"USD": 0.9, "GBP": 1.2})
 pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")
-
-
-def assert_same(store, whole):
-    for name, key in KEYS.items():
-        kept, fresh = (read_table(path) for path in (store / name, whole / f"{name}.parquet"))
-        pd.testing.assert_frame_equal(
-            *(frame.sort_values(key, kind="stable", ignore_index=True) for frame in (kept, fresh)), check_exact=True
-        )
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +126,35 @@ def test_other_settings_a_newer_format_and_a_strange_folder_are_refused(desk):
     shutil.copytree(store / "sessions", desk.folder / "mine" / "sessions")
     with pytest.raises(InputError, match="not a store"):
         ingest_day(desk.searches, desk.bookings, desk.folder / "mine", "2026-03-06")
+
+
+def test_a_day_may_lack_one_of_its_logs_but_not_by_a_mistyped_path(desk):
+    store = desk.folder / "store"
+    paths = [desk.folder / "searches-{day}.csv", desk.folder / "bookings-{day}.csv"]
+    desk.write([{"searched_at": "2026-03-05 23:55"}], [{"booked_at": "2026-03-06 00:05"}])
+    desk.searches.rename(desk.folder / "searches-2026-03-05.csv")
+    desk.bookings.rename(desk.folder / "bookings-2026-03-06.csv")
+    with pytest.warns(DataWarning, match="2026-03-05 has no bookings"):
+        assert ingest_day(*paths, store, "2026-03-05")["bookings"] == 0
+    with pytest.warns(DataWarning, match="2026-03-06 has no searches"):
+        assert ingest_day(*paths, store, "2026-03-06")["matched"] == 1
+
+    with pytest.raises(InputError, match=r"serches-2026-03-06\.csv: no such file"):
+        ingest_day(desk.folder / "serches-{day}.csv", paths[1], store, "2026-03-06")
+    with pytest.raises(InputError, match="no such file"):
+        ingest_day(*paths, store, "2026-03-07")
+    (desk.folder / "searches-2026-03-05.csv").rename(desk.folder / "searches-2026-03-04.csv")
+    shutil.copy(desk.folder / "bookings-2026-03-06.csv", desk.folder / "bookings-2026-03-05.csv")
+    with pytest.raises(InputError, match="would be lost"):
+        ingest_day(*paths, store, "2026-03-05")
+
+
+def test_every_simulated_day_can_be_ingested(tmp_path):
+    logs = simulate_logs(tmp_path / "daily", SimulatorSettings(sessions=25, days=1, seed=4), by_day=True)
+    days = sorted(file.stem for file in logs["bookings"].iterdir())
+    assert len(days) > 1
+    for day in days:
+        ingest_day(logs["searches"] / f"{day}.csv.gz", logs["bookings"] / f"{day}.csv", tmp_path / "store", day)
+    match_files(logs["searches"], logs["bookings"], tmp_path / "whole")
+    assert_same(tmp_path / "store", tmp_path / "whole")
+    assert is_simulated(tmp_path / "store" / "sessions")

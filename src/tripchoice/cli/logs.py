@@ -16,7 +16,9 @@ Engine = Annotated[Literal["duckdb", "spark"] | None, typer.Option(help="Where t
 Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default: local[*]]")]
 SearchLayout = Annotated[str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")]
 BookingLayout = Annotated[str | None, typer.Option(help="standard, midt or FILE.yaml.  [default: by the header]")]
-DateOrder = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 03/04/2026.")]
+DateOrder = Annotated[
+    Literal["day-first", "month-first", "year-first"] | None, typer.Option(help="How to read 03/04/2026.")
+]
 Encoding = Annotated[str | None, typer.Option(help="Of text files that are not in UTF-8, such as cp1251.")]
 RejectShare = Annotated[float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")]
 Window = Annotated[float | None, typer.Option(help="Longest time from search to booking.  [default: 24]")]

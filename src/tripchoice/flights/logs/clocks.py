@@ -5,7 +5,7 @@ UTC they pile up just after a whole or half hour, with next to none before it.
 """
 
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -49,7 +49,7 @@ class Slot(NamedTuple):
     early: int
     number: int
     delayed: int
-    first_at: datetime
+    mean_time: float
     city: str
 
 
@@ -104,7 +104,7 @@ def _message(shift: Slot, unzoned: Collection[str]) -> str:
         ("searches", "searched_at", "--search-layout", -offset),
     ):
         if table in unzoned or not unzoned:
-            zone = _likely_zone(its_offset, shift.first_at, shift.city)
+            zone = _likely_zone(its_offset, shift.mean_time, shift.city)
             setting = f"`time_zone: {zone}`" if zone else "`time_zone`"
             causes.append(
                 f"If {column} is on a local clock, it is at about {_spelled(its_offset)}: "
@@ -123,10 +123,10 @@ def _spelled(offset: timedelta) -> str:
     return f"UTC{'-' if offset < timedelta(0) else '+'}{hours:02d}:{minutes:02d}"
 
 
-def _likely_zone(offset: timedelta, moment: datetime, city: str) -> str | None:
+def _likely_zone(offset: timedelta, moment: float, city: str) -> str | None:
     """A zone that had this offset then: one where the trips begin, or else a well-known one."""
     local = [places()[city].zone] if city in places() else []
     for zone in (*local, *WELL_KNOWN_ZONES):
-        if moment.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)).utcoffset() == offset:
+        if datetime.fromtimestamp(moment, ZoneInfo(zone)).utcoffset() == offset:
             return zone
     return None

@@ -64,7 +64,7 @@ class LogFile:
         wanted = list(dict.fromkeys(own for names in sources.values() for own in names))
         usual = [own for name, names in sources.items() if name not in rare for own in names]
         if layout.row_per == "response":
-            self.source: Source = Responses(path, wanted, name)
+            self.source: Source = Responses(path, wanted, name, layout.encoding or encoding)
         else:
             self.source = open_source(path, usual, layout.encoding or encoding)
         found = locate(path, self.source.header, wanted, ())
@@ -81,7 +81,7 @@ class LogFile:
             mark=layout.decimal_mark,
             date_order=layout.date_order or date_order,
             number_cure="Set `decimal_mark` in the layout.",
-            date_cure="Set the date order to day-first or month-first (--date-order, or `date_order`).",
+            date_cure="Set the date order to day-first, month-first or year-first (--date-order, or `date_order`).",
         )
 
     def _sources_of(self, *kinds: str) -> list[str]:

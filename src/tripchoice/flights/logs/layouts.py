@@ -62,7 +62,7 @@ class LogLayout(Settings):
     """`direction` is for MIDT-style bookings, and `response` for Amadeus Flight Offers Search responses."""
     time_zone: str = "UTC"
     """The zone of `searched_at` and `booked_at` where they have no offset."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     decimal_mark: Literal[".", ","] | None = None
     encoding: str | None = None
     """Of text files that are not in UTF-8, such as `cp1251`."""

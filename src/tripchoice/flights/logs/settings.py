@@ -25,7 +25,7 @@ class ExtractSettings(EngineSettings):
     """`standard`, `amadeus`, a YAML file or the layout itself. `auto` picks among the first two."""
     booking_layout: str | LogLayout = "auto"
     """`standard`, `midt`, a YAML file or the layout itself. `auto` picks among the first two."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "year-first"] | None = None
     """How to read 03/04/2026 in a file whose other dates do not tell."""
     encoding: str | None = None
     """Of text files that are not in UTF-8, such as `cp1251`."""

@@ -12,7 +12,7 @@ sold AS (
 )
 SELECT
     t.office, s.bookings, t.fitted, t.early, d.slot, count(*) AS delayed,
-    min(d.booked_at) AS first_at, min(d.origin_city) AS city
+    avg(unix_seconds(to_timestamp_ltz(d.booked_at))) AS mean_time, min(d.origin_city) AS city
 FROM totals t
 JOIN sold s ON s.office = t.office
 JOIN delays d ON d.office = t.office
