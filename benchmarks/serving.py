@@ -28,7 +28,7 @@ import psutil
 from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.lifecycle.registry import Registry
-from tripchoice.models.catalogue import CHOICE_MODELS
+from tripchoice.models.catalogue import family_names
 from tripchoice.models.training import train_model
 
 OFFERS = 50
@@ -174,7 +174,7 @@ def main():
     parser.add_argument("--dir", type=Path, required=True, help="for scratch files")
     parser.add_argument("--models", type=Path, help="a folder of NAME.model, in place of training")
     parser.add_argument("--sessions", type=int, default=3000, help="to train on")
-    parser.add_argument("--families", default=",".join(CHOICE_MODELS), help="empty skips the latency table")
+    parser.add_argument("--families", default=",".join(family_names()), help="empty skips the latency table")
     parser.add_argument("--requests", type=int, default=2000, help="for each family")
     parser.add_argument("--rate", type=float, default=500, help="requests a second")
     parser.add_argument("--seconds", type=float, default=60, help="of load; 0 skips it")

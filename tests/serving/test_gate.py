@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tripchoice import ChoiceSets, MultinomialLogit, load_model
+from tripchoice import ChoiceSets, MultinomialLogit, find_layout, load_model
 from tripchoice.errors import CurrencyError, UnlikeTableError
 from tripchoice.ranking.offers import rank_offers
 from tripchoice.serving.dispatch import Dispatcher
@@ -246,6 +246,14 @@ def test_a_model_that_records_no_currency_can_be_told_it(client_of, offers):
     np.testing.assert_allclose(converted.probability, ranked(client_of(RELEASED), offers).probability)
     with pytest.raises(CurrencyError, match="GBP"):
         rank_offers(load_model(RELEASED), pa.Table.from_pylist(in_currency(LOGGED, "GBP", 0.8)), currency="EUR")
+
+
+def test_the_examples_are_in_the_models_currency(client_of, flight_sessions, tmp_path):
+    in_yen = flight_sessions.assign(price=flight_sessions.price * 160, currency="JPY")
+    MultinomialLogit().fit(find_layout("flights").sets(in_yen)).save(tmp_path / "model")
+    client = client_of(tmp_path / "model")
+    for search in client.get("/examples").json()["searches"]:
+        assert ranked(client, search["body"]["offers"]).probability.min() > 0
 
 
 def test_a_rule_that_compares_within_a_search_takes_any_one_currency(client_of, served_models, offers):

@@ -49,6 +49,9 @@ def test_changing_a_fare_moves_the_probabilities(page, server):
     assert percent(probability) > 100 * ranked[at]["probability"]
     assert sum(map(percent, page.locator("tbody .probability").all())) == pytest.approx(100, abs=1.5)
 
+    row.locator("input").fill("0")
+    expect(row.locator(".reasons")).to_have_text("Not ranked: price is 0")
+    expect(page.locator("tbody tr").last).to_have_attribute("data-offer", str(at))
     row.locator("input").fill("-5")
     expect(page.get_by_role("alert")).to_contain_text(f"offers[{at}].price")
     page.get_by_role("button", name="Reset").click()

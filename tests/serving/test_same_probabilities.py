@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from tripchoice import load_model
 from tripchoice.cli import app
-from tripchoice.models.catalogue import CHOICE_MODELS
+from tripchoice.models.catalogue import family_names
 from tripchoice.params import Params
 from tripchoice.stages import evaluate, extract, features, match, segment, source, train
 from tripchoice.stages.common import EVALUATION, FEATURES, MODELS, SOURCE, read_split
@@ -34,7 +34,7 @@ def workspace(tmp_path_factory):
     given = {
         "simulator": {"sessions": 120, "markets": 8, "days": 4, "noise": False, "browsing": 0},
         "segment": {"min_sessions": 12},
-        "models": {name: SMALL.get(name, {}) for name in CHOICE_MODELS},
+        "models": {name: SMALL.get(name, {}) for name in family_names()},
         "evaluate": {"bootstrap_draws": 100},
     }
     params = Params.parse(given, "the test")
@@ -52,7 +52,7 @@ def probabilities(response):
     return pd.DataFrame(response.json()["offers"])
 
 
-@pytest.mark.parametrize("name", CHOICE_MODELS)
+@pytest.mark.parametrize("name", family_names())
 def test_pipeline_command_and_server_agree(name, workspace, client_of, as_rows, monkeypatch):
     monkeypatch.chdir(workspace)
     path, table = MODELS / f"{name}.model", FEATURES / "test.parquet"

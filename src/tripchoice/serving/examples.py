@@ -20,7 +20,7 @@ def example_searches(model: ChoiceModel, form: RowFormat) -> dict[str, Any]:
     """The searches, and what the page needs to know of their columns."""
     layout = form.layout
     if set(form.required) <= set(LAYOUTS["flights"].columns):
-        searches, source = _simulated(form), "These searches are simulated."
+        searches, source = _simulated(model, form), "These searches are simulated."
     else:
         made_up = (made_up_search(model, form, seed) for seed in range(_SEARCHES))
         searches = [{"title": f"Example {at}", "body": {"offers": rows}} for at, rows in enumerate(made_up, 1)]
@@ -39,10 +39,14 @@ def example_searches(model: ChoiceModel, form: RowFormat) -> dict[str, Any]:
     }
 
 
-def _simulated(form: RowFormat) -> list[dict[str, Any]]:
+def _simulated(model: ChoiceModel, form: RowFormat) -> list[dict[str, Any]]:
     from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 
     frame = simulate_sessions(SimulatorSettings(sessions=80, days=2, seed=7))
+    frame["currency"] = form.layout.priced_in
+    learnt = getattr(model, "profile_", {}).get("features", {}).get("price", {})
+    if "edges" in learnt:  # the simulator's fares are in euros, and the model's may be in anything
+        frame["price"] = (frame["price"] * np.median(learnt["edges"]) / frame["price"].median()).round(2)
     columns = [name for name in (*form.text, *form.numeric, "currency") if name in frame]
     searches: dict[str, list[Any]] = {}
     for _, offers in frame.groupby("session_id"):
@@ -64,7 +68,10 @@ def made_up_search(model: ChoiceModel, form: RowFormat, seed: int) -> list[dict[
     for name in [*form.text, *form.numeric]:
         if name == getattr(layout, "instrument", None):
             continue
-        if name in form.text:
+        values: list[Any]
+        if name == layout.currency:
+            values = [layout.priced_in]
+        elif name in form.text:
             values = levels.get(name, ["A", "B", "C"])
         else:
             values = np.round(summaries.get(name, {}).get("edges", [1, 2, 3]), 2).tolist()

@@ -68,12 +68,14 @@ class RowFormat:
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
         named = [layout.session, layout.panel, *used, layout.currency] if only is None else list(used)
-        self.names = names = list(filter(None, named))
-        self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in names})  # type: ignore[misc]
+        self.names = list(filter(None, named))
+        self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in self.names})  # type: ignore[misc]
         self.row_type.__doc__ = "A row of the table that the model was trained on. Other columns are ignored."
         self._adapter = list_of(self.row_type)
-        converts = layout.rates and layout.currency and only is None
-        self._carried = list(dict.fromkeys([*self.text, layout.currency])) if converts else self.text
+        self._carried = self.text
+        """The text columns that the layout reads. It needs the currency only to convert."""
+        if layout.rates and layout.currency and layout.currency not in self.text:
+            self._carried = [*self.text, layout.currency]
 
     def _type(self, name: str) -> Any:
         layout = self.layout

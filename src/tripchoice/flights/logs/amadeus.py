@@ -69,9 +69,9 @@ def read_response(response: Any, *, as_booked: bool = False) -> tuple[list[Row],
         try:
             rows.append(envelope | _row(offer))
             faults.append(None)
-        except InputError as fault:
+        except InputError as error:
             rows.append({})
-            faults.append(str(fault))
+            faults.append(str(error))
     for place, fault in _unlike_the_trip(offers, rows, cities).items():
         faults[place] = fault
     if not as_booked:
