@@ -23,7 +23,7 @@ def labelled_totals(cells: pa.Table, values: pa.Table) -> list[int]:
     for column in map(flat, cells.take(suspects).columns):
         if pa.types.is_string(column.type):
             labelled[suspects] |= np.asarray(pc.match_substring_regex(column, _LABEL).fill_null(False))
-    return [row for gap in gaps if labelled[gap].all() for row in np.flatnonzero(gap)]
+    return [row for gap in gaps if labelled[gap].all() for row in np.flatnonzero(gap).tolist()]
 
 
 def ends_with_sums(values: pa.Table, sums: Counter[str]) -> bool:
