@@ -25,9 +25,11 @@ def read_params(folder: Path) -> dict[str, Any]:
 
 
 def read_stages(folder: Path) -> list[Stage]:
-    """With `foreach` expanded, and named as DVC names them."""
+    """Those that a run needs, with `foreach` expanded, and named as DVC names them."""
     params, stages = read_params(folder), []
     for name, body in yaml.safe_load((folder / "dvc.yaml").read_bytes())["stages"].items():
+        if (body.get("meta") or {}).get("local_only"):
+            continue
         if "matrix" in body:
             raise ValueError(f"{folder / 'dvc.yaml'}: stage '{name}' uses `matrix`. Write it with `foreach`.")
         if "foreach" not in body:

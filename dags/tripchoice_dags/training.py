@@ -14,7 +14,6 @@ from tripchoice_dags.forms import to_request
 from tripchoice_dags.stages import read_stages
 from tripchoice_dags.tasks import DEFAULT_ARGS, Call, Command, form_values
 
-_DONE_BY_START = "link"
 _UNTIL_THE_REMOTE_IS_BACK = {"retries": 10, "max_retry_delay": timedelta(minutes=30)}
 
 
@@ -28,7 +27,7 @@ class Approval(Command, ApprovalOperator):
 
 def training_dag(pipeline: str, folder: Path, form: dict[str, Param], description: str) -> DAG:
     """The DAG PIPELINE_train, for the dvc.yaml in `folder`."""
-    stages = [stage for stage in read_stages(folder) if stage.name != _DONE_BY_START]
+    stages = read_stages(folder)
     with DAG(
         f"{pipeline}_train",
         description=description,

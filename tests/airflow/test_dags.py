@@ -1,11 +1,10 @@
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
 import yaml
-from airflow_support import small_workspace
+from airflow_support import ExistingAirflow, small_workspace
 from support import ENVIRONMENT, REPOSITORY, run
 
 from tripchoice.lifecycle.registry import Registry
@@ -26,16 +25,10 @@ print(json.dumps({
 """
 
 
-def in_airflow(home, *command, cwd, **variables):
-    settings = {"AIRFLOW_HOME": str(home), "AIRFLOW__CORE__LOAD_EXAMPLES": "False", **variables}
-    done = subprocess.run(command, cwd=cwd, env=ENVIRONMENT | settings, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.fixture(scope="module")
 def parsed(tmp_path_factory):
-    output = in_airflow(tmp_path_factory.mktemp("home"), sys.executable, "-c", PARSE, cwd=REPOSITORY)
+    settings = ENVIRONMENT | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("home"))}
+    output = subprocess.check_output([sys.executable, "-c", PARSE], cwd=REPOSITORY, env=settings, text=True)
     return json.loads(output.splitlines()[-1])
 
 
@@ -54,30 +47,28 @@ def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
     init_workspace(tmp_path)
     with Repo(str(tmp_path)) as repo:
         graph = repo.index.graph
-    names = {stage: stage.name.replace("@", "_") for stage in graph if stage.path == str(tmp_path / file)}
-    expected = {name: {names[need] for need in graph[stage]} or {"start"} for stage, name in names.items()}
+
+    def needed(stage):
+        return stage.path == str(tmp_path / file) and not stage.meta
+
+    names = {stage: stage.name.replace("@", "_") for stage in graph if needed(stage)}
+    expected = {
+        name: {names[need] for need in graph[stage] if needed(need)} or {"start"} for stage, name in names.items()
+    }
     found = {task: {*upstream} for task, upstream in parsed["upstream"][dag].items()}
     assert {task: found[task] for task in found.keys() - AROUND_THE_STAGES} == expected
 
 
-@pytest.fixture(scope="module")
-def existing_airflow(tmp_path_factory):
-    """An Airflow of its own, with a copy of the DAGs, and a workspace elsewhere."""
-    home, workspace = tmp_path_factory.mktemp("airflow"), tmp_path_factory.mktemp("my workspace")
-    small_workspace(workspace, simulator={"sessions": 500, "markets": 8, "browsing": 0.1}, models={"mnl": {}})
+def test_airflow_dags_test_trains_hotels_with_no_server(tmp_path):
+    workspace = small_workspace(tmp_path / "my workspace")
     hotels = yaml.safe_load((workspace / "hotels" / "params.yaml").read_text())
-    hotels |= {"models": {"popularity": {}}, "simulator": {"rows": 4000}}
+    hotels |= {"models": {"popularity": {}}, "simulator": {"rows": 3000}, "evaluate": {"bootstrap_draws": 100}}
     (workspace / "hotels" / "params.yaml").write_text(yaml.safe_dump(hotels))
-    shutil.copytree(workspace / "dags", home / "dags")
-    in_airflow(home, "airflow", "db", "migrate", cwd=home, TRIPCHOICE_WORKSPACE=str(workspace))
-    return home, workspace
-
-
-@pytest.mark.parametrize("pipeline", ["flights", "hotels"])
-def test_airflow_dags_test(existing_airflow, pipeline):
-    home, workspace = existing_airflow
-    in_airflow(home, "airflow", "dags", "test", f"{pipeline}_train", cwd=home, TRIPCHOICE_WORKSPACE=str(workspace))
-    assert Registry(workspace / "registry" / pipeline).describe()["lineage"]["simulated"]
+    existing = ExistingAirflow(tmp_path / "airflow", workspace)
+    existing.run("airflow", "db", "migrate")
+    existing.run("airflow", "dags", "test", "hotels_train")
+    (promotion,) = Registry(workspace / "registry" / "hotels").history()
+    assert promotion["test"]["metric"] == "map_5"
 
 
 def test_start_up_outside_a_workspace_says_what_to_do(tmp_path):

@@ -53,11 +53,9 @@ def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
 
 
 def _check_logs(params: "Params", paths: Mapping[str, Path]) -> None:
-    from tripchoice.flights.logs.files import plan_tasks
+    from tripchoice.flights.logs.extract import plan_extraction
 
-    extract = params.extract
-    plan_tasks(paths["searches"], "searches", extract.search_layout, extract.date_order)
-    plan_tasks(paths["bookings"], "bookings", extract.booking_layout, extract.date_order)
+    plan_extraction(paths["searches"], paths["bookings"], params.extract)
 
 
 def _check_sessions(params: "Params", path: Path) -> None:
@@ -105,7 +103,7 @@ def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:
     needed = [*layout.required_columns, layout.choice, layout.instrument, layout.time if needs_time else None]
     columns = list(dict.fromkeys(filter(None, needed)))
     try:
-        next(iter_table(path, columns, text=columns, batch_rows=1))
+        next(iter_table(path, columns, text=columns, encoding=layout.encoding, batch_rows=1))
     except InputError as error:
         if "has no column" not in str(error):
             raise
@@ -118,7 +116,7 @@ def _check_first_rows(path: Path, layout: "Layout") -> None:
 
     types = column_types(layout)
     typed = [*types["numbers"], *types["times"]]
-    next(iter_table(path, [layout.session], optional=typed, batch_rows=_FIRST_ROWS, **types))
+    next(iter_table(path, [layout.session], optional=typed, encoding=layout.encoding, batch_rows=_FIRST_ROWS, **types))
 
 
 def _check_period(limits: "SplitSettings", first: date, last: date) -> None:

@@ -21,9 +21,6 @@ from tripchoice.lifecycle.run_records import RecordedRun
 from tripchoice.simulated import MARK
 from tripchoice.workspace import PACKAGE, TEMPLATE
 
-_DONE_BY_START = "link"
-"""The stage that links a project to the installed package."""
-
 
 class Run(RecordedRun):
     """The steps that make a run's folder and record. Each can be repeated after a failure."""
@@ -80,12 +77,14 @@ class Run(RecordedRun):
             for stage in record["stages"]:
                 if stage not in done:
                     raise TripchoiceError(f"Stage '{stage}' of run '{self.name}' has not finished. Clear its task.")
+            trainings = {path.stem: json.loads(path.read_bytes()) for path in self.home.glob("work/training/*.json")}
             self.update(
                 finished_at=now(),
                 metrics=read_metrics(self.home),
                 outputs={out["path"]: out["md5"] for stage in done.values() for out in stage.get("outs", ())},
                 files=record["files"] | {str(lock): (self.folder / lock).read_text("utf-8")},
-                left_out=_left_out(self.home),
+                left_out=[training["left_out"] for training in trainings.values() if "left_out" in training],
+                on_gpu=[name for name, training in trainings.items() if training.get("gpu")],
             )
 
     def push(self, remote: str | None) -> int:
@@ -118,7 +117,7 @@ class Run(RecordedRun):
         with project.opened(self.folder, self.workspace) as repo:
             if request.remote:
                 project.require_remote(repo, request.remote)
-            stages = [stage.name for stage in repo.index.stages if stage.name != _DONE_BY_START]
+            stages = [stage.name for stage in repo.index.stages if not (stage.meta or {}).get("local_only")]
             needed = {path: origins.get(path, self.workspace / path) for path in project.outside_inputs(repo)}
             data = {str(path): self._copy(origin, path) for path, origin in needed.items() if origin}
             repo.add([str(self.folder / path) for path in data])
@@ -163,12 +162,6 @@ def _stamp(path: Path) -> list[int]:
     """The size and the last change of a file, or of the files under a folder."""
     files = [file.stat() for file in [path, *path.rglob("*")] if file.is_file()]
     return [sum(file.st_size for file in files), max((file.st_mtime_ns for file in files), default=0)]
-
-
-def _left_out(home: Path) -> list[str]:
-    """Why, for each model that could not apply to the data."""
-    trainings = [json.loads(path.read_bytes()) for path in sorted(home.glob("work/training/*.json"))]
-    return [training["left_out"] for training in trainings if "left_out" in training]
 
 
 def read_metrics(home: Path) -> dict[str, Any]:

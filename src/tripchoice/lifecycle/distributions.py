@@ -32,8 +32,10 @@ def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]
     if len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9:  # a few exact values, such as a count of stops
         ends = np.arange(len(now))
     else:
-        borders = np.linspace(edges[0], edges[-1], _MOST_BINS - 1)
-        nearest = np.unique(np.abs(edges[:, None] - borders).argmin(axis=0))
+        # Halfway between equal widths, which show the shape, and equal shares, which show a shift in a skewed column.
+        places = (edges - edges[0]) / (np.ptp(edges) or 1) + np.linspace(0, 1, len(edges))
+        borders = np.linspace(0, 2, _MOST_BINS - 1)
+        nearest = np.unique(np.abs(places[:, None] - borders).argmin(axis=0))
         ends = np.append(2 * nearest + 1, len(now) - 1)
     bins = []
     for first, last in zip([0, *(ends[:-1] + 1)], ends, strict=True):

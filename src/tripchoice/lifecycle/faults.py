@@ -45,23 +45,26 @@ def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, Any
         sets: The new sessions.
 
     Returns:
-        The `column` and the `message` of each fault.
+        The `column` and the `message` of each fault, and the `days` on which it shows.
     """
     periods = _periods(sets)
     faults = []
     for name, before, column in profiled_columns(profile, sets):
-        problems = [
-            f"{symptom} {shares[sessions].mean():.0%} of the data{when}, against {usual:.0%} in training"
-            for symptom, shares, usual in _symptoms(name, before, column, sets)
-            for when, sessions in periods.items()
-            if _jumped(usual, shares[sessions], profile["sampled"])
-        ]
+        problems = []
+        days = set()
+        for symptom, shares, usual in _symptoms(name, before, column, sets):
+            for day, sessions in periods.items():
+                if _jumped(usual, shares[sessions], profile["sampled"]):
+                    extent = f"{shares[sessions].mean():.0%} of the data" + (f" on {day}" if day else "")
+                    problems.append(f"{symptom} {extent}, against {usual:.0%} in training")
+                    days.add(day)
         if isinstance(column, Category) and "edges" in before:
             problems.append("holds text, but held numbers in training")
         if name == role_column(sets, "price") and blanks(column).mean() > 0.5:
             problems.append(f"is blank in {blanks(column).mean():.0%} of the data")
         if problems:
-            faults.append({"column": name, "message": f"Data fault: '{name}' {problems[0]}."})
+            message = f"Data fault: '{name}' {problems[0]}."
+            faults.append({"column": name, "message": message, "days": sorted(filter(None, days))})
     return faults
 
 
@@ -88,12 +91,12 @@ def fault_of(error: Exception) -> dict[str, Any]:
 
 
 def _periods(sets: ChoiceSets) -> dict[str, np.ndarray]:
-    """The sessions as a whole and day by day, wherever there are enough to judge."""
+    """The sessions of each day, and under a blank all of them, wherever there are enough to judge."""
     periods = {"": np.arange(len(sets))}
     if sets.time is not None:
         days = sets.time.astype("datetime64[D]")
-        periods |= {f" on {day}": np.flatnonzero(days == day) for day in np.unique(days)}
-    return {when: sessions for when, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}
+        periods |= {str(day): np.flatnonzero(days == day) for day in np.unique(days)}
+    return {day: sessions for day, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}
 
 
 def _symptoms(
