@@ -162,6 +162,7 @@ class ExistingAirflow:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}/team/airflow"
         settings = {
+            "API_AUTH__JWT_SECRET": secrets.token_hex(64),
             "API__BASE_URL": self.url,
             "API__HOST": "127.0.0.1",
             "API__PORT": port,

@@ -98,6 +98,14 @@ def test_a_table_that_the_model_would_misread_is_a_data_fault(model, week, chang
     assert said.startswith("Verdict: data_fault")
 
 
+def test_a_rate_cures_another_currency(model, week, tmp_path):
+    model.save(tmp_path / "m.model")
+    frame = week(1, sessions=300)
+    write_table(frame.assign(price=frame.price * 160, currency="JPY"), tmp_path / "yen.parquet")
+    words = ["drift", str(tmp_path / "m.model"), str(tmp_path / "yen.parquet"), "--rate", "JPY=0.00625"]
+    assert CliRunner().invoke(app, words).stdout.startswith("Verdict: stable")
+
+
 @pytest.mark.parametrize("name", ["cheapest", "mnl", "rf"])
 def test_each_kind_of_model_tells_a_change_of_taste_from_none(week, fit, model, name):
     fitted = model if name == "mnl" else fit(week(0), name, **({"trees": 20} if name == "rf" else {}))

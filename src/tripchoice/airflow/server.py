@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from tripchoice.airflow.project import require_workspace
 from tripchoice.errors import InputError, TripchoiceError, import_extra
+from tripchoice.workspace import TEMPLATE
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,7 @@ def serve(workspace: Path, port: int, announce: Callable[[str], None]) -> None:
     except Timeout:
         raise InputError(f"Airflow is already running for {workspace}. Use that one, or stop it first.") from None
     _require_free(port)
+    _mention_other_dags(workspace)
     _write_password(home / "password.json")
     settings = environment(workspace, home, port) | {_OWNER: str(home)}
     for number in _STOP_SIGNALS:
@@ -94,6 +96,16 @@ def serve(workspace: Path, port: int, announce: Callable[[str], None]) -> None:
             for number in _STOP_SIGNALS:
                 signal.signal(number, signal.SIG_IGN)
             _stop_all(home)
+
+
+def _mention_other_dags(workspace: Path) -> None:
+    """A workspace keeps the DAGs and the page that it was made with, whatever has been installed since."""
+    for installed in TEMPLATE.glob("dags/**/*.py"):
+        own = workspace / installed.relative_to(TEMPLATE)
+        if not own.is_file() or own.read_bytes() != installed.read_bytes():
+            cure = "Unless you changed them yourself, delete that folder and run `tripchoice init` here."
+            log.warning("Warning: the DAGs in %s are not this release's. %s", workspace / "dags", cure)
+            return
 
 
 def _require_free(port: int) -> None:

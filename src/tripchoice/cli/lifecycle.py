@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tripchoice.cli.choice import Sessions
+from tripchoice.cli.choice import Encoding, Rates, Sessions, parse_rates
 
 app = typer.Typer()
 registry_app = typer.Typer(help="List, add, promote and roll back versions of a model.", no_args_is_help=True)
@@ -24,19 +24,20 @@ def drift(
     model: Annotated[Path, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")],
     sessions: Sessions,
     as_json: AsJson = False,
+    rate: Rates = None,
+    encoding: Encoding = None,
 ) -> None:
     """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
     from tripchoice.choice.files import blaming
     from tripchoice.errors import UnlikeTableError
-    from tripchoice.lifecycle.drift import as_text, check_drift, faulty
+    from tripchoice.lifecycle.drift import as_text, check_drift, faulty, read_with
     from tripchoice.lifecycle.faults import fault_of
     from tripchoice.lifecycle.registry import open_model
-    from tripchoice.lifecycle.sessions import read_for
 
     loaded = open_model(model)
     try:
         with blaming(sessions):
-            report = check_drift(loaded, read_for(loaded, sessions))
+            report = check_drift(loaded, read_with(loaded, sessions, parse_rates(rate), encoding))
     except UnlikeTableError as error:
         report = faulty([fault_of(error)])
     typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))

@@ -1,17 +1,20 @@
 """Whether new sessions are still like those that a model was trained on."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from tripchoice.choice.files import read_sets
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import UnlikeTableError, examples
+from tripchoice.errors import InputError, UnlikeTableError, examples
 from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
 from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
-from tripchoice.lifecycle.sessions import profile_of
+from tripchoice.lifecycle.sessions import profile_of, read_for
 from tripchoice.models.base import ChoiceModel
 
 SESSIONS_FOR_STABLE = 200
@@ -53,6 +56,19 @@ def check_drift(model: Any, table: Any) -> dict[str, Any]:
     if chosen:
         measured["performance"] = performance_drift(model, chosen)
     return _verdict(model, measured) | measured
+
+
+def read_with(model: Any, path: str | Path, rates: Mapping[str, float], encoding: str | None) -> ChoiceSets:
+    """The sessions in a file, read as the model's were, but with more `rates` of currencies or in an `encoding`.
+
+    Raises:
+        InputError: The file cannot be read so.
+    """
+    if isinstance(model, ChoiceModel):
+        return read_sets(path, model.layout_.with_rates(rates).model_copy(update={"encoding": encoding}))
+    if rates or encoding:
+        raise InputError("Hotel events hold no prices and no text. Leave out the rates and the encoding.")
+    return read_for(model, path)
 
 
 def unjudged(verdict: str, *reasons: str) -> dict[str, Any]:

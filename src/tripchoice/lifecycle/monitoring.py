@@ -14,13 +14,13 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import deliveries
-from tripchoice.lifecycle.drift import check_drift, faulty, unjudged
+from tripchoice.lifecycle.drift import check_drift, faulty, read_with, unjudged
 from tripchoice.lifecycle.faults import fault_of
 from tripchoice.lifecycle.outages import is_outage
 from tripchoice.lifecycle.records import now, read_record, write_record
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.retraining import Check, Drift
-from tripchoice.lifecycle.sessions import read_for, unseen_by
+from tripchoice.lifecycle.sessions import unseen_by
 from tripchoice.simulated import is_simulated
 from tripchoice.tables.files import find_files
 
@@ -96,7 +96,7 @@ def _check(
         return _too_little(f"The live model learnt from real data, and these sessions are simulated. {cure}"), None
     model = registry.load(version)
     try:
-        sets = _window(model, settings)
+        sets = _window(model, settings, _encoding(registry.describe(version)))
     except InputError as error:
         if is_outage(error):
             raise
@@ -111,13 +111,19 @@ def _too_little(why: str) -> dict[str, Any]:
     return unjudged("too_little_data", why)
 
 
-def _window(model: Any, settings: MonitorSettings) -> ChoiceSets | None:
+def _encoding(live: dict[str, Any]) -> str | None:
+    """That of the files which the live version was trained from. A saved model does not keep it."""
+    layout = live["lineage"].get("params", {}).get("source", {}).get("layout")
+    return layout.get("encoding") if isinstance(layout, dict) else None
+
+
+def _window(model: Any, settings: MonitorSettings, encoding: str | None) -> ChoiceSets | None:
     """The last days of searches, less those that the model learnt from."""
     given = settings.sessions
     with nullcontext(given) if given else deliveries.latest_days(settings.days, settings.until) as path:
         if path is None:
             return None
-        sets = read_for(model, path)
+        sets = read_with(model, path, {}, encoding)
     if sets.time is None or np.isnat(sets.time).all():
         return sets
     day = sets.time.astype("datetime64[D]")
