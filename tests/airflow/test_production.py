@@ -110,7 +110,7 @@ def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live
     airflow.call("PATCH", INGEST, {"is_paused": False})
     (run,) = wait_for(lambda: [name for name in airflow.runs(TRAIN) if name.startswith("drift__")], pause=1)
     assert "Drifting" in airflow.page_text()
-    kill_while_it_writes(workspace, "features")
+    wait_for(lambda: kill_stage("features"), pause=0.1)
 
     def question():
         if airflow.tasks(TRAIN, run)["approval"]["state"] == "awaiting_input":
@@ -144,10 +144,11 @@ def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live
     assert evaluate(registry.load(3), latest)["nll"] < evaluate(registry.load(2), latest)["nll"] - 0.1
 
 
-def kill_while_it_writes(workspace, stage):
-    """Kill the stage's process, as a lack of memory would. Only descendants of this test are looked at."""
-    wait_for(lambda: list(workspace.glob(f"runs/flights/*/work/.partial-*/{stage}")), pause=0.005)
+def kill_stage(name):
+    """Kill the stage's process if it is running, as a lack of memory would. Only this test's descendants count."""
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if process.cmdline()[-1:] == [f"tripchoice.stages.{stage}"]:
+            if process.cmdline()[-1:] == [f"tripchoice.stages.{name}"]:
                 process.kill()
+                return True
+    return False
