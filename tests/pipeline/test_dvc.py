@@ -93,7 +93,7 @@ def test_a_users_own_layout_with_degenerate_columns_and_no_duration(tmp_path):
 def imports():
     """The library's imports, less the modules that check settings, name paths, write files and print messages."""
     graph = grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None)
-    neutral = ["params", "config", "console", "errors", "lazy", "atomic", "outputs", "workspace", "simulated"]
+    neutral = ["params", "config", "console", "errors", "atomic", "outputs", "workspace", "simulated"]
     neutral.append("openmp")
     for name in [*neutral, "stages.common", "stages.hotels.common"]:
         for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:

@@ -1,15 +1,6 @@
 """Recommending hotel clusters."""
 
-from tripchoice.lazy import loader
+import lazy_loader
 
-_HOMES = {
-    "Events": "events",
-    "SimulatorSettings": "settings",
-    "evaluate": "scoring",
-    "make_hotel_model": "models",
-    "read_destinations": "destinations",
-    "read_events": "files",
-    "simulate_events": "simulator",
-}
-__all__ = sorted(_HOMES)
-__getattr__ = loader(__name__, _HOMES)
+# The public names are listed in __init__.pyi, and load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,18 +1,6 @@
 """From raw search logs and bookings to sessions: extraction, matching and the incremental store."""
 
-from tripchoice.lazy import loader
+import lazy_loader
 
-_HOMES = {
-    "ExtractSettings": "settings",
-    "LogLayout": "layouts",
-    "MatchSettings": "settings",
-    "amadeus_offers": "amadeus",
-    "extract_logs": "extract",
-    "ingest_day": "store",
-    "match_files": "match",
-    "match_logs": "match",
-    "offers_to_sessions": "offers",
-    "score_matches": "accuracy",
-}
-__all__ = list(_HOMES)
-__getattr__ = loader(__name__, _HOMES)
+# The public names are listed in __init__.pyi, and load on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from .accuracy import score_matches as score_matches
+from .amadeus import amadeus_offers as amadeus_offers
+from .extract import extract_logs as extract_logs
+from .layouts import LogLayout as LogLayout
+from .match import match_files as match_files
+from .match import match_logs as match_logs
+from .offers import offers_to_sessions as offers_to_sessions
+from .settings import ExtractSettings as ExtractSettings
+from .settings import MatchSettings as MatchSettings
+from .store import ingest_day as ingest_day
