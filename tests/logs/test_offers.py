@@ -149,6 +149,17 @@ def test_an_open_jaw_is_timed_on_the_clocks_of_its_own_airports(desk):
     assert desk.read("sessions").trip_minutes.tolist() == [1180]
 
 
+@pytest.mark.parametrize("ordinary", [3, 2_000])
+def test_an_open_jaw_that_the_log_does_not_name_is_rejected(desk, ordinary):
+    """On New York's clock, that return from Los Angeles would be a nonstop of 865 minutes."""
+    open_jaw = {"offer_id": "jaw", "inbound_flights": "AF65", "inbound_arrival": "2026-04-21 13:25"}
+    connecting = open_jaw | {"offer_id": "via", "inbound_flights": "AF23/AF24"}
+    offers = [*({"offer_id": str(number)} for number in range(1, ordinary + 1)), open_jaw, connecting]
+    desk.write(offers).match({"max_reject_share": 1})
+    (reason,) = pd.read_csv(desk.out / "rejects.csv").reason
+    assert "give inbound_origin" in reason
+
+
 def test_stations_and_second_airports_belong_to_their_city(desk):
     expected = {"ZYR": "BRU", "QKL": "CGN", "XOC": "MAD", "SZB": "KUL", "WIL": "NBO", "TFU": "CTU", "EWR": "NYC"}
     assert {code: city_of(code) for code in expected} == expected

@@ -17,6 +17,9 @@ from tripchoice.tables.times import SECOND
 
 FASTEST_KM_PER_HOUR = 2_000
 """Well above any airliner in a tailwind, so that only a wrong clock or airport can exceed it."""
+_SLOWEST_KM_PER_HOUR = 650  # of a jet against the strongest headwinds
+_SPARE_MINUTES = 180  # for taxiing, a detour, or a stop on the way that the log does not show
+_LONG_HAUL_KM = 3_000
 _WIDEST_ZONE_GAP_MINUTES = 26 * 60
 _DEAREST = 1e15
 _MOST_STOPS = 100
@@ -83,15 +86,31 @@ def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator
         yield pc.greater(offers["technical_stops"], _MOST_STOPS), f"technical_stops is over {_MOST_STOPS}"
     doubtful = None if trips else _doubtful_rows(offers)
     if doubtful is None:
-        yield from _impossible_times(trips or Trips(offers))
+        yield from _impossible_times(trips or Trips(offers), _returns_nonstop(offers))
     elif len(doubtful):
         trips = Trips({name: offers[name].take(doubtful) for name in ("origin", "destination", *PLACE_OF)})
-        for faulty, reason in _impossible_times(trips):
+        for faulty, reason in _impossible_times(trips, _returns_nonstop(offers)[doubtful]):
             if faulty.any():
                 yield np.bincount(doubtful, faulty, len(price)) > 0, reason
 
 
-def _impossible_times(trips: Trips) -> Iterator[Check]:
+def _returns_nonstop(offers: Mapping[str, pa.Array]) -> np.ndarray:
+    """Which offers return by one flight, from an airport that the log leaves unsaid."""
+    nonstop = pc.invert(pc.match_substring(offers["inbound_flights"], "/"))
+    if is_filled(offers, "technical_stops"):
+        nonstop = pc.and_(nonstop, pc.equal(offers["technical_stops"].fill_null(0), 0))
+    if is_filled(offers, "inbound_origin"):
+        nonstop = pc.and_(nonstop, offers["inbound_origin"].is_null())
+    return np.asarray(nonstop.fill_null(False))
+
+
+def _longest_nonstop_minutes(start: End, end: End) -> np.ndarray:
+    """A return that takes longer leaves from somewhere else. On short routes that cannot be told."""
+    kilometres = start.kilometres_to(end)
+    return np.where(kilometres > _LONG_HAUL_KM, kilometres * (60 / _SLOWEST_KM_PER_HOUR) + _SPARE_MINUTES, np.inf)
+
+
+def _impossible_times(trips: Trips, returns_nonstop: np.ndarray) -> Iterator[Check]:
     by_clocks = np.isnan(trips.stated_minutes)
     shortest_trip = np.zeros(len(by_clocks))
     for name, journey in (("outbound", trips.outbound), ("inbound", trips.inbound)):
@@ -105,6 +124,12 @@ def _impossible_times(trips: Trips) -> Iterator[Check]:
             flown & (minutes - doubt > LONGEST_JOURNEY_MINUTES),
             f"{name}_arrival is over 7 days after {name}_departure",
         )
+    minutes, doubt = _minutes_and_doubt(trips.inbound)
+    too_slow = minutes - doubt > _longest_nonstop_minutes(trips.inbound.start, trips.inbound.end)
+    yield (
+        trips.inbound.is_flown & by_clocks & returns_nonstop & too_slow,
+        "inbound_arrival is too late for a nonstop from the destination, so give inbound_origin or technical_stops",
+    )
     both_timed = trips.outbound.is_timed & trips.inbound.is_timed
     yield trips.stay_minutes() < np.where(both_timed, 0, -1_440), "inbound_departure is before outbound_arrival"
     total = trips.minutes()
@@ -152,6 +177,8 @@ def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
     for by_clocks, shift in ((lands - leaves, -ahead), (is_back - returns, ahead)):
         is_doubtful |= runs.min(by_clocks) / _MINUTE + shift - doubt < shortest
         is_doubtful |= runs.max(by_clocks) / _MINUTE + shift + doubt > LONGEST_JOURNEY_MINUTES
+    slowest_nonstop = runs.max(np.where(_returns_nonstop(offers), is_back - returns, np.nan))
+    is_doubtful |= slowest_nonstop / _MINUTE + ahead + doubt > _longest_nonstop_minutes(home, away)
     return runs.rows_of(np.flatnonzero(is_doubtful))[0]
 
 
