@@ -9,8 +9,8 @@ from .analysis.scenario import Scenario as Scenario
 from .analysis.views import class_profiles as class_profiles
 from .analysis.willingness import willingness_to_pay as willingness_to_pay
 from .choice.files import read_sets as read_sets
-from .choice.layout import Layout as Layout
 from .choice.sets import ChoiceSets as ChoiceSets
+from .choice.sets import Layout as Layout
 from .choice.terms import Term as Term
 from .choice.wide import wide_to_long as wide_to_long
 from .errors import InputError as InputError

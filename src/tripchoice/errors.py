@@ -1,7 +1,8 @@
 """The errors and warnings that tripchoice raises on purpose. Commands print them without a traceback."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from types import ModuleType
 
@@ -46,10 +47,22 @@ class TwinClassesWarning(FitWarning):
     """Some latent classes cannot be told apart. That spoils reading them, but not predicting with them."""
 
 
+@contextmanager
+def naming_file(path: object) -> Iterator[None]:
+    """Name the file in errors about its content."""
+    try:
+        yield
+    except InputError as error:
+        if str(path) not in str(error):
+            error.args = (f"{path}: {error}",)
+        raise
+
+
 def suggest(name: str, known: Iterable[object]) -> str:
     """A sentence that offers the closest known name, or else lists them."""
     names = {str(candidate).lower(): str(candidate) for candidate in known}
-    if close := get_close_matches(name.lower(), names, n=1):
+    close = get_close_matches(name.lower(), names, n=1)
+    if close:
         return f"Did you mean '{names[close[0]]}'?"
     return f"Choose from: {examples(names.values(), limit=30)}."
 

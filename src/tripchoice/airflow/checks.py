@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tripchoice.errors import InputError
 
 if TYPE_CHECKING:
-    from tripchoice.choice.layout import Layout
+    from tripchoice.choice.sets import Layout
     from tripchoice.params import Params, SplitSettings
 
 _READ_WHOLE_BELOW = 5_000_000
@@ -61,8 +61,9 @@ def _check_logs(params: "Params", paths: Mapping[str, Path]) -> None:
 def _check_sessions(params: "Params", path: Path) -> None:
     import numpy as np
 
-    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.choice.files import read_sets
     from tripchoice.choice.splits import split
+    from tripchoice.errors import naming_file
     from tripchoice.tables.files import find_files
 
     layout = _layout_of(params)
@@ -80,12 +81,12 @@ def _check_sessions(params: "Params", path: Path) -> None:
     if sets.time is not None and not np.isnat(sets.time).all():
         days = sets.time.astype("datetime64[D]")
         _check_period(limits, np.nanmin(days).item(), np.nanmax(days).item())
-    with blaming(path):
+    with naming_file(path):
         split(sets.with_choices(), limits.test_share, limits.fold)
 
 
 def _layout_of(params: "Params") -> "Layout":
-    from tripchoice.choice.layout import Layout
+    from tripchoice.choice.sets import Layout
     from tripchoice.flights.layouts import find_layout
 
     given = params.source.layout

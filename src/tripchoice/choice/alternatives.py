@@ -18,7 +18,7 @@ def numbered_alternatives(sets: ChoiceSets) -> list[str]:
         if name.lower() not in _NAMES or isinstance(column, Category) or name in sets.layout.numeric_roles:
             continue
         is_whole = (column == np.round(column)).all()
-        if is_whole and sets.groups.standing(column)[1].max() == 1:
+        if is_whole and sets.groups.lower_and_tied(column)[1].max() == 1:
             found.append(name)
     return found
 

@@ -1,4 +1,4 @@
-"""From a long table to ChoiceSets, with the checks on the way."""
+"""From a long table to the arrays of choice sets, with the checks on the way."""
 
 import warnings
 from collections.abc import Mapping
@@ -12,15 +12,13 @@ from tripchoice.choice.columns import Category, Column, as_category, as_column, 
 from tripchoice.choice.currency import currency_codes, session_currencies
 from tripchoice.choice.frames import as_pandas
 from tripchoice.choice.identity import REUSE_CURE, number_sessions, refuse_reused_ids
-from tripchoice.choice.layout import Layout
-from tripchoice.choice.recipe import find_role
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples, suggest
 
 
-def build_sets(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> ChoiceSets:
-    """Choice sets from a table with a row per offer.
+def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict[str, Any]:
+    """The fields of `ChoiceSets`, by name, from a table with a row per offer.
 
     Raises:
         InputError: a column is missing or holds what it cannot, or ids are reused.
@@ -32,29 +30,31 @@ def build_sets(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> Choic
     chosen = reader.chosen(features)
     context = {name: reader.context(name) for name in layout.context}
     currency, factors = reader.currency()
-    price = find_role(layout, features, "price") if factors is not None else None
-    if price:
+    if factors is not None:
+        price = layout.find_role("price", features)
+        if price is None:
+            raise InputError("The layout has `rates`, but no price to convert. Name its column as `price`.")
         features[price] = raw(features[price]) * factors
     copies = reader.amount(layout.copies)
-    return ChoiceSets(
-        layout=_with_text_as_categories(layout, features | context),
-        groups=reader.groups,
-        features=features,
-        rows=reader.rows,
-        chosen=chosen,
-        position=reader.position(),
-        ids=reader.ids,
-        context=context,
-        weight=reader.weight(copies),
-        panel=reader.panel(),
-        time=reader.time(),
-        market=reader.market() if layout.market else None,
-        copies=copies,
-        currency=currency,
-    )
+    return {
+        "layout": _with_text_as_categories(layout, features | context),
+        "groups": reader.groups,
+        "features": features,
+        "rows": reader.rows,
+        "chosen": chosen,
+        "position": reader.position(),
+        "ids": reader.ids,
+        "context": context,
+        "weight": reader.weight(copies),
+        "panel": reader.panel(),
+        "time": reader.time(),
+        "market": reader.market() if layout.market else None,
+        "copies": copies,
+        "currency": currency,
+    }
 
 
-def _require_columns(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> None:
+def _require_columns(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> None:
     for name in layout.required_columns:
         if name not in table:
             raise InputError(f"The table has no column '{name}'. {suggest(name, table.keys())}")
@@ -64,7 +64,7 @@ def _require_columns(table: pd.DataFrame | Mapping[str, Any], layout: Layout) ->
             raise InputError(f"The table has more than one column called {examples(twice)}. Rename or remove one.")
 
 
-def _with_text_as_categories(layout: Layout, columns: dict[str, Column]) -> Layout:
+def _with_text_as_categories(layout: Schema, columns: dict[str, Column]) -> Schema:
     """What was text when a model was trained stays text when it scores, even if it then looks like numbers."""
     text = [name for name, column in columns.items() if isinstance(column, Category)]
     categorical = tuple(dict.fromkeys([*layout.categorical, *text]))
@@ -74,7 +74,7 @@ def _with_text_as_categories(layout: Layout, columns: dict[str, Column]) -> Layo
 class _Reader:
     """Reads columns with the offers of each session brought together."""
 
-    def __init__(self, table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> None:
+    def __init__(self, table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> None:
         self.table, self.layout = table, layout
         self.text, self.numeric = set(layout.text_columns), set(layout.numeric_roles)
         self.may_vary = {*layout.offer_columns, *layout.market}

@@ -94,7 +94,7 @@ def _other_coding(counts: np.ndarray, groups: Groups, features: Mapping[str, Col
 
 def _are_ranks(counts: np.ndarray, groups: Groups, offers_chosen: np.ndarray) -> np.ndarray:
     """For each session, whether its values above 0 are 1, 2, 3 and so on, once each."""
-    lower, _ = groups.standing(-counts)
+    lower, _ = groups.lower_and_tied(-counts)
     rank = groups.spread(offers_chosen) - lower
     return groups.min((counts == 0) | (counts == rank))
 

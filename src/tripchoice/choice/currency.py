@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category, as_category
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
 from tripchoice.errors import CurrencyError, examples
 
@@ -19,7 +19,7 @@ def currency_codes(values: Any) -> Category:
 
 
 def session_currencies(
-    quoted: Category, layout: Layout, groups: Groups, ids: np.ndarray
+    quoted: Category, layout: Schema, groups: Groups, ids: np.ndarray
 ) -> tuple[Category, np.ndarray | None]:
     """Each session's currency once the layout's rates are applied, and what each offer's price is multiplied by.
 

@@ -1,7 +1,6 @@
 """Choice tables on disk."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,8 @@ import pandas as pd
 
 from tripchoice.choice.choices import read_choices
 from tripchoice.choice.identity import keep_files_apart
-from tripchoice.choice.layout import Layout
-from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError
+from tripchoice.choice.sets import ChoiceSets, Layout
+from tripchoice.errors import naming_file
 from tripchoice.tables import read_table
 
 _FILE = " file"  # no header keeps its padding, so no column of the user's has this name
@@ -33,7 +31,7 @@ def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) ->
     files = frame.pop(_FILE)
     if files.nunique() <= 1:
         return frame
-    with blaming(path):
+    with naming_file(path):
         chosen = read_choices(frame[layout.choice], layout.choice) if layout.choice and layout.choice in frame else None
         return keep_files_apart(frame, layout, files, chosen)
 
@@ -49,7 +47,7 @@ def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
         InputError: the table cannot be read, lacks a column, or holds what its layout does not allow.
     """
     frame = read_sessions(path, layout)
-    with blaming(path):
+    with naming_file(path):
         return layout.sets(frame)
 
 
@@ -62,12 +60,4 @@ def column_types(layout: Layout) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def blaming(path: str | Path) -> Iterator[None]:
-    """Name the file in errors about its content."""
-    try:
-        yield
-    except InputError as error:
-        if str(path) not in str(error):
-            error.args = (f"{path}: {error}",)
-        raise
+blaming = naming_file

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import as_array, refuse_rows
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
 from tripchoice.errors import InputError, examples
 
@@ -58,7 +58,7 @@ def _is_plain_integer(label: str) -> bool:
     return label.isascii() and label.isdigit() and label == str(int(label[:_MOST_DIGITS]))
 
 
-def number_sessions(table: pd.DataFrame | Mapping[str, Any], layout: Layout) -> tuple[Numbered, Numbered | None]:
+def number_sessions(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> tuple[Numbered, Numbered | None]:
     """Each row's session, and its person where the table has the panel column.
 
     Where people share a session id, each has a session of their own, called `person/id`.
@@ -117,7 +117,7 @@ class Parts:
     def of_stretches(cls, sessions: Numbered) -> "Parts":
         return cls(sessions, Groups.from_runs(sessions.codes).index)
 
-    def are_sessions(self, table: Any, layout: Layout, chosen: np.ndarray | None) -> bool | None:
+    def are_sessions(self, table: Any, layout: Schema, chosen: np.ndarray | None) -> bool | None:
         """Whether each part is a session of its own that reuses an id, or None where the table cannot tell.
 
         Args:
@@ -147,7 +147,7 @@ class Parts:
         return float(_differs_within(self.session, values).mean())
 
 
-def refuse_reused_ids(table: Any, layout: Layout, sessions: Numbered, chosen: np.ndarray | None) -> None:
+def refuse_reused_ids(table: Any, layout: Schema, sessions: Numbered, chosen: np.ndarray | None) -> None:
     """Refuse a table in which one id plainly stands for several sessions.
 
     Args:
@@ -180,12 +180,12 @@ def refuse_reused_ids(table: Any, layout: Layout, sessions: Numbered, chosen: np
             raise reuse_error(layout, ids, f"each has several chosen offers, which differ in '{name}'")
 
 
-def reuse_error(layout: Layout, ids: np.ndarray, evidence: str) -> InputError:
+def reuse_error(layout: Schema, ids: np.ndarray, evidence: str) -> InputError:
     """The refusal of a table in which `ids` stand for several sessions each, as `evidence` shows."""
     return InputError(f"Column '{layout.session}' reuses ids, such as {examples(ids)}: {evidence}. {REUSE_CURE}")
 
 
-def keep_files_apart(frame: pd.DataFrame, layout: Layout, files: pd.Series, chosen: np.ndarray | None) -> pd.DataFrame:
+def keep_files_apart(frame: pd.DataFrame, layout: Schema, files: pd.Series, chosen: np.ndarray | None) -> pd.DataFrame:
     """The frame, with ids that start with their file's number, as `2:17`, if each file numbers its own sessions.
 
     Files that merely share out the rows of the same sessions, as Spark's and partitioned ones may, stay together.

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from tripchoice.choice.columns import Column, raw
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 

@@ -17,7 +17,7 @@ def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
 
 def nll(sets: ChoiceSets, utilities: np.ndarray) -> float:
     """The mean negative log-likelihood of a choice."""
-    return float(-(sets.weighted_choices @ sets.groups.log_softmax(utilities)) / sets.mass.sum())
+    return float(-(sets.weighted_choices @ sets.groups.log_softmax(utilities)) / sets.choice_weight.sum())
 
 
 def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] = HEADLINE_TOPS) -> pd.DataFrame:
@@ -28,14 +28,14 @@ def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] 
     """
     log_probabilities = sets.groups.log_softmax(utilities)
     picked = np.flatnonzero(sets.choices)
-    above, tied = (count[picked] for count in sets.groups.standing(-tie_keys(log_probabilities)))
+    above, tied = (count[picked] for count in sets.groups.lower_and_tied(-tie_keys(log_probabilities)))
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, sets.groups.sizes.max() + 1))])
     credit = {"nll": -log_probabilities[picked], "mrr": (harmonic[above + tied] - harmonic[above]) / tied}
     credit |= {f"top_{top}": np.clip((top - above) / tied, 0, 1) for top in tops}
     session = sets.groups.index[picked]
     share = sets.choices[picked] / sets.groups.sum(sets.choices)[session]
     scores = {name: np.bincount(session, share * value, len(sets)) for name, value in credit.items()}
-    return pd.DataFrame({"weight": sets.mass} | scores)
+    return pd.DataFrame({"weight": sets.choice_weight} | scores)
 
 
 def mean_scores(scores: pd.DataFrame) -> pd.Series:

@@ -146,7 +146,7 @@ def saturated_over_min(sets: ChoiceSets, column: str, floor: float, width: float
 def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
     """log(1 + the number of offers with a lower value)."""
     values = number(sets, column)
-    return _single(np.log1p(sets.groups.standing(values)[0], dtype=np.float32), values)
+    return _single(np.log1p(sets.groups.lower_and_tied(values)[0], dtype=np.float32), values)
 
 
 @operation(Trait.VERBATIM)
@@ -166,7 +166,7 @@ def log_position(sets: ChoiceSets) -> np.ndarray:
     """log(1 + offers displayed earlier). Without positions every offer stands fifth, as good a place as any."""
     if sets.position is None:
         return np.full(sets.n_offers, np.log(5), dtype=np.float32)
-    return _single(np.log1p(sets.groups.standing(sets.position)[0]), sets.position)
+    return _single(np.log1p(sets.groups.lower_and_tied(sets.position)[0]), sets.position)
 
 
 @operation()

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.layout import Layout
 from tripchoice.choice.metrics import tie_keys
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 

@@ -1,4 +1,4 @@
-"""ChoiceSets: the offers of many sessions as flat arrays."""
+"""ChoiceSets, the offers of many sessions as flat arrays, and Layout, which reads a table into them."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,10 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tripchoice.choice.building import read_arrays
 from tripchoice.choice.columns import Category, Column, raw
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
+from tripchoice.saveable import saveable
+
+
+@saveable("layout")
+class Layout(Schema):
+    """The columns of a long choice table, with a row per offer. `Schema` lists the fields."""
+
+    def sets(self, table: pd.DataFrame | Mapping[str, Any]) -> "ChoiceSets":
+        """Read a table into choice sets.
+
+        Args:
+            table: a row per offer, as a table of pandas, polars or Arrow, or a mapping of names to arrays or lists.
+
+        Returns:
+            The sessions, in order of first appearance.
+
+        Raises:
+            InputError: a column is missing or holds what it cannot, or session ids are reused.
+        """
+        return ChoiceSets(**read_arrays(table, self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,9 +112,13 @@ class ChoiceSets:
         return self.choices * self.groups.spread(self.weight)
 
     @cached_property
-    def mass(self) -> np.ndarray:
+    def choice_weight(self) -> np.ndarray:
         """The weighted number of choices in each session."""
         return self.groups.sum(self.choices) * self.weight
+
+    @property
+    def mass(self) -> np.ndarray:
+        return self.choice_weight
 
     @property
     def sampling_weight(self) -> np.ndarray:
@@ -180,7 +205,7 @@ class ChoiceSets:
 
     def with_choices(self) -> "ChoiceSets":
         """The sessions that a model can learn from or be judged on: those with a choice and a weight."""
-        kept = self.mass > 0
+        kept = self.choice_weight > 0
         if not kept.any():
             raise InputError(f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1.")
         if kept.all():

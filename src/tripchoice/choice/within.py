@@ -110,13 +110,15 @@ class Groups:
         begins[self.offsets] = True
         return order, Groups(begins.nonzero()[0])
 
-    def standing(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def lower_and_tied(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: how many in its group are lower, and how many are equal, itself included."""
         order, ties = self.split_by(values)
         lower, equal = np.empty_like(order), np.empty_like(order)
         lower[order] = ties.spread(ties.starts) - self.spread(self.starts)
         equal[order] = ties.spread(ties.sizes)
         return lower, equal
+
+    standing = lower_and_tied
 
     def places(self, scores: np.ndarray) -> np.ndarray:
         """1 for the highest score of each group, 2 for the next. Ties keep their order."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import Layout
 from tripchoice.errors import InputError, suggest
 
 LAYOUTS = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.operations import derive
-from tripchoice.choice.recipe import RESIDUAL, role_column
+from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 

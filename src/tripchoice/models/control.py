@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tripchoice.choice.columns import raw
-from tripchoice.choice.recipe import RESIDUAL, role_column
+from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.config import Settings

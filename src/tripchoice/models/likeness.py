@@ -11,10 +11,9 @@ import numpy as np
 from tripchoice.choice.columns import Category, Column, level_key
 from tripchoice.choice.currency import require_currency
 from tripchoice.choice.identity import Numbered, Parts, reuse_error
-from tripchoice.choice.layout import Layout
 from tripchoice.choice.profile import level_keys
-from tripchoice.choice.recipe import role_column
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.roles import role_column
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.terms import Term
 from tripchoice.errors import UnlikeTableError, examples
 from tripchoice.models.linear_design import LinearDesign

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tripchoice.choice.columns import Category
 from tripchoice.choice.formulas.formula import Formula
-from tripchoice.choice.recipe import RESIDUAL
+from tripchoice.choice.roles import RESIDUAL
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.flights.recipe import Recipe

@@ -58,7 +58,7 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
     tops = range(1, min(max(sets.groups.sizes.max(), 15), 50) + 1)
     scores = session_scores(sets, model.utilities(sets, as_displayed=as_displayed), tops)
     means, headline = mean_scores(scores), ["nll", "mrr", "top_1", "top_5", "top_15"]
-    ends = interval(bootstrap_means(scores[headline].to_numpy(), sets.mass, sets.people))
+    ends = interval(bootstrap_means(scores[headline].to_numpy(), sets.choice_weight, sets.people))
     return {
         "model": model.name,
         **every.census(),

@@ -9,8 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tripchoice.atomic import scratch_folder
-from tripchoice.choice.files import blaming
-from tripchoice.errors import DataWarning, InputError
+from tripchoice.errors import DataWarning, InputError, naming_file
 from tripchoice.flights.logs.amadeus import holds_responses
 from tripchoice.flights.logs.layouts import COLUMNS, find_layout
 from tripchoice.models.base import ChoiceModel
@@ -65,7 +64,7 @@ def rank_file(
     def new_columns() -> Columns:
         return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
 
-    with blaming(offers):
+    with naming_file(offers):
         try:
             with closing(score_streaming(_with_rows(source.blocks()), source.score)) as scored:
                 _write(scored, new_columns(), out)

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.choice.currency import require_currency
-from tripchoice.choice.layout import Layout
 from tripchoice.choice.possible import impossible_offers, ranks_of
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
 from tripchoice.errors import CurrencyError
 from tripchoice.flights.layouts import LAYOUTS

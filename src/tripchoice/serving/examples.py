@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import LinearDesign

@@ -7,7 +7,7 @@ from tripchoice.choice.columns import level_key
 from tripchoice.choice.formulas.factors import Factor
 from tripchoice.choice.formulas.parsing import MOST_PRODUCTS, parse_formula
 from tripchoice.choice.operations import Call, Operand, derive
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.errors import InputError, suggest

@@ -6,7 +6,7 @@ import numpy as np
 
 from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.operations import Trait, derive
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.errors import InputError, NotApplicableError, suggest
@@ -69,7 +69,7 @@ class _Rule(ChoiceModel):
     def _scores(self, sets: ChoiceSets) -> np.ndarray:
         call = self.term_.call if self.settings.formula else ("number", self.column_)
         values = np.nan_to_num(derive(sets, *call), nan=np.inf)
-        return -np.log1p(sets.groups.standing(values)[0])
+        return -np.log1p(sets.groups.lower_and_tied(values)[0])
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self.steepness_ * self._scores(sets)
