@@ -66,12 +66,24 @@ stages:
     params: [segment]
     outs: [work/markets.parquet]
 
+  plugins:
+    desc: Links in the code of your own families, so that a change to it trains them again.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.plugins tripchoice.params:Params
+    deps:
+      - work/linked.txt
+    params:
+      - params.yaml:
+    outs:
+      - work/plugins: {cache: false}
+
   train:
     foreach: ${models}
     do:
       cmd: python -m tripchoice.stages.train ${key}
       deps:
         - work/features
+        - work/plugins/${key}
         - work/markets.parquet
         - src/tripchoice/stages/train.py
         - src/tripchoice/choice

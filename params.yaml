@@ -36,8 +36,11 @@ segment:
   min_sessions: 20            # thinner markets are served by the pooled model
   shrinkage: auto
 
+plugins: []                   # modules with families of your own, as in [my_models]
+
 # A train stage for each, with its main settings at their defaults. Where one is null, the data decides.
 # Add `tune: {seconds: 60}` to a model to search its settings on validation data.
+# Another variant of a family takes a name of its own, as in `deep: {family: boosted, max_depth: 8}`.
 models:
   cheapest: {}
   shortest: {}

@@ -18,7 +18,7 @@ from tripchoice import ChoiceSets, Segmented, find_layout, make_model, read_sets
 from tripchoice.choice.metrics import mean_scores, session_scores
 from tripchoice.choice.splits import fold_numbers, split
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
-from tripchoice.models.catalogue import CHOICE_MODELS
+from tripchoice.models.catalogue import family_names
 
 
 def show(name: str, scores: pd.DataFrame, note: str = "") -> None:
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["real", "other", "simulated"])
     parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--models", nargs="+", default=[*CHOICE_MODELS], help="also NAME+market, rank:ndcg and so on")
+    parser.add_argument("--models", nargs="+", default=family_names(), help="also NAME+market, rank:ndcg and so on")
     parser.add_argument("--assignments", type=int, default=0, help="further, shuffled assignments to folds")
     parser.add_argument("--first", type=int, default=0, help="the first assignment to run")
     parser.add_argument("--sessions", type=int, default=34_000)

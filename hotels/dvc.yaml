@@ -44,12 +44,24 @@ stages:
     params: [study]
     outs: [work/study]
 
+  plugins:
+    desc: Links in the code of your own families, so that a change to it trains them again.
+    meta: {local_only: true}
+    cmd: python -m tripchoice.stages.plugins tripchoice.hotels.params:HotelParams
+    deps:
+      - work/linked.txt
+    params:
+      - params.yaml:
+    outs:
+      - work/plugins: {cache: false}
+
   train:
     foreach: ${models}
     do:
       cmd: python -m tripchoice.stages.hotels.train ${key}
       deps:
         - work/features
+        - work/plugins/${key}
         - ../src/tripchoice/stages/hotels/train.py
         - ../src/tripchoice/hotels
         - ../src/tripchoice/choice

@@ -18,8 +18,11 @@ study:
   rows: 100000                       # the downsample that the PCA figures describe
   components: 12
 
+plugins: []                          # modules with families of your own, as in [my_models]
+
 # A train stage for each, with its main settings at their defaults. Where one is null, the data decides.
 # Where an SVM's setting is a list, a k-fold sweep picks from it.
+# Another variant of a family takes a name of its own, as in `deep: {family: boosted, max_depth: 8}`.
 models:
   popularity:
     smoothing: 8

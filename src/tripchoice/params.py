@@ -3,14 +3,14 @@
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tripchoice.config import Settings
-from tripchoice.errors import suggest
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
-from tripchoice.models.catalogue import family, family_names
+from tripchoice.models.params import PipelineParams
 from tripchoice.models.settings import TuneSettings
+from tripchoice.models.variants import Variant
 
 
 class SourceSettings(Settings):
@@ -37,31 +37,20 @@ class SegmentSettings(Settings):
     shrinkage: PositiveFloat | Literal["auto"] = "auto"
 
 
-class EvaluateSettings(Settings):
-    bootstrap_draws: int = Field(default=1000, ge=100)
-
-
-class Params(Settings):
+class Params(PipelineParams):
     source: SourceSettings = Field(default_factory=SourceSettings)
     simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)
     extract: ExtractSettings = Field(default_factory=ExtractSettings)
     match: MatchSettings = Field(default_factory=MatchSettings)
     split: SplitSettings = Field(default_factory=SplitSettings)
     segment: SegmentSettings = Field(default_factory=SegmentSettings)
-    models: dict[str, dict[str, Any]] = Field(min_length=1)
-    """Each model's settings, and optionally `tune`."""
-    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
 
-    @field_validator("models", mode="before")
-    @classmethod
-    def _check_models(cls, models: Any) -> Any:
-        if not isinstance(models, dict):
-            raise ValueError("list each model as a key, such as `mnl: {}`")
-        models = {name: settings or {} for name, settings in models.items()}
-        for name, settings in models.items():
-            if name not in family_names():
-                raise ValueError(f"unknown model '{name}'. {suggest(str(name), family_names())}")
-            if isinstance(settings, dict):
-                family(name).settings_type.parse({key: value for key, value in settings.items() if key != "tune"}, name)
-                TuneSettings.parse(settings.get("tune"), f"{name}.tune")
-        return models
+    def variant(self, name: str) -> Variant:
+        """A choice model may also have `tune`, which is no setting of its family."""
+        self.tuning(name)
+        return Variant.parse(name, {key: value for key, value in self.models[name].items() if key != "tune"})
+
+    def tuning(self, name: str) -> TuneSettings | None:
+        """The budget for a search of one model's settings, if it has one."""
+        entry = self.models[name]
+        return TuneSettings.parse(entry["tune"], f"{name}.tune") if "tune" in entry else None

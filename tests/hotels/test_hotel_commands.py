@@ -3,11 +3,9 @@ import json
 import pandas as pd
 import pytest
 import yaml
-from support import REPOSITORY, run
+from support import run
 
 from tripchoice import load_model
-from tripchoice.hotels.params import HotelParams
-from tripchoice.hotels.settings import MODEL_SETTINGS
 from tripchoice.hotels.simulator import as_searches
 from tripchoice.workspace import init_workspace
 
@@ -48,13 +46,6 @@ def test_drift_reads_events(folder, later):
 )
 def test_mistakes_get_one_message(folder, words, message):
     assert message in run("tripchoice", "hotels", *words.split(), cwd=folder, ok=False).stderr
-
-
-def test_the_shipped_params_are_the_defaults():
-    params = HotelParams.from_yaml(REPOSITORY / "hotels/params.yaml")
-    assert {name: MODEL_SETTINGS[name](**given) for name, given in params.models.items()} == {
-        name: kind() for name, kind in MODEL_SETTINGS.items()
-    }
 
 
 def test_the_pipeline_runs_under_dvc(tmp_path):

@@ -11,11 +11,11 @@ from tripchoice import load_model
 from tripchoice.errors import InputError
 from tripchoice.hotels import SimulatorSettings, evaluate, make_hotel_model, simulate_events
 from tripchoice.hotels.destinations import Destinations
-from tripchoice.hotels.settings import MODEL_SETTINGS
 from tripchoice.hotels.simulator import simulate_destinations
 from tripchoice.lifecycle.drift import check_drift
 from tripchoice.lifecycle.promotion import judge
 from tripchoice.lifecycle.registry import Registry
+from tripchoice.models.catalogue import family_names
 
 FIXTURES = REPOSITORY / "tests/fixtures/hotels"
 QUICK = {
@@ -30,7 +30,7 @@ def fitted(name, frame, destinations=None):
     return make_hotel_model(name, **QUICK.get(name, {})).fit(frame, destinations)
 
 
-@pytest.fixture(scope="module", params=list(MODEL_SETTINGS))
+@pytest.fixture(scope="module", params=family_names("hotels"))
 def model(request, frame):
     return fitted(request.param, frame)
 
@@ -70,7 +70,7 @@ def test_the_order_of_training_rows_does_not_matter(model, frame, later):
     np.testing.assert_allclose(shuffled.predict_proba(later[:200]), model.predict_proba(later[:200]), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", MODEL_SETTINGS)
+@pytest.mark.parametrize("name", family_names("hotels"))
 def test_a_handful_of_rows_is_enough(name, frame):
     few = frame.drop_duplicates("hotel_cluster")[:12].assign(user_id=3, is_booking=0)
     assert len(set(make_hotel_model(name).fit(few).recommend(few)[0])) == 5
@@ -78,7 +78,7 @@ def test_a_handful_of_rows_is_enough(name, frame):
         make_hotel_model(name).fit(few[:4])
 
 
-@pytest.mark.parametrize("name", MODEL_SETTINGS)
+@pytest.mark.parametrize("name", family_names("hotels"))
 def test_models_saved_by_the_first_release_predict_the_same(name):
     expected = json.loads((FIXTURES / "expected.json").read_bytes())[name]
     searches = pd.read_csv(FIXTURES / "searches.csv")

@@ -9,7 +9,7 @@ from scipy import stats
 from tripchoice import evaluate, make_model
 from tripchoice.errors import DataWarning, TripchoiceError
 from tripchoice.hotels import SimulatorSettings, simulate_events
-from tripchoice.hotels.models import make_hotel_model
+from tripchoice.hotels.models.base import make_hotel_model
 from tripchoice.lifecycle.promotion import judge, promote_version, register
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.tables import write_table

@@ -30,7 +30,7 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
     # A copy stands in for the library, which the test must not edit.
     (tmp_path / "src/tripchoice").unlink()
     shutil.copytree(REPOSITORY / "src/tripchoice", tmp_path / "src/tripchoice")
-    assert len(stages_run(tmp_path)) == 11
+    assert len(stages_run(tmp_path)) == 12
     first = metrics(tmp_path)
     assert first["mnl"]["nll"] < first["cheapest"]["nll"]
     assert "simulated" in (tmp_path / "work/evaluation/comparison.txt").read_text().lower()
@@ -42,11 +42,11 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
     assert stages_run(tmp_path) == []
 
     shutil.rmtree(tmp_path / "work")
-    assert len(stages_run(tmp_path, "--force")) == 11
+    assert len(stages_run(tmp_path, "--force")) == 12
     assert metrics(tmp_path) == first
 
     set_params(tmp_path, models=MODELS | {"mnl": {"tune": {"trials": 3}}})
-    assert stages_run(tmp_path) == ["train@mnl", "evaluate", "plots"]
+    assert stages_run(tmp_path) == ["plugins", "train@mnl", "evaluate", "plots"]
     assert len(json.loads((tmp_path / "work/training/mnl.json").read_text())["tuning"]["trials"]) == 3
 
     with (tmp_path / "src/tripchoice/models/rules.py").open("a") as code:
@@ -105,6 +105,7 @@ def imports():
 def test_each_stage_depends_on_the_library_code_that_it_imports(pipeline, imports):
     stages = yaml.safe_load((REPOSITORY / pipeline).read_text())["stages"]
     del stages["link"]  # it runs before the library is in place
+    del stages["plugins"]  # what it makes depends on no code of ours
     lacking = []
     for name, stage in stages.items():
         stage = stage.get("do", stage)

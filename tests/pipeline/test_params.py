@@ -6,12 +6,12 @@ from support import REPOSITORY
 
 from tripchoice import InputError
 from tripchoice.hotels.params import HotelParams
-from tripchoice.hotels.settings import MODEL_SETTINGS as HOTEL_SETTINGS
 from tripchoice.models.catalogue import family, family_names
 from tripchoice.params import Params
 from tripchoice.stages.common import read_params, stage_messages
 
 MODEL_SETTINGS = {name: family(name).settings_type for name in family_names()}
+HOTEL_SETTINGS = {name: family(name, "hotels").settings_type for name in family_names("hotels")}
 
 
 def shipped(name="params.yaml"):
@@ -33,7 +33,7 @@ def test_every_family_is_listed_with_its_defaults(name, families):
 def test_the_other_sections_hold_their_defaults_too():
     for schema, name in [(Params, "params.yaml"), (HotelParams, "hotels/params.yaml")]:
         params = schema.parse(shipped(name), name)
-        changed = params.model_dump(exclude_defaults=True, exclude={"models"})
+        changed = params.model_dump(exclude_defaults=True, exclude={"models", "plugins"})
         assert changed in ({}, {"simulator": {"sessions": 3000}})
 
 

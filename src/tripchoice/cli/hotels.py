@@ -49,7 +49,7 @@ def recommend(
     encoding: Encoding = None,
 ) -> None:
     """Write id,hotel_cluster: five clusters for each search, best first."""
-    from tripchoice.hotels.models import load_hotel_model
+    from tripchoice.hotels.models.base import load_hotel_model
     from tripchoice.hotels.recommending import recommend_file
     from tripchoice.outputs import guard_output
 
@@ -69,7 +69,7 @@ def evaluate(
     from tripchoice.choice.files import blaming
     from tripchoice.hotels import scoring
     from tripchoice.hotels.files import read_events
-    from tripchoice.hotels.models import load_hotel_model
+    from tripchoice.hotels.models.base import load_hotel_model
 
     loaded = load_hotel_model(model)
     read = read_events(events, encoding=encoding)

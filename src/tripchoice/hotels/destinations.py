@@ -12,11 +12,13 @@ from tripchoice.errors import InputError
 from tripchoice.hotels.events import MISSING
 from tripchoice.hotels.layout import DESTINATION
 from tripchoice.models.storage import Stored
+from tripchoice.saveable import saveable
 from tripchoice.tables import read_table, table_columns
 
 _COMPONENTS, _COMPONENTS_FOR_KINDS, _MOST_KINDS = 3, 16, 64
 
 
+@saveable("hotel_destinations")
 class Destinations(Stored):
     """Each destination's first principal components, and its kind by k-means."""
 

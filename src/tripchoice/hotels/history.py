@@ -8,12 +8,14 @@ from tripchoice.hotels.events import DAY, Events
 from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION, MARKET, USER
 from tripchoice.hotels.rates import ranges
 from tripchoice.models.storage import Stored
+from tripchoice.saveable import saveable
 
 _EVENTS_READ = 100  # of a user's latest, so that a crawler's search costs no more than a person's
 _RECENT_DAYS = 60
 _TIME_BITS = 32
 
 
+@saveable("hotel_history")
 class History(Stored):
     """The events that have a user and a time, in the order of both."""
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.models.storage import Stored
+from tripchoice.saveable import saveable
 
 _HIDDEN, _BATCH = 64, 256
 _EPOCHS, _MOST_STEPS = 8, 1_500
@@ -13,6 +14,7 @@ _DECAY = {"input": 2, "cluster_bias": 2, "output": 0.6, "linear": 0.01, "cluster
 """AdamW's weight decay at 20,000 bookings. It weakens with more."""
 
 
+@saveable("hotel_network")
 class Network(Stored):
     """Margin = output . relu(input' z + cluster_bias[c]) + (linear + cluster_linear[c]) . z.
 

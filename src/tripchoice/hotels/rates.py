@@ -9,6 +9,7 @@ from tripchoice.hotels.events import Events, narrow
 from tripchoice.hotels.layout import BOOKED, CLUSTER
 from tripchoice.models.parallel import in_threads
 from tripchoice.models.storage import Stored
+from tripchoice.saveable import saveable
 
 # An event is packed into 64 bits as key, cluster and weight, so that one plain sort does the counting.
 _BITS = 10
@@ -19,6 +20,7 @@ _UNIT = 840  # weights are whole numbers of 1 / _UNIT, so that subtracting a fol
 _ROWS_PER_SORT = 4_000_000
 
 
+@saveable("hotel_rates")
 class Rates(Stored):
     """For each named table, the sorted cells (key, cluster) that occur, and their total weight."""
 

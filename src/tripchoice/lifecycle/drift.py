@@ -14,15 +14,16 @@ from tripchoice.errors import InputError, UnlikeTableError, examples
 from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
 from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
-from tripchoice.lifecycle.sessions import profile_of, read_for
+from tripchoice.lifecycle.sessions import profile_of
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.protocol import Model
 
 SESSIONS_FOR_STABLE = 200
 _DRIFTED_MARKETS_SHARE = 0.05
 _MEND = "Correct the data at its source and check again. Retraining on it would spoil the model."
 
 
-def check_drift(model: Any, table: Any) -> dict[str, Any]:
+def check_drift(model: Model, table: Any) -> dict[str, Any]:
     """Say whether new sessions call for retraining.
 
     Args:
@@ -58,7 +59,7 @@ def check_drift(model: Any, table: Any) -> dict[str, Any]:
     return _verdict(model, measured) | measured
 
 
-def read_with(model: Any, path: str | Path, rates: Mapping[str, float], encoding: str | None) -> ChoiceSets:
+def read_with(model: Model, path: str | Path, rates: Mapping[str, float], encoding: str | None) -> ChoiceSets:
     """The sessions in a file, read as the model's were, but with more `rates` of currencies or in an `encoding`.
 
     Raises:
@@ -68,7 +69,7 @@ def read_with(model: Any, path: str | Path, rates: Mapping[str, float], encoding
         return read_sets(path, model.layout_.with_rates(rates).model_copy(update={"encoding": encoding}))
     if rates or encoding:
         raise InputError("Hotel events hold no prices and no text. Leave out the rates and the encoding.")
-    return read_for(model, path)
+    return model.read_sets(path)
 
 
 def unjudged(verdict: str, *reasons: str) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def faulty(faults: list[dict[str, Any]]) -> dict[str, Any]:
     return unjudged("data_fault", *messages, _MEND) | {"data_faults": faults}
 
 
-def _sets_of(model: Any, table: Any) -> ChoiceSets:
+def _sets_of(model: Model, table: Any) -> ChoiceSets:
     """Unchecked, so that a table with a fault can still be measured."""
     if isinstance(table, ChoiceSets):
         return table
@@ -103,7 +104,7 @@ def _with_choices(sets: ChoiceSets) -> ChoiceSets | None:
     return sets if sets.mass.all() else sets.take(sets.mass > 0)
 
 
-def _verdict(model: Any, measured: dict[str, Any]) -> dict[str, Any]:
+def _verdict(model: Model, measured: dict[str, Any]) -> dict[str, Any]:
     performance = measured["performance"]
     changes = [*_performance_changes(performance), *_input_changes(model, measured["inputs"])]
     if changes and measured["sessions"] >= LEAST_SESSIONS:
@@ -149,7 +150,7 @@ def _taste_sentences(tastes: dict[str, dict[str, float]]) -> list[str]:
     ]
 
 
-def _input_changes(model: Any, inputs: dict[str, dict[str, Any]]) -> list[str]:
+def _input_changes(model: Model, inputs: dict[str, dict[str, Any]]) -> list[str]:
     """A column that the model does not read is reported, but is no reason to retrain."""
     layout = model.layout_
     unread = set()

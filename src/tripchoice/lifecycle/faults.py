@@ -10,6 +10,7 @@ from tripchoice.choice.recipe import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import UnlikeTableError
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.protocol import Model
 
 _LEAST_SESSIONS = 30
 _MOST_LOST = 0.1
@@ -68,7 +69,7 @@ def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, Any
     return faults
 
 
-def misreadings(model: Any, sets: ChoiceSets) -> list[dict[str, Any]]:
+def misreadings(model: Model, sets: ChoiceSets) -> list[dict[str, Any]]:
     """Like `find_faults`, for what scoring refuses: another currency, unit or code, and impossible offers."""
     if not isinstance(model, ChoiceModel):
         return []

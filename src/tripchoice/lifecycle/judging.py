@@ -13,9 +13,10 @@ from tripchoice.errors import InputError, examples
 from tripchoice.lifecycle.faults import find_faults
 from tripchoice.lifecycle.paired_test import PairedTest, metric_for, paired_test
 from tripchoice.lifecycle.registry import Registry
-from tripchoice.lifecycle.sessions import profile_of, read_for
+from tripchoice.lifecycle.sessions import profile_of
 from tripchoice.lifecycle.unseen import KnownSessions, unseen_sessions
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.protocol import Model
 from tripchoice.tables import table_columns
 
 _PASSING = ("first", "better", "replaces_simulated", "replaces_incomparable")
@@ -91,7 +92,7 @@ def judge(
     first = next(iter(candidates.values()))
     sets = _read_possible(first, recent)
     name, usable = _pick(candidates, sets)
-    trained = None if training is None else read_for(first, training)
+    trained = None if training is None else first.read_sets(training)
     challenger = _Challenger(candidates[name], recent, sets, usable, trained)
     live = registry.live()
     if unseen or training is not None or challenger.drop_seen(known or KnownSessions()):
@@ -109,13 +110,13 @@ def judge(
     }
 
 
-def _read_possible(model: Any, path: str | Path) -> ChoiceSets:
+def _read_possible(model: Model, path: str | Path) -> ChoiceSets:
     """The sessions without the offers that cannot be, as `evaluate` has them."""
-    sets = read_for(model, path)
+    sets = model.read_sets(path)
     return without_impossible(sets, model.offer_rules) if isinstance(model, ChoiceModel) else sets
 
 
-def _checked(model: Any, sets: ChoiceSets) -> ChoiceSets:
+def _checked(model: Model, sets: ChoiceSets) -> ChoiceSets:
     """Refuse what a server would: another currency, or other codes or units."""
     return model.checked_sets(sets) if isinstance(model, ChoiceModel) else sets
 
@@ -137,7 +138,7 @@ def _pick(candidates: Mapping[str, Any], sets: ChoiceSets) -> tuple[str, np.ndar
 
 @dataclass
 class _Challenger:
-    model: Any
+    model: Model
     path: str | Path
     sets: ChoiceSets
     usable: np.ndarray

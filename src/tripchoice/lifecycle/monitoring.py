@@ -21,6 +21,7 @@ from tripchoice.lifecycle.records import now, read_record, write_record
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.retraining import Check, Drift
 from tripchoice.lifecycle.sessions import unseen_by
+from tripchoice.models.protocol import Model
 from tripchoice.simulated import is_simulated
 from tripchoice.tables.files import find_files
 
@@ -117,7 +118,7 @@ def _encoding(live: dict[str, Any]) -> str | None:
     return layout.get("encoding") if isinstance(layout, dict) else None
 
 
-def _window(model: Any, settings: MonitorSettings, encoding: str | None) -> ChoiceSets | None:
+def _window(model: Model, settings: MonitorSettings, encoding: str | None) -> ChoiceSets | None:
     """The last days of searches, less those that the model learnt from."""
     given = settings.sessions
     with nullcontext(given) if given else deliveries.latest_days(settings.days, settings.until) as path:

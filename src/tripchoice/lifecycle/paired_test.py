@@ -10,6 +10,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.hotels.models.base import HotelModel
 from tripchoice.hotels.scoring import average_precisions
 from tripchoice.lifecycle.sessions import clustered_means, session_nll
+from tripchoice.models.protocol import Model
 
 _ROUNDING = 1e-9
 
@@ -22,7 +23,7 @@ class Metric(NamedTuple):
     """What a session is called."""
     of_utilities: Callable[[ChoiceSets, np.ndarray], np.ndarray]
 
-    def scores(self, model: Any | None, sets: ChoiceSets) -> np.ndarray:
+    def scores(self, model: Model | None, sets: ChoiceSets) -> np.ndarray:
         """A score for each session. No model means an equal chance for every offer."""
         utilities = np.zeros(sets.n_offers) if model is None else model.utilities(sets)
         return self.of_utilities(sets, utilities)
@@ -40,7 +41,7 @@ NLL = Metric("nll", "NLL", False, "sessions", _nll)
 MAP_5 = Metric("map_5", "MAP@5", True, "bookings", average_precisions)
 
 
-def metric_for(model: Any) -> Metric:
+def metric_for(model: Model) -> Metric:
     """A hotel model is there to list five clusters; a choice model's probabilities all count."""
     return MAP_5 if isinstance(model, HotelModel) else NLL
 

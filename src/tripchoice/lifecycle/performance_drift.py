@@ -12,18 +12,16 @@ from tripchoice.choice.columns import Category
 from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.sessions import clustered_means, profile_of, session_nll, unseen_by
+from tripchoice.models.protocol import Model
 
 # In nats a choice. Shrunk models are a little too modest, and a pooled model misjudges single markets.
 TOLERANCE, TOLERANCE_BELOW, MARKET_TOLERANCE = 0.02, 0.1, 0.3
 LEAST_SESSIONS = 30
 _Z, _MARKET_Z = 2.6, 4.0
-_CALIBRATED_BY_FIT = ("cheapest", "shortest", "mnl", "nested", "lcm")
-# Early stopping, with no calibration after it, leaves a model somewhat too sure of itself.
-_OVERCONFIDENCE = {"boosted": 0.05, "pointer": 0.05, "attention": 0.05}
 _LEAST_CHANGE_OF_TASTE = 0.03
 
 
-def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
+def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
     """Compare what the model achieves with what it expects.
 
     The gap has `drifted` when it passes the tolerance by more than chance allows, in these sessions and in those that
@@ -38,12 +36,12 @@ def performance_drift(model: Any, sets: ChoiceSets) -> dict[str, Any]:
         likeliest first day, and `tastes` has the columns on which travellers now choose otherwise.
     """
     scores = _Scores(sets, model.utilities(sets, as_displayed=True))
-    family = getattr(model, "pooled_", model)
+    family = model.pooled
     trained_on = profile_of(model)["people"]
-    widening = np.sqrt(1 + (sets.people.max() + 1) / _calibrated_on(family.name, trained_on))
+    widening = np.sqrt(1 + (sets.people.max() + 1) / family.calibrated_on(trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
     free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
-    optimism = free / trained_on + _OVERCONFIDENCE.get(family.name, 0)
+    optimism = free / trained_on + family.optimism
 
     (overall,) = scores.test(np.zeros(len(sets), dtype=np.int64), TOLERANCE + optimism, _Z * widening)
     if len(sets) >= LEAST_SESSIONS and _may_be_too_modest(model, sets):
@@ -139,21 +137,12 @@ class _Scores:
         ]
 
 
-def _may_be_too_modest(model: Any, sets: ChoiceSets) -> bool:
+def _may_be_too_modest(model: Model, sets: ChoiceSets) -> bool:
     """Trees, networks and models by market always do better than they expect on their own training data."""
-    if model.name in _CALIBRATED_BY_FIT and not hasattr(model, "pooled_"):
+    if model.calibrated_by_fit:
         return True
     unseen = unseen_by(model, sets)
     return unseen is not None and bool(unseen.all())
-
-
-def _calibrated_on(family: str, people: int) -> float:
-    """How many people's choices set the model's confidence. Small flexible models are cross-validated."""
-    if family in _CALIBRATED_BY_FIT:
-        return people
-    if family.startswith("hotels."):
-        return min(people / 10, 5_000)
-    return max(people / 10, min(people, 5_000) / 3)
 
 
 def _onset(sets: ChoiceSets, gaps: np.ndarray, mean: float) -> str | None:

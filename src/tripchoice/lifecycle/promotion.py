@@ -7,7 +7,7 @@ from typing import Any
 from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.lifecycle.judging import judge
 from tripchoice.lifecycle.registry import Registry
-from tripchoice.lifecycle.sessions import profile_of, read_for
+from tripchoice.lifecycle.sessions import profile_of
 from tripchoice.lifecycle.unseen import fingerprints, identities
 from tripchoice.models.storage import load_model
 from tripchoice.simulated import is_simulated
@@ -44,8 +44,8 @@ def register(
     """
     model = load_model(model_file)
     latest = profile_of(model)["latest"]
-    trained_on = fingerprints(read_for(model, training)) if latest is None else None
-    kept_back = identities(read_for(model, held_out))
+    trained_on = fingerprints(model.read_sets(training)) if latest is None else None
+    kept_back = identities(model.read_sets(held_out))
     return registry.add(model_file, metrics, {**lineage, "learnt_until": latest}, trained_on, kept_back)
 
 

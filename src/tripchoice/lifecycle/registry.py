@@ -118,7 +118,7 @@ class Registry:
             record = {
                 "version": number,
                 "added_at": now(),
-                "model": getattr(model, "pooled_", model).name,
+                "model": model.pooled.name,
                 "digest": digest,
                 "metrics": dict(metrics or {}),
                 "lineage": lineage,

@@ -1,13 +1,12 @@
-"""Sessions as the unit of evidence: reading them for a model of any kind, and averaging over them."""
+"""Sessions as the unit of evidence: which of them a model has seen, and averages over them."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tripchoice.choice.files import read_sets
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
+from tripchoice.models.protocol import Model
 
 
 class Means(NamedTuple):
@@ -18,18 +17,13 @@ class Means(NamedTuple):
     people: np.ndarray
 
 
-def read_for(model: Any, path: str | Path) -> ChoiceSets:
-    """The choice sets in a file, read as the model's training data was."""
-    return model.read_sets(path) if hasattr(model, "read_sets") else read_sets(path, model.layout_)
-
-
-def profile_of(model: Any) -> dict[str, Any]:
-    if not hasattr(model, "profile_"):
+def profile_of(model: Model) -> dict[str, Any]:
+    if "profile_" not in model.learnt_state():
         raise InputError("This model has no profile of its training data. Use the whole model, not one of its parts.")
     return model.profile_
 
 
-def unseen_by(model: Any, sets: ChoiceSets) -> np.ndarray | None:
+def unseen_by(model: Model, sets: ChoiceSets) -> np.ndarray | None:
     """Which sessions are later than all that the model learnt from, or None where times cannot tell."""
     latest = profile_of(model)["latest"]
     return None if latest is None or sets.time is None else sets.time > np.datetime64(latest)

@@ -1,7 +1,7 @@
 """Which sessions a model did not learn from."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.profile import level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.sessions import unseen_by
+from tripchoice.models.protocol import Model
 
 
 class KnownSessions(NamedTuple):
@@ -21,7 +22,7 @@ class KnownSessions(NamedTuple):
     """The `identities` of the sessions that its run held out."""
 
 
-def unseen_sessions(model: Any, sets: ChoiceSets, known: KnownSessions) -> np.ndarray | None:
+def unseen_sessions(model: Model, sets: ChoiceSets, known: KnownSessions) -> np.ndarray | None:
     """A mask of the sessions that the model surely did not learn from, or None where nothing can tell."""
     unseen = unseen_by(model, sets)
     if unseen is None and known.trained_on is not None:

@@ -41,18 +41,25 @@ class ChoiceModel(Model):
     """
 
     settings: ModelSettings
+    required_methods = ("_fit", "_utilities")
     order_sensitive: ClassVar[bool] = True
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
     learns_tastes: ClassVar[bool] = True
     """Whether there is anything in it that could differ by market."""
     scores_in_threads: ClassVar[bool] = False
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
+    may_mix_runtimes: ClassVar[bool] = True
+    """Whether it could load both XGBoost and PyTorch, whose threads clash on macOS."""
     first_stage_: FirstStage | None = None
     """Of the control function, where the layout has an instrument."""
     absences_: Sequence[Absence] = ()
     """The blanks that mean 0."""
     waived_rules_: list[str] | None = None
     """The rules for a possible offer that the training table was let off."""
+
+    def check_settings(self) -> None:
+        if self.formula:
+            Formula(self.formula)
 
     def fit(self, sets: ChoiceSets, validation: ChoiceSets | None = None) -> Self:
         """Learn from sessions with known choices.
@@ -231,6 +238,11 @@ class ChoiceModel(Model):
         if not len(sets):
             return np.empty(0)
         utilities = np.concatenate(in_chunks(self._utilities, sets, threads=self.scores_in_threads), dtype=np.float64)
+        if utilities.shape != (sets.n_offers,):
+            raise FitError(
+                f"{type(self).__name__}._utilities must give one number for each of the {sets.n_offers:,} offers, "
+                f"but gave an array of shape {utilities.shape}."
+            )
         if not np.isfinite(utilities).all():
             session = sets.ids[sets.groups.index[np.isfinite(utilities).argmin()]]
             raise FitError(f"The model cannot score session {session}. Check it for extreme values.")
@@ -268,9 +280,11 @@ def make_model(name: str, /, **settings: Any) -> ChoiceModel:
         **settings: of that family.
 
     Raises:
-        InputError: there is no such family, or a setting is unknown or out of range.
+        InputError: there is no such family, a setting is unknown or out of range, or the formula is malformed.
     """
-    return family(name)(**settings)
+    model = family(name)(**settings)
+    model.check_settings()
+    return model
 
 
 def load_choice_model(path: str | Path) -> ChoiceModel:

@@ -1,8 +1,11 @@
-"""The families of models by name: those that come with tripchoice, and those that users register."""
+"""The families of models by name: those that come with tripchoice, and those that users register.
+
+Each family belongs to a domain, which is "" for choice models. Saved models call a family DOMAIN.NAME, or just NAME.
+"""
 
 import pkgutil
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -12,111 +15,83 @@ from tripchoice.errors import InputError, suggest
 from tripchoice.saveable import CLASSES, Class, saveable
 
 ENTRY_POINTS = "tripchoice.families"
-_OUR_FAMILIES = "tripchoice.models.families"
-_NAME = re.compile(r"[A-Za-z][\w.-]{0,63}", re.ASCII)
-_FAMILIES: dict[str, Any] = {}
-_HOTEL_CLASSES = {
-    "hotels.popularity": "hotels.models.popularity:Popularity",
-    "hotels.naive-bayes": "hotels.models.classifiers:NaiveBayes",
-    "hotels.softmax": "hotels.models.classifiers:Softmax",
-    "hotels.svm-linear": "hotels.models.svm:LinearSvm",
-    "hotels.svm-poly": "hotels.models.svm:PolynomialSvm",
-    "hotels.svm-rbf": "hotels.models.svm:RbfSvm",
-    "hotels.cosine": "hotels.models.similarity:Cosine",
-    "hotels.jaccard": "hotels.models.similarity:Jaccard",
-    "hotels.boosted": "hotels.models.boosted:Boosted",
-    "hotel_destinations": "hotels.destinations:Destinations",
-    "hotel_history": "hotels.history:History",
-    "hotel_network": "hotels.network:Network",
-    "hotel_preparation": "hotels.preparation:Preparation",
-    "hotel_rates": "hotels.rates:Rates",
-}
+PACKAGES = {"": "tripchoice.models.families", "hotels": "tripchoice.hotels.models"}
+"""For each domain, where our own families are."""
+NAME = re.compile(r"[A-Za-z][\w-]{0,63}", re.ASCII)
+"""Of a family or a variant. It is safe in a command, a path, a key of params.yaml and the id of a task."""
+_FAMILIES: dict[str, dict[str, Any]] = {domain: {} for domain in PACKAGES}
 
 
 def register(name: str) -> Callable[[Class], Class]:
     """A decorator that makes a model class a family, which can be trained, saved and served under a name.
 
     Args:
-        name: of letters, digits, `-`, `_` and `.`. Saved models hold it, so it should not change.
+        name: of letters, digits, `-` and `_`. Saved models hold it, so it should not change.
 
     Raises:
-        InputError: the name is malformed or taken.
+        InputError: the name is malformed or taken, or the class is not a whole model.
     """
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or not NAME.fullmatch(name):
         raise InputError(f'A family needs a name of letters, digits, - and _, as in @register("mine"), not {name!r}.')
 
-    def add(kind: Class) -> Class:
-        if not kind.__module__.startswith("tripchoice."):
-            _load_ours()  # so that none of their names can be taken
-        _FAMILIES[name] = saveable(name)(kind)
+    def add(kind: Any) -> Any:
+        if not hasattr(kind, "check_definition"):
+            raise InputError(f"{kind.__name__} is not a model. Write class {kind.__name__}(ChoiceModel).")
+        kind.check_definition()
+        if not is_ours(kind):
+            _load_ours(kind.domain)  # so that none of their names can be taken
+        saved_as = f"{kind.domain}.{name}" if kind.domain else name
+        _FAMILIES[kind.domain][name] = saveable(saved_as)(kind)
         return kind
 
     return add
 
 
-def import_plugins(modules: Iterable[str]) -> None:
-    """Import the modules in which a user registers families.
+def is_ours(kind: type) -> bool:
+    """Whether the class comes with tripchoice."""
+    return kind.__module__.startswith("tripchoice.")
+
+
+def family_names(domain: str = "") -> list[str]:
+    """The names of a domain's families, in alphabetical order."""
+    _load_ours(domain)
+    _load_installed()
+    return sorted(_FAMILIES[domain])
+
+
+def family(name: str, domain: str = "") -> Any:
+    """The class of a family.
 
     Raises:
-        InputError: a module cannot be found.
+        InputError: no family of the domain has that name.
     """
-    for module in modules:
-        try:
-            import_module(module)
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f"The plugin '{module}' cannot be imported: {error}. Install it, or check its name."
-            ) from None
+    _load_ours(domain)
+    if name not in _FAMILIES[domain] and name not in family_names(domain):
+        raise InputError(
+            f"There is no model '{name}'. {suggest(name, family_names(domain))} "
+            "For a family of your own, name its module with --plugin, or under `plugins` in params.yaml."
+        )
+    return _FAMILIES[domain][name]
+
+
+def saved_class(name: str) -> Any:
+    """The class that saved models hold under a name, or None."""
+    domain = name.rpartition(".")[0]
+    if name not in CLASSES and domain in PACKAGES:
+        _load_ours(domain)
+    if name not in CLASSES:
+        _load_installed()
+    return CLASSES.get(name)
 
 
 @cache
-def _load_ours() -> None:
-    for module in pkgutil.iter_modules(import_module(_OUR_FAMILIES).__path__):
-        import_module(f"{_OUR_FAMILIES}.{module.name}")
+def _load_ours(domain: str) -> None:
+    package = import_module(PACKAGES[domain])
+    for module in pkgutil.iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
 
 
 @cache
 def _load_installed() -> None:
     for entry in entry_points(group=ENTRY_POINTS):
         entry.load()
-
-
-def family_names() -> list[str]:
-    """The names of all families, in alphabetical order."""
-    _load_ours()
-    _load_installed()
-    return sorted(_FAMILIES)
-
-
-def saved_class(name: str) -> Any:
-    """The class that saved models hold under a name, or None."""
-    if name in _HOTEL_CLASSES:
-        module, attribute = _HOTEL_CLASSES[name].split(":")
-        return getattr(import_module(f"tripchoice.{module}"), attribute)
-    _load_ours()
-    if name not in CLASSES:
-        _load_installed()
-    return CLASSES.get(name)
-
-
-stored_class = saved_class
-HOTEL_NAMES = {f"tripchoice.{home}": name for name, home in _HOTEL_CLASSES.items()}
-
-
-def family(name: str) -> Any:
-    """The class of a family.
-
-    Raises:
-        InputError: no family has that name.
-    """
-    if saved_class(name) is None or name not in _FAMILIES:
-        raise InputError(f"There is no model '{name}'. {suggest(name, family_names())}")
-    return _FAMILIES[name]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "CHOICE_MODELS":
-        return family_names()
-    if name == "make_model":
-        return import_module("tripchoice.models.base").make_model
-    raise AttributeError(name)

@@ -1,12 +1,16 @@
 """What every model offers, whether it ranks flights or hotels. The pipeline, drift and the registry need no more."""
 
+import inspect
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from tripchoice.choice.files import read_sets
 from tripchoice.choice.layout import Layout
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError
 from tripchoice.models.settings import Between
 from tripchoice.models.storage import Stored
 
@@ -14,6 +18,10 @@ from tripchoice.models.storage import Stored
 class Model(Stored):
     """Gives each offer of a session a utility, whose softmax is the probability of being chosen."""
 
+    domain: ClassVar[str] = ""
+    """What it ranks: "" for any table of offers, or "hotels". Each domain has its own names for families."""
+    required_methods: ClassVar[tuple[str, ...]] = ()
+    """What a family has to write."""
     search_space: ClassVar[Mapping[str, Between | Sequence[Any]]] = {}
     """For each setting that tuning may change, a range or a list of values."""
     calibrated_by_fit: ClassVar[bool] = False
@@ -23,10 +31,54 @@ class Model(Stored):
     profile_: dict[str, Any]
     """A summary of the training data. A part of another model has none."""
 
+    @classmethod
+    def check_definition(cls) -> None:
+        """Raise an InputError, which names the cure, unless this class can be a family."""
+        for method in cls.required_methods:
+            if sum(method in vars(ancestor) for ancestor in cls.__mro__) < 2:
+                raise InputError(f"{cls.__name__} needs the method {method}. Write it, or check its spelling.")
+        if inspect.getfullargspec(cls.__init__).varkw is None:
+            raise InputError(
+                f"{cls.__name__} has an __init__ of its own. Remove it, put its arguments in a class "
+                f"{cls.__name__}Settings(ModelSettings), and write `settings: {cls.__name__}Settings` in the family."
+            )
+        for ancestor in cls.__mro__:
+            inherited = getattr(ancestor, "settings_type", object)
+            if not issubclass(cls.settings_type, inherited):
+                raise InputError(f"The settings of {cls.__name__} must derive from {inherited.__name__}.")
+
+    def check_settings(self) -> None:
+        """Raise an InputError for whatever can be seen to be wrong before any data is read."""
+
+    @property
+    def family(self) -> str:
+        """The name that the command line and params.yaml have for its class."""
+        return self.name.removeprefix(f"{self.domain}.")
+
+    @property
+    def pooled(self) -> "Model":
+        """The model that serves all markets: itself, unless it has one for each."""
+        return self
+
+    @property
+    def optimism(self) -> float:
+        """How much surer of itself it is known to be than new sessions will bear out, in nats a choice."""
+        return 0.0
+
+    def calibrated_on(self, people: int) -> float:
+        """How many of the people that it learnt from set its confidence. Small tables are cross-validated."""
+        if self.calibrated_by_fit:
+            return people
+        return max(people / 10, min(people, 5_000) / 3)
+
     @property
     def needs_context(self) -> bool:
         """Whether its utilities depend on the context columns."""
         return True
+
+    def read_sets(self, path: str | Path) -> ChoiceSets:
+        """The sessions in a file, read as the model's training data was."""
+        return read_sets(path, self.layout_)
 
     def sets_from(self, table: Any) -> ChoiceSets:
         """A table's sessions, ready for this model."""

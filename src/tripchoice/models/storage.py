@@ -13,7 +13,7 @@ import safetensors.numpy
 from tripchoice.atomic import atomic_path
 from tripchoice.config import Settings
 from tripchoice.errors import InputError, TripchoiceError
-from tripchoice.models.catalogue import HOTEL_NAMES, saved_class
+from tripchoice.models.catalogue import is_ours, saved_class
 from tripchoice.models.migrations import from_format_1
 from tripchoice.saveable import NAMES
 
@@ -76,7 +76,7 @@ class Stored:
     @property
     def name(self) -> str:
         """What the class is registered as, or else its own name."""
-        return _name_of(type(self)) or type(self).__name__
+        return NAMES.get(type(self), type(self).__name__)
 
     @property
     def version(self) -> str:
@@ -140,8 +140,16 @@ def load_model(path: str | Path) -> Any:
         raise damaged from None
 
 
-def _name_of(kind: type) -> str | None:
-    return NAMES.get(kind) or HOTEL_NAMES.get(f"{kind.__module__}:{kind.__name__}")
+def _refuse_stray_state(model: Stored) -> None:
+    """A user's attribute that would be missing after loading. Cached properties are known to the class."""
+    kind = type(model)
+    strays = vars(model).keys() - model.learnt_state().keys() - {"settings", *dir(kind)}
+    if strays and not is_ours(kind):
+        stray = min(strays)
+        raise TripchoiceError(
+            f"{kind.__name__} keeps self.{stray}, which would not be saved. Call it self.{stray.strip('_')}_: "
+            "what a model learns goes in attributes that end in _ and do not begin with one."
+        )
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
@@ -161,6 +169,7 @@ def _pack(model: Stored) -> tuple[str, dict[str, np.ndarray]]:
             arrays[key] = np.asarray(value, order="C")
             return {"array": key}
         if isinstance(value, Stored):
+            _refuse_stray_state(value)
             state = encode(dict(sorted(value.learnt_state().items())))
             return _label("stored", value) | {"settings": value.settings.model_dump(mode="json"), "state": state}
         if isinstance(value, Settings):
@@ -183,10 +192,10 @@ def _pack(model: Stored) -> tuple[str, dict[str, np.ndarray]]:
 def _label(key: str, value: Stored | Settings) -> dict[str, str]:
     """The name of the value's class and, for a message only, the module of one that is not ours."""
     kind = type(value)
-    name = _name_of(kind)
+    name = NAMES.get(kind)
     if name is None:
         raise TripchoiceError(f'{kind.__name__} cannot be saved until it has a name. Put @register("name") above it.')
-    return {key: name} if kind.__module__.startswith("tripchoice.") else {key: name, "from": kind.__module__}
+    return {key: name} if is_ours(kind) else {key: name, "from": kind.__module__}
 
 
 def _decode(value: Any, arrays: dict[str, np.ndarray], path: str | Path) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tripchoice.models.protocol import Model
 from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.settings import ServingSettings
 
@@ -39,7 +40,7 @@ class Ranker:
     def __init__(self, model: Any, number: int | None, settings: ServingSettings) -> None:
         self.model, self.number, self.settings = model, number, settings
         self.version: str = model.version
-        self.family: str = getattr(model, "pooled_", model).name
+        self.family: str = model.pooled.name
 
     def answer(self, body: Any, options: Options) -> bytes:
         """The JSON answer to any parsed body. Raises Refusal."""
@@ -66,8 +67,8 @@ class Ranker:
         raise NotImplementedError
 
 
-def ranker_for(model: Any, number: int | None, settings: ServingSettings) -> Ranker:
-    if model.name.startswith("hotels."):
+def ranker_for(model: Model, number: int | None, settings: ServingSettings) -> Ranker:
+    if model.domain == "hotels":
         from tripchoice.serving.hotels import HotelRanker
 
         return HotelRanker(model, number, settings)

@@ -27,17 +27,27 @@ def link(home: Path) -> None:
     link_package(root)
     if root.is_relative_to(original / ".dvc" / "tmp"):
         original_home = original / home.relative_to(root)
-        _copy_layouts(original_home, home)
+        _copy_uncommitted(original_home, home, [LAYOUTS])
+        modules = _plugin_paths(home)
+        _copy_uncommitted(original_home, home, modules)
+        _copy_uncommitted(original, root, modules)
         links = [*_link_data(original_home, home, root), *_link_own_code(home, root)]
         _keep_out_of_git(links)
     mark_linked(home)
 
 
-def _copy_layouts(original: Path, home: Path) -> None:
-    """A layout that is not committed yet becomes part of the experiment."""
-    for file in _lacking(original, home, LAYOUTS):
-        (home / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(original / file, home / file)
+def _plugin_paths(home: Path) -> list[Path]:
+    plugins = yaml.safe_load((home / "params.yaml").read_bytes()).get("plugins") or []
+    packages = [str(module).partition(".")[0] for module in plugins]
+    return [Path(package + suffix) for package in packages if package.isidentifier() for suffix in ("", ".py")]
+
+
+def _copy_uncommitted(original: Path, home: Path, paths: list[Path]) -> None:
+    """A layout or a plugin that is not committed yet becomes part of the experiment."""
+    for path in paths:
+        for file in _lacking(original, home, path):
+            (home / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original / file, home / file)
 
 
 def _link_data(original: Path, home: Path, root: Path) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import NotApplicableError
-from tripchoice.models.settings import TuneSettings
+from tripchoice.models.catalogue import family
 from tripchoice.models.training import train_model
 from tripchoice.openmp import allow_threads
 from tripchoice.params import Params
@@ -17,13 +17,12 @@ log = logging.getLogger("tripchoice.stages")
 
 
 def train(params: Params, name: str) -> None:
-    if name != "ensemble":  # only it has both trees and networks
+    variant = params.variant(name)
+    if not family(variant.family).may_mix_runtimes:
         allow_threads()
-    settings = dict(params.models[name])
-    tune = TuneSettings.parse(settings.pop("tune"), name) if "tune" in settings else None
     by_market = params.segment.model_dump(exclude={"enabled"}) if read_table(MARKETS).own_model.any() else None
     try:
-        model, record = train_model(read_split("train"), name, settings, by_market=by_market, tune=tune)
+        model, record = train_model(read_split("train"), *variant, by_market=by_market, tune=params.tuning(name))
     except NotApplicableError as error:
         sentence = f"The model {name} is left out. {error}"
         log.warning(sentence)
@@ -31,7 +30,7 @@ def train(params: Params, name: str) -> None:
         record = {"left_out": sentence}
     else:
         model.save(MODELS / f"{name}.model")
-        record["gpu"] = _used_a_gpu(settings)
+        record["gpu"] = _used_a_gpu(variant.settings)
     write_json(TRAINING / f"{name}.json", record)
 
 

@@ -1,8 +1,8 @@
-"""The protocol that every hotel model follows."""
+"""What hotel models add to the protocol: they learn from events, and score every cluster at once."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,10 @@ from tripchoice.hotels.files import read_events
 from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION
 from tripchoice.hotels.rates import MOST_CLUSTERS
 from tripchoice.hotels.sets import LAYOUT, choice_sets, searches_of, training_profile
+from tripchoice.models.catalogue import family
 from tripchoice.models.parallel import in_threads
-from tripchoice.models.storage import Stored
+from tripchoice.models.protocol import Model
+from tripchoice.models.storage import load_model
 from tripchoice.tables import table_columns
 
 SHOWN = 5
@@ -36,21 +38,20 @@ class HeldOut(NamedTuple):
     chosen: np.ndarray
 
 
-class HotelModel(Stored):
+class HotelModel(Model):
     """Scores every cluster for a search. The softmax of the scores, times a calibrated scale, is the probability.
 
     A family implements `_fit` and `_scores`, for which clusters are numbered from 0 in the order of `clusters_`.
     """
 
+    domain = "hotels"
+    required_methods = ("_fit", "_scores")
     layout_ = LAYOUT
-    needs_context: ClassVar[bool] = True
-    """Whether it reads more of a search than its place."""
     known_markets_: np.ndarray | None = None
     """A key for each country and market of the training events. Older files have none."""
 
-    @property
-    def family(self) -> str:
-        return self.name.removeprefix("hotels.")
+    def calibrated_on(self, people: int) -> float:
+        return min(people / 10, CALIBRATION_BOOKINGS)
 
     def fit(self, events: Table, destinations: Destinations | None = None) -> Self:
         """Learn from clicks and bookings in the layout of train.csv."""
@@ -66,13 +67,13 @@ class HotelModel(Stored):
                 f"No '{DESTINATION}' of the events is among the destinations described. Number them alike, or leave "
                 "the destinations out."
             )
-        self.__dict__ = {"settings": self.settings}
+        self._forget()
         try:
             self.clusters_ = clusters
             numbered = events.with_columns(**{CLUSTER: narrow(np.searchsorted(clusters, events[CLUSTER]))})
             self.scale_ = fit_scale(self._fit(numbered, destinations))
         except BaseException:
-            self.__dict__ = {"settings": self.settings}
+            self._forget()
             raise
         self.known_markets_ = np.sort(pd.unique(places_of(events)))
         bookings = targets(events)
@@ -147,6 +148,27 @@ class HotelModel(Stored):
 
     def _scores(self, searches: Events) -> np.ndarray:
         raise NotImplementedError
+
+
+def make_hotel_model(name: str, /, **settings: Any) -> HotelModel:
+    """An unfitted hotel model.
+
+    Args:
+        name: of its family, as the command line has it.
+        **settings: of that family.
+
+    Raises:
+        InputError: there is no such family, or a setting is unknown or out of range.
+    """
+    return family(name, HotelModel.domain)(**settings)
+
+
+def load_hotel_model(path: str | Path) -> HotelModel:
+    """As `load_model`, but a model of another kind is an InputError."""
+    model = load_model(path)
+    if not isinstance(model, HotelModel):
+        raise InputError(f"{path} is not a hotel model. Make one with `tripchoice hotels train`.")
+    return model
 
 
 def bookings_of(table: Table) -> Events:

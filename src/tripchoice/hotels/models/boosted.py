@@ -1,11 +1,14 @@
 """Candidates re-ranked by boosted trees, which start from small networks."""
 
 import logging
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from tripchoice.choice.within import Groups
+from tripchoice.config import Settings
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import DAY, MISSING, Events, scramble
 from tripchoice.hotels.features import TABLES, Candidates, Describer, with_bands
@@ -14,10 +17,11 @@ from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION, MARKET
 from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale, log_softmax
 from tripchoice.hotels.network import Network
 from tripchoice.hotels.rates import Rates, event_weights
-from tripchoice.hotels.settings import BoostedSettings
-from tripchoice.hotels.trees import Bookings, boost
+from tripchoice.models.catalogue import register
 from tripchoice.models.parallel import in_threads
+from tripchoice.models.settings import Share
 from tripchoice.models.trees.library import xgboost
+from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,29 @@ _END_OF_TIME = 2**32 - 1
 _VALIDATION_ONE_IN = 8
 _PLENTY = 60_000
 _FEWEST_BOOKINGS = 20
+_BINS = 32
+
+
+class BoostedSettings(Settings):
+    candidates: int = Field(default=25, ge=5)
+    click_weight: Share = 0.5
+    """What a click counts for in the rates, where a booking counts 1."""
+    folds: int = Field(default=10, ge=2, le=100)
+    max_bookings: PositiveInt = 100_000
+    """The most that the ranker learns from. The rates and the users' histories count every row."""
+    networks: NonNegativeInt | None = None
+    """How many networks are averaged for the trees to start from. Unset: 4, or 2 where bookings are plenty."""
+    max_trees: PositiveInt | None = None
+    """Unset: 50, or 150 where bookings are plenty."""
+    learning_rate: PositiveFloat | None = None
+    """Unset: 0.05, or 0.2 where bookings are plenty."""
+    max_depth: PositiveInt = 5
+    min_child_weight: NonNegativeFloat = 10
+    l2: NonNegativeFloat = 50
+    feature_share: Share = 0.25
+    patience: PositiveInt = 15
+    """Stop after this many trees with no gain on validation users."""
+    seed: NonNegativeInt = 0
 
 
 class _Examples(NamedTuple):
@@ -37,6 +64,7 @@ class _Examples(NamedTuple):
     validation: np.ndarray
 
 
+@register("boosted")
 class Boosted(HotelModel):
     """A candidate's score = a multiple of its log popularity + the mean of small networks + boosted trees.
 
@@ -44,7 +72,7 @@ class Boosted(HotelModel):
     did in training. Settings: see `BoostedSettings`.
     """
 
-    settings_type = BoostedSettings
+    settings: BoostedSettings
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         self.destinations_ = destinations
@@ -97,31 +125,70 @@ class Boosted(HotelModel):
 
     def _fit_ranker(self, examples: _Examples) -> None:
         """Validation users settle the number of trees. Where bookings are scarce, they then join a second fit."""
-        settings, (_, clusters, features, _) = self.settings, examples.described
-        start = self._start(examples.described)[0]
-        hits = (clusters == examples.chosen[:, None]) * examples.weight[:, None]
+        settings = self.settings
+        hits = (examples.described.clusters == examples.chosen[:, None]) * examples.weight[:, None]
         usable = hits.any(axis=1)
-        train, held = np.flatnonzero(usable & ~examples.validation), np.flatnonzero(usable & examples.validation)
+        train = np.flatnonzero(usable & ~examples.validation)
+        held = np.flatnonzero(usable & examples.validation)
         plenty = len(train) > _PLENTY
-        count = (2 if plenty else 4) if settings.networks is None else settings.networks
-        rate = settings.learning_rate or (0.2 if plenty else 0.05)
-
-        def fit(rows: np.ndarray, held: np.ndarray | None, networks: int, trees: int) -> None:
-            log.info("Fitting the ranker to %s bookings", f"{len(rows):,}")
-            self.networks_ = in_threads(
-                lambda seed: Network().fit(features, clusters, start, hits, rows, len(self.clusters_), seed),
-                range(settings.seed, settings.seed + networks),
-            )
-            scores = start + self._network_margins(examples.described)
-            learning = Bookings(features[rows], scores[rows], hits[rows], None)
-            watched = None if held is None else Bookings(features[held], scores[held], hits[held], learning)
-            booster = boost(learning, watched, trees, settings, rate)
-            self.n_trees_, self.trees_ = booster.num_boosted_rounds(), np.frombuffer(booster.save_raw("ubj"), np.uint8)
+        networks = settings.networks
+        if networks is None:
+            networks = 2 if plenty else 4
+        start_boosting = partial(self._start_boosting, examples.described, hits, plenty=plenty)
 
         if min(len(train), len(held)) < _FEWEST_BOOKINGS:
-            return fit(np.arange(len(hits)), None, 0, 1)
-        fit(train, held, count if plenty else min(count, 1), settings.max_trees or (150 if plenty else 50))
-        return None if plenty else fit(np.flatnonzero(usable), None, count, self.n_trees_)
+            self.n_trees_ = 1
+            booster = start_boosting(np.arange(len(hits)), networks=0)
+        else:
+            booster = start_boosting(train, held, networks=networks if plenty else min(networks, 1))
+            most = settings.max_trees or (150 if plenty else 50)
+            self.n_trees_, _ = boost_until_no_gain([booster], most, settings.patience)
+            if not plenty:
+                del booster  # its copy of the features is large
+                booster = start_boosting(np.flatnonzero(usable), networks=networks)
+        self.trees_ = np.frombuffer(booster.grow_to(self.n_trees_).save_raw("ubj"), np.uint8)
+
+    def _start_boosting(
+        self,
+        described: Candidates,
+        hits: np.ndarray,
+        rows: np.ndarray,
+        held: np.ndarray | None = None,
+        *,
+        networks: int,
+        plenty: bool,
+    ) -> SoftmaxBooster:
+        """Fit `networks_` to the bookings in `rows`, and set a booster up to correct them."""
+        log.info("Fitting the ranker to %s bookings", f"{len(rows):,}")
+        settings = self.settings
+        start, _ = self._start(described)
+
+        def fit_network(seed: int) -> Network:
+            return Network().fit(described.features, described.clusters, start, hits, rows, len(self.clusters_), seed)
+
+        self.networks_ = in_threads(fit_network, range(settings.seed, settings.seed + networks))
+        scores = start + self._network_margins(described)
+
+        def features(bookings: np.ndarray) -> np.ndarray:
+            return described.features[bookings].reshape(-1, len(described.names))
+
+        def sessions(bookings: np.ndarray) -> Sessions:
+            groups = Groups.from_sizes(np.full(len(bookings), hits.shape[1]))
+            return Sessions(groups, scores[bookings].ravel(), hits[bookings].ravel())
+
+        parameters: dict[str, object] = {
+            "max_bin": _BINS,
+            "learning_rate": settings.learning_rate or (0.2 if plenty else 0.05),
+            "max_depth": settings.max_depth,
+            "min_child_weight": settings.min_child_weight,
+            "reg_lambda": settings.l2,
+            "colsample_bynode": settings.feature_share,
+            "seed": settings.seed,
+        }
+        booster = SoftmaxBooster(xgboost.QuantileDMatrix(features(rows), max_bin=_BINS), sessions(rows), parameters)
+        if held is not None:
+            booster.watch(features(held), sessions(held))
+        return booster
 
     def _network_margins(self, described: Candidates) -> np.ndarray | float:
         margins = [network.margins(described.features, described.clusters) for network in self.networks_]
@@ -152,7 +219,7 @@ class Boosted(HotelModel):
         return Describer(self.rates_, self.settings.candidates)
 
     @cached_property
-    def _booster(self) -> xgboost.Booster:
+    def _booster(self) -> "xgboost.Booster":
         """On one thread: many searches are shared out in chunks, and one search is too small to share."""
         return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.trees_))
 

@@ -1,23 +1,24 @@
 """The study's classifiers on principal components. scikit-learn fits them; only their arrays are kept."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+from pydantic import PositiveFloat, PositiveInt
 
 from tripchoice.errors import FitWarning, InputError
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER
 from tripchoice.hotels.models.base import CALIBRATION_BOOKINGS, SHOWN, HeldOut, HotelModel, calibration_rows, targets
-from tripchoice.hotels.preparation import Preparation, downsample
-from tripchoice.hotels.settings import SoftmaxSettings, StudySettings
+from tripchoice.hotels.preparation import Preparation, StudySettings, downsample
+from tripchoice.models.catalogue import register
 
 
 class Classifier(HotelModel):
     """Learns from a downsample of nine users in ten. The tenth calibrates the probabilities."""
 
-    settings_type: ClassVar[type[StudySettings]] = StudySettings
+    settings: StudySettings
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         from sklearn.exceptions import ConvergenceWarning
@@ -56,6 +57,7 @@ class Classifier(HotelModel):
         self.intercepts_: np.ndarray = linear.intercept_.astype(np.float32)
 
 
+@register("naive-bayes")
 class NaiveBayes(Classifier):
     """log prior(c) + the sum over components of log Normal(x; mean_c, variance_c)."""
 
@@ -72,10 +74,16 @@ class NaiveBayes(Classifier):
         return np.log(self.priors_) + points @ (self.means_ * precision).T - (points**2 @ precision.T + constant) / 2
 
 
+class SoftmaxSettings(StudySettings):
+    C: PositiveFloat = 1
+    max_iterations: PositiveInt = 500
+
+
+@register("softmax")
 class Softmax(Classifier):
     """P(c | x) = exp(theta_c . x) / the sum of the same over all clusters."""
 
-    settings_type = SoftmaxSettings
+    settings: SoftmaxSettings
 
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:
         from sklearn.linear_model import LogisticRegression

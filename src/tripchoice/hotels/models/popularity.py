@@ -1,22 +1,36 @@
 """The clusters most booked at the destination."""
 
 import numpy as np
+from pydantic import PositiveFloat
 
+from tripchoice.config import Settings
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET
 from tripchoice.hotels.models.base import CALIBRATION_BOOKINGS, HeldOut, HotelModel, calibration_rows, targets
 from tripchoice.hotels.rates import Rates, event_weights, smooth
-from tripchoice.hotels.settings import PopularitySettings
+from tripchoice.models.catalogue import register
+from tripchoice.models.settings import Share
 
 PLACES = {"world": (), "country": (COUNTRY,), "market": (MARKET,), "destination": (MARKET, DESTINATION)}
 
 
+class PopularitySettings(Settings):
+    click_weight: Share = 0.15
+    """What a click counts for, where a booking counts 1."""
+    smoothing: PositiveFloat = 8
+    """How many bookings the wider area's rates count for."""
+
+
+@register("popularity")
 class Popularity(HotelModel):
     """Each cluster's share of the destination's bookings and clicks, pulled toward the market's, and so on outward."""
 
-    settings_type = PopularitySettings
-    needs_context = False
+    settings: PopularitySettings
+
+    @property
+    def needs_context(self) -> bool:
+        return False
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         weights = event_weights(events, self.settings.click_weight)

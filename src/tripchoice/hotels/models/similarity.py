@@ -3,21 +3,28 @@
 from itertools import pairwise
 
 import numpy as np
+from pydantic import PositiveFloat, PositiveInt
 
 from tripchoice.choice.within import Groups
+from tripchoice.config import Settings
 from tripchoice.hotels.destinations import Destinations, locate
 from tripchoice.hotels.events import MISSING, Events, narrow, scramble
 from tripchoice.hotels.layout import CLUSTER, DESTINATION
 from tripchoice.hotels.models.base import HeldOut, HotelModel, calibration_rows, targets
-from tripchoice.hotels.models.popularity import PLACES, popularity
+from tripchoice.hotels.models.popularity import PLACES, PopularitySettings, popularity
 from tripchoice.hotels.preparation import FEATURES, as_values, imputed, most_frequent
 from tripchoice.hotels.rates import Rates, event_weights
-from tripchoice.hotels.settings import PopularitySettings, SimilaritySettings
+from tripchoice.models.catalogue import register
 
 _CALIBRATION_BOOKINGS = 1_000
 _SORT_ALL_BELOW = 1_000
 _PAIRS_AT_ONCE = 2_000_000
 _PAIRS_IN_CACHE = 40_000
+
+
+class SimilaritySettings(Settings):
+    neighbours: PositiveInt = 50
+    tau: PositiveFloat = 50
 
 
 class Similarity(HotelModel):
@@ -27,7 +34,7 @@ class Similarity(HotelModel):
     Events are held by destination: `blocks_` has the features, as a (features, events) matrix for each width.
     """
 
-    settings_type = SimilaritySettings
+    settings: SimilaritySettings
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         self.modes_, held = most_frequent(events), calibration_rows(events)
@@ -97,6 +104,7 @@ class Similarity(HotelModel):
         raise NotImplementedError
 
 
+@register("jaccard")
 class Jaccard(Similarity):
     """Rows as sets of (feature, value). With m of F features shared, J = m / (2 F - m), so m alone gives the order."""
 
@@ -122,6 +130,7 @@ class Jaccard(Similarity):
         return shared
 
 
+@register("cosine")
 class Cosine(Similarity):
     """The cosine of the angle between rows, with ids taken as numbers, as the study has it."""
 

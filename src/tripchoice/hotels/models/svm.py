@@ -2,25 +2,56 @@
 
 import logging
 from itertools import product
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.models.base import SHOWN
 from tripchoice.hotels.models.classifiers import Classifier
-from tripchoice.hotels.settings import LinearSvmSettings, PolynomialSvmSettings, RbfSvmSettings
+from tripchoice.hotels.preparation import StudySettings
+from tripchoice.models.catalogue import register
 
 log = logging.getLogger(__name__)
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed), Field(min_length=1)]
+"""One value, or several for the k-fold sweep to choose from."""
+
+
+class LinearSvmSettings(StudySettings):
+    rows: PositiveInt = 20_000
+    C: Grid = (0.01, 1)
+    folds: int = Field(default=3, ge=2)
+    sweep_rows: PositiveInt = 2_000
+
+
+class RbfSvmSettings(LinearSvmSettings):
+    C: Grid = (0.1, 1)
+    gamma: Grid = (0.01, 0.05, 0.25)
+    landmarks: PositiveInt = 100
+    """The rank of Nystroem's approximation. With as many landmarks as rows, the kernel is exact."""
+
+
+class PolynomialSvmSettings(RbfSvmSettings):
+    C: Grid = (0.01, 0.1)
+    gamma: Grid = (0.02, 0.08)
+    degree: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1)] = (2, 3, 4)
+
+
+@register("svm-linear")
 class LinearSvm(Classifier):
     """For each cluster, a margin against all the others, by the squared hinge loss.
 
     `sweep_` lists each combination of settings that was tried, with its scores. `chosen_` has the best MAP@5.
     """
 
-    settings_type = LinearSvmSettings
+    settings: LinearSvmSettings
     swept: ClassVar[tuple[str, ...]] = ("C",)
 
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:
@@ -64,6 +95,7 @@ class LinearSvm(Classifier):
 class KernelSvm(LinearSvm):
     """A linear machine on Nystroem's map, so that a margin is a weighted sum of kernels with the landmarks."""
 
+    settings: RbfSvmSettings
     kernel: ClassVar[str]
 
     def _machine(self, trial: dict[str, Any], rows: int) -> Any:
@@ -89,19 +121,24 @@ class KernelSvm(LinearSvm):
         raise NotImplementedError
 
 
+@register("svm-poly")
 class PolynomialSvm(KernelSvm):
     """K(x, y) = (gamma x . y + 1) ^ degree."""
 
-    settings_type, swept, kernel = PolynomialSvmSettings, ("degree", "gamma", "C"), "poly"
+    settings: PolynomialSvmSettings
+    swept = ("degree", "gamma", "C")
+    kernel = "poly"
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
         return (self.chosen_["gamma"] * points @ self.landmarks_.T + 1) ** self.chosen_["degree"]
 
 
+@register("svm-rbf")
 class RbfSvm(KernelSvm):
     """K(x, y) = exp(-gamma |x - y|^2)."""
 
-    settings_type, swept, kernel = RbfSvmSettings, ("gamma", "C"), "rbf"
+    swept = ("gamma", "C")
+    kernel = "rbf"
 
     def _kernel(self, points: np.ndarray) -> np.ndarray:
         squares = (points**2).sum(axis=1)[:, None] + (self.landmarks_**2).sum(axis=1)

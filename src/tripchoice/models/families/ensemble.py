@@ -13,6 +13,7 @@ from tripchoice.models.base import ChoiceModel, make_model, validation_folds
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import register
 from tripchoice.models.settings import ModelSettings
+from tripchoice.models.variants import Variant
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ _EVENNESS = 25.0  # the precision of the prior that members weigh the same: it m
 
 class EnsembleSettings(ModelSettings):
     members: dict[str, dict[str, Any]] | None = None
-    """Model names and their settings. Unset: lcm, boosted and attention, and on small tables also mnl and rf."""
+    """Models as params.yaml lists them. Unset: lcm, boosted and attention, and on small tables also mnl and rf."""
     folds: Annotated[int, Field(ge=2)] = 4
     seed: NonNegativeInt = 0
 
@@ -47,6 +48,11 @@ class Ensemble(ChoiceModel):
 
     settings: EnsembleSettings
 
+    def check_settings(self) -> None:
+        super().check_settings()
+        for name, entry in (self.settings.members or {}).items():
+            Variant.parse(name, entry)
+
     def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
         named = self.settings.members
         if named is None:
@@ -54,15 +60,17 @@ class Ensemble(ChoiceModel):
         if not named:
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []
-        for name, settings in named.items():
-            shared: dict[str, Any] = {"seed": self.settings.seed} if "seed" in make_model(name).get_params() else {}
+        for name, entry in named.items():
+            family, settings = Variant.parse(name, entry)
+            takes_seed = "seed" in make_model(family).get_params()
+            shared: dict[str, Any] = {"seed": self.settings.seed} if takes_seed else {}
             terms = {"formula": self.settings.formula, "features": self.settings.features}
             if not any(terms.values()):
-                members.append(make_model(name, **shared | settings))
+                members.append(make_model(family, **shared | settings))
             elif self.settings.members is None:  # the usual members' depths give way to the user's terms
-                members.append(make_model(name, **shared | settings | terms))
+                members.append(make_model(family, **shared | settings | terms))
             else:
-                members.append(make_model(name, **shared | terms | settings))
+                members.append(make_model(family, **shared | terms | settings))
         return members
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:

@@ -47,6 +47,10 @@ class Segmented(ChoiceModel):
     order_sensitive = False
 
     @property
+    def pooled(self) -> ChoiceModel:
+        return self.pooled_
+
+    @property
     def needs_context(self) -> bool:
         return self.pooled_.needs_context
 

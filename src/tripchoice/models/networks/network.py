@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.base import ChoiceModel, with_validation
+from tripchoice.models.base import with_validation
+from tripchoice.models.early_stopping import EarlyStopped
 from tripchoice.models.networks.inputs import Encoder, Sequences, fit_scaling
 from tripchoice.models.settings import Between, Depth, ModelSettings
 from tripchoice.models.table_design import TableDesign
@@ -46,7 +47,7 @@ class NetworkSettings(ModelSettings):
     seed: NonNegativeInt = 0
 
 
-class Network(ChoiceModel):
+class Network(EarlyStopped):
     """A family implements `_build`.
 
     `history_` holds the validation NLL before training and after each epoch; `epoch_` is the one that was kept.
@@ -54,6 +55,7 @@ class Network(ChoiceModel):
 
     settings: NetworkSettings
     search_space: ClassVar = {"width": [16, 32, 64], "learning_rate": Between(5e-4, 2e-2, log=True)}
+    may_mix_runtimes = False
     usual_depth: ClassVar[Depth] = "relative"
 
     def _build(self, settings: Any) -> "Scorer":
@@ -77,6 +79,7 @@ class Network(ChoiceModel):
             with _threads_for(sets.n_offers // len(training.batches)):
                 training.run()
         self.weights_, self.history_, self.epoch_ = training.kept, training.history, training.kept_epoch
+        self._calibrate([(validation, self._utilities(validation))])
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
         """Fit the inputs' scaling, and return the Lightning module with its batches, ready to run."""
@@ -140,7 +143,7 @@ class Network(ChoiceModel):
             for sessions in Batches(sequences, _OFFERS_PER_SCORING_BATCH).members():
                 batch = Batch.of(sequences, sessions)
                 utilities[sequences.groups.rows_of(sessions)[0]] = module(batch).numpy()[batch.copies.numpy() > 0]
-        return utilities[element]
+        return self._scaled(utilities[element])
 
 
 def by_size(sessions: int, small: float, medium: float, large: float) -> float:

@@ -17,6 +17,7 @@ _ONE_THREAD_BELOW = 2_000
 
 
 class TreeModel(ChoiceModel):
+    may_mix_runtimes = False
     design_: TableDesign
     trees_: np.ndarray
     """The booster in XGBoost's own format, as bytes."""

@@ -9,7 +9,7 @@ from tripchoice.analysis.cells import as_text
 from tripchoice.atomic import atomic_path, write_json, write_text
 from tripchoice.choice.metrics import interval
 from tripchoice.hotels.files import read_events
-from tripchoice.hotels.models import load_hotel_model
+from tripchoice.hotels.models.base import load_hotel_model
 from tripchoice.hotels.params import HotelParams
 from tripchoice.hotels.scoring import booking_scores, draw_means, summarise
 from tripchoice.stages.common import EVALUATION, FEATURES, MODELS

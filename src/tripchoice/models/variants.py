@@ -1,0 +1,37 @@
+"""Models as params.yaml and an ensemble list them: under the name of a family, or under a name of the user's own."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tripchoice.errors import InputError
+from tripchoice.models.catalogue import NAME, family, family_names
+
+
+class Variant(NamedTuple):
+    family: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def parse(cls, name: str, entry: Mapping[str, Any], domain: str = "") -> "Variant":
+        """Check an entry such as `deep: {family: boosted, max_depth: 8}`, or `boosted: {max_depth: 8}`.
+
+        Raises:
+            InputError: the name is unsafe or misleading, or the family, a setting or the formula is wrong.
+        """
+        if not NAME.fullmatch(name):
+            raise InputError(f"{name!r} cannot name a model. Begin with a letter, and use letters, digits, - and _.")
+        settings = dict(entry)
+        named = str(settings.pop("family", name))
+        if named != name and name in family_names(domain):
+            raise InputError(f"'{name}' is a family, so it cannot name a variant of {named}. Choose another name.")
+        if named == name and name not in family_names(domain):
+            cure = f"If '{name}' is a variant, add its `family`."
+        else:
+            cure = ""
+        try:
+            kind = family(named, domain)
+            kind(**dict(kind.settings_type.parse(settings, named))).check_settings()
+        except InputError as error:
+            reason = str(error).removeprefix(f"{named}: ")
+            raise InputError(f"{name}: {reason} {cure}".strip()) from None
+        return cls(named, settings)
