@@ -222,7 +222,7 @@ def test_a_command_that_is_stopped_while_writing_leaves_the_old_output(desk, tmp
 
 @pytest.mark.parametrize(("stop", "raised"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
 def test_lightning_hides_no_signal_from_a_program(monkeypatch, stop, raised):
-    from tripchoice.models.catalogue import make_model
+    from tripchoice.models.base import make_model
     from tripchoice.models.networks.training import Training
 
     monkeypatch.setattr(Training, "on_train_epoch_end", lambda _: signal.raise_signal(stop))
