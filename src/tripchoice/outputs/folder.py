@@ -49,6 +49,8 @@ class OutputFolder:
         self._names = list(names)
         self._inputs = Inputs(tables, files)
         self._unrecorded = unrecorded
+        if self.folder.is_file():
+            raise InputError(f"{self.folder} is a file. Name a folder for the output.")
         require_place_for_file(self.folder / self._record)
         settle(self.folder)
         planned = []
