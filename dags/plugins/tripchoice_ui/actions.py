@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import yaml
+
 from tripchoice_ui.records import WORKSPACE
 
 _PATIENCE_SECONDS = 300
@@ -24,10 +26,12 @@ def change_registry(pipeline: str, user: str, *words: str) -> None:
     """
     beside_airflow = shutil.which("tripchoice", path=Path(sys.executable).parent)
     program = shlex.split(os.environ.get("TRIPCHOICE_COMMAND", "")) or [beside_airflow or "tripchoice"]
-    command = [*program, "registry", *words, f"--registry=registry/{pipeline}", f"--by={user}"]
+    home = WORKSPACE if pipeline == "flights" else WORKSPACE / pipeline
+    registry = os.path.relpath(WORKSPACE / "registry" / pipeline, home)
+    command = [*program, "registry", *words, f"--registry={registry}", f"--by={user}", *_plugin_options(home)]
     try:
         done = subprocess.run(
-            command, cwd=WORKSPACE, capture_output=True, errors="replace", timeout=_PATIENCE_SECONDS, check=False
+            command, cwd=home, capture_output=True, errors="replace", timeout=_PATIENCE_SECONDS, check=False
         )
     except OSError as error:
         cure = "Set TRIPCHOICE_COMMAND for the API server."
@@ -38,3 +42,11 @@ def change_registry(pipeline: str, user: str, *words: str) -> None:
     refusals = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
     if refusals or done.returncode:
         raise RefusedError((refusals or lines or ["The command was killed."])[-1])
+
+
+def _plugin_options(home: Path) -> list[str]:
+    """A broken params.yaml must not stand in the way of a rollback."""
+    try:
+        return [f"--plugin={module}" for module in yaml.safe_load((home / "params.yaml").read_bytes())["plugins"]]
+    except (OSError, yaml.YAMLError, KeyError, TypeError):
+        return []

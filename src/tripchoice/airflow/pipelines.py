@@ -76,6 +76,8 @@ def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
     Raises:
         InputError: The request cannot succeed. The message names the cause and the cure.
     """
+    if "plugins" in request.settings:
+        raise InputError("A run cannot set `plugins`, since that would run code. List them in params.yaml.")
     home = workspace / pipeline.folder
     schema = resolve_name(pipeline.schema)
     base = read_yaml(home / "params.yaml")

@@ -6,8 +6,9 @@ import shutil
 import subprocess
 from contextlib import chdir, nullcontext
 from importlib.metadata import version
+from importlib.util import decode_source
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
@@ -18,6 +19,7 @@ from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.flights.logs import deliveries
 from tripchoice.lifecycle.records import now, write_record
 from tripchoice.lifecycle.run_records import RecordedRun
+from tripchoice.models.plugins import import_listed_plugins, plugin_files
 from tripchoice.simulated import MARK
 from tripchoice.workspace import PACKAGE, TEMPLATE
 
@@ -91,6 +93,11 @@ class Run(RecordedRun):
         """Copy the run's data and results to a DVC remote, and return how many files it lacked."""
         return project.push(self.require().folder, self.workspace, remote)
 
+    def with_plugins(self) -> Self:
+        """Import the workspace's plugins, so that this run's models and the live one can be loaded."""
+        import_listed_plugins(self.workspace / self.pipeline.folder)
+        return self
+
     def _has_result(self) -> bool:
         test = self.record().get("test") if self.record_path.exists() else None
         return test is not None and not test["data_fault"]
@@ -143,6 +150,8 @@ class Run(RecordedRun):
         files = {str(within / "params.yaml"): yaml.safe_dump(planned.params, sort_keys=False)}
         for name in (str(within / "dvc.yaml"), ".dvcignore"):
             files[name] = (self.workspace / name).read_text("utf-8")
+        for module in plugin_files(self.workspace / within, installed=False).values():
+            files[str(module.relative_to(self.workspace))] = decode_source(module.read_bytes())
         for path, origin in origins.items():
             if origin is None:
                 files[str(path / ".gitkeep")] = ""

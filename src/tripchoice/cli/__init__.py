@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import airflow, analysis, choice, hotels, lifecycle, logs, rank, serve, simulate
+from tripchoice.cli import airflow, analysis, choice, hotels, lifecycle, logs, plugins, rank, serve, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -13,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(choice.app)
+app.add_typer(plugins.app)
 app.add_typer(rank.app)
 app.add_typer(analysis.app)
 app.add_typer(serve.app)

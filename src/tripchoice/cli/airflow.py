@@ -101,7 +101,7 @@ def challenge(
     from tripchoice.lifecycle import release
 
     def work() -> dict[str, Any]:
-        finished = _run(run)
+        finished = _run(run).with_plugins()
         finished.finish()
         test = release.challenge(finished)
         remote = finished.record()["request"]["remote"]
@@ -121,14 +121,14 @@ def push_task(context: typer.Context, run: Address, remote: str) -> None:
 def retest(context: typer.Context, run: Address) -> None:
     from tripchoice.lifecycle import release
 
-    _answer(context, lambda: release.current_test(_run(run)))
+    _answer(context, lambda: release.current_test(_run(run).with_plugins()))
 
 
 @task_app.command()
 def promote(context: typer.Context, run: Address, approver: Annotated[str | None, typer.Argument()] = None) -> None:
     from tripchoice.lifecycle import release
 
-    _answer(context, lambda: release.promote(_run(run), approver))
+    _answer(context, lambda: release.promote(_run(run).with_plugins(), approver))
 
 
 @task_app.command()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tripchoice.cli.choice import Encoding, Model, Rates, Sessions, parse_rates
+from tripchoice.cli.plugins import Plugins
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,6 +62,7 @@ def explain(
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Willingness to pay, price elasticities, and why offers rank where they do."""
     from tripchoice.analysis.answers import Answers
@@ -97,6 +99,7 @@ def what_if(
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Shares and revenue by carrier and market, before and after a scenario.
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tripchoice.cli.plugins import Plugins
 from tripchoice.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,9 +41,7 @@ def init(folder: Annotated[Path, typer.Argument(help="It is made if need be.", m
 @app.command()
 def train(
     sessions: Sessions,
-    model: Annotated[
-        str, _column("cheapest, shortest, mnl, nested, lcm, rf, boosted, pointer, attention or ensemble.", "NAME")
-    ],
+    model: Annotated[str, _column("The family, such as mnl. `tripchoice families` lists them.", "NAME")],
     out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     layout: Annotated[str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")] = None,
     formula: Annotated[str | None, _column("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")] = None,
@@ -72,6 +71,7 @@ def train(
         list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
     ] = None,
     tune: Annotated[float | None, _column("Search the settings on validation data for this long.", "SECONDS")] = None,
+    plugin: Plugins = None,
 ) -> None:
     """Train a choice model and save it."""
     from tripchoice.choice.files import blaming, read_sets
@@ -170,6 +170,7 @@ def evaluate(
     as_displayed: Annotated[bool, typer.Option("--as-displayed", help="Let display position count.")] = False,
     rate: Rates = None,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Score a model on sessions with known choices."""
     from tripchoice.choice.files import blaming, read_sets

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from tripchoice.cli.choice import Encoding, Model, parse_settings
+from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
 Events = Annotated[
     str, typer.Argument(help="Rows in the layout of Expedia's data: file, folder or glob.", metavar="EVENTS")
 ]
-_MODELS = "popularity, naive-bayes, softmax, svm-linear, svm-poly, svm-rbf, cosine, jaccard or boosted."
+_MODELS = "The family. `tripchoice families` lists them."
 
 
 @app.command()
@@ -26,6 +27,7 @@ def train(
         list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
     ] = None,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Train a hotel model on clicks and bookings, and save it."""
     from tripchoice.choice.files import blaming
@@ -47,6 +49,7 @@ def recommend(
     events: Events,
     out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Write id,hotel_cluster: five clusters for each search, best first."""
     from tripchoice.hotels.models.base import load_hotel_model
@@ -64,6 +67,7 @@ def evaluate(
     events: Events,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Score a hotel model on bookings that it did not learn from."""
     from tripchoice.choice.files import blaming

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tripchoice.cli.choice import Encoding, Rates, Sessions, parse_rates
+from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer()
 registry_app = typer.Typer(help="List, add, promote and roll back versions of a model.", no_args_is_help=True)
@@ -26,6 +27,7 @@ def drift(
     as_json: AsJson = False,
     rate: Rates = None,
     encoding: Encoding = None,
+    plugin: Plugins = None,
 ) -> None:
     """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
     from tripchoice.choice.files import blaming
@@ -72,7 +74,9 @@ def versions(registry: Folder = _FLIGHTS, as_json: AsJson = False) -> None:
 
 @registry_app.command()
 def add(
-    model: Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")], registry: Folder = _FLIGHTS
+    model: Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")],
+    registry: Folder = _FLIGHTS,
+    plugin: Plugins = None,
 ) -> None:
     """Keep a saved model as a new version, which is not yet live."""
     from tripchoice.lifecycle.registry import Registry
@@ -91,6 +95,7 @@ def promote(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote without a test.")] = False,
     by: By = None,
+    plugin: Plugins = None,
 ) -> None:
     """Make a version live, if it beats the live one in a paired test."""
     from tripchoice.lifecycle.promotion import promote_version
@@ -104,6 +109,7 @@ def rollback(
     registry: Folder = _FLIGHTS,
     live: Annotated[int | None, typer.Option(help="Refuse unless this version is the live one.", metavar="N")] = None,
     by: By = None,
+    plugin: Plugins = None,
 ) -> None:
     """Undo the latest promotion."""
     found = _existing(registry)

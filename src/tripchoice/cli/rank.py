@@ -7,6 +7,7 @@ import typer
 
 from tripchoice.cli.choice import Encoding, Model, Rates, parse_rates
 from tripchoice.cli.logs import DateOrder, SearchLayout
+from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer()
 
@@ -26,6 +27,7 @@ def rank(
     encoding: Encoding = None,
     search_layout: SearchLayout = None,
     date_order: DateOrder = None,
+    plugin: Plugins = None,
 ) -> None:
     """Write the input's rows in their order, plus `probability` and `rank`."""
     from tripchoice.models.base import load_choice_model

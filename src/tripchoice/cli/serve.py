@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tripchoice.cli import plugins
 from tripchoice.cli.choice import Rates, parse_rates
 from tripchoice.errors import import_extra
 
@@ -30,6 +31,7 @@ def serve(
         str | None, typer.Option(help="The currency of a model that does not record its own.", metavar="CODE")
     ] = None,
     rate: Rates = None,
+    plugin: Annotated[list[str] | None, typer.Option(help=plugins.HELP, metavar="MODULE")] = None,
 ) -> None:
     """Rank offers over HTTP, with a page at / and API docs at /docs."""
     from tripchoice.serving.settings import ServingSettings
@@ -38,4 +40,5 @@ def serve(
     settings = ServingSettings.parse(given | {"currency": currency, "rates": parse_rates(rate)}, "tripchoice serve")
     # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    plugins.import_given(plugin)
     import_extra("tripchoice.serving.server", "serve").serve(model, settings)

@@ -118,7 +118,8 @@ class Registry:
             record = {
                 "version": number,
                 "added_at": now(),
-                "model": model.pooled.name,
+                "model": lineage.get("variant", model.pooled.name),
+                "family": model.pooled.name,
                 "digest": digest,
                 "metrics": dict(metrics or {}),
                 "lineage": lineage,

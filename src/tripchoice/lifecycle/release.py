@@ -24,6 +24,8 @@ def challenge(run: RecordedRun) -> dict[str, Any]:
             return record["test"]
         test = _judge(run)
         lineage = {key: record[key] for key in _LINEAGE} | {"simulated": _simulated(run)}
+        if "family" in (record["params"]["models"][test["challenger"]] or {}):
+            lineage["variant"] = test["challenger"]
         test["version"] = register(
             run.registry(),
             _model_path(run, test["challenger"]),

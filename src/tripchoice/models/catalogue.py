@@ -67,11 +67,16 @@ def family(name: str, domain: str = "") -> Any:
     """
     _load_ours(domain)
     if name not in _FAMILIES[domain] and name not in family_names(domain):
-        raise InputError(
-            f"There is no model '{name}'. {suggest(name, family_names(domain))} "
-            "For a family of your own, name its module with --plugin, or under `plugins` in params.yaml."
-        )
+        raise InputError(no_such_family(name, domain))
     return _FAMILIES[domain][name]
+
+
+def no_such_family(name: str, domain: str) -> str:
+    """What to tell a user who asked for it."""
+    return (
+        f"There is no model '{name}'. {suggest(name, family_names(domain))} "
+        "A family of your own needs @register, and its module named with --plugin or under `plugins`."
+    )
 
 
 def saved_class(name: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tripchoice.errors import InputError
-from tripchoice.models.catalogue import NAME, family, family_names
+from tripchoice.models.catalogue import NAME, family, family_names, no_such_family
 
 
 class Variant(NamedTuple):
@@ -24,14 +24,12 @@ class Variant(NamedTuple):
         named = str(settings.pop("family", name))
         if named != name and name in family_names(domain):
             raise InputError(f"'{name}' is a family, so it cannot name a variant of {named}. Choose another name.")
-        if named == name and name not in family_names(domain):
-            cure = f"If '{name}' is a variant, add its `family`."
-        else:
-            cure = ""
+        if "family" not in entry and name not in family_names(domain):
+            raise InputError(f"{no_such_family(name, domain)} A variant needs its `family`.")
+        kind = family(named, domain)
+        kind.settings_type.parse(settings, name)  # so that a message names the entry, and not the class
         try:
-            kind = family(named, domain)
-            kind(**dict(kind.settings_type.parse(settings, named))).check_settings()
+            kind(**settings).check_settings()
         except InputError as error:
-            reason = str(error).removeprefix(f"{named}: ")
-            raise InputError(f"{name}: {reason} {cure}".strip()) from None
+            raise InputError(f"{name}: {error}") from None
         return cls(named, settings)

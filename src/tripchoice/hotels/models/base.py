@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,8 @@ class HotelModel(Model):
 
     domain = "hotels"
     required_methods = ("_fit", "_scores")
+    study_result: ClassVar[tuple[float, float] | None] = None
+    """The family's precision and recall in Chandak, Srivastava and Jain, The Automated Travel Agent."""
     layout_ = LAYOUT
     known_markets_: np.ndarray | None = None
     """A key for each country and market of the training events. Older files have none."""
@@ -172,7 +174,8 @@ def load_hotel_model(path: str | Path) -> HotelModel:
 
 
 def bookings_of(table: Table) -> Events:
-    if not len(bookings := as_events(table, labelled=True).bookings()):
+    bookings = as_events(table, labelled=True).bookings()
+    if not len(bookings):
         raise InputError(f"No row has {BOOKED} = 1. Models are judged on bookings, so add some.")
     return bookings
 

@@ -84,7 +84,8 @@ class Boosted(HotelModel):
         self.history_ = History().fit(events, len(self.clusters_))
         self.rates_ = Rates().fit(events, weights, TABLES, len(self.clusters_))
         examples = self._examples(events, weights)
-        described, self.features_ = examples.described, examples.described.names
+        described = examples.described
+        self.features_ = described.names
         self.start_scale_ = fit_scale(HeldOut(described.popularity[:20_000], examples.chosen[:20_000]))
         self._fit_ranker(examples)
         inside = (described.clusters == examples.chosen[:, None]).any(axis=1)
@@ -94,26 +95,33 @@ class Boosted(HotelModel):
 
     def _examples(self, events: Events, weights: np.ndarray) -> _Examples:
         folds = events.folds(self.settings.folds, self.settings.seed + 1)
-        is_target = events[BOOKED] > 0 if events[BOOKED].max() > 0 else np.ones(len(events), dtype=bool)
-        total, filled = min(self.settings.max_bookings, int(is_target.sum())), 0
+        is_target = events[BOOKED] == events[BOOKED].max()  # the bookings, or the clicks if there are none
+        total = min(self.settings.max_bookings, int(is_target.sum()))
+        filled = 0
         arrays: list[np.ndarray] = []  # filled in place, since the features are the largest thing in memory
         parts = []
         for fold in range(self.settings.folds):
             rows = np.flatnonzero(folds == fold)
-            if filled < total and is_target[rows].any():
-                own = events.take(rows).with_columns(weight=weights[rows])
-                describer = Describer(self.rates_.without(own, weights[rows]), self.settings.candidates)
-                parts.append(own.take(is_target[rows]).sample(total - filled))
-                for searches in parts[-1].searches().chunks(2_000):
-                    piece = self._describe_past(describer, searches)
-                    arrays = arrays or [np.empty((total, *values.shape[1:]), values.dtype) for values in piece[:3]]
-                    for array, values in zip(arrays, piece[:3], strict=True):
-                        array[filled : filled + len(searches)] = values
-                    filled += len(searches)
-        bookings, (popularity, clusters, features) = Events.join(parts, {}), arrays
-        validation = bookings.folds(_VALIDATION_ONE_IN, self.settings.seed + 2) == 0
-        candidates = Candidates(popularity, clusters, features, piece.names)
-        return _Examples(candidates, bookings[CLUSTER], np.sqrt(bookings["weight"]), validation)
+            if filled == total or not is_target[rows].any():
+                continue
+            own = events.take(rows).with_columns(weight=weights[rows])
+            describer = Describer(self.rates_.without(own, weights[rows]), self.settings.candidates)
+            parts.append(own.take(is_target[rows]).sample(total - filled))
+            for searches in parts[-1].searches().chunks(2_000):
+                *pieces, names = self._describe_past(describer, searches)
+                if not arrays:
+                    arrays = [np.empty((total, *piece.shape[1:]), piece.dtype) for piece in pieces]
+                for array, piece in zip(arrays, pieces, strict=True):
+                    array[filled : filled + len(searches)] = piece
+                filled += len(searches)
+        bookings = Events.join(parts, {})
+        popularity, clusters, features = arrays
+        return _Examples(
+            described=Candidates(popularity, clusters, features, names),
+            chosen=bookings[CLUSTER],
+            weight=np.sqrt(bookings["weight"]),
+            validation=bookings.folds(_VALIDATION_ONE_IN, self.settings.seed + 2) == 0,
+        )
 
     def _describe_past(self, describer: Describer, searches: Events) -> Candidates:
         """A model in use knows nothing since its training, so in training the history stops some way back too.

@@ -61,6 +61,8 @@ class Classifier(HotelModel):
 class NaiveBayes(Classifier):
     """log prior(c) + the sum over components of log Normal(x; mean_c, variance_c)."""
 
+    study_result = (0.0596, 0.0568)
+
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:
         from sklearn.naive_bayes import GaussianNB
 
@@ -83,6 +85,7 @@ class SoftmaxSettings(StudySettings):
 class Softmax(Classifier):
     """P(c | x) = exp(theta_c . x) / the sum of the same over all clusters."""
 
+    study_result = (0.05489, 0.05154)
     settings: SoftmaxSettings
 
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:

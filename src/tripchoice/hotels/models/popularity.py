@@ -35,7 +35,8 @@ class Popularity(HotelModel):
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         weights = event_weights(events, self.settings.click_weight)
         self.rates_ = Rates().fit(events, weights, PLACES, len(self.clusters_))
-        if not (held := calibration_rows(events)).any():
+        held = calibration_rows(events)
+        if not held.any():
             return None
         others = self.rates_.without(events.take(held), weights[held])
         bookings = targets(events.take(held)).sample(CALIBRATION_BOOKINGS)

@@ -108,6 +108,8 @@ class Similarity(HotelModel):
 class Jaccard(Similarity):
     """Rows as sets of (feature, value). With m of F features shared, J = m / (2 F - m), so m alone gives the order."""
 
+    study_result = (0.1685, 0.1656)
+
     def _queries(self, searches: Events) -> list[np.ndarray]:
         columns = dict(zip(FEATURES, imputed(searches, self.modes_), strict=True))
         wide = [np.array([columns[name] for name in names], dtype=np.uint64) for names in self.names_]
@@ -133,6 +135,8 @@ class Jaccard(Similarity):
 @register("cosine")
 class Cosine(Similarity):
     """The cosine of the angle between rows, with ids taken as numbers, as the study has it."""
+
+    study_result = (0.1557, 0.1499)
 
     def _queries(self, searches: Events) -> list[np.ndarray]:
         return [_directions(imputed(searches, self.modes_))]

@@ -51,6 +51,7 @@ class LinearSvm(Classifier):
     `sweep_` lists each combination of settings that was tried, with its scores. `chosen_` has the best MAP@5.
     """
 
+    study_result = (0.0348, 0.0321)
     settings: LinearSvmSettings
     swept: ClassVar[tuple[str, ...]] = ("C",)
 
@@ -125,6 +126,7 @@ class KernelSvm(LinearSvm):
 class PolynomialSvm(KernelSvm):
     """K(x, y) = (gamma x . y + 1) ^ degree."""
 
+    study_result = (0.06197, 0.05945)
     settings: PolynomialSvmSettings
     swept = ("degree", "gamma", "C")
     kernel = "poly"
@@ -137,6 +139,7 @@ class PolynomialSvm(KernelSvm):
 class RbfSvm(KernelSvm):
     """K(x, y) = exp(-gamma |x - y|^2)."""
 
+    study_result = (0.0734, 0.0698)
     swept = ("gamma", "C")
     kernel = "rbf"
 
