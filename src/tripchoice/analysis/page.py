@@ -23,6 +23,8 @@ class Page:
 
     def __init__(self, title: str, subtitle: str = "") -> None:
         self.title, self.subtitle, self.sections = title, subtitle, [Section("", [])]
+        self.plots: dict[str, str] = {}
+        """Each named figure as SVG."""
 
     def section(self, title: str) -> None:
         self.sections.append(Section(title, []))
@@ -45,6 +47,11 @@ class Page:
     def figure(self, svg: str, caption: str) -> None:
         """A picture from `drawing.drawn`."""
         self._add("figure", image=b64encode(svg.encode()).decode(), caption=caption)
+
+    def plot(self, name: str, svg: str, caption: str) -> None:
+        """A figure that a pipeline also saves as a file of its own."""
+        self.plots[name] = svg
+        self.figure(svg, caption)
 
     def _add(self, kind: str, **content: Any) -> None:
         self.sections[-1].blocks.append({"kind": kind, **content})

@@ -47,8 +47,6 @@ class Report(Page):
         )
         super().__init__("How travellers choose", f"Data: {data['description']}{period}. {_tested_on(comparison)}")
         self.comparison = comparison
-        self.plots: dict[str, str] = {}
-        """Each figure as SVG, by name."""
         self.families = {family(model).name: family(model) for model in comparison.models.values()}
         if data.get("simulated"):
             self.notice("Simulated data. No real traveller, fare or schedule is behind any figure on this page.")
@@ -65,10 +63,6 @@ class Report(Page):
         self._importance()
         self._coefficients()
         self._data(data, funnel)
-
-    def _plot(self, name: str, svg: str, caption: str) -> None:
-        self.plots[name] = svg
-        self.figure(svg, caption)
 
     def _compare(self) -> None:
         comparison = self.comparison
@@ -95,14 +89,14 @@ class Report(Page):
             of_market = comparison.top_n(market)
             caption += f" Dashed: the largest market alone, {market}, with {sessions:,} sessions."
         self.section("Top-N accuracy")
-        self._plot("top_n", figures.top_n(comparison.top_n(), market, of_market), caption)
+        self.plot("top_n", figures.top_n(comparison.top_n(), market, of_market), caption)
 
     def _calibration(self) -> None:
         self.section("Calibration")
         caption = (
             "Offers in bands of predicted probability. On the dotted line, a probability can be taken at its word."
         )
-        self._plot("calibration", figures.calibration(self.comparison.calibration()), caption)
+        self.plot("calibration", figures.calibration(self.comparison.calibration()), caption)
 
     def _shares(self) -> None:
         shares = self.comparison.shares()
@@ -110,7 +104,7 @@ class Report(Page):
             return
         self.section("Predicted and observed shares")
         caption = f"Shares of the test sessions' choices by {shares.index.name}, largest first."
-        self._plot("shares", figures.shares(shares.head(_CARRIERS_SHOWN), self.comparison.best), caption)
+        self.plot("shares", figures.shares(shares.head(_CARRIERS_SHOWN), self.comparison.best), caption)
         self.table(shares.head(5 * _CARRIERS_SHOWN), "The shares that each model predicts", ".1%", folded=True)
 
     def _markets(self) -> None:
@@ -183,25 +177,25 @@ class Report(Page):
             caption = (
                 "The latent class logit by number of classes. The ring marks the number chosen, by validation NLL."
             )
-            self._plot("classes", figures.classes(selection, model.n_classes_, others), caption)
+            self.plot("classes", figures.classes(selection, model.n_classes_, others), caption)
 
     def _importance(self) -> None:
         self.section("Importance")
         best, sets = self.comparison.best, self.comparison.sets
         sizes = importance(self.comparison.models[best], sets.take(draw_sessions(sets, _SESSIONS_FOR_IMPORTANCE)))
         caption = f"How far each column moves an offer from the average of its session, by the model {best}."
-        self._plot("contributions", figures.bars(sizes.head(12), "Mean size of its contribution", ".2f"), caption)
+        self.plot("contributions", figures.bars(sizes.head(12), "Mean size of its contribution", ".2f"), caption)
         forest: Any = self.families.get("rf")
         if forest is not None:
             svg = figures.bars(forest.feature_importance().head(8), "Share of the gain of all splits", ".1%")
-            self._plot("importance", svg, "The features that the random forest leans on most, derived ones included.")
+            self.plot("importance", svg, "The features that the random forest leans on most, derived ones included.")
 
     def _data(self, data: Mapping[str, Any], funnel: Mapping[str, int] | None) -> None:
         self.section("Match funnel and data" if funnel else "Data")
         if funnel:
             lost = {step: f"unmatched: {step.replace('_', ' ')}" for step in [*funnel][1:-1]}
             steps = pd.Series(funnel).rename(lost)
-            self._plot("funnel", figures.bars(steps, "Bookings", ","), "From the booking log to matched sessions.")
+            self.plot("funnel", figures.bars(steps, "Bookings", ","), "From the booking log to matched sessions.")
         counts = {key.replace("_", " "): value for key, value in data.items() if type(value) is int}
         self.table(pd.DataFrame({"count": counts or self.comparison.sets.census()}))
 

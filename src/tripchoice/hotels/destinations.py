@@ -34,7 +34,8 @@ class Destinations(Stored):
         ids = as_numbers(frame[DESTINATION], DESTINATION)
         if np.isnan(ids).any():
             raise InputError(f"A row has no '{DESTINATION}'. Fill it in, or remove that row.")
-        if (twice := ids[1:][ids[1:] == ids[:-1]]).size:
+        twice = ids[1:][ids[1:] == ids[:-1]]
+        if twice.size:
             raise InputError(f"Destination {twice[0]:.0f} has two descriptions. Keep one row for each.")
         values = SimpleImputer().fit_transform(np.column_stack([as_numbers(frame[name], name) for name in names]))
         scores = PCA(min(_COMPONENTS_FOR_KINDS, *values.shape), random_state=0).fit_transform(values)

@@ -25,7 +25,8 @@ class History(Stored):
         moments = (np.searchsorted(self.users_, events[USER][rows]) << _TIME_BITS) | events["time"][rows]
         order = np.argsort(moments, kind="stable")
         moments, rows = moments[order], rows[order]
-        if (tied := np.flatnonzero(moments[1:] == moments[:-1])).size:  # or the file's order would decide
+        tied = np.flatnonzero(moments[1:] == moments[:-1])
+        if tied.size:  # or the file's order would decide
             tied = np.union1d(tied, tied + 1)
             columns = [events[name][rows[tied]] for name in (BOOKED, CLUSTER, DESTINATION, MARKET)]
             rows[tied] = rows[tied][np.lexsort([*columns, moments[tied]])]

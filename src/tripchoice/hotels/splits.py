@@ -11,11 +11,12 @@ from tripchoice.hotels.params import SplitSettings
 def split_events(events: Events, settings: SplitSettings) -> tuple[Events, Events, dict[str, int]]:
     """The training events, the test bookings, and counts of the rows in neither."""
     booked, time = events[BOOKED] > 0, events["time"]
+    dated = time[booked & (time >= 0)]
     if settings.by == "user":
         folds = round(1 / settings.test_share)
         test = events.people() % folds == settings.fold % folds
         train = ~test
-    elif (dated := time[booked & (time >= 0)]).size:
+    elif dated.size:
         # A row without a time may lie in the future, so it cannot be trained on.
         cut = np.quantile(dated, 1 - settings.test_share, method="higher")
         train, test = (time >= 0) & (time < cut), time >= cut

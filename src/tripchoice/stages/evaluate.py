@@ -11,14 +11,14 @@ import pandas as pd
 from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
-from tripchoice.atomic import atomic_path, write_json, write_text
 from tripchoice.choice.files import read_sessions
 from tripchoice.choice.layout import Layout
 from tripchoice.errors import InputError
 from tripchoice.models.base import load_choice_model
 from tripchoice.params import Params
-from tripchoice.stages.common import EVALUATION, FEATURES, MATCHED, MODELS, SOURCE, TRAINING, run_stage
-from tripchoice.tables import read_table, write_table
+from tripchoice.stages.common import FEATURES, MATCHED, MODELS, SOURCE, TRAINING, run_stage
+from tripchoice.stages.evaluation import write_evaluation
+from tripchoice.tables import read_table
 
 log = logging.getLogger("tripchoice.stages")
 
@@ -48,15 +48,7 @@ def evaluate(params: Params) -> None:
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
     paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out.values()]
-
-    with atomic_path(EVALUATION) as folder:
-        write_json(folder / "metrics.json", comparison.metrics())
-        write_text(folder / "comparison.txt", "\n\n".join(paragraphs) + "\n")
-        report.save(folder / "report.html")
-        for name, svg in report.plots.items():
-            write_text(folder / "figures" / f"{name}.svg", svg)
-        for name, table in _tables(comparison).items():
-            write_table(table.round(6), folder / "tables" / f"{name}.csv")
+    write_evaluation(report, comparison.metrics(), paragraphs, _tables(comparison))
 
 
 def _left_out(params: Params) -> dict[str, str]:

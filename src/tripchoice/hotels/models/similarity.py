@@ -74,7 +74,8 @@ class Similarity(HotelModel):
         order = np.argsort(place, kind="stable")
         place, queries = place[order], self._queries(searches.take(order))
         for first, last in pairwise(Groups.from_runs(place).offsets.tolist()):
-            if (at := place[first]) >= 0:
+            at = place[first]
+            if at >= 0:
                 start, stop = self.offsets_[at : at + 2].tolist()
                 known = self._known(slice(start, stop), self.places_[at])
                 for rows in _slices(first, last, _PAIRS_AT_ONCE // (stop - start)):

@@ -1,6 +1,6 @@
 """The hotel pipeline's report."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,16 +10,8 @@ from tripchoice.hotels.cleaning import RULES
 from tripchoice.hotels.scoring import LABELS
 from tripchoice.stages.hotels import figures
 
-STUDY_RESULTS = {
-    "naive-bayes": (0.0596, 0.0568),
-    "softmax": (0.05489, 0.05154),
-    "svm-linear": (0.0348, 0.0321),
-    "svm-poly": (0.06197, 0.05945),
-    "svm-rbf": (0.0734, 0.0698),
-    "cosine": (0.1557, 0.1499),
-    "jaccard": (0.1685, 0.1656),
-}
-"""Precision and recall in Chandak, Srivastava and Jain, The Automated Travel Agent."""
+BASELINE = "popularity"
+"""The model in params.yaml that the others' gains are measured from, if it is there."""
 _COUNTS = {
     "rows": "rows read",
     **RULES,
@@ -30,71 +22,72 @@ _COUNTS = {
 }
 
 
-class Report:
+class Outcome(NamedTuple):
+    """What the report needs of one model."""
+
+    metrics: dict[str, float]
+    precisions: pd.Series
+    """The average precision at 5 of each test booking."""
+    study_result: tuple[float, float] | None
+    sweep: list[dict[str, float]]
+
+
+class Report(Page):
     def __init__(
-        self,
-        metrics: dict[str, dict[str, float]],
-        data: dict[str, Any],
-        study: dict[str, pd.DataFrame],
-        components: int,
-        sweeps: dict[str, list[dict[str, float]]],
+        self, outcomes: dict[str, Outcome], data: dict[str, Any], study: dict[str, pd.DataFrame], components: int
     ) -> None:
         label = "SIMULATED data" if data["simulated"] else data["description"]
-        self.subtitle = f"{data['test_bookings']:,} test bookings, split by {data['split']}, {label}."
-        self.page, self.plots = Page("Hotel cluster recommendations", self.subtitle), dict[str, str]()
-        self.table = _comparison(metrics)
+        subtitle = f"{data['test_bookings']:,} test bookings, split by {data['split']}, {label}."
+        super().__init__("Hotel cluster recommendations", subtitle)
+        self.comparison = _comparison(outcomes)
         if data["simulated"]:
-            self.page.notice("The data is SIMULATED. These figures say nothing about real travellers.")
+            self.notice("The data is SIMULATED. These figures say nothing about real travellers.")
         self._models()
         self._preparation(study, min(components, len(study["energy"])))
+        sweeps = {name: pd.DataFrame(outcome.sweep) for name, outcome in outcomes.items() if outcome.sweep}
         if sweeps:
-            self._sweeps({name: pd.DataFrame(trials) for name, trials in sweeps.items()})
-        self.page.section("Data")
+            self._sweeps(sweeps)
+        self.section("Data")
         counts = pd.DataFrame({"Count": {text: data[key] for key, text in _COUNTS.items()}})
-        self.page.table(counts.rename(str.capitalize), formats=",.0f")
+        self.table(counts.rename(str.capitalize), formats=",.0f")
 
     def _models(self) -> None:
-        self.page.section("Models")
-        self.page.text(
+        self.section("Models")
+        self.text(
             "In brackets: 95% intervals from resampling users; the gain over popularity is paired. Precision and "
             "recall are the first recommendation's, averaged over clusters. The study (Chandak, Srivastava and Jain, "
             "The Automated Travel Agent) drew on all 37 million Expedia rows."
         )
-        self.page.table(self.table, formats=".3f")
+        self.table(self.comparison, formats=".3f")
 
     def _preparation(self, study: dict[str, pd.DataFrame], components: int) -> None:
-        self.page.section("Preparation")
-        self._figure("priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior.")
+        self.section("Preparation")
+        self.plot("priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior.")
         held = f"{components} components hold {study['energy'].energy[components - 1]:.0%} of the variance."
-        self._figure("energy", figures.energy(study["energy"], components), f"PCA's energy curve. {held}")
+        self.plot("energy", figures.energy(study["energy"], components), f"PCA's energy curve. {held}")
         for dimensions in (2, 3):
             caption = f"A sample of events on the first {dimensions} principal components."
-            self._figure(f"projection_{dimensions}d", figures.projection(study["projections"], dimensions), caption)
+            self.plot(f"projection_{dimensions}d", figures.projection(study["projections"], dimensions), caption)
 
     def _sweeps(self, trials: dict[str, pd.DataFrame]) -> None:
-        self.page.section("SVM sweeps")
-        self._figure("sweeps", figures.sweeps(trials), "K-fold validation on training users. The best setting is kept.")
+        self.section("SVM sweeps")
+        self.plot("sweeps", figures.sweeps(trials), "K-fold validation on training users. The best setting is kept.")
         for name, table in trials.items():
             numbered = table.rename(columns=LABELS, index=lambda place: place + 1)
-            self.page.table(numbered, f"Every setting of {name}", {"MAP@5": ".3f", "Top-1": ".3f"}, folded=True)
-
-    def _figure(self, name: str, svg: str, caption: str) -> None:
-        self.plots[name] = svg
-        self.page.figure(svg, caption)
+            self.table(numbered, f"Every setting of {name}", {"MAP@5": ".3f", "Top-1": ".3f"}, folded=True)
 
 
-def _comparison(metrics: dict[str, dict[str, float]]) -> pd.DataFrame:
-    best, rows = max(row["map_5"] for row in metrics.values()), {}
-    for name, row in metrics.items():
-        cells: dict[str, Any] = {label: row[key] for key, label in LABELS.items()}
-        cells["MAP@5"] = with_interval(
-            row["map_5"], row["map_5_low"], row["map_5_high"], ".3f", strong=row["map_5"] == best
-        )
-        cells["Study's precision"], cells["Study's recall"] = STUDY_RESULTS.get(name, ("", ""))
-        if "popularity" in metrics:
-            gain = with_interval(
-                row["map_5"] - metrics["popularity"]["map_5"], row["gain_low"], row["gain_high"], "+.3f"
-            )
-            cells = {"MAP@5": None, "Gain": "" if name == "popularity" else gain} | cells
+def _comparison(outcomes: dict[str, Outcome]) -> pd.DataFrame:
+    best = max(outcome.metrics["map_5"] for outcome in outcomes.values())
+    rows = {}
+    for name, outcome in outcomes.items():
+        row = outcome.metrics
+        map_5 = with_interval(row["map_5"], row["map_5_low"], row["map_5_high"], ".3f", strong=row["map_5"] == best)
+        cells: dict[str, Any] = {"MAP@5": map_5}
+        if BASELINE in outcomes:
+            gain = row["map_5"] - outcomes[BASELINE].metrics["map_5"]
+            cells["Gain"] = "" if name == BASELINE else with_interval(gain, row["gain_low"], row["gain_high"], "+.3f")
+        cells |= {label: row[key] for key, label in LABELS.items() if label not in cells}
+        cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
         rows[name] = cells
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
