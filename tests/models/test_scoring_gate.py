@@ -71,6 +71,16 @@ def test_dear_fares_and_a_new_carrier_are_ordinary(model, change):
     assert model.predict_proba(FRAME.assign(**change)).sum() == pytest.approx(400)
 
 
+def test_a_renamed_alternative_is_refused_and_a_further_one_is_not():
+    modes = FRAME.drop_duplicates(["session", "carrier"])
+    modes = choose(modes, true_utility(modes))
+    model = MultinomialLogit().fit(as_sets(modes))
+    with pytest.raises(UnlikeTableError, match="has rail, which the model does not know, in place of AF"):
+        model.predict_proba(modes.replace({"carrier": {"AF": "rail"}}))
+    further = pd.concat([modes, modes.drop_duplicates("session").assign(carrier="rail")])
+    assert model.predict_proba(further).sum() == pytest.approx(400)
+
+
 def test_a_model_knows_its_currency_and_converts_others(model, tmp_path):
     model.save(tmp_path / "model")
     loaded, in_yen = load_model(tmp_path / "model"), FRAME.assign(price=FRAME.price * 128, currency="JPY")

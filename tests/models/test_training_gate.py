@@ -44,12 +44,18 @@ def ranks(frame):
         (chosen_number, "same on every row"),
         (lambda f: chosen_number(f) - 1, "same on every row"),
         (lambda f: f.number * f.chosen, "repeats 'number'"),
+        (lambda f: f.carrier.map({"AF": 3, "BA": 1, "NA": 2}) * f.chosen, "repeats 'carrier'"),
         (lambda f: f.carrier, "no label or code"),
     ],
 )
 def test_other_codings_of_the_choice_are_refused_by_cause(coding, cause):
     with pytest.raises(InputError, match=cause):
-        as_sets(FRAME.assign(chosen=coding), features=[*NUMBERS, "number"])
+        as_sets(FRAME.assign(chosen=coding), features=[*NUMBERS, "number", "carrier"])
+
+
+def test_the_place_of_the_chosen_row_is_no_count():
+    with pytest.raises(InputError, match="place of the chosen row"):
+        as_sets(FRAME.assign(chosen=FRAME.number * FRAME.chosen))
 
 
 @pytest.mark.parametrize("travellers", [2, 3, 8, 500])

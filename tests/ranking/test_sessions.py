@@ -32,7 +32,7 @@ ODD = {
     "agent": "007",
     "version": "1.10",
     "country": "NA",
-    "note": '=1+1, "or" so\nit says ',
+    "note": '1+1, "or" so\nit says ',
     "ticket": "12345678901234567890123",
 }
 

@@ -86,9 +86,14 @@ def _other_coding(counts: np.ndarray, groups: Groups, features: Mapping[str, Col
         return "is 1 for all the offers of a session but one"
     if mostly(_are_ranks(counts, groups, offers_chosen)) and np.mean(offers_chosen[telling] > 1) > 0.5:
         return "holds ranks"
+    if offers_chosen.max() > 1 or len(values[values > 0]) < 2:
+        return None
+    chosen = np.flatnonzero(counts)
     for feature, column in features.items():
-        if _repeats(counts, column):
+        if _repeats(counts[chosen], column[chosen]):
             return f"repeats '{feature}' on the chosen rows"
+    if (counts[chosen] == chosen - groups.starts[groups.index[chosen]] + 1).all():
+        return "holds the place of the chosen row in its session"
     return None
 
 
@@ -100,11 +105,9 @@ def _are_ranks(counts: np.ndarray, groups: Groups, offers_chosen: np.ndarray) ->
 
 
 def _repeats(counts: np.ndarray, column: Column) -> bool:
-    """Whether the chosen rows hold the number of their alternative, and the others 0."""
-    chosen = counts > 0
-    if counts[chosen].min() == counts.max():
-        return False
-    if isinstance(column, Category):
-        numbers = [float(level) if level.isdecimal() else np.nan for level in column.levels]
-        column = np.array(numbers)[column.codes]
-    return bool((column[chosen] == counts[chosen]).all())
+    """Whether the counts of the chosen rows equal a feature of theirs, or give each of its levels a number."""
+    if not isinstance(column, Category):
+        return bool((column == counts).all())
+    pairs = np.unique([counts, column.codes], axis=1).shape[1]
+    is_one_to_one = pairs == len(np.unique(counts)) == len(np.unique(column.codes))
+    return is_one_to_one and len(counts) >= _FEWEST_SESSIONS * pairs

@@ -36,5 +36,5 @@ def recommend_file(model: HotelModel, searches: str | Path, out: str | Path, *, 
             places = [pa.array(column).cast(pa.string()) for column in model.recommend(events).T]
             yield pa.table({"id": pa.array(ids), CLUSTER: pc.binary_join_element_wise(*places, " ")})
 
-    write_table(batches(), out, verbatim=True)
+    write_table(batches(), out)
     return reader.census["rows"] - reader.census["broken_rows"]

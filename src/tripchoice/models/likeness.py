@@ -63,6 +63,8 @@ class Likeness:
                 continue
             if isinstance(column, Category):
                 self._check_levels(name, column, len(sets))
+                if name in sets.features and len(sets) >= _MANY_SESSIONS:
+                    self._check_alternatives(name, column, sets)
             elif name in main or len(sets) >= _MANY_SESSIONS:
                 self._check_unit(name, column, len(sets), is_main=name in main)
 
@@ -94,6 +96,20 @@ class Likeness:
             raise UnlikeTableError(
                 f"The model knows no value of column '{name}': the table has {examples(given)}, and training had "
                 f"{examples(known.values())}. Spell them as in training, or train on data like this."
+            )
+
+    def _check_alternatives(self, name: str, column: Category, sets: ChoiceSets) -> None:
+        """Where a column names the alternatives, one that goes as a new one comes has been renamed."""
+        known = self.levels.get(name, {})
+        if len(self.summaries[name].get("levels", ())) != len(known) or len(known) > _MOST_CLOSED_LEVELS:
+            return
+        counts = dict(zip(map(level_key, column.levels), column.counts().tolist(), strict=True))
+        gone = [level for key, level in known.items() if not counts.get(key)]
+        new = [key for key, count in counts.items() if key and key not in known and count >= len(sets) / 4]
+        if gone and new and sets.groups.lower_and_tied(column.codes)[1].max() == 1:
+            raise UnlikeTableError(
+                f"Column '{name}' has {examples(new)}, which the model does not know, in place of {examples(gone)}. "
+                "Spell them as in training, or train on data like this."
             )
 
     def _check_unit(self, name: str, column: Column, sessions: int, *, is_main: bool) -> None:

@@ -109,7 +109,7 @@ def _shown_to(columns: Columns, blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _write(scored: Iterator[Scored], columns: Columns, out: Path) -> None:
-    write_table(_output_rows(_counting_rejects(scored), columns), out, verbatim=True)
+    write_table(_output_rows(_counting_rejects(scored), columns), out)
 
 
 def _output_rows(scored: Iterator[Scored], columns: Columns) -> Iterator[pa.Table]:

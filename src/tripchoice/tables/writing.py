@@ -46,16 +46,12 @@ def keeps_types(path: str | Path) -> bool:
     return extension_of(Path(path)) not in SEPARATORS
 
 
-def write_table(
-    frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path, *, verbatim: bool = False
-) -> None:
+def write_table(frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path) -> None:
     """Write a table. The file appears whole or not at all.
 
     Args:
         frames: A frame, or frames with the same columns to be written one after another.
-        path: Its extension picks the format.
-        verbatim: Leave all text as it is, for cells that go back to the user who gave them. Otherwise, CSV text
-            that a spreadsheet would run gets a leading apostrophe. In a workbook, text is never a formula.
+        path: Its extension picks the format. In CSV, text that a spreadsheet would run gets a leading apostrophe.
 
     Raises:
         InputError: The extension tells no format, or the table does not fit in a sheet.
@@ -74,7 +70,7 @@ def write_table(
         else:
             with _open_output(draft) as file:
                 if extension in SEPARATORS:
-                    _write_csv(first.column_names, tables, file, SEPARATORS[extension], verbatim)
+                    _write_csv(first.column_names, tables, file, SEPARATORS[extension])
                 else:
                     _write_json(tables, file, array=extension == ".json")
 
@@ -112,12 +108,11 @@ def _open_output(path: Path) -> Any:
     return pa.output_stream(str(path), compression=codec)
 
 
-def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str, verbatim: bool) -> None:
+def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str) -> None:
     header = pa.table([pa.array([name], pa.string()) for name in names], names)
     for table in chain([header], tables):
         columns = [_without_fractions(_as_plain_cells(flat(column))) for column in table.columns]
-        if not verbatim:
-            columns = [_disarmed(column) for column in columns]
+        columns = [_disarmed(column) for column in columns]
         try:  # Arrow's "needed" quotes all text, so try without first
             rows = _csv_rows(pa.table(columns, names), separator, "none")
         except pa.ArrowInvalid:
