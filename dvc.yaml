@@ -14,6 +14,7 @@ stages:
       - src/tripchoice/stages/source.py
       - src/tripchoice/flights/simulator
       - src/tripchoice/flights/airports.py
+      - src/tripchoice/flights/zones.py
       - src/tripchoice/tables
     params: [source.kind, simulator]
     outs: [work/source]
@@ -28,6 +29,10 @@ stages:
       - src/tripchoice/stages/extract.py
       - src/tripchoice/flights/logs
       - src/tripchoice/flights/airports.py
+      - src/tripchoice/flights/airlines.py
+      - src/tripchoice/flights/layouts.py
+      - src/tripchoice/flights/zones.py
+      - src/tripchoice/choice
       - src/tripchoice/tables
     params: [source.kind, extract]
     outs: [work/extracted]
@@ -39,6 +44,10 @@ stages:
       - src/tripchoice/stages/match.py
       - src/tripchoice/flights/logs
       - src/tripchoice/flights/airports.py
+      - src/tripchoice/flights/airlines.py
+      - src/tripchoice/flights/layouts.py
+      - src/tripchoice/flights/zones.py
+      - src/tripchoice/choice
       - src/tripchoice/tables
     params: [source.kind, match]
     outs: [work/matched]
@@ -52,6 +61,9 @@ stages:
       - src/tripchoice/stages/features.py
       - src/tripchoice/flights/layouts.py
       - src/tripchoice/choice
+      - src/tripchoice/flights/recipe.py
+      - src/tripchoice/models/planning.py
+      - src/tripchoice/models/settings.py
       - src/tripchoice/tables
     params: [source, split]
     outs: [work/features]
@@ -88,6 +100,7 @@ stages:
         - src/tripchoice/stages/train.py
         - src/tripchoice/choice
         - src/tripchoice/models
+        - src/tripchoice/flights/recipe.py
         - src/tripchoice/tables
       params:
         - segment
@@ -111,6 +124,9 @@ stages:
       - src/tripchoice/flights/airports.py
       - src/tripchoice/choice
       - src/tripchoice/models
+      - src/tripchoice/flights/recipe.py
+      - src/tripchoice/flights/zones.py
+      - src/tripchoice/stages/evaluation.py
       - src/tripchoice/tables
     params: [models, evaluate]
     outs:

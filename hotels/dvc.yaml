@@ -84,6 +84,7 @@ stages:
       - ../src/tripchoice/hotels
       - ../src/tripchoice/choice
       - ../src/tripchoice/models
+      - ../src/tripchoice/stages/evaluation.py
       - ../src/tripchoice/tables
     params: [models, evaluate]
     outs:
