@@ -53,7 +53,8 @@ def evaluate(params: Params) -> None:
 
 def _left_out(params: Params) -> dict[str, str]:
     """The models that do not apply to this data, each with a sentence that says why."""
-    records = {name: _read_json(TRAINING / f"{name}.json") for name in params.models}
+    paths = {name: TRAINING / f"{name}.json" for name in params.models}
+    records = {name: _read_json(path) for name, path in paths.items() if path.exists()}
     return {name: record["left_out"] for name, record in records.items() if "left_out" in record}
 
 
