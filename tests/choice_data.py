@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice import ChoiceSets
+from tripchoice.models.catalogue import family_names
 
 TASTES = {"price": -0.02, "duration": -0.01, "stops": -0.7}
 COLUMNS = {
@@ -13,11 +14,7 @@ COLUMNS = {
     "context": ["income"],
 }
 # Enough to learn the small tables here, and quick.
-QUICK = {
-    "cheapest": {},
-    "shortest": {},
-    "mnl": {},
-    "nested": {},
+QUICK = {name: {} for name in family_names()} | {
     "lcm": {"n_classes": 2, "n_starts": 1, "ridge": "auto"},
     "rf": {"trees": 30},
     "boosted": {"max_trees": 15},

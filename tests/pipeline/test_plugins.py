@@ -6,12 +6,13 @@ import sys
 
 import pytest
 import yaml
-from choice_data import logit_choices
+from choice_data import TASTES, as_sets, choose, logit_choices
 from support import REPOSITORY, run, set_params
 
-from tripchoice import InputError
+from tripchoice import ChoiceModel, InputError
 from tripchoice.airflow.pipelines import PIPELINES, Request, plan
 from tripchoice.hotels.params import HotelParams
+from tripchoice.lifecycle.performance_drift import performance_drift
 from tripchoice.params import Params
 from tripchoice.workspace import init_workspace
 
@@ -85,7 +86,8 @@ def test_a_users_family_goes_through_the_pipeline_the_report_the_registry_and_ht
     tripchoice("registry add work/models/cautious.model --plugin my_models")
     tripchoice("registry promote 1 --force --plugin my_models")
     logit_choices(600, seed=1).to_csv(tmp_path / "later.csv", index=False)
-    assert json.loads(tripchoice("drift registry/flights later.csv --json --plugin my_models").stdout)["performance"]
+    drift = json.loads(tripchoice("drift registry/flights later.csv --json --plugin my_models").stdout)
+    assert drift["verdict"] == "stable"
 
     offers = [{"price": price, "duration": 100, "stops": 0, "carrier": "AF"} for price in (250, 100)]
     answer = run(sys.executable, "-c", ASK_OVER_HTTP, json.dumps({"offers": offers}), cwd=tmp_path).stdout
@@ -127,6 +129,21 @@ make_hotel_model("overall").fit(events).save("overall.model")
 assert load_model("overall.model").recommend(events)[0, 0] in events.hotel_cluster.mode().tolist()
 """
     run(sys.executable, "-c", program, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("sharpness", [0.4, 3])
+def test_a_family_that_is_not_calibrated_drifts_only_when_tastes_change(sharpness):
+    class Miscalibrated(ChoiceModel):
+        def _fit(self, sets, validation):
+            self.tastes_ = TASTES
+
+        def _utilities(self, sets):
+            return sharpness * sum(taste * sets.features[name] for name, taste in self.tastes_.items())
+
+    model = Miscalibrated().fit(as_sets(logit_choices(3000).assign(day="2026-01-01"), time="day"))
+    later = logit_choices(3000, seed=1).assign(day="2026-02-01")
+    assert not performance_drift(model, model.sets_from(later))["drifted"]
+    assert performance_drift(model, model.sets_from(choose(later, 0.005 * later.price)))["drifted"]
 
 
 MISTAKES = {

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import as_numbers
-from tripchoice.choice.files import blaming
-from tripchoice.errors import InputError
+from tripchoice.errors import InputError, naming_file
 from tripchoice.hotels.events import MISSING
 from tripchoice.hotels.layout import DESTINATION
 from tripchoice.models.storage import Stored
@@ -71,7 +70,7 @@ def read_destinations(path: str | Path, *, encoding: str | None = None) -> Desti
     others = [name for name in table_columns(path, [DESTINATION], encoding=encoding) if name != DESTINATION]
     others = [name for name in others if re.fullmatch(r"[dD]\d+", name)] or others
     frame = read_table(path, [DESTINATION, *others], numbers=[DESTINATION, *others], encoding=encoding)
-    with blaming(path):
+    with naming_file(path):
         return Destinations().fit(frame)
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from tripchoice.choice.files import blaming
-from tripchoice.errors import DataWarning, InputError, examples
+from tripchoice.errors import DataWarning, InputError, examples, naming_file
 from tripchoice.hotels.checks import check_all_are_bookings, outcome_columns
 from tripchoice.hotels.cleaning import clean, describe, without_shared_users
 from tripchoice.hotels.events import Events
@@ -80,7 +79,7 @@ class EventReader:
             for frame in frames:
                 if not self.census:
                     self._check_columns(names)
-                with blaming(self.path):
+                with naming_file(self.path):
                     events = clean(frame, labelled=self.labelled)
                 self.census.update(events.census)
                 progress.update(len(frame))
@@ -100,7 +99,7 @@ class EventReader:
                 frames = iter_table(
                     file, [CLUSTER, *suspects], text=suspects, on_bad_row=lambda _: None, encoding=self.encoding
                 )
-                with blaming(file):
+                with naming_file(file):
                     check_all_are_bookings(next(frames))
         for file, header in headers.items():
             absent = [name for name in names if name not in header]

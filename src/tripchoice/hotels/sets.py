@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category, Column, as_category
-from tripchoice.choice.layout import Layout
 from tripchoice.choice.profile import profile
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
 from tripchoice.hotels.events import MISSING, Events, as_times
 from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET, USER

@@ -41,11 +41,11 @@ def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
     widening = np.sqrt(1 + (sets.people.max() + 1) / family.calibrated_on(trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
     free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
-    optimism = free / trained_on + family.optimism
+    optimism = free / trained_on + max(family.optimism, 0)
 
     (overall,) = scores.test(np.zeros(len(sets), dtype=np.int64), TOLERANCE + optimism, _Z * widening)
     if len(sets) >= LEAST_SESSIONS and _may_be_too_modest(model, sets):
-        margin = overall["limit"] - TOLERANCE - optimism
+        margin = overall["limit"] - TOLERANCE - optimism + max(-family.optimism, 0)
         overall["drifted"] |= bool(-overall["gap"] > TOLERANCE_BELOW + margin)
 
     markets = {}

@@ -12,15 +12,14 @@ from tripchoice.choice.absences import Absence, fill_absences, find_absences
 from tripchoice.choice.alternatives import numbered_alternatives, with_categories
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.formulas.formula import Formula
-from tripchoice.choice.layout import Layout
 from tripchoice.choice.leaks import refuse_leaks
 from tripchoice.choice.possible import Rule, possible_log_probabilities, rules_of, waived_rules, without_impossible
 from tripchoice.choice.profile import outermost_fit, profile
-from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import cross_splits, split
+from tripchoice.choice.sets import ChoiceSets, Layout
+from tripchoice.choice.splits import cross_splits, split, thin
 from tripchoice.choice.terms import Term
 from tripchoice.errors import FitError, InputError, suggest
-from tripchoice.models.catalogue import family
+from tripchoice.models.catalogue import family, is_ours
 from tripchoice.models.control import FirstStage
 from tripchoice.models.doubt import resolve_doubt
 from tripchoice.models.likeness import Likeness, terms_in
@@ -31,6 +30,7 @@ from tripchoice.models.settings import Depth, ModelSettings
 from tripchoice.models.storage import load_model
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
+_SESSIONS_FOR_OPTIMISM = 20_000
 _CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
@@ -50,6 +50,7 @@ class ChoiceModel(Model):
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
     may_mix_runtimes: ClassVar[bool] = True
     """Whether it could load both XGBoost and PyTorch, whose threads clash on macOS."""
+    optimism_: float = 0.0
     first_stage_: FirstStage | None = None
     """Of the control function, where the layout has an instrument."""
     absences_: Sequence[Absence] = ()
@@ -92,6 +93,8 @@ class ChoiceModel(Model):
                 if self.order_sensitive:
                     train, held = train.canonical(), held and held.canonical()
                 self._fit(train, held)
+                if not is_ours(type(self)) and not self.calibrated_by_fit:
+                    self.optimism_ = self._measure_optimism(thin(held or train, _SESSIONS_FOR_OPTIMISM))
         except BaseException:
             self._forget()
             raise
@@ -99,6 +102,16 @@ class ChoiceModel(Model):
             self._share_preparation()
             self.profile_ = profile(sets, validation)
         return self
+
+    @property
+    def optimism(self) -> float:
+        return self.optimism_
+
+    def _measure_optimism(self, sets: ChoiceSets) -> float:
+        """The NLL less the entropy. A user's family need not be calibrated, and drift must not take that for change."""
+        log_probabilities = sets.groups.log_softmax(self.utilities(sets, as_displayed=True))
+        expected = sets.groups.spread(sets.choice_weight) * np.exp(log_probabilities)
+        return float((expected - sets.weighted_choices) @ log_probabilities / sets.choice_weight.sum())
 
     def _admit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets | None]:
         """The one gate that training data passes, whatever the family."""

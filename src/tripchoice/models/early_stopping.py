@@ -25,7 +25,7 @@ class EarlyStopped(ChoiceModel):
     def _calibrate(self, held_out: Sequence[tuple[ChoiceSets, np.ndarray]]) -> None:
         """From validation sessions and their utilities. The scale changes no ranking."""
         folds = [(sets, utilities[None]) for sets, utilities in held_out]
-        usual_weight = np.mean([sets.mass.mean() for sets, _ in held_out])
+        usual_weight = np.mean([sets.choice_weight.mean() for sets, _ in held_out])
         penalty = np.array([[_PRIOR_PRECISION * usual_weight]])
         self.scale_ = max(float(fit_weights(folds, np.ones(1), penalty).parameters[0]), 0.01)
 

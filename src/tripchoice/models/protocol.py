@@ -62,7 +62,7 @@ class Model(Stored):
 
     @property
     def optimism(self) -> float:
-        """How much surer of itself it is known to be than new sessions will bear out, in nats a choice."""
+        """How much surer of itself it is known to be than new sessions will bear out, in nats; below 0 if modest."""
         return 0.0
 
     def calibrated_on(self, people: int) -> float:

@@ -7,9 +7,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.files import blaming
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import FitError, InputError
+from tripchoice.errors import FitError, InputError, naming_file
 from tripchoice.hotels.checks import check_known_places, places_of
 from tripchoice.hotels.cleaning import Table, as_events
 from tripchoice.hotels.destinations import Destinations, locate
@@ -111,7 +110,7 @@ class HotelModel(Model):
         """For drift and promotion: a sample of a file's bookings, or of its searches if it has no clusters."""
         labelled = CLUSTER in table_columns(path, [CLUSTER, DESTINATION])
         events = read_events(path, labelled=labelled)
-        with blaming(path):
+        with naming_file(path):
             events = bookings_of(events) if labelled else events
         return choice_sets(events.sample(_MONITORED_BOOKINGS), self.clusters_)
 

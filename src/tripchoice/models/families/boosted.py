@@ -83,7 +83,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
         sessions = Sessions(
             groups=Groups.from_sizes(sets.groups.sum(kept.astype(np.int64))),
             start=(start - np.log(chance))[kept],
-            chosen=(sets.weighted_choices / sets.mass.mean())[kept],
+            chosen=(sets.weighted_choices / sets.choice_weight.mean())[kept],
         )
         data = self._training_matrix(self._features(sets, kept))
         return SoftmaxBooster(data, sessions, self._parameters(len(sets)))

@@ -115,7 +115,7 @@ class Network(EarlyStopped):
 
     def _sequences(self, sets: ChoiceSets) -> Sequences:
         spans = (sets.span(*span) for span in sets.groups.spans(_OFFERS_PER_SPAN))
-        unit = sets.mass.mean()  # weights of any size fit single precision
+        unit = sets.choice_weight.mean()  # weights of any size fit single precision
         return Sequences.join(
             [self._encoder.encode(span, self._start(span), span.weighted_choices / unit)[0] for span in spans]
         )

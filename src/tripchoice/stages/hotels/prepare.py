@@ -4,8 +4,7 @@ import logging
 from pathlib import Path
 
 from tripchoice.atomic import atomic_path, write_json
-from tripchoice.choice.files import blaming
-from tripchoice.errors import InputError
+from tripchoice.errors import InputError, naming_file
 from tripchoice.hotels.destinations import read_destinations
 from tripchoice.hotels.files import read_events
 from tripchoice.hotels.params import HotelParams, SourceSettings
@@ -21,7 +20,7 @@ log = logging.getLogger("tripchoice.stages")
 def prepare(params: HotelParams) -> None:
     path, destinations = _paths(params.source)
     events = read_events(path, encoding=params.source.encoding)
-    with blaming(path):
+    with naming_file(path):
         train, test, unused = split_events(events, params.split)
     log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
     data = {
