@@ -94,7 +94,7 @@ def imports():
     """The library's imports, less the modules that check settings, name paths, write files and print messages."""
     graph = grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None)
     neutral = ["params", "config", "console", "errors", "atomic", "outputs", "workspace", "simulated"]
-    neutral += ["openmp", "saveable", "hotels.params"]
+    neutral += ["openmp", "threads", "saveable", "hotels.params"]
     for name in [*neutral, "stages.common", "stages.hotels.common"]:
         for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:
             graph.remove_module(module)

@@ -17,7 +17,8 @@ from tripchoice import ChoiceSets, MultinomialLogit, find_layout, load_model
 from tripchoice.errors import CurrencyError, UnlikeTableError
 from tripchoice.ranking.offers import rank_offers
 from tripchoice.serving.dispatch import Dispatcher
-from tripchoice.serving.ranker import Options, ranker_for
+from tripchoice.serving.live import ranker_for
+from tripchoice.serving.ranker import Options
 from tripchoice.serving.settings import ServingSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")

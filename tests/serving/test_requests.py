@@ -13,7 +13,8 @@ from tripchoice.analysis.contributions import main_reasons
 from tripchoice.errors import FitError
 from tripchoice.hotels import SimulatorSettings, simulate_events
 from tripchoice.serving.dispatch import Dispatcher
-from tripchoice.serving.ranker import Options, ranker_for
+from tripchoice.serving.live import ranker_for
+from tripchoice.serving.ranker import Options
 from tripchoice.serving.settings import ServingSettings
 
 TRIP = {"searched_at": "2026-03-05T22:42:43Z", "office": "OFF001", "origin": "MAD", "destination": "NCE"}

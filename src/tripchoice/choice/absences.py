@@ -64,9 +64,8 @@ def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
             continue
         labels = _labels(sets, label)
         counts = labels.counts()
-        always_blank = (np.bincount(labels.codes[blank], minlength=len(counts)) == counts) & (
-            counts >= _FEWEST_SESSIONS
-        )
+        blanks = np.bincount(labels.codes[blank], minlength=len(counts))
+        always_blank = (blanks == counts) & (counts >= _FEWEST_SESSIONS)
         levels = [
             labels.levels[code]
             for code in np.flatnonzero(always_blank)

@@ -49,6 +49,7 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
         "panel": reader.panel(),
         "time": reader.time(),
         "market": reader.market() if layout.market else None,
+        "market_values": reader.market_values(),
         "copies": copies,
         "currency": currency,
     }
@@ -184,6 +185,19 @@ class _Reader:
         if values is None:
             return None, None
         return session_currencies(currency_codes(values)[self.order], self.layout, self.groups, self.ids)
+
+    def market_values(self) -> dict[str, Category]:
+        """For each market column that differs within some session, all of each session's values."""
+        found = {}
+        for name in self.layout.market:
+            column = self.per_offer(name)
+            if isinstance(column, Category) and len(column.levels) > 1 and self._per_session(column.codes)[1].any():
+                order, alike = self.groups.split_by(column.codes)
+                distinct = order[alike.starts]
+                words = np.array([level.replace(" ", "_") + " " for level in column.levels], dtype=object)
+                sessions = Groups.from_runs(self.groups.index[distinct])
+                found[name] = as_category(sessions.sum(words[column.codes[distinct]]))
+        return found
 
     def market(self) -> Category:
         parts = [part.labels() for part in map(self.context, self.layout.market) if isinstance(part, Category)]

@@ -13,20 +13,8 @@ FUNCTIONS: dict[str, np.ufunc] = {
         *(np.add, np.subtract, np.multiply, np.divide, np.power, np.floor_divide, np.remainder, np.negative),
         *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
         *(np.logical_and, np.logical_or, np.logical_not),
-        *(
-            np.log,
-            np.log1p,
-            np.log2,
-            np.log10,
-            np.exp,
-            np.sqrt,
-            np.absolute,
-            np.sin,
-            np.cos,
-            np.tanh,
-            np.floor,
-            np.ceil,
-        ),
+        *(np.log, np.log1p, np.log2, np.log10, np.exp, np.sqrt),
+        *(np.absolute, np.sin, np.cos, np.tanh, np.floor, np.ceil),
         *(np.minimum, np.maximum),
     )
 }

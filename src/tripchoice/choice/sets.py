@@ -57,6 +57,8 @@ class ChoiceSets:
     market: Category | None
     copies: np.ndarray | None = None
     currency: Category | None = None
+    market_values: dict[str, Category] = field(default_factory=dict)
+    """For each market column that differs within some session, all of each session's values, with spaces between."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Derived features, shared by the models that ask for the same ones."""
 
@@ -221,6 +223,6 @@ class ChoiceSets:
             return None if values is None else values[where]
 
         parts = {name: pick(getattr(self, name), offers) for name in ("features", "rows", "chosen", "position")}
-        for name in ("ids", "context", "weight", "panel", "time", "market", "copies", "currency"):
+        for name in ("ids", "context", "weight", "panel", "time", "market", "market_values", "copies", "currency"):
             parts[name] = pick(getattr(self, name), sessions)
         return ChoiceSets(self.layout, groups, **parts)

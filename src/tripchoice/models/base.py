@@ -19,6 +19,7 @@ from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.splits import cross_splits, split, thin
 from tripchoice.choice.terms import Term
 from tripchoice.errors import FitError, InputError, suggest
+from tripchoice.flights.markets import mixed_cities_error
 from tripchoice.models.catalogue import family, is_ours
 from tripchoice.models.control import FirstStage
 from tripchoice.models.doubt import resolve_doubt
@@ -100,7 +101,7 @@ class ChoiceModel(Model):
             raise
         if outermost:
             self._share_preparation()
-            self.profile_ = profile(sets, validation)
+            self.profile_ = profile(sets, validation) | {"mixes_cities": mixed_cities_error(sets) is not None}
         return self
 
     @property

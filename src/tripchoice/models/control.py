@@ -44,19 +44,22 @@ class FirstStage(Settings):
 
     @classmethod
     def fit(cls, sets: ChoiceSets) -> Self:
-        sets, instrument = thin(sets, _MOST_SESSIONS), str(sets.layout.instrument)
-        if (price := role_column(sets, "price")) is None:
+        sets = thin(sets, _MOST_SESSIONS)
+        instrument = str(sets.layout.instrument)
+        price = role_column(sets, "price")
+        if price is None:
             raise InputError(f"The instrument '{instrument}' needs a price. Name it with --price, or in the layout.")
         terms = plan_terms(sets.undisplayed(), "relative" if sets.layout.engineered else "given")
-        design = LinearDesign.fit(sets, [t for t in terms if t.linear and price not in t.sources], shrunk=True)
+        design = LinearDesign.for_offers(sets, [term for term in terms if price not in term.sources], shrunk=True)
         both = np.array([raw(sets.features[price]), raw(sets.features[instrument])])
         known = ~np.isnan(both).any(axis=0)
-        y, x = (_centred(sets, np.where(known, values, np.nan))[:, known] for values in (both, design.matrix(sets)))
+        y = _centred(sets, np.where(known, both, np.nan))[:, known]
+        x = _centred(sets, np.where(known, design.matrix(sets), np.nan))[:, known]
         scale = np.sqrt((x**2).sum(axis=1, keepdims=True)).clip(1e-9)
         x /= scale
         weights = (np.linalg.lstsq(x @ x.T, x @ y.T, rcond=1e-10)[0]).T
-        left = y - weights @ x
-        (of_price, shared), (_, of_instrument) = left @ left.T
+        residuals = y - weights @ x
+        (of_price, shared), (_, of_instrument) = residuals @ residuals.T  # sums of squares and of products
         if not min(of_price, of_instrument) > 0 or of_instrument <= 1e-10 * np.sum(both[1, known] ** 2):
             raise InputError(
                 f"The instrument '{instrument}' is missing, or tells nothing about the offers of a session that their "

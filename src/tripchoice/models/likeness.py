@@ -16,6 +16,7 @@ from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.terms import Term
 from tripchoice.errors import UnlikeTableError, examples
+from tripchoice.flights.markets import mixed_cities_error
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.storage import Stored
 from tripchoice.models.table_design import TableDesign
@@ -55,6 +56,9 @@ class Likeness:
         if not len(sets):
             return
         self._check_ids(sets)
+        refusal = None if self.profile.get("mixes_cities") else mixed_cities_error(sets)
+        if refusal:
+            raise refusal
         if self.minds_units:
             require_currency(sets.currency, self.layout.priced_in)
         main = (role_column(sets, "price"), role_column(sets, "duration"))

@@ -4,13 +4,15 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.threads import CORES
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,7 +20,6 @@ Result = TypeVar("Result")
 ROWS_PER_CHUNK = 60_000
 _FEWEST_FOR_THREADS = 4
 _WORKER = "tripchoice-blocks"
-THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
@@ -26,7 +27,7 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> Any:
+def single_threaded_blas() -> AbstractContextManager[object]:
     """A context for work on small matrices, where BLAS's own threads only get in the way."""
     return _controller().limit(limits=1, user_api="blas")
 
@@ -34,12 +35,12 @@ def single_threaded_blas() -> Any:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(THREADS, thread_name_prefix=_WORKER)
+    return ThreadPoolExecutor(CORES, thread_name_prefix=_WORKER)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, in order."""
-    if len(items) < _FEWEST_FOR_THREADS or THREADS == 1 or threading.current_thread().name.startswith(_WORKER):
+    if len(items) < _FEWEST_FOR_THREADS or CORES == 1 or threading.current_thread().name.startswith(_WORKER):
         return [work(item) for item in items]
     errors = np.geterr()  # each thread has its own
 

@@ -5,7 +5,6 @@ put on disk, scored there by groups of whole sessions, and read back in their or
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +18,7 @@ import pyarrow.feather as feather
 from tqdm import tqdm
 
 from tripchoice.tables.values import flat
+from tripchoice.threads import read_ahead
 
 BLOCK_ROWS = 250_000
 _KEYS = 2**40
@@ -77,8 +77,8 @@ def score_streaming(blocks: Iterator[Block], score: Scorer) -> Generator[Scored]
     Raises:
         NotStreamableError: A session's rows lie apart, or the columns change from one file to another.
     """
-    whole = _one_ahead(_cut_between_sessions(blocks))
-    return _one_ahead((block.given, score(block.offers)) for block in _progress(whole, "Ranking"))
+    whole = read_ahead(_cut_between_sessions(blocks))
+    return read_ahead((block.given, score(block.offers)) for block in _progress(whole, "Ranking"))
 
 
 def _cut_between_sessions(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -101,19 +101,6 @@ def _cut_between_sessions(blocks: Iterator[Block]) -> Iterator[Block]:
     yield held
 
 
-def _one_ahead(items: Iterable[Item]) -> Generator[Item]:
-    """Makes the next item in a thread while the caller works on this one."""
-    source = iter(items)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
-        while True:
-            item = coming.result()
-            if item is None:
-                return
-            coming = pool.submit(next, source, None)
-            yield item
-
-
 def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iterator[Scored]:
     """The user's cells and their scores, in order, wherever a session's rows lie. All blocks are read first."""
     starts = [0]
@@ -127,7 +114,7 @@ def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iter
 
     by_key = sorted(scratch.glob("offers-*"))
     bounds = np.linspace(0, _KEYS, starts[-1] // BLOCK_ROWS + 2).astype(np.int64)
-    groups = _one_ahead(_rows_between(by_key, _KEY, low, high) for low, high in pairwise(bounds))
+    groups = read_ahead(_rows_between(by_key, _KEY, low, high) for low, high in pairwise(bounds))
     for number, offers in enumerate(_progress(groups, "Scoring")):
         if len(offers):
             scores = score(offers.drop_columns([_KEY, _ROW]))

@@ -154,7 +154,10 @@ def screen(
     wanted = set(layout.columns)
     table = {name: _for_layout(column) for name, column in features.items() if name in wanted}
     table |= {name: values[kept] for name, values in extras.items()}
-    return Screened(searches, faults, layout.sets(table | {layout.session: searches[kept]}))
+    sets = layout.sets(table | {layout.session: searches[kept]})
+    # A log's searches are already parted by city, and one Amadeus response may offer airports in nearby cities.
+    sets.market_values.clear()
+    return Screened(searches, faults, sets)
 
 
 def _unlike_their_search(layout: Layout, offers: Columns, searches: np.ndarray, sound: np.ndarray) -> pa.Array:

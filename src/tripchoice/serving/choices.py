@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field, create_model
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
@@ -19,7 +19,7 @@ from tripchoice.serving import flights
 from tripchoice.serving.bodies import Refusal, listed
 from tripchoice.serving.examples import example_searches, made_up_search
 from tripchoice.serving.prices import Prices
-from tripchoice.serving.ranker import MOST_REASONS, Options, Ranker, count_of_reasons
+from tripchoice.serving.ranker import Options, Ranker, Reasons, count_of_reasons
 from tripchoice.serving.rows import Offers, RowFormat
 from tripchoice.serving.settings import ServingSettings
 
@@ -162,28 +162,23 @@ class ChoiceRanker(Ranker):
 
     def types(self) -> tuple[Any, Any]:
         most = self.settings.max_offers
-        reasons = NotRequired[bool | Annotated[int, Field(ge=0, le=MOST_REASONS)]]
-
-        def request(name: str, row: Any) -> Any:
-            offers = Annotated[list[row], Field(min_length=1, max_length=most)]
-            return TypedDict(name, {"offers": offers, "reasons": reasons})  # type: ignore[operator]
-
-        search = request("Search", self.format.row_type)
+        search = _search_of("Search", self.format.row_type, most)
         if not self.takes_flights:
             return search, Ranking
+        logged = _search_of("LoggedSearch", flights.LoggedOffer, most)
         offers: Any = Annotated[list[flights.AmadeusOffer], Field(max_length=most)]
-
-        class AmadeusResponse(TypedDict):
-            """A Flight Offers Search response. Its bare `data` list is taken too."""
-
-            data: offers
-
-        requests = search | request("LoggedSearch", flights.LoggedOffer) | AmadeusResponse | offers
-        return requests, Ranking | PredictedAmadeusResponse | list[PredictedOffer]
+        about = "A Flight Offers Search response. Its bare `data` list is taken too."
+        response = create_model("AmadeusResponse", __doc__=about, data=offers)
+        return search | logged | response | offers, Ranking | PredictedAmadeusResponse | list[PredictedOffer]
 
     @cached_property
     def examples(self) -> dict[str, Any]:
         return {"kind": "choice", **example_searches(self.model, self.format)}
+
+
+def _search_of(name: str, row: Any, most: int) -> type[BaseModel]:
+    """The type of a request with offers of one kind."""
+    return create_model(name, offers=(list[row], Field(min_length=1, max_length=most)), reasons=(Reasons, False))
 
 
 def _reasons(body: Any, options: Options) -> int:

@@ -1,9 +1,9 @@
 """Where a request is worked on, so that slow ones hold up neither quick ones nor /health."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from tripchoice.serving.bodies import parse
 from tripchoice.serving.ranker import Options, Ranker
@@ -17,7 +17,7 @@ _OFFERS_PER_BATCH = 600
 
 class _Waiting(NamedTuple):
     ranker: Ranker
-    offers: Any
+    offers: Sized
     answer: asyncio.Future[bytes]
 
 
@@ -38,13 +38,15 @@ class Dispatcher:
         if len(content) > _LIGHT_BYTES:
             return await self.in_thread(lambda: ranker.answer(parse(content, self.settings), options), heavy=True)
         body = parse(content, self.settings)
-        if (offers := ranker.quick(body, options)) is None:
+        offers = ranker.quick(body, options)
+        if offers is None:
             return await self.in_thread(lambda: ranker.answer(body, options), heavy=content.count(b"{") > 2_000)
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._score_waiting)
-        self._waiting.append(waiting := _Waiting(ranker, offers, loop.create_future()))
-        return await waiting.answer
+        answer: asyncio.Future[bytes] = loop.create_future()
+        self._waiting.append(_Waiting(ranker, offers, answer))
+        return await answer
 
     async def in_thread(self, work: Callable[[], Result], *, heavy: bool = False) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._heavy if heavy else self._light, work)

@@ -68,7 +68,8 @@ class Intake:
         try:
             async with asyncio.timeout(self.settings.body_seconds):
                 async for chunk in request.stream():
-                    self._check_size(size := size + len(chunk))
+                    size += len(chunk)
+                    self._check_size(size)
                     self._check_room(size)
                     chunks.append(chunk)
                     sizes.append(len(chunk))

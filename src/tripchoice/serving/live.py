@@ -10,13 +10,25 @@ from typing import Any
 
 from tripchoice.errors import TripchoiceError
 from tripchoice.lifecycle.registry import Registry
+from tripchoice.models.protocol import Model
 from tripchoice.models.storage import load_model
-from tripchoice.serving.ranker import Ranker, ranker_for
+from tripchoice.serving.ranker import Ranker
 from tripchoice.serving.settings import ServingSettings
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
+
+
+def ranker_for(model: Model, number: int | None, settings: ServingSettings) -> Ranker:
+    """The ranker for a model's kind. Only that kind's code is loaded."""
+    if model.domain == "hotels":
+        from tripchoice.serving.hotels import HotelRanker
+
+        return HotelRanker(model, number, settings)
+    from tripchoice.serving.choices import ChoiceRanker
+
+    return ChoiceRanker(model, number, settings)
 
 
 class LiveModel:

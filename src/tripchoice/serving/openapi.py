@@ -82,10 +82,8 @@ def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
         requestBody={"required": True, **content("request", **example)},
         responses=problems(_REFUSALS),
     )
-    text, anything = (
-        {"text/plain": {"schema": {"type": "string"}}},
-        {"application/json": {"schema": {"type": "object"}}},
-    )
+    text = {"text/plain": {"schema": {"type": "string"}}}
+    anything = {"application/json": {"schema": {"type": "object"}}}
     tokens = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}} if settings.token else {}
     return {
         "openapi": "3.1.0",

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
-from tripchoice.models.protocol import Model
+from pydantic import Field
+
 from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.settings import ServingSettings
 
 USUAL_REASONS, MOST_REASONS = 3, 20
+Reasons = bool | Annotated[int, Field(ge=0, le=MOST_REASONS)]
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,3 @@ class Ranker:
     def examples(self) -> dict[str, Any]:
         """What the page at / shows: `searches`, each with a `title` and a request `body`, and how to lay them out."""
         raise NotImplementedError
-
-
-def ranker_for(model: Model, number: int | None, settings: ServingSettings) -> Ranker:
-    if model.domain == "hotels":
-        from tripchoice.serving.hotels import HotelRanker
-
-        return HotelRanker(model, number, settings)
-    from tripchoice.serving.choices import ChoiceRanker
-
-    return ChoiceRanker(model, number, settings)

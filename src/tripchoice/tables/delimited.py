@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO
@@ -88,15 +89,16 @@ class Delimited(Source):
         """Whole rows in UTF-8. Arrow's own blocks would not do: one unclosed quote stops its reader."""
         with self._open(piece) as file:
             file.read(0 if piece else self.start)
-            block = file.read(BLOCK_BYTES)
-            while ahead := file.read(BLOCK_BYTES):
-                cut = self._first_row_start(ahead[: 2 * CELL_BYTES])
+            parts: list[bytes | memoryview] = []
+            for ahead in iter(partial(file.read, BLOCK_BYTES), b""):
+                cut = self._first_row_start(ahead[: 2 * CELL_BYTES]) if parts else 0
                 if cut:
-                    yield block + memoryview(ahead)[:cut]
-                elif len(block) > 4 * BLOCK_BYTES:
+                    yield b"".join([*parts, memoryview(ahead)[:cut]])
+                    parts = []
+                elif sum(map(len, parts)) > 4 * BLOCK_BYTES:
                     raise InputError(f"{self.path} has a very long stretch with no whole row. Check its quotes.")
-                block = ahead[cut:] if cut else block + ahead
-            yield block
+                parts.append(memoryview(ahead)[cut:] if cut else ahead)
+            yield b"".join(parts)
 
     def _pattern(self, pattern: str) -> re.Pattern[bytes]:
         return re.compile(pattern.replace("SEPARATOR", re.escape(self.separator)).encode())
@@ -135,7 +137,10 @@ class Delimited(Source):
             pa.BufferReader(text),
             arrow_csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
             arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
+                delimiter=self.separator,
+                newlines_in_values=b'"' in text,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
             ),
             arrow_csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted

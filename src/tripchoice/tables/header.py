@@ -49,11 +49,12 @@ def locate(path: Path, header: Sequence[str], wanted: Collection[str], required:
             raise InputError(f"{path} has more than one column called '{name}'. Rename or remove all but one.")
         if alike:
             found[name] = alike[0]
-    if missing := [name for name in required if name not in found]:
+    missing = [name for name in required if name not in found]
+    if missing:
         spare = [name for name in header if name and name not in found.values()]
         # When no name matches, the row taken for a header may be data, which must not be quoted.
-        hint = (
-            suggest(missing[0], spare) if found and spare else "Check the header row, or name the file's own columns."
-        )
+        hint = "Check the header row, or name the file's own columns."
+        if found and spare:
+            hint = suggest(missing[0], spare)
         raise InputError(f"{path} has no column {examples((f'{name!r}' for name in missing), 12)}. {hint}")
     return found

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tripchoice.errors import InputError
+from tripchoice.tables.batches import in_batches
 from tripchoice.tables.files import find_files, partition_values
 from tripchoice.tables.formats import open_source
 from tripchoice.tables.habits import FileHabits
@@ -27,6 +28,8 @@ GIVEN = "\x1f"
 
 
 class BadRow(NamedTuple):
+    """A row that cannot be read, by the number that an editor shows for it."""
+
     path: Path
     row: int
     reason: str
@@ -38,7 +41,19 @@ Listener = Callable[[BadRow], object] | None
 
 
 def table_columns(path: str | Path, wanted: Collection[str] = (), *, encoding: str | None = None) -> list[str]:
-    """The names of the first file's columns. Those that match a `wanted` name are spelled like it."""
+    """Read only a table's header.
+
+    Args:
+        path: A file, a folder or a glob.
+        wanted: Names that help to find the header. A column that matches one is spelled like it.
+        encoding: That of text files that are not in Unicode.
+
+    Returns:
+        The names of the first file's columns.
+
+    Raises:
+        InputError: The file cannot be read.
+    """
     return list(_File(find_files(path)[0], _Request(path, optional=wanted, encoding=encoding)).names)
 
 
@@ -110,13 +125,19 @@ def iter_table(
     encoding: str | None = None,
     batch_rows: int = 500_000,
 ) -> Iterator["pd.DataFrame"]:
-    """`read_table`, with its arguments and errors, in bounded memory.
+    """Read a table in bounded memory.
 
     A column has one type throughout, so `numbers` of a text file are floats, and columns whose type is left to
     inference cost a first pass over a text file.
 
+    Args:
+        batch_rows: How many rows a frame has. The other arguments are those of `read_table`.
+
     Yields:
         Frames of `batch_rows` rows, then the rest. There is at least one frame.
+
+    Raises:
+        InputError: As `read_table` does.
     """
     request = _Request(
         path, columns, optional, text, numbers, times,
@@ -128,7 +149,20 @@ def iter_table(
 def iter_as_given(
     path: str | Path, columns: Sequence[str], *, batch_rows: int, **options: Any
 ) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """As `iter_table`, but yields two Arrow tables: the parsed columns, and all the cells under the file's header."""
+    """Read a table in bounded memory, and keep its cells as the file has them.
+
+    Args:
+        path: A file, a folder or a glob.
+        columns: The columns to parse.
+        batch_rows: How many rows a batch has.
+        options: The other arguments of `read_table`.
+
+    Yields:
+        Two Arrow tables for each batch: the parsed columns, and all the cells under the file's header.
+
+    Raises:
+        InputError: As `read_table` does.
+    """
     request = _Request(path, columns, as_given=True, **options)
     for table in request.tables(batch_rows):
         labels = list(request.labels.values())
@@ -202,17 +236,8 @@ class _Request:
         files = self.open()
         loose = [(file, [own for name, own in file.untyped.items() if name not in self.asked]) for file in files]
         kinds = self.settle((file, batch) for file, names in loose if names for batch in file.source.batches(names))
-        held: list[pa.Table] = []
-        started = False
-        for file in files:
-            for batch in file.batches():
-                held.append(self.typed(file, batch, kinds))
-                while sum(map(len, held)) >= batch_rows:
-                    table = self.join(held)
-                    held, started = [table[batch_rows:]], True
-                    yield table[:batch_rows]
-        if sum(map(len, held)) or not started:
-            yield self.join(held)
+        typed = (self.typed(file, batch, kinds) for file in files for batch in file.batches())
+        return in_batches(typed, batch_rows, self.join)
 
     def settle(self, batches: Iterable[tuple[_File, Batch]]) -> dict[str, Kind]:
         """The narrowest kind that fits all the values of each column."""

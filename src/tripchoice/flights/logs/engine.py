@@ -1,7 +1,6 @@
 """What extraction and matching ask of DuckDB or Spark."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tripchoice.errors import import_extra
 from tripchoice.flights.logs.files import Task
-from tripchoice.flights.logs.settings import EngineSettings
+from tripchoice.tables.batches import in_batches
 
 SCRATCH = "engine-scratch"
 ROW_GROUP = 1 << 17
@@ -50,18 +48,6 @@ class Engine(Protocol):
         """Write a query's rows in this order to one Parquet file, which has the same bytes on either engine."""
 
 
-def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManager[Engine]:
-    scratch.mkdir(exist_ok=True)
-    if settings.engine == "spark":
-        import_extra("pyspark", "spark")
-        from tripchoice.flights.logs.on_spark import spark_engine
-
-        return spark_engine(settings, scratch)
-    from tripchoice.flights.logs.on_duckdb import duckdb_engine
-
-    return duckdb_engine(settings, scratch)
-
-
 def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Dictionaries pay for themselves only on text, and statistics only on dates, by which a store skips days."""
     text = [field.name for field in schema if pa.types.is_string(field.type)]
@@ -74,8 +60,9 @@ def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> 
     schema = pa.schema([(field.name, field.type) for field in schema])
     path.parent.mkdir(parents=True, exist_ok=True)
     with parquet_writer(path, schema) as writer:
-        for group in _row_groups(table.cast(schema) for table in tables):
-            writer.write_table(group.combine_chunks())
+        for group in in_batches((table.cast(schema) for table in tables), ROW_GROUP):
+            if len(group):
+                writer.write_table(group.combine_chunks())
 
 
 def whole_groups(batches: Iterable[pa.RecordBatch], rows: int = 1 << 16) -> Iterator[pa.Table]:
@@ -97,14 +84,3 @@ def whole_groups(batches: Iterable[pa.RecordBatch], rows: int = 1 << 16) -> Iter
 def without_last_column(rows: pa.Table) -> pa.Table:
     """A `Finish` for a column that only serves to order the rows."""
     return rows.remove_column(rows.num_columns - 1)
-
-
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    held = None
-    for table in tables:
-        held = table if held is None else pa.concat_tables([held, table])
-        while len(held) >= ROW_GROUP:
-            yield held[:ROW_GROUP]
-            held = held[ROW_GROUP:]
-    if held is not None and len(held):
-        yield held

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,14 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tripchoice.atomic import write_json
-from tripchoice.errors import InputError, TripchoiceError
+from tripchoice.errors import InputError, TripchoiceError, import_extra
 from tripchoice.flights.logs.amadeus import ORDINARY_REJECTS
-from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
+from tripchoice.flights.logs.engine import SCRATCH, Engine
 from tripchoice.flights.logs.files import Task, plan_tasks
 from tripchoice.flights.logs.layouts import EXTRAS, TABLES, LogLayout, Table
 from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.queries import query
-from tripchoice.flights.logs.settings import ExtractSettings
+from tripchoice.flights.logs.settings import EngineSettings, ExtractSettings
 from tripchoice.tables import write_table
 
 FORMAT_VERSION = 2
@@ -49,6 +50,19 @@ class Extracted:
     def rows(self) -> dict[str, dict[str, int]]:
         """For searches and bookings, the rows `read`, `kept` and `rejected`, and the `empty` ones besides."""
         return self.manifest["rows"]
+
+
+def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManager[Engine]:
+    """The engine that the settings name. Only that one is imported."""
+    scratch.mkdir(exist_ok=True)
+    if settings.engine == "spark":
+        import_extra("pyspark", "spark")
+        from tripchoice.flights.logs.on_spark import spark_engine
+
+        return spark_engine(settings, scratch)
+    from tripchoice.flights.logs.on_duckdb import duckdb_engine
+
+    return duckdb_engine(settings, scratch)
 
 
 def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extracted]) -> None:

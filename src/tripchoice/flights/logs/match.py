@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tripchoice.atomic import write_json
 from tripchoice.errors import DataWarning, examples
-from tripchoice.flights.logs.engine import SCRATCH, Engine, open_engine
-from tripchoice.flights.logs.extract import Extracted, plan_extraction, read_logs, run_extraction
+from tripchoice.flights.logs.engine import SCRATCH, Engine
+from tripchoice.flights.logs.extract import Extracted, open_engine, plan_extraction, read_logs, run_extraction
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.migration import up_to_date

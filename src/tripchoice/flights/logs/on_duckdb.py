@@ -1,14 +1,11 @@
 """The default engine: DuckDB in this process, within a memory limit."""
 
 import glob
-import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -19,16 +16,14 @@ from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, parquet_wri
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.settings import EngineSettings
+from tripchoice.threads import CORES, map_ahead, read_ahead
 
 MB_PER_THREAD = 150
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @contextmanager
 def duckdb_engine(settings: EngineSettings, scratch: Path) -> Iterator["DuckDbEngine"]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, settings.memory_mb // MB_PER_THREAD)
+    threads = min(CORES, settings.memory_mb // MB_PER_THREAD)
     limits = {"memory_limit": f"{settings.memory_mb}MB", "temp_directory": str(scratch / "spill")}
     try:
         with _connect(threads=threads, preserve_insertion_order=False, **limits) as connection:
@@ -46,15 +41,6 @@ def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """A compressed file is one task, but its reading can overlap its writing."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = pool.submit(next, tables, None)
-            yield table
-
-
 class DuckDbEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int, scratch: Path) -> None:
         self.connection, self.threads, self.scratch = connection, threads, scratch
@@ -70,30 +56,18 @@ class DuckDbEngine:
             own.connection = getattr(own, "connection", None) or _connect(threads=1)
             name = f"part-{task.number:06d}.parquet"
             with parquet_writer(kept / name, good) as keep, parquet_writer(rejected / name, bad) as reject:
-                for rows in _read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
+                # A compressed file is one task, but its reading can overlap its writing.
+                for rows in read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
                     faults = own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
                     if faults.null_count < len(rows):
                         reject.write_table(rows.select(PLACE).append_column("fault", faults).filter(faults.is_valid()))
                         rows = rows.filter(faults.is_null())
                     keep.write_table(rows.select(good.names))
 
-        for _ in tqdm(self._map(run, tasks), "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1):
+        finished = map_ahead(run, tasks, self.threads)
+        for _ in tqdm(finished, "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1):
             pass
         pa.default_memory_pool().release_unused()
-
-    def _map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """In order, on all threads, and never far ahead of the consumer."""
-        with ThreadPoolExecutor(self.threads) as pool:
-            running: deque[Future[Result]] = deque()
-            try:
-                for item in items:
-                    running.append(pool.submit(work, item))
-                    if len(running) > self.threads:
-                        yield running.popleft().result()
-                while running:
-                    yield running.popleft().result()
-            finally:
-                pool.shutdown(cancel_futures=True)
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
         literal = [glob.escape(str(file)) for file in files]
@@ -126,6 +100,7 @@ class DuckDbEngine:
     def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
         reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(ROW_GROUP // 4)
         if finish:
-            write_parquet(self._map(finish, whole_groups(reader)), finish(reader.schema.empty_table()).schema, path)
+            finished = map_ahead(finish, whole_groups(reader), self.threads)
+            write_parquet(finished, finish(reader.schema.empty_table()).schema, path)
         else:
             write_parquet(map(pa.table, reader), reader.schema, path)

@@ -16,8 +16,15 @@ from filelock import FileLock
 
 from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import DataWarning, InputError
-from tripchoice.flights.logs.engine import Engine, open_engine
-from tripchoice.flights.logs.extract import FORMAT_VERSION, Extracted, plan_table, read_manifest, run_extraction
+from tripchoice.flights.logs.engine import Engine
+from tripchoice.flights.logs.extract import (
+    FORMAT_VERSION,
+    Extracted,
+    open_engine,
+    plan_table,
+    read_manifest,
+    run_extraction,
+)
 from tripchoice.flights.logs.files import EmptyTask, Task
 from tripchoice.flights.logs.layouts import TABLES, Table
 from tripchoice.flights.logs.match import OUTPUTS, check_sessions

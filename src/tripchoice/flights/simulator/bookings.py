@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.flights.simulator.demand import BOOKED, CANCELLED, Columns, take
-from tripchoice.flights.simulator.geography import CARRIER_CODES, DAY, HUBS, UNITS_PER_EURO, places, to_local
+from tripchoice.flights.simulator.geography import CARRIER_CODES, DAY, HUBS, UNITS_PER_EURO, place_facts, to_local
 from tripchoice.flights.simulator.offers import convert
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, partner
@@ -69,10 +69,9 @@ def record_bookings(
         rows = _midt_rows(legs, settings, world)
 
     unmatched = sold["fate"] != BOOKED
-    truth = {name: pd.arrays.IntegerArray(sold[name], unmatched) for name in ("search_id", "offer_id")}
-    return rows.set_axis(acted_at // DAY), pd.DataFrame(
-        {"booking_id": sold["booking_id"], **truth, "trip_minutes": sold["trip_minutes"]}
-    )
+    ids = {name: pd.arrays.IntegerArray(sold[name], unmatched) for name in ("search_id", "offer_id")}
+    truth = {"booking_id": sold["booking_id"], **ids, "trip_minutes": sold["trip_minutes"]}
+    return rows.set_axis(acted_at // DAY), pd.DataFrame(truth)
 
 
 def local_times(seconds: np.ndarray, blank: np.ndarray | bool = False) -> np.ndarray:
@@ -82,7 +81,7 @@ def local_times(seconds: np.ndarray, blank: np.ndarray | bool = False) -> np.nda
 def _itineraries(sold: Columns, flaws: Columns, world: World, rng: np.random.Generator) -> pd.DataFrame:
     market, count = sold["market"], len(sold["market"])
     columns = {"booking_id": sold["booking_id"], "office": world.office_names[sold["office"]]}
-    code, city = places()["code"].to_numpy(str), places()["city"].to_numpy(str)
+    code, city = place_facts("code"), place_facts("city")
     for end in ("origin", "destination"):
         airport, searched = getattr(world, end)[market], getattr(world, f"{end}_label")[market]
         other = np.where(searched == code[airport], city[airport], code[airport])
@@ -93,10 +92,8 @@ def _itineraries(sold: Columns, flaws: Columns, world: World, rng: np.random.Gen
         carrier, number, stops = world.flight_carrier[journey], world.flight_number[journey], world.stops[journey]
         shared = flaws["codeshare"] & (rng.random(count) < 0.7)
         shared = shared[:, None] & (np.arange(3) == rng.integers(stops + 1)[:, None])
-        carrier, number = (
-            np.where(shared, partner(carrier), carrier),
-            np.where(shared, 5000 + number * 7 % 4999, number),
-        )
+        carrier = np.where(shared, partner(carrier), carrier)
+        number = np.where(shared, 5000 + number * 7 % 4999, number)
         blank = sold["one_way"] & (direction == 1)
         flights = flight_names(carrier, number, stops, flaws["padded_flights"])
         columns[f"{name}_flights"] = np.where(blank | flaws["no_flights"], "", flights)
@@ -127,14 +124,11 @@ def _midt_rows(row: Columns, settings: SimulatorSettings, world: World) -> pd.Da
     board, off = np.where(back, destination, origin), np.where(back, origin, destination)
     journey = market, direction, np.where(back, row["inbound"], row["outbound"])
     carrier = world.flight_carrier[journey][:, 0]
-    names = {
-        kind: places()[column].to_numpy(str)
-        for kind, column in {"port": "code", "city": "city", "ctry": "country"}.items()
-    }
+    names = {"port": place_facts("code"), "city": place_facts("city"), "ctry": place_facts("country")}
     clock = DAY if settings.bookings == "midt_dates" else 1
-    departure, arrival = (
-        np.where(back, row[f"inbound_{end}"], row[f"outbound_{end}"]) for end in ("departure", "arrival")
-    )
+    departure = np.where(back, row["inbound_departure"], row["outbound_departure"])
+    arrival = np.where(back, row["inbound_arrival"], row["outbound_arrival"])
+    trip_end = np.where(row["one_way"], row["outbound_arrival"], row["inbound_arrival"])
     acted = pd.DatetimeIndex(local_times(row["acted_at"] // DAY * DAY))
 
     columns = {
@@ -145,10 +139,7 @@ def _midt_rows(row: Columns, settings: SimulatorSettings, world: World) -> pd.Da
         "pos_oid": world.office_names[row["office"]],
         "rloc": row["booking_id"],
         "cre_date": local_times(row["booked_at"] // DAY * DAY),
-        "duration": (
-            np.where(row["one_way"], row["outbound_arrival"], row["inbound_arrival"]) - row["outbound_departure"]
-        )
-        // 60,
+        "duration": (trip_end - row["outbound_departure"]) // 60,
         "distance": 0,
     }
     ends = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def daily_searches(settings: SimulatorSettings, world: World) -> Iterator[pd.Dat
     drawn = (_draw_day(settings, world, first + index, count) for index, count in enumerate(counts))
     around = [next(drawn)]  # searches for the same trip can fall on the day before or after
     for day in range(first, first + settings.days):
-        around = [*around[-2:], *([following] if (following := next(drawn, None)) else [])]
+        around = [*around[-2:], *islice(drawn, 1)]
         near = _stack(around)
         today = np.flatnonzero(near["searched_at"] // DAY == day)
         searches = take(near, today[np.argsort(near["searched_at"][today], kind="stable")])
@@ -56,7 +57,9 @@ def _draw_trips(
     count = len(fate)
     market = rng.choice(world.markets, count, p=world.share)
     others = settings.offices - 1
-    local = np.where(rng.random(count) < 0.6, (market - 1) % others, (others * rng.random(count) ** 2).astype(int))
+    is_near_home = rng.random(count) < 0.6
+    any_office = (others * rng.random(count) ** 2).astype(int)
+    local = np.where(is_near_home, (market - 1) % others, any_office)
     office = np.where(rng.random(count) < settings.largest_office_share, 0, 1 + local)
     office_hours = (rng.normal(14, 4, count) % 24 * HOUR).astype(int)
     searched_at = day * DAY + to_utc(world.office_airport[office], day * DAY + office_hours) % DAY
@@ -68,7 +71,8 @@ def _draw_trips(
     trip_day = day + np.minimum(2 + lead.astype(int), 300)
 
     # Most book within minutes, some sleep on it; nobody books after the earliest flight anywhere has left.
-    delay = np.where(rng.random(count) < 0.07, rng.uniform(6, 22, count) * HOUR, 45 + rng.lognormal(6, 1, count))
+    sleeps_on_it = rng.random(count) < 0.07
+    delay = np.where(sleeps_on_it, rng.uniform(6, 22, count) * HOUR, 45 + rng.lognormal(6, 1, count))
     booked_at = np.minimum(searched_at + delay.astype(int), trip_day * DAY - 8 * HOUR)
     return {
         "fate": fate,

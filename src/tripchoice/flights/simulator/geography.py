@@ -40,6 +40,11 @@ def places() -> pd.DataFrame:
     return table.assign(zone_number=zones.zone_numbers(AIRPORTS))
 
 
+def place_facts(field: str) -> np.ndarray:
+    """One text field of `places`, for each airport."""
+    return places()[field].to_numpy(str)
+
+
 def distances() -> np.ndarray:
     """Great-circle kilometres between all airports."""
     lat, lon = np.radians(places()[["latitude", "longitude"]].to_numpy().T)

@@ -56,11 +56,11 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
 
     hidden = {}
     if settings.demand_pricing:
-        hidden = {
-            name: _product_noise(searches, world, part) for part, name in enumerate(["demand_shock", "cost_shifter"], 1)
-        }
+        hidden["demand_shock"] = _product_noise(searches, world, 1)
+        hidden["cost_shifter"] = _product_noise(searches, world, 2)
         fare = np.maximum(fare + EUROS_PER_SHOCK * (4 + sum(hidden.values())), 10)
-    if settings.noise and (browsed := searches["fate"].to_numpy()[:, None] == BROWSED).any():
+    browsed = searches["fate"].to_numpy()[:, None] == BROWSED
+    if settings.noise and browsed.any():
         fare = np.where(browsed, fare * np.exp(settings.fare_drift * _product_noise(searches, world, 4)), fare)
     display = fare * np.exp(0.3 * _product_noise(searches, world, 3)) if settings.position_effect else fare
     order = np.argsort(np.where(shown, display, np.inf), axis=1, kind="stable")
@@ -84,7 +84,8 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
 
 def office_currencies(settings: SimulatorSettings, world: World) -> np.ndarray:
     """Each office's currency, as a position in UNITS_PER_EURO."""
-    own = places()["country"].map(lambda country: list(UNITS_PER_EURO).index(COUNTRY_CURRENCIES.get(country, "EUR")))
+    codes = list(UNITS_PER_EURO)
+    own = places()["country"].map(lambda country: codes.index(COUNTRY_CURRENCIES.get(country, "EUR")))
     return own.to_numpy()[world.office_airport] * settings.local_currencies
 
 
@@ -101,9 +102,8 @@ def _journey_fares(
     by_carrier = np.repeat(trip_noise[:, None, :RIVALS], DAILY, axis=2)
     seats_sold = trip_noise[:, RIVALS:-PRODUCTS] + 0.2 * search_noise
     booking_class = np.maximum(np.round(seats_sold), 0).reshape(-1, 2, JOURNEYS)
-    return world.fare[searches["market"].to_numpy()] * np.exp(
-        level[:, None, None] + 0.15 * by_carrier + 0.2 * booking_class
-    )
+    log_markup = level[:, None, None] + 0.15 * by_carrier + 0.2 * booking_class
+    return world.fare[searches["market"].to_numpy()] * np.exp(log_markup)
 
 
 def _product_noise(searches: pd.DataFrame, world: World, part: int) -> np.ndarray:

@@ -15,7 +15,14 @@ from tripchoice.flights.simulator.world import World, world_of
 
 
 def simulate_sessions(settings: SimulatorSettings | None = None) -> pd.DataFrame:
-    """What a perfect matcher would make of `simulate_logs` with these settings, plus `true_probability`."""
+    """Simulate booked searches: what a perfect matcher would make of `simulate_logs` with these settings.
+
+    Args:
+        settings: What to simulate.
+
+    Returns:
+        A row per offer in the `flights` layout, plus `true_probability`.
+    """
     return pd.concat(session_batches(settings or SimulatorSettings()), ignore_index=True)
 
 
@@ -80,6 +87,5 @@ def _describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.
         "position": offers["offer_id"] * (1.0 if settings.position_effect else np.nan),
         "currency": labels(list(UNITS_PER_EURO), offers["currency"]),
     }
-    return pd.DataFrame(
-        columns | {name: offers[name] for name in ("cost_shifter", "demand_shock") if name in offers}, copy=False
-    )
+    hidden = {name: offers[name] for name in ("cost_shifter", "demand_shock") if name in offers}
+    return pd.DataFrame(columns | hidden, copy=False)

@@ -10,17 +10,39 @@ from tripchoice.flights.simulator.world import World, world_of
 
 
 def true_tastes(settings: SimulatorSettings) -> dict[str, Tastes]:
-    """Each class's tastes, before `price_sensitivity` and the differences between markets."""
+    """Each class's tastes, before `price_sensitivity` and the differences between markets.
+
+    Args:
+        settings: Those of the simulation.
+
+    Returns:
+        The tastes, by the name of their class.
+    """
     return dict(TASTES[settings.travellers])
 
 
 def carrier_appeal(settings: SimulatorSettings) -> pd.Series:
-    """Each carrier's appeal, which `Tastes.carrier` multiplies."""
+    """Each carrier's appeal, which `Tastes.carrier` multiplies.
+
+    Args:
+        settings: Those of the simulation.
+
+    Returns:
+        A utility for each carrier's code.
+    """
     return pd.Series(world_of(settings).carrier_appeal, CARRIER_CODES)
 
 
 def true_probabilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> np.ndarray:
-    """P(offer) = sum over classes of P(class | search) * softmax(utility of that class), for each row."""
+    """P(offer) = sum over classes of P(class | search) * softmax(utility of that class).
+
+    Args:
+        sessions: A table like that of `simulate_sessions`, which may have been edited.
+        settings: Those that it was simulated with.
+
+    Returns:
+        A probability for each row.
+    """
     session = pd.factorize(sessions["session_id"])[0]
     shares, total = true_class_shares(sessions, settings), np.zeros(len(sessions))
     for name, utility in true_utilities(sessions, settings).items():
@@ -30,7 +52,15 @@ def true_probabilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> n
 
 
 def true_class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:
-    """P(class | search) for each row, with a column per class."""
+    """P(class | search).
+
+    Args:
+        sessions: A table like that of `simulate_sessions`, which may have been edited.
+        settings: Those that it was simulated with.
+
+    Returns:
+        A row for each of `sessions`, and a column per class.
+    """
     if settings.travellers == "logit":
         return pd.DataFrame({"everyone": 1.0}, sessions.index)
     lead, saturday = _numbers(sessions, "days_to_trip"), _numbers(sessions, "stays_saturday")
@@ -46,7 +76,15 @@ def true_class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd
 
 
 def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:
-    """The utility of each row to each class, with a column per class."""
+    """The utility of each offer to each class.
+
+    Args:
+        sessions: A table like that of `simulate_sessions`, which may have been edited.
+        settings: Those that it was simulated with.
+
+    Returns:
+        A row for each of `sessions`, and a column per class.
+    """
     world = world_of(settings)
     session = pd.factorize(sessions["session_id"])[0]
     price = _numbers(sessions, "price")
@@ -106,9 +144,8 @@ def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.Da
 def _price_sensitivity(sessions: pd.DataFrame, settings: SimulatorSettings) -> np.ndarray | float:
     if settings.price_sensitivity_from is None:
         return settings.price_sensitivity
-    changed = pd.to_datetime(sessions["searched_at"], utc=True) >= pd.Timestamp(
-        settings.price_sensitivity_from, tz="UTC"
-    )
+    start = pd.Timestamp(settings.price_sensitivity_from, tz="UTC")
+    changed = pd.to_datetime(sessions["searched_at"], utc=True) >= start
     return np.where(changed, settings.price_sensitivity, 1.0)
 
 
@@ -116,7 +153,8 @@ def _liking(minute: np.ndarray, peaks: tuple[Peak, ...]) -> np.ndarray:
     """Bell curves round the clock, read to the minute. A missing time is neither liked nor disliked."""
     curve = np.zeros(1441)
     for hour, width, height in peaks:
-        curve[:-1] += height * np.exp(-0.5 * (((np.arange(1440) / 60 - hour + 12) % 24 - 12) / width) ** 2)
+        hours_away = (np.arange(1440) / 60 - hour + 12) % 24 - 12
+        curve[:-1] += height * np.exp(-0.5 * (hours_away / width) ** 2)
     return curve[np.where(np.isnan(minute), 1440, np.nan_to_num(minute).astype(int) % 1440)]
 
 

@@ -8,7 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
-from tripchoice.flights.simulator.geography import AIRPORTS, ALLIANCES, HUBS, distances, places, to_local
+from tripchoice.flights.simulator.geography import AIRPORTS, ALLIANCES, HUBS, distances, place_facts, to_local
 from tripchoice.flights.simulator.settings import SimulatorSettings
 
 RIVALS = 6  # carriers in a market
@@ -50,7 +50,8 @@ class World:
     def _choose_markets(self) -> None:
         self.km = distances()
         size = -1.3 * np.log(np.arange(len(AIRPORTS)) + 4)
-        pull = size[:, None] + size - 0.9 * np.log(self.km + 300) + self._draw("markets").gumbel(size=self.km.shape)
+        pull = size[:, None] + size - 0.9 * np.log(self.km + 300)  # a gravity model
+        pull += self._draw("markets").gumbel(size=pull.shape)
         busiest = np.argsort(np.where(self.km > 300, -pull, np.inf), axis=None)[: self.markets]
         self.origin, self.destination = np.unravel_index(busiest, pull.shape)
         self.distance = self.km[self.origin, self.destination]
@@ -58,9 +59,7 @@ class World:
         self.share = traffic / traffic.sum()
         # Some markets are searched by city (PAR), the others by airport (CDG).
         by_city = self._draw("city codes").random(self.markets) < 0.25
-        code, city, country, continent = (
-            places()[name].to_numpy(str) for name in ("code", "city", "country", "continent")
-        )
+        code, city, country, continent = map(place_facts, ["code", "city", "country", "continent"])
         self.origin_label = np.where(by_city, city[self.origin], code[self.origin])
         self.destination_label = np.where(by_city, city[self.destination], code[self.destination])
         self.domestic = country[self.origin] == country[self.destination]
@@ -73,9 +72,8 @@ class World:
         nearest = np.minimum(to_hub, from_hub)
         low_cost = ALLIANCES == 0
         detour = to_hub + from_hub - direct
-        fit = np.where(
-            low_cost, np.where((direct < 3000) & (nearest < 1500), -1.0, -np.inf), -detour / (300 + direct / 8)
-        )
+        low_cost_fit = np.where((direct < 3000) & (nearest < 1500), -1.0, -np.inf)
+        fit = np.where(low_cost, low_cost_fit, -detour / (300 + direct / 8))
         fit += 3 * (nearest < 1) + self._draw("carriers").gumbel(size=fit.shape)
         self.rivals = np.argsort(-fit, axis=1)[:, :RIVALS]
         nonstop = (nearest < 1) | low_cost | (self._draw("nonstop").random(fit.shape) < 0.2)
@@ -107,7 +105,8 @@ class World:
         level = np.where(ALLIANCES == 0, -0.3, 0) + self._draw("carrier fares").normal(0, 0.08, len(HUBS))
         local_level = self._draw("market fares").normal(0, 0.1, (self.markets, 1, RIVALS))[..., rival]
         base = 35 + 0.11 * self.distance[:, None, None] ** 0.86
-        self.fare = base * np.exp(level[carrier] + local_level + 0.12 * nonstop + 0.06 * (3 * peak).astype(int))
+        log_markup = level[carrier] + local_level + 0.12 * nonstop + 0.06 * (3 * peak).astype(int)
+        self.fare = base * np.exp(log_markup)
 
     def _pair_journeys(self) -> None:
         """Most products return with the same carrier."""
