@@ -100,6 +100,8 @@ stages:
         - src/tripchoice/stages/train.py
         - src/tripchoice/choice
         - src/tripchoice/models
+        - src/tripchoice/flights/airports.py
+        - src/tripchoice/flights/markets.py
         - src/tripchoice/flights/recipe.py
         - src/tripchoice/tables
       params:
@@ -124,6 +126,7 @@ stages:
       - src/tripchoice/flights/airports.py
       - src/tripchoice/choice
       - src/tripchoice/models
+      - src/tripchoice/flights/markets.py
       - src/tripchoice/flights/recipe.py
       - src/tripchoice/flights/zones.py
       - src/tripchoice/stages/evaluation.py

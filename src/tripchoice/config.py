@@ -28,7 +28,18 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Any, source: object) -> Self:
-        """Validate `values`, naming `source` and the key at fault in any error."""
+        """Check some values.
+
+        Args:
+            values: a mapping from the settings' names.
+            source: what an error calls the place that they came from.
+
+        Returns:
+            The settings.
+
+        Raises:
+            InputError: a key is unknown or has a wrong value.
+        """
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -40,6 +51,17 @@ class Settings(BaseModel):
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
+        """Read the settings from a file.
+
+        Args:
+            path: a YAML file with a key for each setting.
+
+        Returns:
+            The settings.
+
+        Raises:
+            InputError: the file cannot be read, or a key is unknown or has a wrong value.
+        """
         return cls.parse(read_yaml(path), path)
 
 

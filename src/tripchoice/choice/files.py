@@ -43,6 +43,9 @@ def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
         path: a file, a folder or a glob.
         layout: which column means what, as `find_layout` or a model's `layout_` gives it.
 
+    Returns:
+        The sessions, in order of first appearance.
+
     Raises:
         InputError: the table cannot be read, lacks a column, or holds what its layout does not allow.
     """

@@ -75,16 +75,27 @@ class ChoiceSets:
         panel: str | None = None,
         **layout: Any,
     ) -> "ChoiceSets":
-        """From a long table, a row per offer. Further keywords are the other fields of `Layout`."""
-        named: dict[str, Any] = {
-            "session": session,
-            "choice": choice,
-            "weight": weight,
-            "panel": panel,
-            "engineered": False,
-        }
-        named |= {"features": features, "context": () if context is None else context}
-        return Layout.parse(named | layout, "ChoiceSets.from_frame").sets(frame)
+        """Choice sets from a long table.
+
+        Args:
+            frame: a row per offer, as a table of pandas, polars or Arrow, or a mapping of names to arrays or lists.
+            session: the column whose rows of equal value are one choice set.
+            features: the columns that describe an offer.
+            choice: the column that says how often each offer was chosen. Scoring needs none.
+            context: the columns that describe the traveller or the search.
+            weight: the column with each session's sampling weight.
+            panel: the column that says who is choosing.
+            layout: the other fields of `Layout`.
+
+        Returns:
+            The sessions, in order of first appearance.
+
+        Raises:
+            InputError: a keyword is unknown, a column is missing or holds what it cannot, or session ids are reused.
+        """
+        roles = {"session": session, "choice": choice, "weight": weight, "panel": panel}
+        columns = {"features": features, "context": () if context is None else context}
+        return Layout.parse({"engineered": False, **roles, **columns, **layout}, "ChoiceSets.from_frame").sets(frame)
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -94,15 +105,21 @@ class ChoiceSets:
 
     @property
     def n_offers(self) -> int:
+        """The number of offers in all sessions."""
         return self.groups.n_rows
 
     @property
     def offsets(self) -> np.ndarray:
+        """Where each session's offers begin, and then where the last one's end."""
         return self.groups.offsets
 
     @property
     def choices(self) -> np.ndarray:
-        """How often each offer was chosen."""
+        """How often each offer was chosen.
+
+        Raises:
+            InputError: the table had no choice column.
+        """
         if self.chosen is None:
             column = f"column '{self.layout.choice}'" if self.layout.choice else "choice column"
             raise InputError(f"The table has no {column}. Training and evaluation need to know what was chosen.")
@@ -135,28 +152,46 @@ class ChoiceSets:
         return pd.factorize(self.ids if self.panel is None else self.panel, sort=True)[0]
 
     def in_table_order(self, per_offer: np.ndarray) -> np.ndarray:
-        """Values per offer, put in the order in which the table had those offers."""
+        """Put values in the order in which the table had their offers.
+
+        Args:
+            per_offer: a value for each offer of these sets.
+
+        Returns:
+            The same values, by row of the table.
+        """
         if (self.rows[1:] > self.rows[:-1]).all():
             return per_offer
         return per_offer[np.argsort(self.rows)]
 
     def take(self, sessions: np.ndarray) -> "ChoiceSets":
-        """Some sessions, by position or by mask."""
+        """Some of the sessions.
+
+        Args:
+            sessions: their positions, or a mask.
+
+        Returns:
+            Those sessions, in the order asked for.
+        """
         sessions = np.flatnonzero(sessions) if sessions.dtype == bool else sessions
         return self._select(sessions, *self.groups.rows_of(sessions))
 
     def span(self, start: int, stop: int) -> "ChoiceSets":
-        """A range of sessions, without copying."""
+        """A range of sessions, without copying.
+
+        Args:
+            start: the position of the first.
+            stop: the position after the last.
+
+        Returns:
+            Sets that share their arrays with these.
+        """
         offsets = self.offsets[start : stop + 1]
         return self._select(slice(start, stop), slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0]))
 
     def first_offers(self) -> "ChoiceSets":
         """Each session with one offer, which is enough to read its context."""
         return self._select(slice(None), self.groups.starts, Groups(np.arange(len(self) + 1)))
-
-    def reorder(self, offers: np.ndarray) -> "ChoiceSets":
-        """The same sessions with their offers in another order, as `groups.argsort` gives."""
-        return self._select(slice(None), offers, self.groups)
 
     def canonical(self) -> "ChoiceSets":
         """An order that depends on the content alone, for methods that draw random numbers by position."""
@@ -178,6 +213,11 @@ class ChoiceSets:
 
     @property
     def markets(self) -> Category:
+        """Each session's market.
+
+        Raises:
+            InputError: the layout names no market.
+        """
         if self.market is None:
             raise InputError("This needs to know the market: name its columns as `market` in the layout, or --market.")
         return self.market
@@ -206,7 +246,11 @@ class ChoiceSets:
         return (self.groups.max(self.choices) < 1) & np.isclose(self.groups.sum(self.choices), 1, atol=1e-3)
 
     def with_choices(self) -> "ChoiceSets":
-        """The sessions that a model can learn from or be judged on: those with a choice and a weight."""
+        """The sessions that a model can learn from or be judged on: those with a choice and a weight.
+
+        Raises:
+            InputError: no session has a choice.
+        """
         kept = self.choice_weight > 0
         if not kept.any():
             raise InputError(f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1.")

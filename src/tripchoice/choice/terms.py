@@ -44,11 +44,28 @@ class Term(Settings):
         return tuple(cls._check_call(part) if isinstance(part, list | tuple) else part for part in call)
 
     def has(self, traits: Trait) -> bool:
-        """Whether its operation has any of these traits."""
+        """Test its operation's traits.
+
+        Args:
+            traits: one, or several joined by `|`.
+
+        Returns:
+            Whether it has any of them.
+        """
         return bool(TRAITS[self.call[0]] & traits)
 
     def values(self, sets: ChoiceSets) -> Column:
-        """Its value for each offer."""
+        """Work the term out.
+
+        Args:
+            sets: they keep the result, for other models that ask for it.
+
+        Returns:
+            A number or a level for each offer.
+
+        Raises:
+            InputError: a column holds text where numbers are needed, or the term is undefined for some offer.
+        """
         known = sets.memo.get(self.call)
         return derive(sets, *self.call) if known is None else known
 

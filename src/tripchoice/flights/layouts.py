@@ -68,7 +68,17 @@ LAYOUTS = {
 
 
 def find_layout(name: str | Path) -> Layout:
-    """A layout by its name, or from a YAML file."""
+    """A layout of sessions.
+
+    Args:
+        name: `flights`, `amadeus`, or the path of a YAML file.
+
+    Returns:
+        The layout.
+
+    Raises:
+        InputError: there is no such layout, or its file is not valid.
+    """
     if str(name) in LAYOUTS:
         return LAYOUTS[str(name)]
     if Path(name).suffix.lower() in (".yaml", ".yml"):

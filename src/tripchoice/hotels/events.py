@@ -35,18 +35,50 @@ class Events:
 
     @classmethod
     def join(cls, parts: Sequence["Events"], census: Mapping[str, int]) -> "Events":
-        """Empties the parts as it goes, so that the data is never held twice."""
+        """Put events end to end.
+
+        Args:
+            parts: they are emptied on the way, so that the data is never held twice.
+            census: the counts of what reading them found.
+
+        Returns:
+            All their rows, in order.
+        """
         names = list(parts[0].columns)
         return cls({name: np.concatenate([part.columns.pop(name) for part in parts]) for name in names}, dict(census))
 
     def take(self, rows: np.ndarray | slice) -> "Events":
+        """Some of the rows.
+
+        Args:
+            rows: positions, a mask or a slice.
+
+        Returns:
+            Those rows, with every column.
+        """
         rows = np.flatnonzero(rows) if isinstance(rows, np.ndarray) and rows.dtype == bool else rows
         return Events({name: column[rows] for name, column in self.columns.items()})
 
     def chunks(self, rows: int) -> Iterator["Events"]:
+        """The events a part at a time.
+
+        Args:
+            rows: how many a part has.
+
+        Returns:
+            The parts in order. There is at least one.
+        """
         return (self.take(slice(start, start + rows)) for start in range(0, max(len(self), 1), rows))
 
     def with_columns(self, **columns: np.ndarray) -> "Events":
+        """Add or replace columns.
+
+        Args:
+            columns: a value per row for each name.
+
+        Returns:
+            New events. These are unchanged.
+        """
         return Events(self.columns | columns)
 
     def searches(self) -> "Events":
@@ -54,6 +86,7 @@ class Events:
         return Events({name: column for name, column in self.columns.items() if name not in OUTCOMES})
 
     def bookings(self) -> "Events":
+        """The rows that are bookings, without the clicks."""
         return self.take(self[BOOKED] > 0)
 
     def fingerprints(self) -> np.ndarray:
@@ -61,6 +94,14 @@ class Events:
         return scramble(*(self[name] for name in (USER, "time", DESTINATION, MARKET, "check_in", "distance_band")))
 
     def sample(self, rows: int) -> "Events":
+        """A sample that the order of the rows does not change.
+
+        Args:
+            rows: the most to take.
+
+        Returns:
+            The rows with the lowest fingerprints.
+        """
         return self.take(np.argsort(self.fingerprints(), kind="stable")[:rows])
 
     def people(self) -> np.ndarray:
@@ -69,7 +110,15 @@ class Events:
         return np.where(users < 0, -1 - (self.fingerprints() >> 2).view(np.int64), users) if users.min() < 0 else users
 
     def folds(self, count: int, seed: int = 0) -> np.ndarray:
-        """A fold for each row, the same for all of a user's rows."""
+        """Share the rows out into folds, with all of a user's rows in one.
+
+        Args:
+            count: how many folds.
+            seed: picks another sharing.
+
+        Returns:
+            Each row's fold, from 0.
+        """
         keys = scramble(self.people(), np.array([seed]), np.array([count]))  # a last round unties neighbouring seeds
         return (keys % np.uint64(count)).astype(np.int16)
 

@@ -66,7 +66,18 @@ def draw_means(columns: Sequence[pd.Series], bookings: Events, draws: int = 1000
 
 
 def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
-    """MAP@5, top-1, top-5, NLL, macro precision and macro recall on a table's bookings, with 95% intervals."""
+    """How well a hotel model predicts a table's bookings.
+
+    Args:
+        model: a fitted hotel model.
+        table: rows in the layout of train.csv.
+
+    Returns:
+        MAP@5, top-1, top-5, NLL, macro precision and macro recall, with 95% `intervals`.
+
+    Raises:
+        InputError: the table lacks a column or bookings, or is unlike the training data.
+    """
     bookings = bookings_of(table)
     model.require_fitted()
     check_known_places(bookings, model.known_markets_)

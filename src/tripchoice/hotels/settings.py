@@ -9,6 +9,8 @@ from tripchoice.models.settings import Share
 
 
 class SimulatorSettings(Settings):
+    """What the hotel simulator draws."""
+
     rows: PositiveInt = 8_000
     seed: NonNegativeInt = 0
     """Draws other users from the same world."""

@@ -56,7 +56,14 @@ class _World:
 
 
 def simulate_events(settings: SimulatorSettings | None = None) -> pd.DataFrame:
-    """SIMULATED rows in the layout of train.csv."""
+    """SIMULATED clicks and bookings.
+
+    Args:
+        settings: what to simulate.
+
+    Returns:
+        Rows in the layout of train.csv.
+    """
     return pd.concat(simulate_batches(settings or SimulatorSettings()), ignore_index=True)
 
 

@@ -169,6 +169,9 @@ class ChoiceModel(Model):
             usual: the depth of the recipe if the settings name neither a depth nor a formula.
             sample: a part of `sets` that is enough for the recipe. A formula needs every level.
 
+        Returns:
+            The terms, to make a `LinearDesign` or a `TableDesign` from.
+
         Raises:
             InputError: the formula is malformed, or names what the sets lack.
         """
@@ -211,6 +214,9 @@ class ChoiceModel(Model):
         Args:
             table: ChoiceSets, or a table to read by the layout that the model was trained on.
 
+        Returns:
+            The sessions, in order of first appearance.
+
         Raises:
             UnlikeTableError: the table has other codes, units or another currency than the model learnt from.
             InputError: the table lacks a column, or holds what its layout does not allow.
@@ -224,11 +230,31 @@ class ChoiceModel(Model):
         return sets
 
     def sets_from(self, table: Table) -> ChoiceSets:
-        """As `checked_sets`, with the values that the model adds, which an analysis must hold while it edits others."""
+        """As `checked_sets`, with the values that the model adds, which an analysis must hold while it edits others.
+
+        Args:
+            table: ChoiceSets, or a table with the columns that the model was trained on.
+
+        Returns:
+            The sessions.
+
+        Raises:
+            InputError: as `checked_sets` does.
+        """
         return self._prepared(self.checked_sets(table))
 
     def sets_to_score(self, table: Table) -> ChoiceSets:
-        """As `checked_sets`, without reading the choice, the weights, the time or the display position."""
+        """As `checked_sets`, without reading the choice, the weights, the time or the display position.
+
+        Args:
+            table: ChoiceSets, or a table with the columns that the model was trained on.
+
+        Returns:
+            The sessions.
+
+        Raises:
+            InputError: as `checked_sets` does.
+        """
         return self.checked_sets(table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table))
 
     def _require_columns(self, sets: ChoiceSets) -> None:
@@ -241,9 +267,18 @@ class ChoiceModel(Model):
                     raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
 
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
-        """A utility per offer, in the order of `sets`. Display position counts only if `as_displayed`.
+        """Each offer's utility. Unlike `predict_proba` it takes any values, as an analysis changes them on purpose.
 
-        Unlike `predict_proba` it takes any values, since an analysis changes them on purpose.
+        Args:
+            sets: the sessions to score.
+            as_displayed: whether an offer gains from where it was displayed.
+
+        Returns:
+            A value per offer, in the order of `sets`.
+
+        Raises:
+            InputError: the sets lack a column.
+            FitError: the family gave no finite utility for some offer.
         """
         self.require_fitted()
         self._require_columns(sets)
@@ -263,11 +298,14 @@ class ChoiceModel(Model):
         return utilities
 
     def predict_proba(self, table: Table, *, as_displayed: bool = False) -> np.ndarray:
-        """The probability that each offer is chosen, in the order of the table's rows.
+        """The probability that each offer is chosen.
 
         Args:
             table: ChoiceSets, or a table with the columns that the model was trained on.
             as_displayed: whether an offer gains from where it was displayed.
+
+        Returns:
+            A value per row, in the table's order.
 
         Raises:
             InputError: as `checked_sets` does.
@@ -276,7 +314,18 @@ class ChoiceModel(Model):
         return sets.in_table_order(np.exp(self.log_probabilities(sets, as_displayed=as_displayed)))
 
     def log_probabilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
-        """For each offer of checked sets, in their order. An impossible offer gets minus infinity."""
+        """The log of each offer's probability. An impossible offer gets minus infinity.
+
+        Args:
+            sets: as `checked_sets` gives them.
+            as_displayed: whether an offer gains from where it was displayed.
+
+        Returns:
+            A value per offer, in the order of `sets`.
+
+        Raises:
+            FitError: as `utilities` does.
+        """
         return possible_log_probabilities(sets, self.offer_rules, partial(self.utilities, as_displayed=as_displayed))
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
@@ -292,6 +341,9 @@ def make_model(name: str, /, **settings: Any) -> ChoiceModel:
     Args:
         name: of its family, as the command line has it.
         **settings: of that family.
+
+    Returns:
+        The model, ready for `fit`.
 
     Raises:
         InputError: there is no such family, a setting is unknown or out of range, or the formula is malformed.

@@ -28,6 +28,9 @@ def register(name: str) -> Callable[[Class], Class]:
     Args:
         name: of letters, digits, `-` and `_`. Saved models hold it, so it should not change.
 
+    Returns:
+        The decorator, which gives the class back.
+
     Raises:
         InputError: the name is malformed or taken, or the class is not a whole model.
     """

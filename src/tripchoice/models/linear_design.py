@@ -58,7 +58,8 @@ class Encoded(Settings):
                 return cls(term=term, levels=sorted(frequent_levels(sets, values, _MOST_SHRUNK_LEVELS, fewest)))
             counts = values.counts()
             reference, *others = np.flatnonzero(counts)
-            levels, shares = [values.levels[code] for code in others], counts[others] / len(values)
+            levels = [values.levels[code] for code in others]
+            shares = counts[others] / len(values)
             return cls(term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist())
         mean = float(values.mean(dtype=np.float64))
         missing = bool(np.isnan(mean))
@@ -110,14 +111,30 @@ class Encoded(Settings):
 
 @saveable("linear_design")
 class LinearDesign(Settings):
+    """Terms as the columns of a matrix: one for each number, level or product of two."""
+
     parts: list[Encoded]
     products: list[tuple[Encoded, Encoded]] = []  # noqa: RUF012
 
     @classmethod
     def fit(cls, sets: ChoiceSets, terms: list[Term], *, shrunk: bool) -> Self:
-        """With a penalty every frequent level has a column; without, the first level is the reference."""
+        """Learn how to encode some terms.
+
+        Args:
+            sets: the training data, which settles levels, means and scales.
+            terms: what to encode.
+            shrunk: whether the fit has a penalty. Then every frequent level has a column; otherwise the first level is
+                the reference.
+
+        Returns:
+            The design, which a model can keep and save.
+
+        Raises:
+            InputError: there would be over 3,000 columns.
+        """
         encode = partial(Encoded.fit, sets, shrunk=shrunk)
-        design = cls(parts=in_threads(encode, terms) if sets.n_offers > ROWS_PER_CHUNK else [*map(encode, terms)])
+        is_large = sets.n_offers > ROWS_PER_CHUNK
+        design = cls(parts=in_threads(encode, terms) if is_large else list(map(encode, terms)))
         if len(design.parameters) > MAX_PARAMETERS:
             widest = max(design.parts, key=lambda part: len(part.parameters))
             raise InputError(
@@ -128,16 +145,42 @@ class LinearDesign(Settings):
 
     @classmethod
     def for_offers(cls, sets: ChoiceSets, terms: list[Term], *, shrunk: bool) -> Self:
-        """From those of the terms that a logit can use."""
+        """As `fit`, with those of the terms that a logit can use.
+
+        Args:
+            sets: the training data, which settles levels, means and scales.
+            terms: those that are not `linear` are left out.
+            shrunk: as for `fit`.
+
+        Returns:
+            The design.
+        """
         return cls.fit(sets, [term for term in terms if term.linear], shrunk=shrunk)
 
     @classmethod
     def for_context(cls, sets: ChoiceSets, *, shrunk: bool = True, curves: bool = False) -> Self:
+        """As `fit`, with a term for each context column.
+
+        Args:
+            sets: the training data, which settles levels, means and scales.
+            shrunk: as for `fit`.
+            curves: whether to add the logs of amounts.
+
+        Returns:
+            The design, to be used on `sets.first_offers()`.
+        """
         terms = context_terms(thin(sets, 2_000), curves=True) if curves else context_terms(sets)
         return cls.fit(sets.first_offers(), terms, shrunk=shrunk)
 
     def with_interactions(self, sets: ChoiceSets) -> Self:
-        """Lets the taste for each main feature vary with the context, and with any category of few levels."""
+        """Lets the taste for each main feature vary with the context, and with any category of few levels.
+
+        Args:
+            sets: the training data, which settles levels, means and scales.
+
+        Returns:
+            A design with up to 150 further columns.
+        """
         mains = [part for part in self.parts if part.term.main and len(part.levels or ()) <= _FEW_LEVELS]
         numbers = [part for part in mains if part.levels is None]
         context = self.for_context(sets).parts
@@ -145,10 +188,12 @@ class LinearDesign(Settings):
         pairs += product([part for part in mains if part.levels is not None], numbers)
         pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS])
         widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
-        return type(self)(parts=self.parts, products=pairs[: np.searchsorted(widths, _MOST_INTERACTIONS, "right")])
+        kept = np.searchsorted(widths, _MOST_INTERACTIONS, "right")
+        return type(self)(parts=self.parts, products=pairs[:kept])
 
     @cached_property
     def parameters(self) -> list[Parameter]:
+        """What each column stands for."""
         parameters = [parameter for part in self.parts for parameter in part.parameters]
         for left, right in self.products:
             for one, other in product(left.parameters, right.parameters):
@@ -158,6 +203,7 @@ class LinearDesign(Settings):
 
     @property
     def names(self) -> list[str]:
+        """The name of each column."""
         return [parameter.name for parameter in self.parameters]
 
     def _product_columns(self, sets: ChoiceSets) -> Iterator[np.ndarray]:
@@ -167,14 +213,37 @@ class LinearDesign(Settings):
             yield from (one * other for one, other in product(columns[left.term.name], columns[right.term.name]))
 
     def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
+        """The encoded terms, without copying them into one array.
+
+        Args:
+            sets: the sessions to encode.
+
+        Returns:
+            For each of `names`, a value per offer.
+        """
         return [column for part in self.parts for column in part.columns(sets)] + [*self._product_columns(sets)]
 
     def matrix(self, sets: ChoiceSets) -> np.ndarray:
-        """(parameters, offers)."""
+        """The encoded terms.
+
+        Args:
+            sets: the sessions to encode.
+
+        Returns:
+            An array of shape (parameters, offers).
+        """
         return np.array(self.columns(sets), dtype=np.float64).reshape(len(self.parameters), sets.n_offers)
 
     def utilities(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
-        """coefficients @ matrix, for one vector of coefficients or several."""
+        """`coefficients @ matrix`, without making the matrix if it is large.
+
+        Args:
+            sets: the sessions to encode.
+            coefficients: one for each of `names`, or several rows of them.
+
+        Returns:
+            A utility per offer, or a row of them for each row of coefficients.
+        """
         if sets.n_offers * len(self.parameters) < _SMALL_MATRIX:
             return coefficients @ self.matrix(sets)
         utilities = np.zeros((*coefficients.shape[:-1], sets.n_offers))
@@ -188,4 +257,13 @@ class LinearDesign(Settings):
         return utilities
 
     def utilities_in_chunks(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
+        """As `utilities`, in threads and in bounded memory.
+
+        Args:
+            sets: the sessions to encode.
+            coefficients: one for each of `names`.
+
+        Returns:
+            A utility per offer.
+        """
         return np.concatenate(in_chunks(lambda chunk: self.utilities(chunk, coefficients), sets))

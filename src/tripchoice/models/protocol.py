@@ -33,7 +33,11 @@ class Model(Stored):
 
     @classmethod
     def check_definition(cls) -> None:
-        """Raise an InputError, which names the cure, unless this class can be a family."""
+        """Check that this class can be a family.
+
+        Raises:
+            InputError: it lacks a method, has an `__init__` of its own, or has settings of the wrong class.
+        """
         for method in cls.required_methods:
             if sum(method in vars(ancestor) for ancestor in cls.__mro__) < 2:
                 raise InputError(f"{cls.__name__} needs the method {method}. Write it, or check its spelling.")
@@ -66,7 +70,14 @@ class Model(Stored):
         return 0.0
 
     def calibrated_on(self, people: int) -> float:
-        """How many of the people that it learnt from set its confidence. Small tables are cross-validated."""
+        """How many people set its confidence. Small tables are cross-validated.
+
+        Args:
+            people: how many it learnt from.
+
+        Returns:
+            Their number, which need not be whole.
+        """
         if self.calibrated_by_fit:
             return people
         return max(people / 10, min(people, 5_000) / 3)
@@ -77,7 +88,17 @@ class Model(Stored):
         return True
 
     def read_sets(self, path: str | Path) -> ChoiceSets:
-        """The sessions in a file, read as the model's training data was."""
+        """Read a table as the model's training data was read.
+
+        Args:
+            path: a file, a folder or a glob.
+
+        Returns:
+            Its sessions.
+
+        Raises:
+            InputError: the table cannot be read, or lacks a column.
+        """
         return read_sets(path, self.layout_)
 
     def sets_from(self, table: Any) -> ChoiceSets:

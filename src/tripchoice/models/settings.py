@@ -12,6 +12,8 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class ModelSettings(Settings):
+    """The settings that every family has. A family's own settings derive from these."""
+
     formula: str | None = None
     """The terms, in Wilkinson's notation. It replaces the recipe, unless `features` is given too."""
     features: Depth | list[Term] | None = None

@@ -53,11 +53,24 @@ class Stored:
         return f"{type(self).__name__}({', '.join(f'{key}={value!r}' for key, value in changed.items())})"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The settings by name, as in scikit-learn. None of them is an estimator, so `deep` changes nothing."""
+        """The settings, as in scikit-learn.
+
+        Args:
+            deep: changes nothing, as no setting is an estimator.
+
+        Returns:
+            Each setting's value, by its name.
+        """
         return dict(self.settings)
 
     def set_params(self, **changes: Any) -> Self:
-        """Change some settings, as in scikit-learn, and forget what was learnt. Returns the object itself.
+        """Change some settings, as in scikit-learn, and forget what was learnt.
+
+        Args:
+            changes: the new values, by name.
+
+        Returns:
+            The object itself.
 
         Raises:
             InputError: a setting is unknown or out of range.
@@ -88,12 +101,19 @@ class Stored:
         return {key: value for key, value in vars(self).items() if key.endswith("_") and not key.startswith("_")}
 
     def require_fitted(self) -> None:
-        """Raise a TripchoiceError unless something has been learnt."""
+        """Check that something has been learnt.
+
+        Raises:
+            TripchoiceError: the model is not fitted.
+        """
         if not self.learnt_state():
             raise TripchoiceError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def save(self, path: str | Path) -> None:
         """Write the model as one file, whole or not at all.
+
+        Args:
+            path: the file, which is replaced if it exists.
 
         Raises:
             TripchoiceError: it is not fitted, its class is not registered, or its state is not plain data.

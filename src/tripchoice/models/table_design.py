@@ -33,12 +33,23 @@ def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:
 
 @saveable("table_design")
 class TableDesign(Settings):
+    """Terms as the rows of a matrix: a number or a category's code for each."""
+
     terms: list[Term]
     levels: dict[str, list[str]]
     """The known levels of each categorical term. Rare and unseen ones count as missing."""
 
     @classmethod
     def fit(cls, sets: ChoiceSets, terms: list[Term]) -> Self:
+        """Learn how to encode some terms.
+
+        Args:
+            sets: the training data, which settles the levels.
+            terms: what to encode.
+
+        Returns:
+            The design, which a model can keep and save.
+        """
         levels = {}
         for term in terms:
             column = term.values(sets) if term.has(Trait.CATEGORICAL) else None
@@ -48,10 +59,18 @@ class TableDesign(Settings):
 
     @cached_property
     def names(self) -> list[str]:
+        """The name of each term."""
         return [term.name for term in self.terms]
 
     def matrix(self, sets: ChoiceSets) -> np.ndarray:
-        """(terms, offers) in single precision, with NaN for missing."""
+        """The encoded terms.
+
+        Args:
+            sets: the sessions to encode.
+
+        Returns:
+            An array of shape (terms, offers) in single precision, with NaN for missing.
+        """
         matrix = np.empty((len(self.terms), sets.n_offers), dtype=np.float32)
         with np.errstate(over="ignore"):
             for row, term in zip(matrix, self.terms, strict=True):

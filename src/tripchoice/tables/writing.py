@@ -34,7 +34,14 @@ FORMULA = r"^(=|[-+@\t\r].*([(|!=]|[-+*/^&]\s*\$?[A-Za-z]+\$?\d))"
 
 
 def check_output(path: str | Path) -> None:
-    """Raise an InputError for a name that tells no format. Call it before any long work."""
+    """Check that a table can be written under a name. Call it before any long work.
+
+    Args:
+        path: The file to be written.
+
+    Raises:
+        InputError: The name tells no format, or is a folder's.
+    """
     path = Path(path)
     allowed = TEXT_FORMATS if codec_of(path) else (*TEXT_FORMATS, ".parquet", ".pq", ".xlsx")
     if path.is_dir() or extension_of(path) not in allowed or codec_of(path) == "zip":

@@ -27,7 +27,18 @@ class Accuracy(NamedTuple):
 
 
 def score_matches(matches: str | Path, truth: str | Path) -> Accuracy:
-    """`truth` has booking_id, search_id and offer_id, and a blank search for a booking that must stay unmatched."""
+    """Compare matches with the truth.
+
+    Args:
+        matches: The matches.parquet of a run.
+        truth: It has booking_id, search_id and offer_id, and a blank search for a booking that must stay unmatched.
+
+    Returns:
+        The precision, the recall, and how often the matches of each band of confidence are right.
+
+    Raises:
+        InputError: A file cannot be read, or lacks a column.
+    """
     found = read_table(matches, [*IDS, "confidence"], text=IDS).dropna(subset="offer_id", ignore_index=True)
     true = read_table(truth, IDS, text=IDS).dropna().drop_duplicates()
     right = found.merge(true, how="left", on=IDS, indicator=True)["_merge"] == "both"

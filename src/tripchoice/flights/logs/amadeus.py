@@ -35,6 +35,9 @@ def amadeus_offers(response: Any) -> list[Row]:
     Args:
         response: A Flight Offers Search response, or its bare `data` list.
 
+    Returns:
+        For each offer, its values by column.
+
     Raises:
         InputError: It is no such response, or an offer is not a whole trip. `read_response` keeps the other offers.
     """

@@ -85,20 +85,52 @@ class LogLayout(Settings):
         return keep
 
     def kinds(self, table: Table) -> dict[str, str]:
+        """Our columns, and those that the layout keeps.
+
+        Args:
+            table: `searches` or `bookings`.
+
+        Returns:
+            The kind of value in each, by its name.
+        """
         return COLUMNS[table] | self.keep
 
     def sources(self, table: Table) -> dict[str, tuple[str, ...]]:
-        """The file's columns behind each of ours."""
+        """The file's columns behind each of ours.
+
+        Args:
+            table: `searches` or `bookings`.
+
+        Returns:
+            The file's names, by our name.
+        """
         mapped = {name: self.columns.get(name, name) for name in self.kinds(table) if name not in self.values}
         if self.route_column:
             mapped |= dict.fromkeys(["origin", "destination"], self.route_column)
         return {name: (own,) if isinstance(own, str) else own for name, own in mapped.items() if own}
 
     def requires(self, table: Table, name: str) -> bool:
-        """Whether every row must have this column."""
+        """Whether every row must have a column.
+
+        Args:
+            table: `searches` or `bookings`.
+            name: Our name for the column.
+
+        Returns:
+            True if a row without it is rejected.
+        """
         return name in self.values or (name in self.sources(table) and self.row_per != "response")
 
     def check(self, table: Table, source: object) -> None:
+        """Check that the layout suits a table.
+
+        Args:
+            table: `searches` or `bookings`.
+            source: What an error calls the layout.
+
+        Raises:
+            InputError: It names an unknown column, leaves out an essential one, or has a key of the other table.
+        """
         for name in (*self.columns, *self.values):
             if name not in self.kinds(table):
                 raise InputError(f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}")

@@ -49,9 +49,20 @@ def match_files(
     extract: ExtractSettings | None = None,
     match: MatchSettings | None = None,
 ) -> dict[str, int]:
-    """`extract_logs` and `match_logs` in one go, on the engine that `match` names.
+    """`extract_logs` and `match_logs` in one go.
 
-    Of the extraction, only rejects.csv and extract.json are kept. The result and the errors are those of both steps.
+    Args:
+        searches: A row per offer shown: a file, a folder or a glob.
+        bookings: Sales and cancellations: a file, a folder or a glob.
+        out_dir: It gets the outputs of `match_logs`, and of the extraction only rejects.csv and extract.json.
+        extract: The layouts, and the share of rows that may be rejected.
+        match: The settings of matching, whose engine does both steps.
+
+    Returns:
+        The counts of funnel.json.
+
+    Raises:
+        InputError: As either step does.
     """
     extract = extract or ExtractSettings()
     match = match or MatchSettings()

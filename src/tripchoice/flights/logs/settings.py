@@ -21,6 +21,8 @@ class EngineSettings(Settings):
 
 
 class ExtractSettings(EngineSettings):
+    """How raw logs are read."""
+
     search_layout: str | LogLayout = "auto"
     """`standard`, `amadeus`, a YAML file or the layout itself. `auto` picks among the first two."""
     booking_layout: str | LogLayout = "auto"
@@ -34,10 +36,13 @@ class ExtractSettings(EngineSettings):
 
     @property
     def layout_files(self) -> list[str]:
+        """The layouts that are given by a name or a path."""
         return [layout for layout in (self.search_layout, self.booking_layout) if isinstance(layout, str)]
 
 
 class MatchSettings(EngineSettings):
+    """How bookings are matched to searches."""
+
     window_hours: float = Field(default=24, gt=0, le=24 * 31)
     """The longest time from a search to its booking."""
     min_confidence: float = Field(default=0.5, ge=0, le=1)
@@ -51,6 +56,7 @@ class MatchSettings(EngineSettings):
 
     @property
     def all_rates(self) -> dict[str, float]:
+        """The rates, with 1 for the currency that they convert to."""
         return {**self.rates, self.currency: 1.0}
 
 

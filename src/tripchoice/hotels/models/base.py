@@ -55,7 +55,18 @@ class HotelModel(Model):
         return min(people / 10, CALIBRATION_BOOKINGS)
 
     def fit(self, events: Table, destinations: Destinations | None = None) -> Self:
-        """Learn from clicks and bookings in the layout of train.csv."""
+        """Learn from clicks and bookings.
+
+        Args:
+            events: rows in the layout of train.csv.
+            destinations: as `read_destinations` gives them, for the families that use them.
+
+        Returns:
+            The model itself.
+
+        Raises:
+            InputError: a column is missing, there are too few or too many clusters, or no destination is described.
+        """
         events = as_events(events, labelled=True)
         clusters = np.unique(events[CLUSTER]).astype(np.int64)
         if not SHOWN <= len(clusters) <= MOST_CLUSTERS:
@@ -83,10 +94,32 @@ class HotelModel(Model):
         return self
 
     def recommend(self, searches: Table) -> np.ndarray:
-        """(searches, 5) clusters, best first."""
+        """The five likeliest clusters.
+
+        Args:
+            searches: rows in the layout of test.csv.
+
+        Returns:
+            A row per search, with the best cluster first.
+
+        Raises:
+            InputError: a column is missing, or the searches are unlike the training data.
+        """
         return self.recommend_with_probabilities(searches)[0]
 
     def recommend_with_probabilities(self, searches: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The five likeliest clusters, and how likely each is.
+
+        Args:
+            searches: rows in the layout of test.csv.
+
+        Returns:
+            What `recommend` gives, and the probabilities in the same shape.
+
+        Raises:
+            InputError: a column is missing, or the searches are unlike the training data.
+        """
+
         def best(part: Events) -> np.ndarray:
             log_probabilities = self._log_probabilities(part)
             top = best_first(log_probabilities, SHOWN)
@@ -96,18 +129,48 @@ class HotelModel(Model):
         return self.clusters_[found[:, 0].astype(int)], np.exp(found[:, 1])
 
     def predict_proba(self, searches: Table) -> np.ndarray:
-        """(searches, clusters) probabilities, in the order of `clusters_`."""
+        """The probability that each cluster is booked.
+
+        Args:
+            searches: rows in the layout of test.csv.
+
+        Returns:
+            A row per search, and a column for each of `clusters_`.
+
+        Raises:
+            InputError: a column is missing, or the searches are unlike the training data.
+        """
         return np.exp(self._in_chunks(self._log_probabilities, self._checked(searches)))
 
     def sets_from(self, table: Table | ChoiceSets) -> ChoiceSets:
-        """The bookings of a table as choice sets."""
+        """The bookings of a table as choice sets.
+
+        Args:
+            table: events, or choice sets, which come back unchanged.
+
+        Returns:
+            A session per booking, with an offer for each cluster.
+
+        Raises:
+            InputError: the table lacks a column, or has no booking.
+        """
         if isinstance(table, ChoiceSets):
             return table
         self.require_fitted()
         return choice_sets(bookings_of(table), self.clusters_)
 
     def read_sets(self, path: str | Path) -> ChoiceSets:
-        """For drift and promotion: a sample of a file's bookings, or of its searches if it has no clusters."""
+        """Read events for drift and promotion.
+
+        Args:
+            path: a file, a folder or a glob.
+
+        Returns:
+            A sample of the bookings, or of the searches if they have no clusters.
+
+        Raises:
+            InputError: the table cannot be read, or lacks a column.
+        """
         labelled = CLUSTER in table_columns(path, [CLUSTER, DESTINATION])
         events = read_events(path, labelled=labelled)
         with naming_file(path):
@@ -115,7 +178,15 @@ class HotelModel(Model):
         return choice_sets(events.sample(_MONITORED_BOOKINGS), self.clusters_)
 
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
-        """The log-probability of each offer of sets that a hotel model made."""
+        """Each offer's log-probability.
+
+        Args:
+            sets: as a hotel model made them.
+            as_displayed: changes nothing, as clusters have no display position.
+
+        Returns:
+            A value per offer, in the order of `sets`.
+        """
         log_probabilities = self._in_chunks(self._log_probabilities, searches_of(sets))
         places = locate(self.clusters_, np.asarray(sets.features[CLUSTER]))
         return np.where(places < 0, _FLOOR, log_probabilities[sets.groups.index, places])
@@ -157,6 +228,9 @@ def make_hotel_model(name: str, /, **settings: Any) -> HotelModel:
     Args:
         name: of its family, as the command line has it.
         **settings: of that family.
+
+    Returns:
+        The model, ready for `fit`.
 
     Raises:
         InputError: there is no such family, or a setting is unknown or out of range.

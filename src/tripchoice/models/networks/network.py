@@ -82,7 +82,15 @@ class Network(EarlyStopped):
         self._calibrate([(validation, self._utilities(validation))])
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
-        """Fit the inputs' scaling, and return the Lightning module with its batches, ready to run."""
+        """Fit the inputs' scaling, and set up the training.
+
+        Args:
+            sets: the sessions to learn from.
+            validation: those by which training stops early.
+
+        Returns:
+            The Lightning module with its batches, ready to run.
+        """
         from tripchoice.models.networks.backend import torch
         from tripchoice.models.networks.batches import Batches
         from tripchoice.models.networks.training import Training

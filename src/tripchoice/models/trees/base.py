@@ -47,6 +47,7 @@ class TreeModel(ChoiceModel):
 
     @cached_property
     def booster(self) -> xgboost.Booster:
+        """The fitted trees, as XGBoost has them."""
         return self._load(threads=0)
 
     @cached_property
