@@ -23,13 +23,13 @@ class MultinomialLogit(Logit):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         design, ridge = self._plan(sets)
         self.design_ = design.with_interactions(sets) if self.settings.interactions else design
+        names = self.design_.names
         with single_threaded_blas():
-            problem = Problem(sets, self.design_, ridge)
+            problem = Problem(sets, self.design_, ridge, self._limits(names))
             optimum = problem.fit_multinomial(self.settings.max_iterations)
             self.coefficients_ = problem.widen(optimum.parameters)
-            jacobian = problem.widen(np.eye(len(problem.free))).T
             observed = Observations.of_sessions(sets)
-            self._record(self.design_.names, self.coefficients_, jacobian, optimum, problem.penalty, observed)
+            self._record(names, self.coefficients_, problem.jacobian, optimum, observed, problem.separated)
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self.design_.utilities(sets, self.coefficients_)

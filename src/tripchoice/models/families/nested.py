@@ -12,13 +12,15 @@ from tripchoice.errors import InputError, suggest
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.base import Logit, LogitSettings, Observations
-from tripchoice.models.logit.blocks import Block, add_points
-from tripchoice.models.logit.newton import Optimum, Point, maximise
+from tripchoice.models.logit.blocks import Block
+from tripchoice.models.logit.estimator import Estimator
+from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
+from tripchoice.models.logit.newton import diagonal_blocks
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import in_threads, single_threaded_blas
 
 _DAY_PARTS = np.array([5, 10, 15, 19]) / 24  # night, morning, midday, afternoon, evening (which joins night)
-_LEAST_DISSIMILARITY = 0.01
+_DISSIMILARITY_BOUNDS = {"dissimilarity": (0.01, 1.0)}
 
 
 class NestedSettings(LogitSettings):
@@ -39,51 +41,37 @@ class NestedLogit(Logit):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         self.design_, ridge = self._plan(sets)
         self.nest_column_, self.day_length_ = self._find_nest(sets)
-        labels = self._labels(sets)
+        names = [*self.design_.names, *_DISSIMILARITY_BOUNDS]
         with single_threaded_blas():
-            problem = Problem(sets, self.design_, ridge)
-            flat = problem.fit_multinomial(self.settings.max_iterations)
-            size = len(problem.free)
-            optimum = self._climb(problem, labels, flat)
-            if optimum is None:
-                optimum, penalty, jacobian, self.dissimilarity_ = flat, problem.penalty, np.eye(size + 1, size), 1.0
-            else:
-                penalty, self.dissimilarity_ = np.pad(problem.penalty, (0, 1)), float(optimum.parameters[-1])
-                jacobian = np.eye(size + 1) * self.dissimilarity_
-                jacobian[:, -1] = np.append(optimum.parameters[:-1], 1)
-            self.coefficients_ = problem.widen(optimum.parameters[:size] * self.dissimilarity_)
-            self._record(
-                [*self.design_.names, "dissimilarity"],
-                np.append(self.coefficients_, self.dissimilarity_),
-                np.vstack([problem.widen(jacobian[:-1].T).T, jacobian[-1]]),
-                optimum,
-                penalty,
-                Observations.of_sessions(sets),
+            problem = Problem(sets, self.design_, ridge, self._limits(names))
+            start = np.append(problem.fit_multinomial(self.settings.max_iterations).parameters, 1)
+            likelihood = self._likelihood(problem)
+            estimator = Estimator(
+                likelihood, np.pad(problem.penalty, (0, 1)), problem.tolerance, self.settings.max_iterations
             )
+            optimum = estimator.maximise(start)
+            coefficients, (self.dissimilarity_,) = np.split(optimum.parameters, [len(problem.free)])
+            self.coefficients_ = problem.widen(coefficients) * (self.dissimilarity_ if likelihood.is_scaled else 1)
+            jacobian = diagonal_blocks(problem.jacobian, np.eye(1))
+            if likelihood.is_scaled:
+                jacobian = jacobian @ _jacobian(coefficients, self.dissimilarity_)
+            estimates = np.append(self.coefficients_, self.dissimilarity_)
+            self._record(names, estimates, jacobian, optimum, Observations.of_sessions(sets), problem.separated)
 
-    def _climb(self, problem: Problem, labels: np.ndarray, flat: Optimum) -> Optimum | None:
-        """The optimum in (b / L, L), where the likelihood is simplest; None where L has to be held at 1."""
-        sets = problem.sets
-        blocks = in_threads(partial(_NestedBlock, sets, labels), problem.blocks)
-        held = f"The dissimilarity of nests by '{self.nest_column_}' is held at 1, as in a multinomial logit"
+    def _likelihood(self, problem: Problem) -> "_NestedLikelihood":
+        blocks = in_threads(partial(_NestedBlock, self._labels(problem.sets)), problem.blocks)
+        limits = {**_DISSIMILARITY_BOUNDS, **problem.limits}
         if not any(block.identifies for block in blocks):
-            diagnosis.warn(f"{held}: no session has several nests, one of them with several offers. Set another nest.")
-            return None
-
-        def evaluate(parameters: np.ndarray) -> Point:
-            point = add_points(in_threads(lambda block: block.point(parameters), blocks))
-            return point if parameters[-1] >= _LEAST_DISSIMILARITY else point._replace(value=-np.inf)
-
-        start, penalty = np.append(flat.parameters, 1), np.pad(problem.penalty, (0, 1))
-        reach = np.append(5 / problem.spread, 0.4)
-        optimum = maximise(evaluate, start, penalty, self.settings.max_iterations, problem.tolerance, reach)
-        if optimum.parameters[-1] > 1:
+            limits |= {"dissimilarity": (1, 1)}
             diagnosis.warn(
-                f"{held}: the data put it at {optimum.parameters[-1]:.2f}, which no choice by utility gives."
+                f"The dissimilarity of nests by '{self.nest_column_}' is held at 1, as in a multinomial logit: "
+                "no session has several nests, one of them with several offers. Set another nest."
             )
-            return None
-        diagnosis.warn_unless_converged(optimum, [*problem.names, "dissimilarity"])
-        return optimum
+        bounds = Bounds.named([*problem.names, *_DISSIMILARITY_BOUNDS], limits)
+        is_scaled = np.isin(problem.bounds, [-np.inf, 0, np.inf]).all()
+        return _NestedLikelihood(blocks, bool(is_scaled)).within(
+            bounds, np.append(5 / problem.spread.clip(1e-300), 0.4)
+        )
 
     def _find_nest(self, sets: ChoiceSets) -> tuple[str, int]:
         layout, nest = sets.layout, self.settings.nest
@@ -117,27 +105,49 @@ def _likeliest_grouping(sets: ChoiceSets) -> str:
     return min(values, key=lambda name: (values[name] < 2, values[name]))
 
 
+class _NestedLikelihood(Likelihood):
+    """Its parameters are b / L and L, in which it is nearly concave; or b and L, where b has limits other than 0."""
+
+    def __init__(self, blocks: list["_NestedBlock"], is_scaled: bool) -> None:
+        self.blocks, self.is_scaled = blocks, is_scaled
+
+    def point(self, parameters: np.ndarray) -> Point:
+        coefficients, (dissimilarity,) = np.split(parameters, [-1])
+        scaled = coefficients if self.is_scaled else coefficients / dissimilarity
+        point = Point.joined(in_threads(lambda block: block.point(scaled, dissimilarity), self.blocks))
+        if self.is_scaled:
+            return point
+        jacobian = np.linalg.inv(_jacobian(scaled, dissimilarity))
+        scores = jacobian.T @ point.scores
+        # b = L (b / L) bends, which the gradient in b turns into curvature.
+        bend = np.outer(np.append(scores.sum(axis=1)[: len(scaled)], 0), np.append(0 * scaled, 1))
+        return Point(point.value, scores, jacobian.T @ (point.information + bend + bend.T) @ jacobian)
+
+
+def _jacobian(scaled: np.ndarray, dissimilarity: float) -> np.ndarray:
+    """d (b, L) / d (b / L, L)."""
+    return np.column_stack([dissimilarity * np.eye(len(scaled) + 1, len(scaled)), np.append(scaled, 1)])
+
+
 class _NestedBlock:
-    def __init__(self, sets: ChoiceSets, labels: np.ndarray, block: Block) -> None:
-        rows = slice(sets.offsets[block.sessions.start], sets.offsets[block.sessions.stop])
-        order, self.nests = block.groups.split_by(labels[rows])
+    def __init__(self, labels: np.ndarray, block: Block) -> None:
+        order, self.nests = block.groups.split_by(labels[block.offers])
         block.x, block.chosen = block.x.take(order, axis=1), block.chosen[order]
-        self.block, self.weight = block, sets.weight[block.sessions]
+        self.block = block
         self.sessions = Groups(np.searchsorted(self.nests.offsets, block.groups.offsets))
         self.nest_choices = self.nests.sum(block.chosen)
         self.identifies = bool(((self.sessions.sizes > 1) & (self.sessions.sizes < block.groups.sizes)).any())
 
-    def point(self, parameters: np.ndarray) -> Point:
+    def point(self, scaled: np.ndarray, dissimilarity: float) -> Point:
         """log L = sum(y g'x) + (L - 1) sum(Y_m I_m) - n log sum exp(L I_m), in g = b / L and L."""
-        block, nests, sessions, weight = self.block, self.nests, self.sessions, self.weight
-        scaled, dissimilarity = parameters[:-1], parameters[-1]
+        block, nests, sessions, weight = self.block, self.nests, self.sessions, self.block.weight
         within, inclusive = nests.normalise(scaled @ block.x)
         between, log_sum = sessions.normalise(dissimilarity * inclusive)
         value = scaled @ block.chosen_x + (dissimilarity - 1) * sessions.sum(self.nest_choices * inclusive)
 
         weighted = block.x * within
         mean = nests.sum(weighted)
-        expected = sessions.spread(block.total) * between
+        expected = sessions.spread(block.n_choices) * between
         surprise = self.nest_choices - expected
         slope = dissimilarity * surprise - self.nest_choices  # d log L / d I_m
         scores = np.vstack([block.chosen_x + sessions.sum(mean * slope), sessions.sum(surprise * inclusive)])
@@ -151,4 +161,4 @@ class _NestedBlock:
         cross = mean @ (surprise * nest_weight)
         information[:-1, -1] -= cross
         information[-1, :-1] -= cross
-        return Point((value - block.total * log_sum) @ weight, scores * weight, information)
+        return Point((value - block.n_choices * log_sum) @ weight, scores * weight, information)

@@ -1,6 +1,5 @@
 """A model for each market, shrunk toward a pooled model of any family."""
 
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -9,20 +8,23 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
-from tripchoice.choice.within import Groups
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
-from tripchoice.models.logit.blocks import Block, make_blocks
+from tripchoice.models.logit.blocks import make_blocks
+from tripchoice.models.logit.estimator import Estimator
+from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.logit.markets import MarketLikelihood
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
-from tripchoice.models.parallel import in_threads, single_threaded_blas
+from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.planning import plan_terms
 from tripchoice.models.settings import ModelSettings
 from tripchoice.saveable import saveable
 
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
+_TOLERANCE = 0.025  # the last step is then within a quarter of a standard error in every market
 
 
 class SegmentedSettings(ModelSettings):
@@ -65,7 +67,7 @@ class Segmented(ChoiceModel):
             order = np.argsort(number, kind="stable")[(number < 0).sum() :]
             grouped = sets if np.array_equal(order, np.arange(len(sets))) else sets.take(order)
             with single_threaded_blas():
-                self.deviations_ = self._fit_deviations(_Markets(grouped, number[order], self))
+                self.deviations_ = self._fit_deviations(grouped, number[order])
 
     def _new_pooled(self) -> ChoiceModel:
         terms = {"formula": self.settings.formula, "features": self.settings.features}
@@ -83,7 +85,7 @@ class Segmented(ChoiceModel):
         terms = plan_terms(sets, None, self.formula) if self.formula else plan_terms(sample, "relative")
         return LinearDesign.for_offers(sample, [term for term in terms if not (monotone and term.trend)], shrunk=True)
 
-    def _start(self, sets: ChoiceSets) -> np.ndarray:
+    def _pooled_utilities(self, sets: ChoiceSets) -> np.ndarray:
         """The pooled utilities, less any misfit that all markets share: flexible models have some on their own data."""
         pooled = self.pooled_.utilities(sets, as_displayed=True)
         if isinstance(self.pooled_, Logit):
@@ -95,76 +97,48 @@ class Segmented(ChoiceModel):
         weights = fit_weights([(sample, scores)], np.eye(len(scores))[0], penalty).parameters
         return pooled + self.design_.utilities_in_chunks(sets, weights[1:])
 
-    def _fit_deviations(self, markets: "_Markets") -> np.ndarray:
-        """Newton steps for all markets at once. A market whose step loses ground halves it."""
-        deviations, parameters = self.deviations_, self.design_.parameters
-        value, gradient, information = markets.derivatives(deviations)
-        units = unit_sizes(parameters, np.sqrt(information.sum(axis=0).diagonal().clip(0) / markets.sets.mass.sum()))
+    def _fit_deviations(self, sets: ChoiceSets, market: np.ndarray) -> np.ndarray:
+        """From sessions in the order of their markets' numbers."""
+        likelihood = MarketLikelihood(make_blocks(sets, self.design_), market, self._pooled_utilities(sets))
+        at_zero = likelihood.point(self.deviations_)
+        variance = at_zero.information.sum(axis=0).diagonal().clip(0) / sets.mass.sum()
+        units = unit_sizes(self.design_.parameters, np.sqrt(variance))
         if self.settings.shrinkage == "auto":
             largest = slice(_MARKETS_FOR_EVIDENCE)
             # Many markets show which single tastes vary, so only the levels of a category share a variance.
-            groups = [parameter.term.name for parameter in parameters]
-            penalty = evidence_ridge(information[largest], gradient[largest], units, groups, _TYPICAL_DEVIATION)
+            groups = [parameter.term.name for parameter in self.design_.parameters]
+            information, gradient = at_zero.information[largest], at_zero.scores[largest]
+            precision = evidence_ridge(information, gradient, units, groups, _TYPICAL_DEVIATION)
         else:
-            penalty = self.settings.shrinkage * units**2
-        self.prior_precision_, self.market_mass_ = penalty, np.bincount(markets.number, markets.sets.mass)
-        length = np.ones((len(deviations), 1))
-        for _ in range(30):
-            slope = gradient - penalty * deviations
-            step = np.linalg.solve(information + np.diag(penalty), slope[..., None])[..., 0]
-            if (slope * step).sum(axis=1).max() < 0.05:  # within a quarter of a standard error, and this step is last
-                return deviations + step
-            trial = deviations + length * step
-            at_trial = markets.derivatives(trial)
-            gained = at_trial[0] - trial**2 @ penalty / 2 >= value - deviations**2 @ penalty / 2 - 1e-9
-            for kept, new in zip((deviations, value, gradient, information), (trial, *at_trial), strict=True):
-                kept[gained] = new[gained]
-            length = np.where(gained[:, None], 1, length / 2)
-        return deviations
+            precision = self.settings.shrinkage * units**2
+        self.prior_precision_, self.market_mass_ = precision, np.bincount(market, sets.mass)
+        estimator = Estimator(likelihood.within(self._deviation_bounds()), np.diag(precision), _TOLERANCE)
+        return estimator.maximise(self.deviations_, at_zero).parameters
+
+    def _deviation_bounds(self) -> Bounds:
+        """Those that keep every market's coefficients, in every class, within the pooled logit's bounds."""
+        if not isinstance(self.pooled_, Logit):
+            return Bounds()
+        coefficients = np.atleast_2d(self.pooled_.coefficients_)
+        lower, upper = (bound - coefficients for bound in self.pooled_.coefficient_bounds())
+        size = len(self.design_.parameters)
+        return Bounds(lower.max(axis=0)[:size].clip(max=0), upper.min(axis=0)[:size].clip(min=0))
 
     def market_deviations(self) -> pd.DataFrame:
         """A row per market with its own model: what it adds to each of the pooled model's coefficients."""
         self.require_fitted()
         return pd.DataFrame(self.deviations_, index=pd.Index(self.markets_, name="market"), columns=self.design_.names)
 
+    def session_deviations(self, sets: ChoiceSets) -> np.ndarray:
+        """(sessions, parameters): what each session's market adds to the pooled coefficients."""
+        market = sets.markets.recode(self.markets_)
+        deviations = np.zeros((len(sets), self.deviations_.shape[1]))
+        deviations[market >= 0] = self.deviations_[market[market >= 0]]
+        return deviations
+
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        utilities, number = self.pooled_._utilities(sets), sets.markets.recode(self.markets_)
-        if (number < 0).all():
+        utilities = self.pooled_._utilities(sets)
+        deviations = self.session_deviations(sets)
+        if not deviations.any():
             return utilities
-        deviations = sets.groups.spread(self.deviations_[number].T * (number >= 0))
-        return utilities + np.einsum("kn,kn->n", deviations, self.design_.matrix(sets))
-
-
-class _Markets:
-    """The logit likelihood of each market, on sessions in the order of their market's number."""
-
-    def __init__(self, sets: ChoiceSets, number: np.ndarray, model: Segmented) -> None:
-        self.sets, self.number = sets, number
-        self.blocks, self.start = make_blocks(sets, model.design_), model._start(sets)
-
-    def derivatives(self, deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        count, size = deviations.shape
-        totals = np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size))
-        for numbers, *parts in in_threads(lambda block: self._of_block(block, deviations), self.blocks):
-            for total, part in zip(totals, parts, strict=True):
-                total[numbers] += part
-        return totals
-
-    def _of_block(self, block: Block, deviations: np.ndarray) -> tuple[np.ndarray, ...]:
-        markets = Groups.from_runs(self.number[block.sessions])
-        numbers = self.number[block.sessions][markets.starts]
-        sessions = [slice(*ends) for ends in pairwise(markets.offsets.tolist())]
-        rows = [slice(*ends) for ends in pairwise(block.groups.offsets[markets.offsets].tolist())]
-        utilities = np.concatenate([deviations[m] @ block.x[:, part] for m, part in zip(numbers, rows, strict=True)])
-        utilities += self.start[self.sets.offsets[block.sessions.start] :][: len(utilities)]
-        shares, log_sum = block.groups.normalise(utilities)
-        weight, mass = self.sets.weight[block.sessions], self.sets.mass[block.sessions]
-        value = weight * block.groups.sum(block.chosen * utilities) - mass * log_sum
-        weighted = block.x * (shares * block.groups.spread(mass))
-        expected = block.groups.sum(weighted)
-        mean = expected / mass
-        information = [
-            weighted[:, offers] @ block.x[:, offers].T - expected[:, part] @ mean[:, part].T
-            for offers, part in zip(rows, sessions, strict=True)
-        ]
-        return numbers, markets.sum(value), markets.sum(weight * block.chosen_x - expected).T, np.array(information)
+        return utilities + np.einsum("kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets))

@@ -1,1 +1,1 @@
-"""The logit family, estimated by exact Newton steps on ragged sets."""
+"""The logit family: likelihoods on ragged sets, and the one estimator that maximises them."""

@@ -1,16 +1,20 @@
-"""What the logits share: their design, and their table of estimates."""
+"""What the logits share: their design, their bounds, and their table of estimates."""
 
 import math
-from typing import ClassVar, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, FiniteFloat, NonNegativeFloat, PositiveInt, model_validator
 
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError, suggest
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.logit.newton import Optimum, invert
+from tripchoice.models.logit import diagnosis
+from tripchoice.models.logit.estimator import Optimum
+from tripchoice.models.logit.likelihood import Bounds, Limits
 from tripchoice.models.settings import Between, ModelSettings
 
 
@@ -25,6 +29,7 @@ class Observations(NamedTuple):
 
     @classmethod
     def of_sessions(cls, sets: ChoiceSets) -> "Observations":
+        """For a likelihood with a term for each session."""
         weight = sets.sampling_weight
         people = None if sets.panel is None else sets.people
         return cls(sets.copies, people, not np.allclose(weight, weight[0], atol=0))
@@ -36,7 +41,27 @@ class LogitSettings(ModelSettings):
 
     Unset: `auto` under an engineered layout, and else, or with a formula, 0.
     """
+    fixed: dict[str, FiniteFloat] = Field(default_factory=dict)
+    """Values for parameters that are not to be estimated, by their names in `summary()`."""
+    bounds: dict[str, tuple[float | None, float | None]] = Field(default_factory=dict)
+    """The lowest and highest value of parameters, by their names in `summary()`. None is no limit."""
     max_iterations: PositiveInt = 100
+
+    @property
+    def limits(self) -> Limits:
+        """`bounds` and `fixed` together."""
+        bounds = {
+            name: (-math.inf if lower is None else lower, math.inf if upper is None else upper)
+            for name, (lower, upper) in self.bounds.items()
+        }
+        return bounds | {name: (value, value) for name, value in self.fixed.items()}
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        for name, (lower, upper) in self.limits.items():
+            if not (lower <= upper and lower < math.inf and upper > -math.inf):
+                raise ValueError(f"the bounds of '{name}' leave it no value: give the lowest, then the highest")
+        return self
 
 
 class Logit(ChoiceModel):
@@ -49,6 +74,15 @@ class Logit(ChoiceModel):
     scores_in_threads = True
     design_: LinearDesign
     coefficients_: np.ndarray
+    parameter_names_: list[str]
+    estimates_: np.ndarray
+    """The coefficients, then the family's other parameters."""
+    covariances_: dict[str, np.ndarray]
+    """Of the estimates, for each kind of standard error."""
+    log_likelihood_: float
+    converged_: bool
+    notes_: Mapping[str, str] = {}
+    """Why a parameter has no standard error: it is `fixed`, `on its bound` or `not identified`."""
 
     @property
     def needs_context(self) -> bool:
@@ -66,24 +100,46 @@ class Logit(ChoiceModel):
         terms = self.terms(sets, "relative" if engineered else "given")
         return LinearDesign.for_offers(sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
 
+    def _limits(self, names: Sequence[str]) -> Limits:
+        """The limits that the settings give, once it is clear that they name only these parameters."""
+        for name in self.settings.limits:
+            if name not in names:
+                raise InputError(f"There is no parameter '{name}' to fix or bound. {suggest(name, names)}")
+        return self.settings.limits
+
     def _record(
         self,
         names: list[str],
         estimates: np.ndarray,
         jacobian: np.ndarray,
         optimum: Optimum,
-        penalty: np.ndarray,
         observed: Observations,
+        separated: bool = False,
     ) -> None:
-        """Keep the estimates and their covariances. `jacobian` is d estimates / d the optimiser's parameters."""
+        """Keep the estimates, their covariances and their diagnosis, and warn of whatever needs care.
+
+        Args:
+            names: of the estimates.
+            estimates: as `summary` reports them.
+            jacobian: d estimates / d the optimum's parameters. Each of those is named for the last estimate it moves.
+            optimum: from the estimator.
+            observed: what the columns of its scores stand for.
+            separated: whether a warning has already said why there is no finite optimum.
+        """
         self.parameter_names_, self.estimates_ = names, estimates
         self.log_likelihood_, self.converged_ = float(optimum.point.value), optimum.converged
-        bread = jacobian @ invert(optimum.point.information + penalty)
+        covariance = optimum.covariance()
+        last_moved = (jacobian != 0).cumsum(axis=0).argmax(axis=0)
+        self.notes_ = dict.fromkeys(
+            [names[row] for row in np.flatnonzero(~jacobian.any(axis=1))], diagnosis.UNIDENTIFIED
+        )
+        self.notes_ |= diagnosis.diagnose(optimum, covariance, [names[row] for row in last_moved], separated)
+        bread = jacobian @ covariance
         scores = optimum.point.scores
 
         def sandwich(independent: np.ndarray) -> np.ndarray:
             # The penalty counts as data, or else a coefficient shrunk to 0 would look precisely known.
-            return bread @ (independent @ independent.T + penalty) @ bread.T
+            return bread @ (independent @ independent.T + optimum.penalty) @ bread.T
 
         robust = sandwich(scores if observed.copies is None else scores / np.sqrt(observed.copies))
         # Under sampling weights the Hessian is no longer the variance of the score.
@@ -96,11 +152,16 @@ class Logit(ChoiceModel):
             self.covariances_["clustered_std_error"] = sandwich(by_person)
 
     def summary(self) -> pd.DataFrame:
-        """A row per parameter. `z` and `p_value` use `std_error`; a parameter held fixed has no errors."""
+        """A row per parameter. `z` and `p_value` use `std_error`. A parameter that is in `notes_` has no errors."""
         self.require_fitted()
-        table = pd.DataFrame({"estimate": self.estimates_}, index=pd.Index(self.parameter_names_, name="parameter"))
+        estimated = np.array([name not in self.notes_ for name in self.parameter_names_])
+        columns = {"estimate": self.estimates_}
         for kind, covariance in self.covariances_.items():
-            table[kind] = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.nan))
-        table["z"] = table.estimate / table.std_error
-        table["p_value"] = [math.erfc(abs(z) / math.sqrt(2)) for z in table.z]
-        return table
+            columns[kind] = np.sqrt(np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan))
+        columns["z"] = self.estimates_ / columns["std_error"]
+        columns["p_value"] = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in columns["z"]])
+        return pd.DataFrame(columns, index=pd.Index(self.parameter_names_, name="parameter"))
+
+    def coefficient_bounds(self) -> Bounds:
+        """The lowest and highest values that `coefficients_` may take."""
+        return Bounds.named(self.design_.names, self.settings.limits)

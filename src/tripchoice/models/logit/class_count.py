@@ -59,10 +59,10 @@ def try_class_counts(folds: list[tuple[ClassSearch, ChoiceSets]], most: int) -> 
 def _try(classes: int, folds: list[tuple[ClassSearch, ChoiceSets]], held_out: list[Mixture]) -> Trial:
     log_likelihoods, copies, first_places = [], [], 0.0
     for (search, held), mixture in zip(folds, held_out, strict=True):
-        parameters = search.explore(classes, thorough=False).parameters
-        log_likelihoods.append(mixture.member_log_likelihoods(parameters) * mixture.weight)
+        expected = mixture.expect(search.explore(classes, thorough=False).parameters)
+        log_likelihoods.append(expected.log_likelihoods * mixture.weight)
         copies.append(mixture.copies)
-        first_places += session_scores(held, mixture.log_probabilities(parameters), [1]).top_1 @ held.mass
+        first_places += session_scores(held, mixture.log_probabilities(expected), [1]).top_1 @ held.mass
     choices = sum(held.mass.sum() for _, held in folds)
     weighted = np.concatenate(log_likelihoods)
     return Trial(

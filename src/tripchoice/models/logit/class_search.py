@@ -1,7 +1,7 @@
 """The search for the best mixture with a given number of classes."""
 
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
+from tripchoice.models.logit.class_parameters import ClassParameters
+from tripchoice.models.logit.estimator import Estimator, Iterate, Optimum
+from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.mixture import Mixture
-from tripchoice.models.logit.newton import Optimum, approach, invert, maximise, with_eigenvalues
+from tripchoice.models.logit.newton import with_eigenvalues
 from tripchoice.models.logit.problem import Problem
-from tripchoice.models.logit.shrinkage import evidence_ridge
 
 _SESSIONS_FOR_STARTS = 4_000
 _QUICK_STARTS = 2
@@ -21,31 +23,36 @@ _FEWEST_STARTS = 3
 _STARTS_PER_CLASS = 10
 _CELLS_FOR_STARTS = 15_000_000  # offers times tastes, summed over the starts that are made in any case
 _SAME_OPTIMUM = 0.5  # of log-likelihood
-_CLASS_VARIANCE = 0.5  # of a class's taste around the common one, as a share of the common one's own variance
-_MEMBERSHIP_RIDGE = {"constant": 0.1, "number": 2.0, "level": 4.0}
-_FIRST_GUESS_COUNTS_AS = 4  # parameters, when the evidence revises the penalty
 
 
 class Candidate(NamedTuple):
+    """A mixture that is near an optimum."""
+
     parameters: np.ndarray
     penalty: np.ndarray
-
-
-def diagonal_blocks(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    return np.block([[upper, np.zeros((len(upper), lower.shape[1]))], [np.zeros((len(lower), upper.shape[1])), lower]])
+    bounds: Bounds
+    max_step: np.ndarray
 
 
 class ClassSearch:
-    """Where sessions are many, the starts compete on a sample of them, which also supplies the curvature."""
+    """Where sessions are many, the starts compete on a sample of them, which also supplies the information.
+
+    Args:
+        problem: the logit within each class.
+        starts: how many random starts to make. None: until the best optimum repeats.
+        seed: of the starts.
+        max_iterations: of the final maximisation.
+        curves: whether membership may bend with the context.
+    """
 
     def __init__(
         self, problem: Problem, *, starts: int | None, seed: int = 0, max_iterations: int = 100, curves: bool = False
     ) -> None:
         self.problem, self.n_starts, self.seed, self.max_iterations = problem, starts, seed, max_iterations
-        self.pooled = problem.fit_multinomial(max_iterations, rough=True).parameters
+        self.pooled = problem.rough_multinomial()
         self.context = LinearDesign.for_context(problem.sets, shrunk=bool(problem.ridge), curves=curves)
         self.whole = self.mixture_of(problem.sets)
-        self.idle = self._idle_context()
+        self.parameters = ClassParameters(problem, self.context, self._idle_context())
         self._train_on(problem.sets)
 
     def on(self, train: ChoiceSets) -> "ClassSearch":
@@ -57,140 +64,113 @@ class ClassSearch:
     def _train_on(self, train: ChoiceSets) -> None:
         self._train_sets = train
         self.train = self.whole if train is self.problem.sets else self.mixture_of(train)
-        self._starts: dict[int, tuple[np.random.Generator, list[tuple[np.ndarray, float]]]] = {}
+        self._starts: dict[int, tuple[np.random.Generator, list[Iterate]]] = {}
         vars(self).pop("sample", None)
 
     @cached_property
     def sample(self) -> Mixture:
+        """The likelihood on which the starts compete."""
         sample = thin(self._train_sets, _SESSIONS_FOR_STARTS)
         return self.train if sample is self._train_sets else self.mixture_of(sample)
 
     def mixture_of(self, sets: ChoiceSets) -> Mixture:
+        """The likelihood of other sessions."""
         return Mixture(sets, self.problem.blocks_of(sets), self.context)
 
     def _idle_context(self) -> list[int]:
-        """Membership columns that others determine. A penalty holds them at 0 and costs the likelihood nothing."""
-        found = {} if self.problem.ridge else diagnosis.dependencies(self.whole.context @ self.whole.context.T)
-        if found:
-            names = diagnosis.quoted(["constant", *self.context.names], [*found])
+        """The columns of membership that others determine."""
+        idle = [] if self.problem.ridge else [*diagnosis.dependencies(self.whole.context @ self.whole.context.T)]
+        if idle:
+            names = diagnosis.quoted(["constant", *self.context.names], idle)
             diagnosis.warn(f"The context {names} is constant or collinear, so it is left out of class membership.")
-        return [*found]
+        return idle
 
-    def _first_penalty(self, classes: int) -> np.ndarray:
-        """Under a ridge, each class's tastes are pulled toward common ones, and those toward 0."""
-        kinds = ["constant", *("level" if p.is_indicator else "number" for p in self.context.parameters)]
-        joining = np.array([_MEMBERSHIP_RIDGE[kind] if self.problem.ridge else 0.0 for kind in kinds])
-        joining[self.idle] = 1e6
-        tastes = np.kron(invert(1 + _CLASS_VARIANCE * np.eye(classes)), self.problem.penalty)
-        # The contrasts with the first class, where every class has coefficients of its own: no class is special.
-        return diagonal_blocks(tastes, np.kron(2 * (np.eye(classes - 1) - 1 / classes), np.diag(joining)))
-
-    def _revised_penalty(self, candidate: Candidate, information: np.ndarray) -> np.ndarray:
-        """The evidence sets, for each group of features, how far common tastes, classes and membership may stray."""
-        classes = len(self.whole.unpack(candidate.parameters)[0])
-        turn = np.linalg.eigh(np.ones((classes, classes)))[1]  # the differences between classes, then their mean
-        contrasts = np.linalg.cholesky(np.eye(classes - 1) + 1)
-        basis = diagonal_blocks(
-            np.kron(turn, np.eye(len(self.pooled))), np.kron(contrasts, np.eye(len(self.whole.context)))
-        )
-        tastes = [parameter.group for parameter in self.problem.parameters]
-        joining = ["constant", *(parameter.group for parameter in self.context.parameters)]
-        groups = [f"difference in {group}" for group in tastes] * (classes - 1) + tastes
-        groups += [f"membership by {group}" for group in joining] * (classes - 1)
-        pull = basis.T @ (information + candidate.penalty) @ candidate.parameters
-        units = np.sqrt((basis.T @ candidate.penalty @ basis).diagonal())
-        precision = evidence_ridge(basis.T @ information @ basis, pull, units, groups, 1, _FIRST_GUESS_COUNTS_AS)
-        back = np.linalg.inv(basis)
-        return back.T * precision @ back
-
-    def _reach(self, parameters: np.ndarray) -> np.ndarray:
-        tastes = np.tile(2 / self.problem.units, len(self.whole.unpack(parameters)[0]))
-        return np.append(tastes, np.full(len(parameters) - len(tastes), 2.0))
-
-    def _curvature(self, parameters: np.ndarray, mixture: Mixture, *, exact: bool = True) -> np.ndarray:
+    def _information(self, parameters: np.ndarray, mixture: Mixture, *, exact: bool = True) -> np.ndarray:
+        """The sample's, scaled to the size of `mixture`."""
         return self.sample.point(parameters, exact=exact).information * mixture.weight.sum() / self.sample.weight.sum()
 
-    def _approach(
-        self, mixture: Mixture, near: Candidate, information: np.ndarray, gain: float
-    ) -> tuple[np.ndarray, float]:
-        inverse, tolerance = invert(information + near.penalty), gain * self.problem.unit_of_likelihood
-        return approach(mixture.glance, near.parameters, inverse, near.penalty, tolerance, self._reach(near.parameters))
+    def _estimator(self, mixture: Mixture, candidate: Candidate, gain: float) -> Estimator:
+        """One that stops when a step would gain less than this, where the mean session counts for 1."""
+        likelihood = mixture.within(candidate.bounds, candidate.max_step)
+        return Estimator(likelihood, candidate.penalty, gain * self.problem.unit_of_likelihood, self.max_iterations)
 
-    def _from_random_start(
-        self, classes: int, penalty: np.ndarray, random: np.random.Generator
-    ) -> tuple[np.ndarray, float]:
+    def _improve(
+        self, mixture: Mixture, candidate: Candidate, gain: float, information: np.ndarray | None = None
+    ) -> Candidate:
+        if information is None:
+            information = self._information(candidate.parameters, mixture)
+        better = self._estimator(mixture, candidate, gain).approach(candidate.parameters, information)
+        return candidate._replace(parameters=better.parameters)
+
+    def _from_random_start(self, classes: int, blank: Candidate, random: np.random.Generator) -> Iterate:
         """The first step is an EM step, which is safe far from the top; later ones learn the true curvature."""
         noise = random.normal(size=(classes, len(self.pooled)))
-        size = np.sqrt(np.mean((self.pooled * self.problem.units) ** 2)) + 0.05
-        tastes = self.pooled + (noise - noise.mean(axis=0)) * 0.5 * np.hypot(self.pooled, size / self.problem.units / 2)
-        start = np.append(tastes, np.zeros((classes - 1) * len(self.whole.context)))
-        return self._approach(
-            self.sample, Candidate(start, penalty), self._curvature(start, self.sample, exact=False), 1e-3
-        )
+        typical_size = np.sqrt(np.mean((self.pooled * self.problem.units) ** 2)) + 0.05
+        deviation = 0.5 * np.hypot(self.pooled, typical_size / self.problem.units / 2)
+        tastes = self.pooled + (noise - noise.mean(axis=0)) * deviation
+        start = blank.bounds.clip(np.append(tastes, blank.parameters[tastes.size :]))
+        information = self._information(start, self.sample, exact=False)
+        return self._estimator(self.sample, blank, 1e-3).approach(start, information)
 
-    def _best_start(self, classes: int, penalty: np.ndarray, thorough: bool) -> np.ndarray:
+    def _best_start(self, classes: int, thorough: bool) -> Candidate:
         """Starts go on until two reach the best optimum. Those already made for this many classes count."""
+        penalty = self.parameters.first_penalty(classes)
+        blank = Candidate(
+            np.zeros(len(penalty)), penalty, self.parameters.bounds(classes), self.parameters.max_step(classes)
+        )
         random, starts = self._starts.setdefault(classes, (np.random.default_rng(self.seed), []))
         fewest, most = self._start_limits(classes, thorough)
         while len(starts) < fewest or (len(starts) < most and not self._best_repeats(starts)):
-            starts.append(self._from_random_start(classes, penalty, random))
-        return max(starts, key=lambda start: start[1])[0]
+            starts.append(self._from_random_start(classes, blank, random))
+        return blank._replace(parameters=max(starts, key=lambda start: start.objective).parameters)
 
     def _start_limits(self, classes: int, thorough: bool) -> tuple[int, int]:
         """A lesser optimum may be the easier one to reach, and repeat first. So where starts are cheap, make many."""
-        if classes == 1:
-            return 1, 1
-        if self.n_starts is not None:
-            return self.n_starts, self.n_starts
-        if not thorough:
-            return _QUICK_STARTS, _QUICK_STARTS
+        if classes == 1 or self.n_starts or not thorough:
+            exactly = 1 if classes == 1 else self.n_starts or _QUICK_STARTS
+            return exactly, exactly
         cells = classes * sum(block.x.size for block in self.sample.blocks)
         fewest = int(np.clip(_CELLS_FOR_STARTS / cells, _FEWEST_STARTS, _STARTS_PER_CLASS * (classes - 1)))
         return fewest, 3 * fewest
 
-    def _best_repeats(self, starts: list[tuple[np.ndarray, float]]) -> bool:
-        second, best = sorted(objective for _, objective in starts)[-2:]
+    def _best_repeats(self, starts: list[Iterate]) -> bool:
+        second, best = sorted(start.objective for start in starts)[-2:]
         return best - second < _SAME_OPTIMUM * self.problem.unit_of_likelihood
 
     def explore(self, classes: int, *, thorough: bool = True) -> Candidate:
         """The best of several starts, fitted roughly on the training sessions."""
-        penalty = self._first_penalty(classes)
-        best = Candidate(self._best_start(classes, penalty, thorough), penalty)
+        best = self._best_start(classes, thorough)
         if self.sample is not self.train:
-            best = Candidate(
-                self._approach(self.train, best, self._curvature(best.parameters, self.train), 0.3)[0], penalty
-            )
+            best = self._improve(self.train, best, 0.3)
         if self.problem.ridge == "auto" and classes > 1:
-            information = with_eigenvalues(self._curvature(best.parameters, self.train), lambda values: values.clip(0))
-            best = Candidate(best.parameters, self._revised_penalty(best, information))
-            best = Candidate(self._approach(self.train, best, information, 0.1)[0], best.penalty)
+            information = self._information(best.parameters, self.train)
+            information = with_eigenvalues(information, lambda values: values.clip(0))
+            penalty = self.parameters.revised_penalty(classes, best.parameters, best.penalty, information)
+            best = self._improve(self.train, best._replace(penalty=penalty), 0.1, information)
         return best
 
     def with_signs(self, candidate: Candidate, signs: np.ndarray) -> np.ndarray:
-        """Refit with tastes of the wrong sign held at 0, until none is left. A sign of 0 allows either."""
-        parameters, penalty = candidate
-        signs = np.tile(signs, len(self.whole.unpack(parameters)[0]))
-        signs = np.pad(signs, (0, len(parameters) - len(signs)))
-        held = np.zeros(len(signs), dtype=bool)
-        information = self._curvature(parameters, self.train) if signs.any() else np.zeros_like(penalty)
-        while (wrong := parameters * signs < 0).any():
-            held |= wrong
-            stiff = Candidate(parameters * ~held, penalty + np.diag(held * np.abs(information.diagonal()) * 1e6))
-            parameters = self._approach(self.train, stiff, information, 0.5)[0] * ~held
-        return parameters
+        """The parameters, refitted so that no class has a taste of the wrong sign. A sign of 0 allows either."""
+        tastes, membership = self.whole.unpack(candidate.parameters)
+        signs = np.pad(np.tile(signs, len(tastes)), (0, membership[1:].size))
+        if (candidate.parameters * signs >= 0).all():
+            return candidate.parameters
+        bounds = Bounds(np.where(signs > 0, 0, candidate.bounds.lower), np.where(signs < 0, 0, candidate.bounds.upper))
+        return self._improve(self.train, candidate._replace(bounds=bounds), 0.5).parameters
 
     def finish(self, candidate: Candidate) -> Optimum:
         """The exact optimum on all sessions, with the largest class first."""
-        parameters, penalty = candidate
         if self.train is not self.whole:
-            parameters = self._approach(self.whole, candidate, self._curvature(parameters, self.whole), 0.01)[0]
-        limits = self.max_iterations, self.problem.tolerance, self._reach(parameters), self.whole.glance
-        climb = partial(maximise, self.whole.point)
-        best = climb(self._largest_first(parameters), penalty, *limits)
+            candidate = self._improve(self.whole, candidate, 0.01)
+        estimator = self._estimator(self.whole, candidate, 1e-6)
+        best = estimator.maximise(self._largest_first(candidate.parameters))
         ordered = self._largest_first(best.parameters)
-        return best if np.array_equal(ordered, best.parameters) else climb(ordered, penalty, *limits)
+        return best if np.array_equal(ordered, best.parameters) else estimator.maximise(ordered)
 
     def _largest_first(self, parameters: np.ndarray) -> np.ndarray:
+        """Classes that have limits of their own keep their numbers."""
+        if not self.problem.limits.keys() <= set(self.problem.design.names):
+            return parameters
         tastes, membership = self.whole.unpack(parameters)
         order = np.argsort(-self.whole.class_shares(parameters), kind="stable")
         return np.append(tastes[order], membership[order[1:]] - membership[order[0]])

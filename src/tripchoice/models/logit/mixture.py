@@ -1,6 +1,6 @@
 """The likelihood of a finite mixture of logits, with its exact derivatives."""
 
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.blocks import Block
-from tripchoice.models.logit.newton import Point
+from tripchoice.models.logit.likelihood import Likelihood, Point
+from tripchoice.models.logit.newton import diagonal_blocks
 from tripchoice.models.parallel import in_threads
+from tripchoice.models.softmax import log_softmax
 
 
 def membership_matrix(design: LinearDesign, sets: ChoiceSets) -> np.ndarray:
@@ -17,10 +19,9 @@ def membership_matrix(design: LinearDesign, sets: ChoiceSets) -> np.ndarray:
     return np.vstack([np.ones(len(sets)), design.matrix(sets.first_offers())])
 
 
-def log_shares(logits: np.ndarray) -> np.ndarray:
-    """A log-softmax over classes, which lie along the first axis."""
-    centred = logits - logits.max(axis=0)
-    return centred - np.log(np.exp(centred).sum(axis=0))
+def log_membership(coefficients: np.ndarray, design: LinearDesign, sets: ChoiceSets) -> np.ndarray:
+    """(classes, sessions): the log-probability of each class, from the context alone."""
+    return log_softmax(coefficients @ membership_matrix(design, sets))
 
 
 def _members(sets: ChoiceSets, context: np.ndarray) -> np.ndarray:
@@ -30,121 +31,132 @@ def _members(sets: ChoiceSets, context: np.ndarray) -> np.ndarray:
     return np.unique(np.vstack([sets.people, context]), axis=1, return_inverse=True)[1].ravel()
 
 
-class Mixture:
+class _Expectation(NamedTuple):
+    """The E step of EM."""
+
+    log_likelihoods: np.ndarray
+    """Of each member."""
+    prior: np.ndarray
+    """(classes, members): from the context alone."""
+    posterior: np.ndarray
+    """The same, given the member's choices."""
+    shares: tuple[np.ndarray, ...]
+    """For each block, (classes, offers)."""
+
+
+class Mixture(Likelihood):
     """Parameters are every class's tastes, then the membership coefficients of every class but the first.
 
-    A member of a class is a person in one context: the same person may travel for work and for pleasure.
+    An observation is a member of a class: a person in one context, who may travel both for work and for pleasure.
     """
 
+    hessian_is_costly = True
+
     def __init__(self, sets: ChoiceSets, blocks: list[Block], context: LinearDesign) -> None:
-        of_sessions = membership_matrix(context, sets)
-        self.blocks, self.person = blocks, _members(sets, of_sessions)
-        self.order = np.argsort(self.person, kind="stable")
-        self.people = Groups.from_sizes(np.bincount(self.person))
+        context_of_sessions = membership_matrix(context, sets)
+        self.blocks = blocks
+        self.member = _members(sets, context_of_sessions)
+        self._order = np.argsort(self.member, kind="stable")
+        self._members = Groups.from_sizes(np.bincount(self.member))
+        self.first_sessions = self._order[self._members.starts]
         # Without a panel the copies of a session are other people. In one, they are the same person's.
         own_weight = sets.weight if sets.panel is None else sets.sampling_weight
-        self.weight = self._by_person(own_weight) / self.people.sizes
-        self.session_weight = sets.weight / self.weight[self.person]
-        self.first_sessions = self.order[self.people.starts]
-        self.copies = np.ones(len(self.people))
-        if sets.copies is not None and sets.panel is None:
-            self.copies = sets.copies[self.first_sessions]
-        self.context = of_sessions.take(self.first_sessions, axis=1)
+        self.weight = self._by_member(own_weight) / self._members.sizes
+        self._repeats = sets.weight / self.weight[self.member]
+        copies = np.ones(len(sets)) if sets.copies is None or sets.panel is not None else sets.copies
+        self.copies = copies[self.first_sessions]
+        self.context = context_of_sessions.take(self.first_sessions, axis=1)
         self.n_tastes = len(blocks[0].x)
 
-    def _by_person(self, per_session: np.ndarray) -> np.ndarray:
-        ordered = per_session.take(self.order, axis=-1)
-        return ordered if len(self.people) == len(self.order) else self.people.sum(ordered)
+    def _by_member(self, per_session: np.ndarray) -> np.ndarray:
+        ordered = per_session.take(self._order, axis=-1)
+        return ordered if len(self._members) == len(self._order) else self._members.sum(ordered)
 
     def unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Tastes and membership coefficients, a row per class."""
         width = len(self.context)
-        cut = (len(parameters) + width) // (self.n_tastes + width) * self.n_tastes
-        return parameters[:cut].reshape(-1, self.n_tastes), np.append(np.zeros(width), parameters[cut:]).reshape(
-            -1, width
-        )
+        classes = (len(parameters) + width) // (self.n_tastes + width)
+        cut = classes * self.n_tastes
+        membership = np.append(np.zeros(width), parameters[cut:])
+        return parameters[:cut].reshape(classes, -1), membership.reshape(classes, -1)
 
     def class_shares(self, parameters: np.ndarray) -> np.ndarray:
-        return np.exp(log_shares(self.unpack(parameters)[1] @ self.context)) @ self.weight / self.weight.sum()
+        """The share of the members that each class is expected to have."""
+        _, membership = self.unpack(parameters)
+        return np.average(np.exp(log_softmax(membership @ self.context)), axis=1, weights=self.weight)
 
-    def _expect(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
-        """Each member's log-likelihood and class probabilities before and after choosing, and the offers' shares."""
+    def expect(self, parameters: np.ndarray) -> _Expectation:
+        """Each member's log-likelihood and class probabilities."""
         tastes, membership = self.unpack(parameters)
-        shares, likelihoods = zip(*in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True)
-        prior = log_shares(membership @ self.context)
-        joint = prior + self._by_person(np.concatenate(likelihoods, axis=1) * self.session_weight)
-        posterior = log_shares(joint)
-        return (joint - posterior).mean(axis=0), np.exp(prior), np.exp(posterior), list(shares)
+        shares, of_sessions = zip(*in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True)
+        log_prior = log_softmax(membership @ self.context)
+        log_joint = log_prior + self._by_member(np.concatenate(of_sessions, axis=1) * self._repeats)
+        log_posterior = log_softmax(log_joint)
+        log_likelihoods = (log_joint - log_posterior).mean(axis=0)
+        return _Expectation(log_likelihoods, np.exp(log_prior), np.exp(log_posterior), shares)
 
-    def member_log_likelihoods(self, parameters: np.ndarray) -> np.ndarray:
-        return self._expect(parameters)[0]
-
-    def log_probabilities(self, parameters: np.ndarray) -> np.ndarray:
+    def log_probabilities(self, expected: _Expectation) -> np.ndarray:
         """Of each offer, from the context alone."""
-        _, prior, _, shares = self._expect(parameters)
-        membership = prior.take(self.person, axis=1)
+        prior = expected.prior.take(self.member, axis=1)
         mixed = [
-            (within * block.groups.spread(membership[:, block.sessions])).sum(axis=0)
-            for block, within in zip(self.blocks, shares, strict=True)
+            (shares * block.groups.spread(prior[:, block.sessions])).sum(axis=0)
+            for block, shares in zip(self.blocks, expected.shares, strict=True)
         ]
         return np.log(np.concatenate(mixed).clip(1e-300))
 
-    def glance(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        values, prior, posterior, shares = self._expect(parameters)
-        responsibility = self._responsibility(posterior)
-        pairs = list(zip(self.blocks, shares, strict=True))
-        tastes = in_threads(lambda pair: pair[0].gradient(pair[1], responsibility[:, pair[0].sessions]), pairs)
-        membership = ((posterior - prior)[1:] * self.weight) @ self.context.T
-        return float(values @ self.weight), np.append(sum(tastes), membership)
+    def _class_logits(self, expected: _Expectation) -> list[tuple[Block, np.ndarray, np.ndarray]]:
+        """Each block, with its offers' shares and its sessions' weights in each class's logit."""
+        weight = (expected.posterior * self.weight).take(self.member, axis=1) * self._repeats
+        pairs = zip(self.blocks, expected.shares, strict=True)
+        return [(block, shares, weight[:, block.sessions]) for block, shares in pairs]
 
-    def _responsibility(self, posterior: np.ndarray) -> np.ndarray:
-        """(classes, sessions): what each session counts for in each class's logit."""
-        return (posterior * self.weight).take(self.person, axis=1) * self.session_weight
+    def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        expected = self.expect(parameters)
+        of_tastes = in_threads(lambda logit: Block.gradient(*logit), self._class_logits(expected))
+        surprise = expected.posterior - expected.prior
+        of_membership = (surprise[1:] * self.weight) @ self.context.T
+        return float(expected.log_likelihoods @ self.weight), np.append(sum(of_tastes), of_membership)
 
     def point(self, parameters: np.ndarray, *, exact: bool = True) -> Point:
         """With `exact` off, the information is as if classes were known, which makes a Newton step an EM step.
 
-        The exact information is that, less the variance of the score over each person's classes (Louis, 1982).
+        The exact information is that, less the variance of the score over each member's classes (Louis, 1982).
         """
-        values, prior, posterior, shares = self._expect(parameters)
-        classes, size, cut = len(prior), self.n_tastes, len(prior) * self.n_tastes
-        responsibility = self._responsibility(posterior)
+        expected = self.expect(parameters)
+        values, prior, posterior, _ = expected
+        of_blocks = in_threads(_class_derivatives, self._class_logits(expected))
+        session_scores, informations = zip(*of_blocks, strict=True)
+        class_scores = self._by_member(np.concatenate(session_scores, axis=2) * self._repeats)
+        taste_scores = (class_scores * posterior[:, None]).reshape(-1, len(self.weight))
+        scores = np.vstack([taste_scores, self._times_context(posterior - prior)])
 
-        def derivatives(index: int) -> tuple[np.ndarray, np.ndarray]:
-            block = self.blocks[index]
-            pairs = [block.derivatives(shares[index][q], responsibility[q, block.sessions]) for q in range(classes)]
-            return np.array([score for score, _ in pairs]), np.array([information for _, information in pairs])
-
-        session_scores, informations = zip(*in_threads(derivatives, range(len(self.blocks))), strict=True)
-        taste_scores = self._by_person(np.concatenate(session_scores, axis=2) * self.session_weight)
-
-        def with_context(per_class: np.ndarray) -> np.ndarray:
-            return (per_class[1:, None] * self.context).reshape(-1, len(self.weight))
-
-        scores = np.vstack([(taste_scores * posterior[:, None]).reshape(cut, -1), with_context(posterior - prior)])
-        information = np.zeros((len(parameters), len(parameters)))
-        expected = with_context(prior)
-        information[cut:, cut:] = -(expected * self.weight) @ expected.T
-        width = len(self.context)
-        for q, own in enumerate(reduce(np.add, informations)):
-            tastes = slice(q * size, (q + 1) * size)
-            information[tastes, tastes] = own
-            if q:
-                joins = slice(cut + (q - 1) * width, cut + q * width)
-                information[joins, joins] += (self.context * (prior[q] * self.weight)) @ self.context.T
+        context_squares = [(self.context * (share * self.weight)) @ self.context.T for share in prior[1:]]
+        information = diagonal_blocks(*sum(informations), *context_squares)
+        mean_context = self._times_context(prior)
+        cut = len(taste_scores)
+        information[cut:, cut:] -= (mean_context * self.weight) @ mean_context.T
         if exact:
-            information += self._lost_information(taste_scores, posterior)
+            information -= self._score_variance(class_scores, posterior)
         return Point(float(values @ self.weight), scores * self.weight, information)
 
-    def _lost_information(self, taste_scores: np.ndarray, posterior: np.ndarray) -> np.ndarray:
-        """Minus the variance, over classes, of the score. Parts of the score that no class changes are left out."""
-        classes, size, width = len(posterior), self.n_tastes, len(self.context)
-        own = np.concatenate([taste_scores, np.broadcast_to(self.context, (classes, *self.context.shape))], axis=1)
-        mean = (own * (posterior * np.sqrt(self.weight))[:, None]).reshape(-1, len(self.weight))
-        lost = mean @ mean.T
-        for q in range(classes):
-            part = slice(q * (size + width), (q + 1) * (size + width))
-            lost[part, part] -= (own[q] * (posterior[q] * self.weight)) @ own[q].T
-        places = np.arange(len(lost)).reshape(classes, -1)
-        order = np.append(places[:, :size], places[1:, size:])
-        return lost[np.ix_(order, order)]
+    def _times_context(self, per_class: np.ndarray) -> np.ndarray:
+        """(membership coefficients, members)."""
+        return (per_class[1:, None] * self.context).reshape(-1, len(self.weight))
+
+    def _score_variance(self, class_scores: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        """The variance of the score over classes. Parts of the score that no class changes are left out."""
+        context = np.broadcast_to(self.context, (len(posterior), *self.context.shape))
+        scores = np.concatenate([class_scores, context], axis=1)
+        mean = (scores * (posterior * np.sqrt(self.weight))[:, None]).reshape(-1, len(self.weight))
+        squares = [(own * (share * self.weight)) @ own.T for own, share in zip(scores, posterior, strict=True)]
+        variance = diagonal_blocks(*squares) - mean @ mean.T
+        places = np.arange(len(variance)).reshape(len(posterior), -1)
+        order = np.append(places[:, : self.n_tastes], places[1:, self.n_tastes :])
+        return variance[np.ix_(order, order)]
+
+
+def _class_derivatives(logit: tuple[Block, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, a block's scores and information."""
+    block, shares, weights = logit
+    scores, informations = zip(*map(block.derivatives, shares, weights), strict=True)
+    return np.array(scores), np.array(informations)

@@ -1,133 +1,88 @@
-"""Newton's method, and cheaper steps on the way there, for a log-likelihood with an optional ridge."""
+"""The linear algebra of one Newton step. Parameters lie along the last axis, so problems can be stacked."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
-from tripchoice.errors import FitError
+from tripchoice.models.logit.likelihood import Bounds
 
-_MOST_CHEAP_STEPS = 40
-_SAFE_GAIN = 1e-3  # a step that promises less is taken unchecked
-
-
-class Point(NamedTuple):
-    """A log-likelihood and its derivatives at some parameters."""
-
-    value: float
-    scores: np.ndarray
-    """(parameters, observations): each observation's share of the gradient."""
-    information: np.ndarray
-    """Minus the Hessian."""
-
-
-class Optimum(NamedTuple):
-    parameters: np.ndarray
-    point: Point
-    objective: float
-    """The log-likelihood less the penalty."""
-    last_step: np.ndarray
-    converged: bool = False
-
-
-Glance = Callable[[np.ndarray], tuple[float, np.ndarray]]
-"""The log-likelihood and its gradient alone, which cost a fraction of a Point."""
+_SAFE_PIVOT = 1e-8  # the share of a parameter's information that earlier parameters leave unexplained
+_PIVOTS_PER_PARAMETER = 10
 
 
 def with_eigenvalues(matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray], power: int = 1) -> np.ndarray:
     """A symmetric matrix, or with power -1 its inverse, with the eigenvalues of its correlation form changed."""
-    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale = np.sqrt(np.abs(_diagonal(matrix)))
     scale[scale == 0] = 1
-    scales = np.outer(scale, scale)
+    scales = scale[..., None] * scale[..., None, :]
     values, vectors = np.linalg.eigh(matrix / scales)
-    return (vectors * change(values) ** power) @ vectors.T * scales**power
+    return (vectors * change(values)[..., None, :] ** power) @ vectors.swapaxes(-1, -2) * scales**power
 
 
 def invert(information: np.ndarray) -> np.ndarray:
     """The inverse, with eigenvalues made positive: a step goes uphill even where the likelihood is not concave."""
+    with suppress(np.linalg.LinAlgError):
+        pivots = _diagonal(np.linalg.cholesky(information)) ** 2
+        if (pivots > _SAFE_PIVOT * _diagonal(information)).all():
+            return np.linalg.inv(information)
     return with_eigenvalues(information, lambda values: np.maximum(np.abs(values), 1e-12), power=-1)
 
 
-def _overreach(step: np.ndarray, reach: np.ndarray | None) -> float:
-    return 1 if reach is None else np.max(np.abs(step) / reach, initial=1)
+def invert_apart(information: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """As `invert`, with the held parameters cut off from the rest, whose block is then that of the rest alone."""
+    if not held.any():
+        return invert(information)
+    coupled = ~held[..., None] & ~held[..., None, :]
+    return invert(information * (coupled | np.eye(held.shape[-1], dtype=bool)))
 
 
-def approach(
-    glance: Glance,
-    start: np.ndarray,
-    inverse: np.ndarray,
-    penalty: np.ndarray,
-    tolerance: float,
-    reach: np.ndarray | None = None,
-) -> tuple[np.ndarray, float]:
-    """Parameters near the top and their objective, by BFGS from a good guess of the inverse information.
+def diagonal_blocks(*blocks: np.ndarray) -> np.ndarray:
+    """A matrix with these blocks along its diagonal."""
+    corners = np.cumsum([(0, 0), *(block.shape for block in blocks)], axis=0)
+    matrix = np.zeros(corners[-1])
+    for block, (top, left), (bottom, right) in zip(blocks, corners, corners[1:], strict=False):
+        matrix[top:bottom, left:right] = block
+    return matrix
 
-    It is written here because SciPy's takes longer to import than a whole fit does, and cannot limit a step.
-    """
 
-    def look(parameters: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-        with np.errstate(all="ignore"):
-            value, gradient = glance(parameters)
-        pull = penalty @ parameters
-        return parameters, value - parameters @ pull / 2, gradient - pull
+def _diagonal(matrices: np.ndarray) -> np.ndarray:
+    return matrices.diagonal(axis1=-2, axis2=-1)
 
-    here, objective, slope = look(start)
-    for _ in range(_MOST_CHEAP_STEPS):
-        step = inverse @ slope
-        if not (gain := slope @ step / 2) > tolerance:
-            return (here + step / _overreach(step, reach), objective + gain) if gain < _SAFE_GAIN else (here, objective)
-        trials = (look(here + step / _overreach(step, reach) / 3**cuts) for cuts in range(8))
-        if (better := next((trial for trial in trials if trial[1] > objective), None)) is None:
+
+def newton_target(parameters: np.ndarray, gradient: np.ndarray, inverse: np.ndarray, bounds: Bounds) -> np.ndarray:
+    """The top, within the bounds, of the quadratic that has this gradient and this inverse information."""
+    target = parameters + (inverse @ gradient[..., None])[..., 0]
+    outside = (target < bounds.lower) | (target > bounds.upper)
+    if outside.any():
+        lower, upper, _ = np.broadcast_arrays(*bounds, target)
+        for problem in map(tuple, np.argwhere(outside.any(axis=-1))):
+            target[problem] = _project(target[problem], inverse[problem], Bounds(lower[problem], upper[problem]))
+    return target
+
+
+def _project(top: np.ndarray, inverse: np.ndarray, bounds: Bounds) -> np.ndarray:
+    """The best point within the bounds, exactly, by Murty's pivoting: hold or release one parameter at a time."""
+    target = bounds.clip(top)
+    held = (target != top) | (bounds.lower == bounds.upper)
+    for _ in range(_PIVOTS_PER_PARAMETER * len(top)):
+        multipliers = np.zeros(len(top))
+        multipliers[held] = np.linalg.solve(inverse[np.ix_(held, held)], (target - top)[held])
+        unclipped = np.where(held, target, top + inverse @ multipliers)
+        target = bounds.clip(unclipped)
+        would_leave_bound = np.where(multipliers < 0, target < bounds.upper, target > bounds.lower)
+        wrong = (target != unclipped) | (would_leave_bound & (multipliers != 0))
+        if not wrong.any():
             break
-        moved, change = better[0] - here, slope - better[2]
-        if (bend := moved @ change) > 0:
-            expected = inverse @ change
-            half = np.outer(moved / bend, moved * (1 + change @ expected / bend) / 2 - expected)
-            inverse = inverse + half + half.T
-        here, objective, slope = better
-    return here, objective
+        held[wrong.argmax()] ^= True
+    return target
 
 
-def maximise(
-    evaluate: Callable[[np.ndarray], Point],
-    start: np.ndarray,
-    penalty: np.ndarray,
-    max_iterations: int = 100,
-    tolerance: float = 1e-6,
-    reach: np.ndarray | None = None,
-    glance: Glance | None = None,
-) -> Optimum:
-    """Maximise value - parameters' penalty parameters / 2, until a step gains less than `tolerance`.
-
-    `reach` is the furthest that each parameter may move in one step. With `glance`, cheap steps follow each exact one.
-    """
-
-    def visit(parameters: np.ndarray, step: np.ndarray) -> Optimum:
-        with np.errstate(all="ignore"):
-            point = evaluate(parameters)
-        objective = point.value - parameters @ penalty @ parameters / 2
-        return Optimum(parameters, point, objective if np.isfinite(point.information).all() else np.nan, step)
-
-    best = visit(start, np.zeros_like(start))
-    if not np.isfinite(best.objective):
-        raise FitError("The likelihood is not finite. Check the features for extreme values.")
-    for _ in range(max_iterations):
-        gradient = best.point.scores.sum(axis=1)
-        slope = gradient - penalty @ best.parameters
-        inverse = invert(best.point.information + penalty)
-        step = inverse @ slope
-        overreach = _overreach(step, reach)
-        if (gain := slope @ step / 2) < tolerance:
-            # So small a step needs no check, and the derivatives stay as they are to several digits.
-            step /= overreach
-            value = best.point.value + gradient @ step - step @ best.point.information @ step / 2
-            return Optimum(best.parameters + step, best.point._replace(value=value), best.objective + gain, step, True)
-        if glance and gain > 1e3 * tolerance:
-            nearer, objective = approach(glance, best.parameters, inverse, penalty, tolerance / 10, reach)
-            step, overreach = (nearer - best.parameters, 1) if objective > best.objective else (step, overreach)
-        trials = (visit(best.parameters + step / overreach / 2**halvings, step) for halvings in range(30))
-        floor = best.objective - 1e-13 * abs(best.objective)  # allows for the rounding of a long sum
-        if (better := next((trial for trial in trials if trial.objective >= floor), None)) is None:
-            break
-        best = better
-    return best
+def bfgs_update(inverse: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """The inverse information, corrected by the `fall` of the gradient over a `step`."""
+    curvature = step @ fall
+    if not curvature > 0:
+        return inverse
+    expected = inverse @ fall
+    half = np.outer(step / curvature, step * (1 + fall @ expected / curvature) / 2 - expected)
+    return inverse + half + half.T

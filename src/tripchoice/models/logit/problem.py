@@ -1,6 +1,5 @@
 """A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
 
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,68 +9,94 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import WIDE, Block, logit_glance, logit_point, make_blocks
-from tripchoice.models.logit.newton import Glance, Optimum, approach, invert, maximise
+from tripchoice.models.logit.blocks import Block, LogitLikelihood, make_blocks
+from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
 
-_SAMPLE_EVERY = 8
+_SAMPLE_EVERY = 8  # blocks
 _SESSIONS_PER_PARAMETER = 15
 _TYPICAL_COEFFICIENT = 0.2
+_RIDGE_REVISIONS = 2
+_PERFECT_FIT = 0.02  # a share of the null log-likelihood
 
 
 class Problem:
-    """The blocks of a design, less the parameters that the data cannot identify."""
+    """The blocks of a design, less the parameters that the data cannot identify.
 
-    def __init__(self, sets: ChoiceSets, design: LinearDesign, ridge: float | Literal["auto"]) -> None:
-        self.sets, self.design, self.ridge = sets, design, ridge
+    Args:
+        sets: the training sessions.
+        design: their columns.
+        ridge: the penalty on standardised coefficients, or `auto` to set it by the evidence.
+        limits: of the coefficients. Other names are kept for the family to use.
+
+    Raises:
+        FitError: a column has extreme values, or none varies within a session.
+    """
+
+    def __init__(
+        self, sets: ChoiceSets, design: LinearDesign, ridge: float | Literal["auto"], limits: Limits | None = None
+    ) -> None:
+        self.sets, self.design, self.ridge, self.limits = sets, design, ridge, limits or {}
         self.blocks = make_blocks(sets, design)
         self.unit_of_likelihood = min(1.0, float(sets.mass.mean()))
         self.tolerance = 1e-6 * self.unit_of_likelihood
+        self._rough_tolerance = 0.05 * self.unit_of_likelihood
+
         # A sample that has full rank proves it of the whole. A penalty's units need every session.
         surveyed = self.blocks if ridge else self._sample()
-        baseline, found = self._survey(surveyed)
-        if found and len(surveyed) < len(self.blocks):
-            baseline, found = self._survey(surveyed := self.blocks)
-        self.free = self._identify(found)
+        at_zero, dependent = self._survey(surveyed)
+        if dependent and surveyed is not self.blocks:
+            surveyed = self.blocks
+            at_zero, dependent = self._survey(surveyed)
+        self.free = self._identify(dependent)
+        """Which of the design's parameters are kept. Everything below is of these alone."""
         self.parameters = [design.parameters[index] for index in self.free]
         self.names = [parameter.name for parameter in self.parameters]
-        self.baseline = baseline[np.ix_(self.free, self.free)]
+        self.bounds = Bounds.named(self.names, self.limits)
+        self.baseline = at_zero.information[np.ix_(self.free, self.free)]
         """The information when all coefficients are 0."""
-        self.spread = np.sqrt(self.baseline.diagonal() / self._mass(surveyed))
+        self.spread = np.sqrt(self.baseline.diagonal().clip(0) / _weighted_choices(surveyed))
         self.units = unit_sizes(self.parameters, self.spread)
         self.penalty = np.diag(self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge))
         self.blocks = self._without_held(self.blocks)
+        self._at_zero = Point(at_zero.value, at_zero.scores[self.free], self.baseline)
+        self._surveyed = surveyed
 
     def _sample(self) -> list[Block]:
         """Some of the blocks, if those have enough sessions to show the curvature; or else all."""
         enough = len(self.sets) / _SAMPLE_EVERY >= _SESSIONS_PER_PARAMETER * len(self.design.parameters)
         return self.blocks[::_SAMPLE_EVERY] if enough and len(self.blocks) >= 2 * _SAMPLE_EVERY else self.blocks
 
-    def _survey(self, blocks: list[Block]) -> tuple[np.ndarray, dict[int, list[int]]]:
+    def _survey(self, blocks: list[Block]) -> tuple[Point, dict[int, list[int]]]:
+        """The point at 0, and the columns that others determine. A fixed coefficient needs no identifying."""
+        names = self.design.names
         with np.errstate(all="ignore"):
-            baseline = logit_point(blocks, self.sets.weight, np.zeros(len(self.design.parameters))).information
-        if (extreme := ~np.isfinite(baseline.diagonal())).any():
-            raise FitError(
-                f"{diagnosis.quoted(self.design.names, extreme)} has extreme values. Rescale or remove them."
-            )
-        return baseline, diagnosis.dependencies(baseline)
+            at_zero = LogitLikelihood(blocks).point(np.zeros(len(names)))
+        extreme = ~np.isfinite(at_zero.information.diagonal())
+        if extreme.any():
+            raise FitError(f"{diagnosis.quoted(names, extreme)} has extreme values. Rescale or remove them.")
+        fixed = np.equal(*Bounds.named(names, self.limits))
+        return at_zero, diagnosis.dependencies(at_zero.information, ignored=fixed)
 
-    def _identify(self, found: dict[int, list[int]]) -> np.ndarray:
-        parameters, outcome = self.design.parameters, "its coefficient is held at 0"
-        held = [column for column, others in found.items() if not (self.ridge and others)]
+    def _identify(self, dependent: dict[int, list[int]]) -> np.ndarray:
+        names = self.design.names
+        held = [column for column, others in dependent.items() if not (self.ridge and others)]
         if self.ridge:  # levels and derived terms overlap by design, and the penalty settles it
-            own = {index for index, p in enumerate(parameters) if p.name in self.sets.features or p.term.trend}
-            own = {index for index in own if parameters[index].term.has(Trait.VERBATIM | Trait.SHIFTED)}
-            found = {column: others for column, others in found.items() if own >= {column, *others}}
-            outcome = "the penalty shares their effect between them"
-        diagnosis.warn_of_dependencies(found, self.design.names, outcome)
-        free = np.setdiff1d(np.arange(len(parameters)), held)
-        if not len(free):
+            dependent = {key: others for key, others in dependent.items() if all(map(self._is_given, [key, *others]))}
+        outcome = "the penalty shares their effect between them" if self.ridge else "its coefficient is held at 0"
+        diagnosis.warn_of_dependencies(dependent, names, outcome)
+        if len(held) == len(names):
             raise FitError(
-                f"Nothing can be learnt: {diagnosis.quoted(self.design.names or [*self.sets.features], slice(None))} "
+                f"Nothing can be learnt: {diagnosis.quoted(names or [*self.sets.features], slice(None))} "
                 "is constant within every session. Add a feature that differs between offers."
             )
-        return free
+        return np.delete(np.arange(len(names)), held)
+
+    def _is_given(self, column: int) -> bool:
+        """Whether a column of the design is one of the user's own."""
+        name, term, *_ = self.design.parameters[column]
+        return (name in self.sets.features or bool(term.trend)) and term.has(Trait.VERBATIM | Trait.SHIFTED)
 
     def _without_held(self, blocks: list[Block]) -> list[Block]:
         if len(self.free) < len(self.design.parameters):
@@ -80,61 +105,71 @@ class Problem:
         return blocks
 
     def blocks_of(self, sets: ChoiceSets) -> list[Block]:
+        """The same columns on other sessions."""
         return self.blocks if sets is self.sets else self._without_held(make_blocks(sets, self.design))
 
     def widen(self, values: np.ndarray) -> np.ndarray:
-        """Values for the free parameters, with zeros for the held ones."""
+        """Values for the kept parameters, along the last axis, with zeros for the others."""
         wide = np.zeros((*values.shape[:-1], len(self.design.parameters)))
         wide[..., self.free] = values
         return wide
 
-    def fit_multinomial(self, max_iterations: int, *, rough: bool = False) -> Optimum:
-        """With `rough`, only the parameters count: they are near enough to start another model from."""
-        glance = partial(logit_glance, self.blocks, self.sets.weight)
-        start, sample = np.zeros(len(self.free)), self._sample()
-        wide = len(self.free) > WIDE  # then a Hessian costs as much as many gradients
-        if wide and sample is self.blocks:
-            start = approach(
-                glance, start, invert(self.baseline + self.penalty), self.penalty, self._loose, 2 / self.units
-            )[0]
-        if rough or self.ridge == "auto" or sample is not self.blocks:
-            near = self._near_the_top(start, sample, glance, self._loose if rough else 20 * self.tolerance)
-            if rough:
-                return near
-            start = near.parameters
-        evaluate = partial(logit_point, self.blocks, self.sets.weight)
-        optimum = maximise(
-            evaluate, start, self.penalty, max_iterations, self.tolerance, glance=glance if wide else None
-        )
-        self._check(optimum)
+    @property
+    def jacobian(self) -> np.ndarray:
+        """d the design's coefficients / d the kept ones."""
+        return np.eye(len(self.design.parameters))[:, self.free]
+
+    def fit_multinomial(self, max_iterations: int) -> Optimum:
+        """The multinomial logit's optimum. A warning names any feature that separates the choices."""
+        sample = self._sample()
+        start = self._first_guess(sample)
+        if self.ridge == "auto" or sample is not self.blocks:
+            start = self._near_the_top(start, sample, 20 * self.tolerance)
+        estimator = Estimator(self._likelihood(self.blocks), self.penalty, self.tolerance, max_iterations)
+        optimum = estimator.maximise(start, self._known_point(start, self.blocks))
+        null_value = -self.sets.mass @ np.log(self.sets.groups.sizes)
+        if self.ridge and optimum.point.value > _PERFECT_FIT * null_value:
+            diagnosis.warn_of_separation(self.names, np.abs(optimum.parameters) * self.spread)
+        self.separated = not self.ridge and diagnosis.check_separation(optimum, self.baseline, self.names)
         return optimum
 
-    @property
-    def _loose(self) -> float:
-        return 0.05 * self.unit_of_likelihood
+    def rough_multinomial(self) -> np.ndarray:
+        """Coefficients that are near enough to the multinomial logit's to start another model from."""
+        sample = self._sample()
+        return self._near_the_top(self._first_guess(sample), sample, self._rough_tolerance)
 
-    def _near_the_top(self, start: np.ndarray, sample: list[Block], glance: Glance, tolerance: float) -> Optimum:
-        """Newton on the sample, then cheap steps on all blocks. An automatic penalty is revised twice on the way."""
-        scale = self.sets.mass.sum() / self._mass(sample)
+    def _likelihood(self, blocks: list[Block]) -> LogitLikelihood:
+        return LogitLikelihood(blocks).within(self.bounds)
+
+    def _known_point(self, start: np.ndarray, blocks: list[Block]) -> Point | None:
+        return self._at_zero if len(blocks) == len(self._surveyed) and not start.any() else None
+
+    def _first_guess(self, sample: list[Block]) -> np.ndarray:
+        """Zeros or, where a Hessian costs many gradients and no sample can supply it, the end of some BFGS steps."""
+        start = self.bounds.clip(np.zeros(len(self.free)))
+        likelihood = LogitLikelihood(self.blocks).within(self.bounds, max_step=2 / self.units)
+        if likelihood.hessian_is_costly and sample is self.blocks:
+            return Estimator(likelihood, self.penalty, self._rough_tolerance).approach(start, self.baseline).parameters
+        return start
+
+    def _near_the_top(self, start: np.ndarray, sample: list[Block], tolerance: float) -> np.ndarray:
+        """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
+        scale = self.sets.mass.sum() / _weighted_choices(sample)
         # A sample can be separated where the whole is not.
         steadying = np.diag(self.units**2) * self.sets.mass.mean() * (sample is not self.blocks)
-        evaluate = partial(logit_point, sample, self.sets.weight)
-        near = maximise(evaluate, start, self.penalty + steadying, tolerance=self._loose * scale)
-        start, information = near.parameters, near.point.information * scale
-        for revision, goal in enumerate([self._loose, self._loose, tolerance] if self.ridge == "auto" else [tolerance]):
-            if revision:
-                groups, pull = [p.group for p in self.parameters], (information + self.penalty) @ start
-                self.penalty = np.diag(evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT))
-            inverse = invert(information + self.penalty + steadying * (not self.ridge))
-            start = approach(glance, start, inverse, self.penalty, goal)[0]
-        return near._replace(parameters=start)
+        on_sample = Estimator(self._likelihood(sample), self.penalty + steadying, self._rough_tolerance * scale)
+        near = on_sample.maximise(start, self._known_point(start, sample))
+        coefficients = near.parameters
+        information = near.point.information * scale + steadying * (not self.ridge)
+        whole = self._likelihood(self.blocks)
+        groups = [parameter.group for parameter in self.parameters]
+        for _ in range(_RIDGE_REVISIONS if self.ridge == "auto" else 0):
+            roughly = Estimator(whole, self.penalty, self._rough_tolerance)
+            coefficients = roughly.approach(coefficients, information).parameters
+            pull = (information + self.penalty) @ coefficients
+            self.penalty = np.diag(evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT))
+        return Estimator(whole, self.penalty, tolerance).approach(coefficients, information).parameters
 
-    def _mass(self, blocks: list[Block]) -> float:
-        return float(np.concatenate([self.sets.mass[block.sessions] for block in blocks]).sum())
 
-    def _check(self, optimum: Optimum) -> None:
-        if not self.ridge and diagnosis.warn_of_separation(optimum, self.baseline, self.names):
-            return
-        if self.ridge and optimum.point.value > -0.02 * (self.sets.mass @ np.log(self.sets.groups.sizes)):
-            diagnosis.warn(diagnosis.separation_message(self.names, np.abs(optimum.parameters) * self.spread))
-        diagnosis.warn_unless_converged(optimum, self.names)
+def _weighted_choices(blocks: list[Block]) -> float:
+    return float(sum(block.weight @ block.n_choices for block in blocks))

@@ -10,7 +10,7 @@ from tripchoice.errors import FitWarning
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.class_search import ClassSearch
-from tripchoice.models.logit.mixture import log_shares, membership_matrix
+from tripchoice.models.logit.mixture import log_membership
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import in_chunks, single_threaded_blas
 from tripchoice.models.storage import Stored
@@ -26,24 +26,23 @@ class BlendedLogit(Stored):
     """
 
     def fit(self, sets: ChoiceSets, design: LinearDesign, *, monotone: bool) -> Self:
+        """With `monotone`, no class gains from a higher price."""
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
             search = ClassSearch(problem, starts=1)
-            candidate = search.explore(2 if search.context.parameters else 1)
+            classes = 2 if search.context.parameters else 1
             signs = np.array([monotone * p.term.trend * (not p.is_indicator) for p in problem.parameters])
-            tastes, self.membership_ = search.whole.unpack(search.with_signs(candidate, signs))
-            self.design_, self.context_design_, tastes = design, search.context, problem.widen(tastes)
+            tastes, self.membership_ = search.whole.unpack(search.with_signs(search.explore(classes), signs))
+            tastes = problem.widen(tastes)
+            self.design_, self.context_design_ = design, search.context
             # A blend is surer of itself than a mixture, so each class's tastes are tempered by the other's.
-            scores = self._shares(sets)[:, None] * design.utilities(sets, tastes)
-            classes = len(tastes)
-            weights = fit_weights(
-                [(sets, scores.reshape(classes**2, -1))], np.eye(classes).ravel(), 20 * np.eye(classes**2)
-            )
+            scores = (self._shares(sets)[:, None] * design.utilities(sets, tastes)).reshape(classes**2, -1)
+            weights = fit_weights([(sets, scores)], prior=np.eye(classes).ravel(), penalty=20 * np.eye(classes**2))
             self.tastes_ = weights.parameters.reshape(classes, classes).clip(0) @ tastes
         return self
 
     def _shares(self, sets: ChoiceSets) -> np.ndarray:
-        return sets.groups.spread(np.exp(log_shares(self.membership_ @ membership_matrix(self.context_design_, sets))))
+        return sets.groups.spread(np.exp(log_membership(self.membership_, self.context_design_, sets)))
 
     def utilities(self, sets: ChoiceSets) -> np.ndarray:
         def blend(chunk: ChoiceSets) -> np.ndarray:
