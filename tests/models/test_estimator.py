@@ -42,7 +42,9 @@ def test_a_bound_that_binds_is_met_exactly_and_named():
     assert model.log_likelihood_ == pytest.approx(-minimize(loss, np.zeros(3), bounds=limits, tol=1e-14).fun, abs=1e-5)
     assert model.summary().estimate["price"] == -0.01
     assert model.notes_ == {"price": "on its bound"}
-    pd.testing.assert_frame_equal(model.summary(), MultinomialLogit(fixed={"price": -0.01}).fit(SETS).summary(), rtol=1e-3)
+    pd.testing.assert_frame_equal(
+        model.summary(), MultinomialLogit(fixed={"price": -0.01}).fit(SETS).summary(), rtol=1e-3
+    )
 
 
 def test_a_coefficient_fixed_at_0_is_as_if_left_out(tmp_path):

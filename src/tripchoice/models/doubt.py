@@ -61,8 +61,8 @@ class _MarginalLikelihood(Likelihood):
         utilities = parameters @ self.x
         shares, log_sum = groups.normalise(utilities)
         chances, chosen_utility = _posterior(sets, self.doubtful, utilities)
-        surprise = chances * groups.spread(sets.weight) - shares * groups.spread(sets.mass)
-        return sets.weight @ chosen_utility - sets.mass @ log_sum, self.x @ surprise
+        surprise = chances * groups.spread(sets.weight) - shares * groups.spread(sets.choice_weight)
+        return sets.weight @ chosen_utility - sets.choice_weight @ log_sum, self.x @ surprise
 
 
 def _posterior(sets: ChoiceSets, doubtful: np.ndarray, utilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -101,7 +101,7 @@ class Segmented(ChoiceModel):
         """From sessions in the order of their markets' numbers."""
         likelihood = MarketLikelihood(make_blocks(sets, self.design_), market, self._pooled_utilities(sets))
         at_zero = likelihood.point(self.deviations_)
-        variance = at_zero.information.sum(axis=0).diagonal().clip(0) / sets.mass.sum()
+        variance = at_zero.information.sum(axis=0).diagonal().clip(0) / sets.choice_weight.sum()
         units = unit_sizes(self.design_.parameters, np.sqrt(variance))
         if self.settings.shrinkage == "auto":
             largest = slice(_MARKETS_FOR_EVIDENCE)
@@ -111,7 +111,7 @@ class Segmented(ChoiceModel):
             precision = evidence_ridge(information, gradient, units, groups, _TYPICAL_DEVIATION)
         else:
             precision = self.settings.shrinkage * units**2
-        self.prior_precision_, self.market_mass_ = precision, np.bincount(market, sets.mass)
+        self.prior_precision_, self.market_mass_ = precision, np.bincount(market, sets.choice_weight)
         estimator = Estimator(likelihood.within(self._deviation_bounds()), np.diag(precision), _TOLERANCE)
         return estimator.maximise(self.deviations_, at_zero).parameters
 

@@ -1,6 +1,7 @@
 """The logit likelihood on blocks of sessions small enough to stay in the processor's cache."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -114,4 +115,4 @@ class LogitLikelihood(Likelihood):
             return values @ block.weight, block.gradient(shares, block.weight)
 
         values, gradients = zip(*in_threads(of_block, self.blocks), strict=True)
-        return float(sum(values)), sum(gradients)
+        return float(sum(values)), reduce(np.add, gradients)

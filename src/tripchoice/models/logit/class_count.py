@@ -62,8 +62,8 @@ def _try(classes: int, folds: list[tuple[ClassSearch, ChoiceSets]], held_out: li
         expected = mixture.expect(search.explore(classes, thorough=False).parameters)
         log_likelihoods.append(expected.log_likelihoods * mixture.weight)
         copies.append(mixture.copies)
-        first_places += session_scores(held, mixture.log_probabilities(expected), [1]).top_1 @ held.mass
-    choices = sum(held.mass.sum() for _, held in folds)
+        first_places += session_scores(held, mixture.log_probabilities(expected), [1]).top_1 @ held.choice_weight
+    choices = sum(held.choice_weight.sum() for _, held in folds)
     weighted = np.concatenate(log_likelihoods)
     return Trial(
         classes, weighted, np.concatenate(copies), float(-weighted.sum() / choices), float(first_places / choices)

@@ -12,6 +12,7 @@ from tripchoice.models.logit.newton import invert
 UNIDENTIFIED = "not identified"
 _COLLINEAR = 1e-10  # the share of a column's variance that earlier columns leave unexplained
 _VANISHED = 1e-4  # the share of its information that a direction keeps at the optimum
+_SUSPECT_INFLATION = 100  # of a variance, by the correlation with other parameters
 
 
 def warn(message: str) -> None:
@@ -55,7 +56,7 @@ def warn_of_dependencies(found: dict[int, list[int]], names: Sequence[str], outc
             warn(f"'{names[column]}' is collinear with {quoted(names, others)}, so {outcome}. Remove one of them.")
 
 
-def check_separation(optimum: Optimum, baseline: np.ndarray, names: Sequence[str]) -> bool:
+def check_separation(optimum: Optimum, baseline: np.ndarray, names: list[str]) -> bool:
     """Warn if features separate the choices: the information along them has vanished, yet the steps stay long."""
     if optimum.converged and optimum.last_step @ baseline @ optimum.last_step < 1e-3:
         return False
@@ -78,7 +79,7 @@ def warn_of_separation(names: Sequence[str], size: np.ndarray) -> None:
     )
 
 
-def diagnose(optimum: Optimum, covariance: np.ndarray, names: Sequence[str], separated: bool) -> dict[str, str]:
+def diagnose(optimum: Optimum, covariance: np.ndarray, names: list[str], separated: bool) -> dict[str, str]:
     """Warn of whatever needs care, and say of each parameter that has no standard error why it has none."""
     fixed = np.equal(*optimum.bounds)
     on_bound = optimum.held & ~fixed
@@ -109,11 +110,12 @@ def _unidentified(optimum: Optimum, covariance: np.ndarray) -> np.ndarray:
     information = np.abs((optimum.point.information + optimum.penalty).diagonal())
     scale = np.sqrt(np.where(information > 0, information, 1))
     inflation = covariance * np.outer(scale, scale)
-    if inflation.diagonal().max() < 1 / _VANISHED:
+    if inflation.diagonal().max() < _SUSPECT_INFLATION:
         return np.zeros(len(scale), dtype=bool)
     variances, directions = np.linalg.eigh(inflation)
+    variances, directions = variances[variances > _SUSPECT_INFLATION], directions[:, variances > _SUSPECT_INFLATION]
     scores = optimum.point.scores / scale[:, None]
-    share_of_scores = ((directions.T @ scores) ** 2).mean(axis=1) / max((scores**2).mean(), 1e-300)
-    has_no_scores = (share_of_scores * variances < 0.01) & (scores.shape[1] > 2 * len(scale))
-    is_ridge = (variances > 1 / _VANISHED) & has_no_scores & (not optimum.penalty.any())
-    return (directions[:, is_ridge | (variances > 1 / _COLLINEAR)] ** 2).sum(axis=1) > 1e-3
+    scores_can_tell = scores.shape[1] > 2 * len(scale) and not optimum.penalty.any()
+    has_no_scores = ((directions.T @ scores) ** 2).mean(axis=1) * variances < 0.01 * (scores**2).mean()
+    is_flat = (variances > 1 / _COLLINEAR) | (scores_can_tell & has_no_scores)
+    return (directions[:, is_flat] ** 2).sum(axis=1) > 1e-3

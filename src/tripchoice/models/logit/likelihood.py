@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ class Point(NamedTuple):
     def joined(cls, points: Sequence["Point"]) -> "Point":
         """The point of all the observations that several points cover."""
         values, scores, informations = zip(*points, strict=True)
-        return cls(float(sum(values)), np.concatenate(scores, axis=1), sum(informations))
+        return cls(float(sum(values)), np.concatenate(scores, axis=1), reduce(np.add, informations))
 
 
 class Bounds(NamedTuple):

@@ -1,5 +1,6 @@
 """The likelihood of a finite mixture of logits, with its exact derivatives."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -131,7 +132,7 @@ class Mixture(Likelihood):
         scores = np.vstack([taste_scores, self._times_context(posterior - prior)])
 
         context_squares = [(self.context * (share * self.weight)) @ self.context.T for share in prior[1:]]
-        information = diagonal_blocks(*sum(informations), *context_squares)
+        information = diagonal_blocks(*reduce(np.add, informations), *context_squares)
         mean_context = self._times_context(prior)
         cut = len(taste_scores)
         information[cut:, cut:] -= (mean_context * self.weight) @ mean_context.T

@@ -39,7 +39,7 @@ class Problem:
     ) -> None:
         self.sets, self.design, self.ridge, self.limits = sets, design, ridge, limits or {}
         self.blocks = make_blocks(sets, design)
-        self.unit_of_likelihood = min(1.0, float(sets.mass.mean()))
+        self.unit_of_likelihood = min(1.0, float(sets.choice_weight.mean()))
         self.tolerance = 1e-6 * self.unit_of_likelihood
         self._rough_tolerance = 0.05 * self.unit_of_likelihood
 
@@ -127,7 +127,7 @@ class Problem:
             start = self._near_the_top(start, sample, 20 * self.tolerance)
         estimator = Estimator(self._likelihood(self.blocks), self.penalty, self.tolerance, max_iterations)
         optimum = estimator.maximise(start, self._known_point(start, self.blocks))
-        null_value = -self.sets.mass @ np.log(self.sets.groups.sizes)
+        null_value = -self.sets.choice_weight @ np.log(self.sets.groups.sizes)
         if self.ridge and optimum.point.value > _PERFECT_FIT * null_value:
             diagnosis.warn_of_separation(self.names, np.abs(optimum.parameters) * self.spread)
         self.separated = not self.ridge and diagnosis.check_separation(optimum, self.baseline, self.names)
@@ -154,9 +154,9 @@ class Problem:
 
     def _near_the_top(self, start: np.ndarray, sample: list[Block], tolerance: float) -> np.ndarray:
         """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
-        scale = self.sets.mass.sum() / _weighted_choices(sample)
+        scale = self.sets.choice_weight.sum() / _weighted_choices(sample)
         # A sample can be separated where the whole is not.
-        steadying = np.diag(self.units**2) * self.sets.mass.mean() * (sample is not self.blocks)
+        steadying = np.diag(self.units**2) * self.sets.choice_weight.mean() * (sample is not self.blocks)
         on_sample = Estimator(self._likelihood(sample), self.penalty + steadying, self._rough_tolerance * scale)
         near = on_sample.maximise(start, self._known_point(start, sample))
         coefficients = near.parameters
