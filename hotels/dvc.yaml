@@ -13,6 +13,7 @@ stages:
       - work/linked.txt
       - ../src/tripchoice/stages/hotels/source.py
       - ../src/tripchoice/hotels
+      - ../src/tripchoice/choice
       - ../src/tripchoice/models/settings.py
       - ../src/tripchoice/tables
     params: [source.kind, simulator]
