@@ -140,3 +140,12 @@ def test_parameters_that_the_data_cannot_identify_are_named():
     with pytest.warns(FitWarning, match="cannot identify 'a', 'b':"):
         notes = diagnosis.diagnose(optimum, optimum.covariance(), ["a", "b", "c"], separated=False)
     assert notes == {"a": "not identified", "b": "not identified"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_derived_terms_keep_their_signs_quietly_and_keep_their_errors():
+    free, held = (MultinomialLogit(features="relative", ridge=1, monotone_price=on).fit(SETS) for on in (False, True))
+    signs = pd.Series(held.signs_)
+    assert (free.summary().estimate[signs.index] * signs).min() < 0
+    assert (held.summary().estimate[signs.index] * signs).min() == 0
+    assert held.summary().std_error.notna().all()

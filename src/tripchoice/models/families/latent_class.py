@@ -57,7 +57,7 @@ class LatentClassLogit(Logit):
         self.design_, ridge = self._plan(sets)
         with single_threaded_blas():
             search = ClassSearch(
-                Problem(sets, self.design_, ridge, settings.limits),
+                Problem(sets, self.design_, ridge, self._all_limits),
                 starts=settings.n_starts,
                 seed=settings.seed,
                 max_iterations=settings.max_iterations,
@@ -88,7 +88,10 @@ class LatentClassLogit(Logit):
         return fewest_classes(trials), folds[0][0] if len(folds) == 1 else search
 
     def coefficient_bounds(self) -> Bounds:
-        return class_bounds(self.design_.names, self.settings.limits, self.n_classes_)
+        return class_bounds(self.design_.names, self._all_limits, self.n_classes_)
+
+    def _has_only_a_sign(self, name: str) -> bool:
+        return name not in self.settings.limits and super()._has_only_a_sign(name.partition(":")[2])
 
     def class_probabilities(self, table: Table) -> pd.DataFrame:
         """How likely each session is to be of each class, from its context alone.

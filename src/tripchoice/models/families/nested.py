@@ -1,6 +1,7 @@
 """The nested logit, with one dissimilarity parameter shared by all nests."""
 
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,11 @@ class NestedLogit(Logit):
         return _NestedLikelihood(blocks, bool(is_scaled)).within(
             bounds, np.append(5 / problem.spread.clip(1e-300), 0.4)
         )
+
+    def with_estimates(self, estimates: np.ndarray) -> Self:
+        changed = super().with_estimates(estimates)
+        changed.dissimilarity_ = estimates[-1]
+        return changed
 
     def _find_nest(self, sets: ChoiceSets) -> tuple[str, int]:
         layout, nest = sets.layout, self.settings.nest

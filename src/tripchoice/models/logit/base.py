@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits
-from tripchoice.models.settings import Between, ModelSettings
+from tripchoice.models.settings import Between, Depth, ModelSettings
 
 
 class Observations(NamedTuple):
@@ -45,6 +46,8 @@ class LogitSettings(ModelSettings):
     """Values for parameters that are not to be estimated, by their names in `summary()`."""
     bounds: dict[str, tuple[float | None, float | None]] = Field(default_factory=dict)
     """The lowest and highest value of parameters, by their names in `summary()`. None is no limit."""
+    monotone_price: bool = True
+    """Hold the terms that the recipe derives from price and duration to the signs that make more of either worse."""
     max_iterations: PositiveInt = 100
 
     @property
@@ -83,6 +86,8 @@ class Logit(ChoiceModel):
     converged_: bool
     notes_: Mapping[str, str] = {}
     """Why a parameter has no standard error: it is `fixed`, `on its bound` or `not identified`."""
+    signs_: Mapping[str, int] = {}
+    """The coefficients that `monotone_price` holds to a sign, and that sign."""
 
     @property
     def needs_context(self) -> bool:
@@ -90,22 +95,36 @@ class Logit(ChoiceModel):
         return bool(self.design_.products or self.used_columns & in_context)
 
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
-        """The design and the ridge, each as set or else as the layout suggests."""
+        """The design and the ridge, each as set or else as the layout suggests. It also sets `signs_`."""
         settings = self.settings
         is_as_written = settings.features is None if settings.formula else isinstance(settings.features, list)
         engineered = sets.layout.engineered and not is_as_written
         ridge = settings.ridge
         if ridge is None:
             ridge = "auto" if engineered else 0.0
-        terms = self.terms(sets, "relative" if engineered else "given")
+        usual: Depth = "relative" if engineered else "given"
+        terms = self.terms(sets, usual)
+        depth = settings.features or usual
+        if settings.monotone_price and not settings.formula and isinstance(depth, str) and depth != "given":
+            self.signs_ = {term.name: term.trend for term in terms if term.trend and term.linear}
         return LinearDesign.for_offers(sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
 
+    @property
+    def _all_limits(self) -> Limits:
+        """Those of `signs_`, unless the settings give others."""
+        of_signs = {name: (0, math.inf) if sign > 0 else (-math.inf, 0) for name, sign in self.signs_.items()}
+        return {**of_signs, **self.settings.limits}
+
     def _limits(self, names: Sequence[str]) -> Limits:
-        """The limits that the settings give, once it is clear that they name only these parameters."""
+        """All limits, once it is clear that the settings name only these parameters."""
         for name in self.settings.limits:
             if name not in names:
                 raise InputError(f"There is no parameter '{name}' to fix or bound. {suggest(name, names)}")
-        return self.settings.limits
+        return self._all_limits
+
+    def _has_only_a_sign(self, name: str) -> bool:
+        """Whether the only limit on a parameter is that of `signs_`."""
+        return name in self.signs_ and name not in self.settings.limits
 
     def _record(
         self,
@@ -128,12 +147,15 @@ class Logit(ChoiceModel):
         """
         self.parameter_names_, self.estimates_ = names, estimates
         self.log_likelihood_, self.converged_ = float(optimum.point.value), optimum.converged
-        covariance = optimum.covariance()
         last_moved = (jacobian != 0).cumsum(axis=0).argmax(axis=0)
-        self.notes_ = dict.fromkeys(
-            [names[row] for row in np.flatnonzero(~jacobian.any(axis=1))], diagnosis.UNIDENTIFIED
-        )
-        self.notes_ |= diagnosis.diagnose(optimum, covariance, [names[row] for row in last_moved], separated)
+        own_names = [names[row] for row in last_moved]
+        # A coefficient that its sign holds at 0 is ordinary, and is no better known for being there.
+        as_free = np.array([self._has_only_a_sign(name) for name in own_names])
+        lower, upper = optimum.bounds
+        optimum = optimum._replace(bounds=Bounds(np.where(as_free, -np.inf, lower), np.where(as_free, np.inf, upper)))
+        covariance = optimum.covariance()
+        left_out = {names[row]: diagnosis.UNIDENTIFIED for row in np.flatnonzero(~jacobian.any(axis=1))}
+        self.notes_ = left_out | diagnosis.diagnose(optimum, covariance, own_names, separated)
         bread = jacobian @ covariance
         scores = optimum.point.scores
 
@@ -164,4 +186,18 @@ class Logit(ChoiceModel):
 
     def coefficient_bounds(self) -> Bounds:
         """The lowest and highest values that `coefficients_` may take."""
-        return Bounds.named(self.design_.names, self.settings.limits)
+        return Bounds.named(self.design_.names, self._all_limits)
+
+    def with_estimates(self, estimates: np.ndarray) -> Self:
+        """A shallow copy that scores with other estimates, as an interval by the delta method needs.
+
+        Args:
+            estimates: in the order of `estimates_`. They need not keep to the bounds.
+
+        Returns:
+            The copy.
+        """
+        changed = copy(self)
+        changed.estimates_ = estimates
+        changed.coefficients_ = estimates[: self.coefficients_.size].reshape(self.coefficients_.shape)
+        return changed

@@ -169,8 +169,8 @@ class ClassSearch:
 
     def _largest_first(self, parameters: np.ndarray) -> np.ndarray:
         """Classes that have limits of their own keep their numbers."""
-        if not self.problem.limits.keys() <= set(self.problem.design.names):
-            return parameters
         tastes, membership = self.whole.unpack(parameters)
+        if self.problem.limits.keys() & self.parameters.names(len(tastes)):
+            return parameters
         order = np.argsort(-self.whole.class_shares(parameters), kind="stable")
         return np.append(tastes[order], membership[order[1:]] - membership[order[0]])
