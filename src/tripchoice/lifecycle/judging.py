@@ -55,7 +55,7 @@ class _IncomparableError(Exception):
 
 def judge(
     registry: Registry,
-    candidates: Mapping[str, Any],
+    candidates: Mapping[str, Model],
     recent: str | Path,
     *,
     training: str | Path | None = None,
@@ -95,7 +95,8 @@ def judge(
     trained = None if training is None else first.read_sets(training)
     challenger = _Challenger(candidates[name], recent, sets, usable, trained)
     live = registry.live()
-    if unseen or training is not None or challenger.drop_seen(known or KnownSessions()):
+    all_unseen = unseen or training is not None
+    if all_unseen or challenger.drop_seen(known or KnownSessions()):
         decision = _decide(challenger, registry, live, simulated=simulated, unseen=unseen, replace=replace)
     else:
         decision = _Decision("too_few_sessions", f"{_NO_RECORD.format('it')} If none of these, give --unseen.")
@@ -121,9 +122,9 @@ def _checked(model: Model, sets: ChoiceSets) -> ChoiceSets:
     return model.checked_sets(sets) if isinstance(model, ChoiceModel) else sets
 
 
-def _pick(candidates: Mapping[str, Any], sets: ChoiceSets) -> tuple[str, np.ndarray]:
+def _pick(candidates: Mapping[str, Model], sets: ChoiceSets) -> tuple[str, np.ndarray]:
     """The best candidate, and a mask of the sessions that are left to test it."""
-    usable = sets.mass > 0
+    usable = sets.choice_weight > 0
     picking = usable & (sets.people % 3 == 0)
     if len(candidates) == 1 or not picking.any():
         return next(iter(candidates)), usable
@@ -131,7 +132,7 @@ def _pick(candidates: Mapping[str, Any], sets: ChoiceSets) -> tuple[str, np.ndar
 
     def merit(name: str) -> float:
         metric = metric_for(candidates[name])
-        return metric.merit(metric.scores(candidates[name], sample)) @ sample.mass
+        return metric.merit(metric.scores(candidates[name], sample)) @ sample.choice_weight
 
     return max(candidates, key=merit), usable & ~picking
 
@@ -152,7 +153,7 @@ class _Challenger:
             self.usable &= unseen
         return unseen is not None
 
-    def fault(self, standard: Any) -> _Decision | None:
+    def fault(self, standard: Model) -> _Decision | None:
         """The first fault of its data, held against what the `standard` model learnt from."""
         for part in (self.training, self.sets):
             faults = [] if part is None else find_faults(profile_of(standard), part)
@@ -235,22 +236,23 @@ def _too_few(challenger: _Challenger, needed: _Evidence) -> _Decision:
     return _Decision("too_few_sessions", f"{shortfall} Give more sessions that it did not learn from.")
 
 
-def _read_as_live(live: Any, version: int, challenger: _Challenger) -> ChoiceSets:
+def _read_as_live(live: Model, version: int, challenger: _Challenger) -> ChoiceSets:
     if metric_for(live) != metric_for(challenger.model):
         raise _IncomparableError("One recommends hotels, and the other ranks offers.")
     if isinstance(live, ChoiceModel) and live.layout_ == challenger.model.layout_:
         return challenger.sets
     try:
         sets = _read_possible(live, challenger.path)
-        same = np.array_equal(sets.ids, challenger.sets.ids) and np.array_equal(sets.mass > 0, challenger.sets.mass > 0)
+        has_choice = sets.choice_weight > 0
     except InputError as error:
         raise _IncomparableError(_why_unreadable(live, version, challenger.path, error)) from None
-    if not same:
+    same_ids = np.array_equal(sets.ids, challenger.sets.ids)
+    if not same_ids or not np.array_equal(has_choice, challenger.sets.choice_weight > 0):
         raise _IncomparableError("The two models read different sessions from the same file.")
     return sets
 
 
-def _why_unreadable(live: Any, version: int, path: str | Path, error: InputError) -> str:
+def _why_unreadable(live: Model, version: int, path: str | Path, error: InputError) -> str:
     """The reader's own message would blame the file, which is as its own layout says."""
     needed = [*live.layout_.required_columns, live.layout_.choice]
     present = table_columns(path, needed)
@@ -260,14 +262,14 @@ def _why_unreadable(live: Any, version: int, path: str | Path, error: InputError
     return f"Version {version} cannot read these sessions: {error}"
 
 
-def _new_to_live(live: Any, version: int, sets: ChoiceSets, known: KnownSessions) -> np.ndarray:
+def _new_to_live(live: Model, version: int, sets: ChoiceSets, known: KnownSessions) -> np.ndarray:
     unseen = unseen_sessions(live, sets, known)
     if unseen is None:
         raise _IncomparableError(_NO_RECORD.format(f"version {version}"))
     return unseen
 
 
-def _what_it_saw(live: Any, version: int, sets: ChoiceSets) -> str:
+def _what_it_saw(live: Model, version: int, sets: ChoiceSets) -> str:
     latest = profile_of(live)["latest"]
     if latest is None or sets.time is None:
         return f"Version {version} learnt from these same sessions."

@@ -88,9 +88,9 @@ class PairedTest(NamedTuple):
 
 def paired_test(metric: Metric, sets: ChoiceSets, scores: np.ndarray, rival_scores: np.ndarray) -> PairedTest:
     """Compare two scores for each session of `sets`, in which the sessions of one person count as one."""
-    gains = clustered_means(metric.merit(scores - rival_scores), sets.mass, sets.people)
+    gains = clustered_means(metric.merit(scores - rival_scores), sets.choice_weight, sets.people)
     gain = gains.mean.item()
     margin = float(stdtrit(gains.people.item() - 1, 0.975) * gains.error.item())
-    score = float(np.average(scores, weights=sets.mass))
-    rival_score = float(np.average(rival_scores, weights=sets.mass))
+    score = float(np.average(scores, weights=sets.choice_weight))
+    rival_score = float(np.average(rival_scores, weights=sets.choice_weight))
     return PairedTest(metric, len(sets), score, rival_score, gain - margin, gain + margin)

@@ -12,7 +12,7 @@ from tripchoice.lifecycle.unseen import fingerprints, identities
 from tripchoice.models.storage import load_model
 from tripchoice.simulated import is_simulated
 
-__all__ = ["fingerprints", "judge", "promote_version", "register"]
+__all__ = ["judge", "promote_version", "register"]
 
 _CURES = {
     "incomparable": " To make it live all the same, give --replace.",

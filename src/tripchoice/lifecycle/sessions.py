@@ -30,7 +30,7 @@ def unseen_by(model: Model, sets: ChoiceSets) -> np.ndarray | None:
 
 
 def session_nll(sets: ChoiceSets, log_probabilities: np.ndarray) -> np.ndarray:
-    return -sets.groups.sum(sets.weighted_choices * log_probabilities) / sets.mass
+    return -sets.groups.sum(sets.weighted_choices * log_probabilities) / sets.choice_weight
 
 
 def clustered_means(
