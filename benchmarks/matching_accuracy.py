@@ -7,18 +7,18 @@ from pathlib import Path
 import duckdb
 
 from tripchoice.errors import DataWarning
-from tripchoice.flights.logs import MatchSettings, extract_logs, match_logs, score_matches
+from tripchoice.flights.logs import match_files, score_matches
 from tripchoice.flights.simulator.logs import simulate_logs
 from tripchoice.flights.simulator.settings import SimulatorSettings
+from tripchoice.tables import read_table
 
 CASES = {
-    "times and flights": ({}, {}),
-    "fares frozen": ({"fare_drift": 0}, {}),
-    "local currencies, no rates": ({"local_currencies": True}, {}),
-    "one busy office": ({"largest_office_share": 0.5, "days": 7}, {}),
-    "MIDT": ({"bookings": "midt"}, {}),
-    "MIDT, dates only": ({"bookings": "midt_dates"}, {}),
-    "MIDT, dates only, best guess": ({"bookings": "midt_dates"}, {"min_confidence": 0}),
+    "times and flights": {},
+    "fares frozen": {"fare_drift": 0},
+    "local currencies, no rates": {"local_currencies": True},
+    "one busy office": {"largest_office_share": 0.5, "days": 7},
+    "MIDT": {"bookings": "midt"},
+    "MIDT, dates only": {"bookings": "midt_dates"},
 }
 
 
@@ -34,26 +34,31 @@ def twins(folder: Path, logs: dict[str, Path]) -> float:
     return duckdb.sql(f"{sql} WHERE f.search_id <> t.search_id").fetchall()[0][0] / len(found)
 
 
+def right_searches(matches: Path, truth: Path) -> float:
+    """The share of all matches that name the right search, whether or not they name an offer."""
+    keys = ["booking_id", "search_id"]
+    found = read_table(matches, keys, text=keys)
+    return len(found.merge(read_table(truth, keys, text=keys))) / len(found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", type=Path, required=True, help="scratch folder")
     parser.add_argument("--sessions", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=7, help="the weights were set on seed 1")
+    parser.add_argument("--seed", type=int, default=8, help="the weights were set on seeds 1 and 7")
     parser.add_argument("--bands", action="store_true", help="also print the calibration by band of confidence")
     options = parser.parse_args()
     warnings.simplefilter("ignore", DataWarning)
-    print(f"{'simulated bookings':<30}{'precision':>11}{'recall':>9}{'calibration error':>19}{'twins':>8}")
-    last = None
-    for name, (world, matching) in CASES.items():
-        if world != last:
-            seeds = {"seed": options.seed, "world_seed": options.seed}
-            settings = SimulatorSettings(sessions=options.sessions, **seeds, **(last := world))
-            logs = simulate_logs(options.dir / "logs", settings, "parquet")
-            extract_logs(logs["searches"], logs["bookings"], options.dir / "extracted")
-        match_logs(options.dir / "extracted", options.dir / "matched", MatchSettings(**matching))
-        score = score_matches(options.dir / "matched" / "matches.parquet", logs["truth"])
-        print(f"{name:<30}{score.precision:>11.2%}{score.recall:>9.2%}{score.calibration_error:>19.3f}", end="")
-        print(f"{twins(options.dir / 'matched', logs):>8.2%}", flush=True)
+    print(f"{'simulated bookings':<30}{'search':>9}{'precision':>11}{'recall':>9}{'calibration':>13}{'twins':>8}")
+    matched = options.dir / "matched"
+    for name, world in CASES.items():
+        settings = SimulatorSettings(sessions=options.sessions, seed=options.seed, world_seed=options.seed, **world)
+        logs = simulate_logs(options.dir / "logs", settings, "parquet")
+        match_files(logs["searches"], logs["bookings"], matched)
+        score = score_matches(matched / "matches.parquet", logs["truth"])
+        print(f"{name:<30}{right_searches(matched / 'matches.parquet', logs['truth']):>9.2%}", end="")
+        print(f"{score.precision:>11.2%}{score.recall:>9.2%}{score.calibration_error:>13.3f}", end="")
+        print(f"{twins(matched, logs):>8.2%}", flush=True)
         if options.bands:
             print(score.calibration.round(3))
 

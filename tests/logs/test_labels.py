@@ -125,6 +125,21 @@ def test_files_without_times_that_use_the_same_ids_are_kept_apart(desk):
     assert desk.read("sessions")["price"].tolist() == [512.4, 480]
 
 
+def test_midt_rows_tell_journeys_apart_by_their_arrival(desk):
+    """The route names one stop of two. Another journey leaves at the same minute, with one stop."""
+    one_way = dict.fromkeys(["inbound_flights", "inbound_departure", "inbound_arrival"], "")
+    quick = one_way | {"outbound_flights": "AF1/AF2", "outbound_arrival": "2026-04-16 14:00"}
+    slow = one_way | SECOND | {"outbound_flights": "AF1/AF3/AF4", "outbound_arrival": "2026-04-17 02:00"}
+    desk.write([quick, slow])
+    row = {"act_date": "2026-03-05", "pos_oid": "OFF1", "brd_port": "CDG", "off_port": "JFK", "route": "CDGAMSJFK"}
+    row |= {"carrier": "AF", "pax": 1}
+    timed = {"rloc": "timed", "brd_time": "2026-04-16 08:30", "off_time": "2026-04-17 02:00"}
+    dated = {"rloc": "dated", "brd_time": "2026-04-16 00:00", "off_time": "2026-04-17 00:00"}
+    pd.DataFrame([row | timed, row | dated]).to_csv(desk.bookings, index=False)
+    desk.match(min_confidence=0)
+    assert desk.read("sessions")["chosen"].tolist() == [0, 1, 0, 1]
+
+
 def tastes(sessions):
     layout = LAYOUTS["flights"]
     model = MultinomialLogit(features="given").fit(layout.sets(sessions))
@@ -133,7 +148,7 @@ def tastes(sessions):
 
 @pytest.mark.parametrize("style", ["full", "midt"])
 def test_tastes_from_matched_logs_agree_with_those_from_the_true_labels(tmp_path, style):
-    settings = SimulatorSettings(sessions=3000, seed=11, bookings=style)
+    settings = SimulatorSettings(sessions=4000, seed=7, world_seed=7, bookings=style)
     logs = simulate_logs(tmp_path, settings, "parquet")
     match_files(logs["searches"], logs["bookings"], tmp_path / "out")
     found = tastes(read_table(tmp_path / "out" / "sessions.parquet"))

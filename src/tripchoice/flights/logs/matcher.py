@@ -77,17 +77,25 @@ class Matcher:
             check_clocks(self.engine, self.manifest["unzoned"])
 
     def _find_fits(self, same_office: str) -> None:
-        keys = {
-            "t.timed_flights": "o.outbound_departure = t.outbound_departure "
-            "AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure",
-            "NOT t.timed_flights": "CAST(o.outbound_departure AS DATE) = CAST(t.outbound_departure AS DATE) "
-            "AND CAST(o.inbound_departure AS DATE) IS NOT DISTINCT FROM CAST(t.inbound_departure AS DATE)",
+        places = "LEFT JOIN cities f ON f.code = o.origin LEFT JOIN cities d ON d.code = o.destination"
+        trips = f"JOIN trips t ON {same_office}"
+        same_minutes = "o.outbound_departure = t.outbound_departure AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure"
+        same_dates = (
+            "CAST(o.outbound_departure AS DATE) = CAST(t.outbound_departure AS DATE) "
+            "AND CAST(o.inbound_departure AS DATE) IS NOT DISTINCT FROM CAST(t.inbound_departure AS DATE)"
+        )
+        # Few offers leave at a booking's minutes, so only those need their cities looked up. Many leave on its dates.
+        joins = {
+            "t.timed_flights": f"{trips} AND {same_minutes} {places}",
+            "NOT t.timed_flights": f"{places} {trips} AND {same_dates}",
         }
         # Each kind of booking costs a pass over the offers, and most logs have only one kind.
-        kinds = [kind for kind in keys if self.engine.summary(f"SELECT 1 FROM trips t WHERE {kind} LIMIT 1")]
+        kinds = [kind for kind in joins if self.engine.summary(f"SELECT 1 FROM trips t WHERE {kind} LIMIT 1")]
         offer = ", ".join(["o.offer_id", *(f"o.{name} AS offer_{name}" for name in OFFER_DETAILS)])
-        common = {"same_office": same_office, "offer": offer, "widest_offset": WIDEST_OFFSET}
-        pairs = [query("pairs", same_departures=keys[kind], which_trips=kind, **common) for kind in kinds or keys]
+        pairs = [
+            query("pairs", joins=joins[kind], which_trips=kind, offer=offer, widest_offset=WIDEST_OFFSET)
+            for kind in kinds or joins
+        ]
         parts = {
             f"{way}_evidence": query("evidence", direction=way, booked=f"{way}_flights", offered=f"offer_{way}_flights")
             for way in ("outbound", "inbound")

@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
@@ -19,6 +20,7 @@ from tripchoice.flights.logs.settings import EngineSettings
 from tripchoice.threads import CORES, map_ahead, read_ahead
 
 MB_PER_THREAD = 150
+_SQL_TYPES = {pa.int32(): "INTEGER", pa.int64(): "BIGINT", pa.float64(): "DOUBLE", pa.string(): "VARCHAR"}
 
 
 @contextmanager
@@ -39,6 +41,10 @@ def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config=offline | config)
     connection.execute(f"{DUCKDB_MACROS} SET enable_progress_bar = false; SET enable_external_file_cache = false")
     return connection
+
+
+def _one_per_folder(files: Sequence[Path]) -> list[Path]:
+    return list({file.parent: file for file in files}.values())
 
 
 class DuckDbEngine:
@@ -71,13 +77,12 @@ class DuckDbEngine:
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
         literal = [glob.escape(str(file)) for file in files]
-        rows = self.connection.read_parquet(literal, hive_partitioning=False, union_by_name=optional is not None)
-        columns = ["*"]
-        if optional is not None:
-            wanted = self.connection.from_arrow(optional.empty_table())
-            types = dict(zip(wanted.columns, wanted.types, strict=True))
-            columns += [f"CAST(NULL AS {types[column]}) AS {column}" for column in types if column not in rows.columns]
-        rows.project(", ".join(columns)).create_view(name)
+        # Matching columns by name opens every file for each query, so it is left out where they are all alike.
+        alike = optional is None or len({tuple(pq.read_schema(file).names) for file in _one_per_folder(files)}) == 1
+        rows = self.connection.read_parquet(literal, hive_partitioning=False, union_by_name=not alike)
+        absent = [field for field in optional or () if field.name not in rows.columns]
+        nulls = [f"CAST(NULL AS {_SQL_TYPES[field.type]}) AS {field.name}" for field in absent]
+        rows.project(", ".join(["*", *nulls])).create_view(name)
 
     def constant(self, name: str, table: pa.Table) -> None:
         self.connection.register("given", table)

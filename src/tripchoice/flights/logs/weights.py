@@ -1,7 +1,7 @@
 """The weights of evidence that the SQL uses, each under its name in lower case.
 
 Most are likelihood ratios: how much likelier a fact is if the offer was the one booked. They were set on simulated
-logs (seed 1). None says which offers travellers prefer, as that is what the models are to learn.
+logs (seeds 1 and 7). None says which offers travellers prefer, as that is what the models are to learn.
 """
 
 WEIGHTS = {
@@ -17,6 +17,10 @@ WEIGHTS = {
     "other_carrier_by_date": 2e-3,
     # A route lists its stops less reliably than flight numbers do, so other legs do not quite rule an offer out.
     "other_legs_by_route": 1e-4,
+    # A route with a connection may name only the main one, so a journey with more is nearly as likely.
+    "route_omits_a_stop": 8e-1,
+    # Of a booking that has only dates. Some systems estimate the arrival, and so may miss a day.
+    "other_arrival_date": 2e-2,
     # Few of the journeys that leave together also land together.
     "same_arrival": 2e1,
     # Agents do change the airport within a city, but seldom.

@@ -2,6 +2,8 @@
 WITH compared AS (
     SELECT
         p.*,
+        length(offer_outbound_flights) - length(replace(offer_outbound_flights, '/', '')) + 1 AS offer_outbound_legs,
+        length(offer_inbound_flights) - length(replace(offer_inbound_flights, '/', '')) + 1 AS offer_inbound_legs,
         (unix_seconds(to_timestamp_ltz(p.booked_at)) - unix_seconds(to_timestamp_ltz(p.shown_at))) / 6e1 AS delay,
         coalesce(p.currency <> p.offer_currency, false) AS converted,
         CASE WHEN p.currency <> p.offer_currency THEN p.price * paid.rate / shown.rate ELSE p.price END AS paid

@@ -4,12 +4,9 @@ SELECT
     t.*, o.search_id, o.office AS search_office, o.file AS search_file, o.searched_at AS shown_at, {offer},
     coalesce(o.searched_at BETWEEN t.earliest AND t.latest, true) AS in_window
 FROM searches o
-LEFT JOIN cities f ON f.code = o.origin
-LEFT JOIN cities d ON d.code = o.destination
-JOIN trips t
-    ON {same_office} AND {same_departures}
-    AND coalesce(f.city, o.origin) = t.origin_city AND coalesce(d.city, o.destination) = t.destination_city
-WHERE {which_trips} AND t.passengers > 0 AND coalesce(
+{joins}
+WHERE coalesce(f.city, o.origin) = t.origin_city AND coalesce(d.city, o.destination) = t.destination_city
+    AND {which_trips} AND t.passengers > 0 AND coalesce(
     o.searched_at BETWEEN least(t.earliest, t.booked_at - INTERVAL '{widest_offset}' SECOND)
         AND greatest(t.latest, t.booked_at + INTERVAL '{widest_offset}' SECOND),
     true

@@ -15,7 +15,8 @@ labels AS (
         AND s.searched_at IS NOT DISTINCT FROM m.searched_at
 )
 SELECT
-    m.session_id, o.search_id, o.offer_id, CASE WHEN {same_offer} THEN coalesce(s.share, 0e0) ELSE 0e0 END AS chosen,
+    m.session_id, o.search_id, o.offer_id,
+    CASE WHEN s.share IS NULL THEN 0e0 WHEN {same_offer} THEN s.share ELSE 0e0 END AS chosen,
     coalesce(m.searched_at, m.booked_at) AS searched_at, coalesce(m.office, o.office) AS office, {columns}
 FROM searches o
 JOIN days m ON m.search_id = o.search_id AND m.shown_on IS NOT DISTINCT FROM CAST(o.searched_at AS DATE)
