@@ -115,6 +115,14 @@ CASES = {
         [sale("Madrid", 2), cancel("Madrid", EXCHANGE), sale("Madrid later")],
         ["Madrid", "Madrid later"],
     ),
+    "exchanged and back": (
+        [
+            *(sale("Madrid"), cancel("Madrid", "2026-03-05 10:20"), sale("Madrid later", booked_at="2026-03-05 10:20")),
+            *(cancel("Madrid later", "2026-03-05 10:30"), sale("Madrid", booked_at="2026-03-05 10:30")),
+        ],
+        ["Madrid"],
+    ),
+    "a row of no passengers": ([sale("Madrid"), sale("Madrid", 0, booked_at="2026-03-08 10:00")], ["Madrid"]),
     "reissued": (
         [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid", booked_at="2026-03-09 10:11")],
         ["Madrid"],

@@ -127,6 +127,7 @@ def test_real_midt_bookings(real_data, desk):
     pd.DataFrame([desk.offer | offer]).to_csv(desk.searches, index=False)
     outcomes = desk.match()
     assert set(outcomes) == set(raw["rloc"].str.strip())
+    assert desk.read("funnel")["bookings"].sum() == len(raw[["rloc", "cre_date"]].drop_duplicates())
     assert [outcomes[raw["rloc"][row].strip()] for row in (0, 1, 7)] == ["cancelled", ("S1", "1"), "multi_city"]
     assert desk.read("rejects.csv").empty
 

@@ -5,12 +5,13 @@ Record locators are reused, so an id alone says little. The rows of an id are re
 - Sales by one office of the same departures between the same cities are one trip, and their passengers add up.
 - A cancellation takes passengers from the sale that it names or, if it names none, from the latest one yet to fly.
 - A trip that takes the place of a cancelled one is an exchange, and belongs to the same booking.
-- With a row per direction, so do the directions that were sold together, and one that continues them.
+- With a row per direction, so do directions that were sold or changed together, and one that continues them.
 - Every other trip is a booking of its own, and so is a cancellation whose sale is not in the logs.
 
 An id with one sale and nothing but its cancellations needs none of this, and is settled in sql/histories.sql.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -23,8 +24,12 @@ from tripchoice.tables.times import SECOND
 
 SAME_VISIT = 3600
 """Seconds within which a sale and a cancellation are parts of one exchange."""
+SAME_JOURNEY = 31 * DAY
+"""Seconds within which the cancellations of directions whose sale is not logged are of one booking."""
 SCHEDULE_CHANGE = DAY
 """Seconds by which a departure may have moved between its sale and its cancellation."""
+MOST_UNFINISHED = 32
+"""How many of an id's latest bookings a later sale may belong to. It bounds the work where ids are counters."""
 
 
 class Act(NamedTuple):
@@ -79,6 +84,23 @@ class Sale:
 class Trip:
     sales: list[Sale] = field(default_factory=list)
 
+    def post(self, act: Act) -> None:
+        """Add a sale, or the cancellation of one that is not in the logs."""
+        if act.passengers <= 0:
+            self.sales.append(Sale(act, 0, act))
+            return
+        for sale in self.sales:
+            if sale.first.passengers > 0 and (sale.first.flights, sale.first.price) == (act.flights, act.price):
+                sale.seats += act.passengers
+                return
+        self.sales.append(Sale(act, act.passengers))
+
+    @property
+    def moments(self) -> set[tuple[str | None, int]]:
+        """Where and when the trip was sold, and last cancelled."""
+        acts = [act for sale in self.sales for act in (sale.first, sale.cancellation) if act]
+        return {(act.office, act.booked_at) for act in acts}
+
     @property
     def stands(self) -> bool:
         return any(sale.seats > 0 for sale in self.sales)
@@ -111,10 +133,12 @@ def settle(rows: pa.Table) -> pa.Table:
     places, parties, numbers, live = [], [], [], []
     for _, of_one_id in groupby(_acts(rows), key=lambda act: act.booking_id):
         acts = sorted(of_one_id, key=_order_of_events)
+        sold = _parties(acts)
         for number, booking in enumerate(_bookings(_trips(acts)), 1):
             for trip in booking:
-                places.append(trip.shown.row)
-                parties.append(_party(trip.shown, acts))
+                shown = trip.shown
+                places.append(shown.row)
+                parties.append(sold.get((shown.trip, shown.booked_at), shown.passengers))
                 numbers.append(number)
                 live.append(trip.stands)
     settled = rows.take(pa.array(places, pa.int64())).drop_columns("passengers")
@@ -141,29 +165,34 @@ def _order_of_events(act: Act) -> tuple[float, bool, float]:
     return act.booked_at + end_of_day * (DAY - 1), cancels, -(act.price or 0)
 
 
-def _party(shown: Act, acts: list[Act]) -> float:
-    if shown.passengers <= 0:
-        return shown.passengers
-    together = (act for act in acts if act.booked_at == shown.booked_at and act.trip == shown.trip)
-    return sum(act.passengers for act in together if act.passengers > 0)
+def _parties(acts: list[Act]) -> dict[object, float]:
+    """The passengers of each trip that were sold at each moment."""
+    parties: dict[object, float] = defaultdict(float)
+    for act in acts:
+        if act.passengers > 0:
+            parties[act.trip, act.booked_at] += act.passengers
+    return parties
 
 
 def _trips(acts: list[Act]) -> list[Trip]:
     """Post each sale and cancellation, in order of time."""
-    sales: dict[tuple[object, ...], Sale] = {}
+    trips: list[Trip] = []
+    latest: dict[object, Trip] = {}
     for act in acts:
-        if act.passengers < 0 and _cancel(act, sales.values()):
+        if act.passengers <= 0 and _cancel(act, (sale for trip in trips for sale in trip.sales)):
             continue
-        key = (act.trip, act.flights, act.price, act.passengers < 0)
-        sale = sales.setdefault(key, Sale(act, 0))
-        if act.passengers > 0:
-            sale.seats += act.passengers
-        else:
-            sale.cancellation = sale.cancellation or act
-    trips: dict[tuple[object, ...], Trip] = {}
-    for sale in sales.values():
-        trips.setdefault(sale.first.trip, Trip()).sales.append(sale)
-    return list(trips.values())
+        trip = latest.get(act.trip)
+        if trip is None or not (trip.stands or _reissues(act, trip, trips[-1])):
+            trip = latest[act.trip] = Trip()
+            trips.append(trip)
+        trip.post(act)
+    return trips
+
+
+def _reissues(act: Act, cancelled: Trip, last_sold: Trip) -> bool:
+    """Whether a trip is sold again straight after its cancellation, with no other chosen in between."""
+    follows = cancelled is last_sold or act.one_direction
+    return follows and act.booked_at - cancelled.last_cancellation.booked_at <= SAME_VISIT
 
 
 def _cancel(cancellation: Act, sales: Iterable[Sale]) -> bool:
@@ -188,7 +217,9 @@ def _cancel(cancellation: Act, sales: Iterable[Sale]) -> bool:
 
 
 def _may_cancel(cancellation: Act, sale: Act) -> bool:
-    if not all(map(_agrees, cancellation.cities, sale.cities)):
+    if not _agrees(cancellation.origin_city, sale.origin_city):
+        return False
+    if not _agrees(cancellation.destination_city, sale.destination_city):
         return False
     moved = _moved(cancellation, sale)
     if _just_sold(cancellation, sale):  # then other flights are the new half of an exchange
@@ -246,10 +277,13 @@ def _bookings(trips: list[Trip]) -> list[list[Trip]]:
         moment = (trip.first.office, trip.first.booked_at, trip.first.passengers > 0)
         sold_together.setdefault(moment if trip.first.one_direction else id(trip), []).append(trip)
     bookings: list[list[Trip]] = []
+    unfinished: deque[list[Trip]] = deque(maxlen=MOST_UNFINISHED)
     for sold in sold_together.values():
-        booking = next((booking for booking in reversed(bookings) if _belongs(sold, booking)), None)
+        booking = next((booking for booking in unfinished if _belongs(sold, booking)), None)
         if booking is None:
             bookings.append(sold)
+            if sold[0].first.one_direction or not sold[0].stands:
+                unfinished.appendleft(sold)
         else:
             booking += sold
     return sorted(bookings, key=lambda booking: min(trip.first.booked_at for trip in booking))
@@ -267,7 +301,14 @@ def _belongs(sold: list[Trip], booking: list[Trip]) -> bool:
     exchanged = any(_replaces(new.first, old) for new in sold for old in cancelled)
     if not sold[0].first.one_direction:
         return exchanged and not standing
-    return exchanged or _continues([trip.first for trip in sold], standing or [trip.first for trip in booking])
+    if exchanged or _continues([trip.first for trip in sold], standing or [trip.first for trip in booking]):
+        return True
+    if len(sold) == 1 and any(sold[0].moments & trip.moments for trip in booking):
+        return True
+    # Directions that were sold before the logs began may be cancelled one after another.
+    first, earlier = sold[0].first, booking[-1].first
+    unlogged = first.passengers < 0 and earlier.passengers < 0
+    return unlogged and first.office == earlier.office and first.booked_at - earlier.booked_at <= SAME_JOURNEY
 
 
 def _replaces(new: Act, old: Trip) -> bool:

@@ -79,7 +79,10 @@ class Matcher:
     def _find_fits(self, same_office: str) -> None:
         places = "LEFT JOIN cities f ON f.code = o.origin LEFT JOIN cities d ON d.code = o.destination"
         trips = f"JOIN trips t ON {same_office}"
-        same_minutes = "o.outbound_departure = t.outbound_departure AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure"
+        same_minutes = (
+            "o.outbound_departure = t.outbound_departure "
+            "AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure"
+        )
         same_dates = (
             "CAST(o.outbound_departure AS DATE) = CAST(t.outbound_departure AS DATE) "
             "AND CAST(o.inbound_departure AS DATE) IS NOT DISTINCT FROM CAST(t.inbound_departure AS DATE)"
