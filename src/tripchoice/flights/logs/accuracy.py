@@ -27,7 +27,7 @@ class Accuracy(NamedTuple):
 
 
 def score_matches(matches: str | Path, truth: str | Path) -> Accuracy:
-    """Compare matches with the truth.
+    """Compare the matches that name an offer with the truth.
 
     Args:
         matches: The matches.parquet of a run.
