@@ -14,6 +14,7 @@ from tripchoice.choice.sets import ChoiceSets
 _SAMPLED_SESSIONS = 1_000
 _OFFERS_PER_SESSION = 4
 _MOST_LEVELS = 5_000
+_MOST_ALTERNATIVES = 12
 _QUANTILES = np.arange(1, 20) / 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _fitting = ContextVar("fitting", default=False)
@@ -34,6 +35,7 @@ def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: in
         "largest_session": int(sets.groups.sizes.max()),
         "latest": max((str(time.max()) for time in times if len(time)), default=None),
         "features": {name: _summary(column, offers, len(sets)) for name, column in sets.features.items()},
+        "alternatives": _alternatives(sets, offers),
         "context": {
             name: _summary(column, picked, len(sets))
             for name, column in sets.context.items()
@@ -65,6 +67,25 @@ def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> 
         content += raw(column).take(rows).astype(np.float32).view(np.uint32)
     places = (np.arange(_OFFERS_PER_SESSION) + (keys % 4096 / 4096)[:, None]) / _OFFERS_PER_SESSION
     return rows[groups.argsort(content)[groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)]].ravel()
+
+
+def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None:
+    """Where a category names the few alternatives, as modes do: each one's median of every numeric feature."""
+    for name, column in sets.features.items():
+        if not isinstance(column, Category) or name in sets.context or name == sets.layout.carrier:
+            continue
+        if not sets.groups.sizes.max() <= len(column.levels) <= _MOST_ALTERNATIVES:
+            continue
+        numbers = {key: values[sample] for key, values in sets.features.items() if not isinstance(values, Category)}
+        medians = pd.DataFrame(numbers, index=range(len(sample))).groupby(column.codes[sample]).median()
+        keys = level_keys([column.levels[code] for code in medians.index])
+        order = np.argsort(keys)
+        return {
+            "column": name,
+            "levels": keys[order],
+            "medians": {key: medians[key].to_numpy()[order] for key in numbers},
+        }
+    return None
 
 
 def _summary(column: Column, sample: np.ndarray, sessions: int) -> dict[str, Any]:

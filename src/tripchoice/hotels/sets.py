@@ -9,7 +9,7 @@ from tripchoice.choice.profile import profile
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
 from tripchoice.hotels.events import MISSING, Events, as_times
-from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET, USER
+from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET, REQUIRED, USER
 
 _CATEGORIES = ("site_name", "user_location_country", "channel", "srch_destination_type_id", COUNTRY, MARKET)
 _AMOUNTS = ("is_mobile", "is_package", "srch_adults_cnt", "srch_children_cnt", "srch_rm_cnt", "nights", "distance_band")
@@ -63,8 +63,16 @@ def training_profile(events: Events, bookings: Events, clusters: np.ndarray, peo
     return summary | {
         "features": {},
         "context": {name: summary["context"][name] for name in _WATCHED},
+        "busiest_places": _busiest_places(bookings),
         "latest": None if latest < 0 else str(np.datetime64(latest, "s")),
     }
+
+
+def _busiest_places(bookings: Events) -> list[list[int]]:
+    """The destination, market and country of the places booked most, for the served page's examples."""
+    places, counts = np.unique(np.column_stack([bookings[name] for name in REQUIRED]), axis=0, return_counts=True)
+    places = places[np.argsort(-counts, kind="stable")]
+    return places[(places >= 0).all(axis=1)][:5].tolist()
 
 
 def _as_column(name: str, codes: np.ndarray) -> Column:

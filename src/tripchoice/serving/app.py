@@ -44,9 +44,9 @@ def create_app(model: str | Path, settings: ServingSettings | None = None) -> Fa
     app = FastAPIOffline(
         title="tripchoice",
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         static_url="/docs-assets",
-        swagger_ui_parameters={"validatorUrl": None},
     )
     app.openapi = lambda: document_of(live.ranker)  # type: ignore[method-assign]
     app.add_middleware(Guard, settings=settings)
@@ -87,11 +87,17 @@ def create_app(model: str | Path, settings: ServingSettings | None = None) -> Fa
 
     @app.get("/examples")
     async def examples() -> Response:
-        return json_response(to_json(await dispatcher.in_thread(lambda: live.ranker.examples, heavy=True)))
+        ranker = live.ranker
+        searches = await dispatcher.in_thread(lambda: ranker.examples, heavy=True)
+        return json_response(to_json({"model": ranker.version, **searches}))
 
     @app.get("/")
     async def page() -> Response:
         return FileResponse(_PAGE / "index.html", headers=_PAGE_POLICY)
+
+    @app.get("/docs")
+    async def docs() -> Response:
+        return FileResponse(_PAGE / "docs.html")
 
     app.mount("/page", StaticFiles(directory=_PAGE))
     return app

@@ -42,7 +42,9 @@ class Guard:
             return None
         if _OPEN.fullmatch(scope["path"]):
             return None
-        return Refusal("Authorization", "send the API token as 'Bearer TOKEN'.", 401, {"WWW-Authenticate": "Bearer"})
+        is_wrong = scheme.lower() == "bearer" and given.strip()
+        why = "this is not the server's API token." if is_wrong else "send the API token as 'Bearer TOKEN'."
+        return Refusal("Authorization", why, 401, {"WWW-Authenticate": "Bearer"})
 
 
 class Intake:

@@ -1,6 +1,5 @@
 """A hotel model's answers: five clusters for each search."""
 
-import json
 from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
@@ -78,14 +77,16 @@ class HotelRanker(Ranker):
 
     @cached_property
     def examples(self) -> dict[str, Any]:
-        from tripchoice.hotels import SimulatorSettings, simulate_events
-
-        events = simulate_events(SimulatorSettings(rows=300))[list(SEARCH_COLUMNS)].drop_duplicates(DESTINATION)
-        rows = json.loads(events.head(5).to_json(orient="records", date_format="iso", date_unit="s"))
-        searches = [{"title": f"Destination {row[DESTINATION]}", "body": {"search": row}} for row in rows]
+        places = getattr(self.model, "profile_", {}).get("busiest_places")
+        party = {"srch_adults_cnt": 2, "srch_children_cnt": 0, "srch_rm_cnt": 1, "is_package": 0}
+        searches = []
+        for place in places or [[1] * len(REQUIRED)]:
+            search = dict(zip(REQUIRED, place, strict=True)) | party
+            searches.append({"title": f"Destination {search[DESTINATION]}", "body": {"search": search}})
+        where = "for the places booked most in training" if places else "so give the ids of a place of your own"
         return {
             "kind": "hotels",
-            "source": "These searches are simulated.",
+            "source": f"These searches are made up, {where}.",
             "searches": searches,
             "editable": _EDITABLE,
         }

@@ -69,6 +69,7 @@ def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
         return {"summary": summary, "responses": responses, **more}
 
     # This document needs no token, and an example can hold levels and quantiles of the training data.
+    # The docs page fetches one when it is given the token.
     example = {} if settings.token else {"example": ranker.examples["searches"][0]["body"]}
     rank = operation(
         "Rank the offers of a search",
