@@ -1,4 +1,7 @@
-"""A small network over each candidate's features. With few bookings it learns smooth effects sooner than trees do."""
+"""A small network over each candidate's features. With few bookings it learns smooth effects sooner than trees do.
+
+It is plain NumPy, so that the default hotel model needs no PyTorch, which would add seconds to every command.
+"""
 
 from typing import Any
 

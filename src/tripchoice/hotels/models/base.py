@@ -20,6 +20,7 @@ from tripchoice.hotels.sets import LAYOUT, choice_sets, searches_of, training_pr
 from tripchoice.models.catalogue import family
 from tripchoice.models.parallel import in_threads
 from tripchoice.models.protocol import Model
+from tripchoice.models.softmax import log_softmax
 from tripchoice.models.storage import load_model
 from tripchoice.tables import table_columns
 
@@ -213,7 +214,7 @@ class HotelModel(Model):
         scores = self._scores(searches).astype(np.float64)
         if not np.isfinite(scores).all():
             raise FitError("The model cannot score these searches. Check them for extreme values.")
-        return log_softmax(self.scale_ * scores)
+        return log_softmax(self.scale_ * scores, axis=1)
 
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
         raise NotImplementedError
@@ -269,11 +270,6 @@ def best_first(scores: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(-scores, axis=1, kind="stable")[:, :count]
 
 
-def log_softmax(scores: np.ndarray) -> np.ndarray:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-
 def fit_scale(held: HeldOut | None) -> float:
     """The factor on the scores that has the highest likelihood. It changes no ranking."""
     from scipy.optimize import minimize_scalar
@@ -283,6 +279,7 @@ def fit_scale(held: HeldOut | None) -> float:
     scores, chosen = held.scores.astype(np.float64), held.chosen[:, None]
 
     def loss(log_scale: float) -> float:
-        return -np.take_along_axis(log_softmax(np.exp(log_scale) * scores), chosen, axis=1).mean()
+        log_probabilities = log_softmax(np.exp(log_scale) * scores, axis=1)
+        return -np.take_along_axis(log_probabilities, chosen, axis=1).mean()
 
     return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), options={"xatol": 1e-3}).x))

@@ -14,12 +14,13 @@ from tripchoice.hotels.events import DAY, MISSING, Events, scramble
 from tripchoice.hotels.features import TABLES, Candidates, Describer, with_bands
 from tripchoice.hotels.history import History, group_sizes
 from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION, MARKET
-from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale, log_softmax
+from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale
 from tripchoice.hotels.network import Network
 from tripchoice.hotels.rates import Rates, event_weights
 from tripchoice.models.catalogue import register
 from tripchoice.models.parallel import in_threads
 from tripchoice.models.settings import Share
+from tripchoice.models.softmax import log_softmax
 from tripchoice.models.trees.library import xgboost
 from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain
 
@@ -206,9 +207,12 @@ class Boosted(HotelModel):
         known = self.destinations_
         return with_bands(events, known.kinds(events[DESTINATION]) if known else np.full(len(events), MISSING, np.int8))
 
+    def _log_popularity(self, described: Candidates) -> np.ndarray:
+        return log_softmax(self.start_scale_ * described.popularity, axis=1)
+
     def _start(self, described: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """The candidates' log shares by popularity, and the log of their sum."""
-        start = np.take_along_axis(log_softmax(self.start_scale_ * described.popularity), described.clusters, axis=1)
+        start = np.take_along_axis(self._log_popularity(described), described.clusters, axis=1)
         return start, np.log(np.exp(start).sum(axis=1, keepdims=True))
 
     def _scores(self, searches: Events) -> np.ndarray:
@@ -217,8 +221,8 @@ class Boosted(HotelModel):
         start, total = self._start(described)
         rows = described.features.reshape(-1, len(self.features_))
         margins = self._booster.inplace_predict(rows, predict_type="margin", validate_features=False)
-        scores = log_softmax(self.start_scale_ * described.popularity) + self.outside_shift_
-        ranked = log_softmax(start + self._network_margins(described) + margins.reshape(start.shape))
+        scores = self._log_popularity(described) + self.outside_shift_
+        ranked = log_softmax(start + self._network_margins(described) + margins.reshape(start.shape), axis=1)
         np.put_along_axis(scores, described.clusters, total + ranked, axis=1)
         return scores
 
