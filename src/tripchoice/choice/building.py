@@ -69,7 +69,18 @@ def _with_text_as_categories(layout: Schema, columns: dict[str, Column]) -> Sche
     """What was text when a model was trained stays text when it scores, even if it then looks like numbers."""
     text = [name for name, column in columns.items() if isinstance(column, Category)]
     categorical = tuple(dict.fromkeys([*layout.categorical, *text]))
-    return layout if categorical == layout.categorical else layout.model_copy(update={"categorical": categorical})
+    if categorical == layout.categorical:
+        return layout
+    return layout.model_copy(update={"categorical": categorical})
+
+
+def _values_by_session(column: Category, sessions: Groups) -> Category:
+    """Each session's distinct values, with spaces between."""
+    order, alike = sessions.split_by(column.codes)
+    distinct = order[alike.starts]
+    words = np.array([f"{level.replace(' ', '_')} " for level in column.levels], dtype=object)
+    by_session = Groups.from_runs(sessions.index[distinct])
+    return as_category(by_session.sum(words[column.codes[distinct]]))
 
 
 class _Reader:
@@ -128,7 +139,9 @@ class _Reader:
         values = self._given(self.layout.choice)
         counts = None if values is None else read_choices(values, name)
         refuse_reused_ids(self.table, self.layout, self.sessions, counts)
-        return None if counts is None else checked_choices(counts[self.order], name, self.groups, self.ids, features)
+        if counts is None:
+            return None
+        return checked_choices(counts[self.order], name, self.groups, self.ids, features)
 
     def position(self) -> np.ndarray | None:
         values = self._given(self.layout.position)
@@ -191,12 +204,11 @@ class _Reader:
         found = {}
         for name in self.layout.market:
             column = self.per_offer(name)
-            if isinstance(column, Category) and len(column.levels) > 1 and self._per_session(column.codes)[1].any():
-                order, alike = self.groups.split_by(column.codes)
-                distinct = order[alike.starts]
-                words = np.array([level.replace(" ", "_") + " " for level in column.levels], dtype=object)
-                sessions = Groups.from_runs(self.groups.index[distinct])
-                found[name] = as_category(sessions.sum(words[column.codes[distinct]]))
+            if not isinstance(column, Category) or len(column.levels) == 1:
+                continue
+            _, varies = self._per_session(column.codes)
+            if varies.any():
+                found[name] = _values_by_session(column, self.groups)
         return found
 
     def market(self) -> Category:

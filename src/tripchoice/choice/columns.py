@@ -57,7 +57,8 @@ class Category:
     def recode(self, levels: Sequence[str]) -> np.ndarray:
         """Each value's position in `levels`, or -1."""
         position = {level_key(level): index for index, level in enumerate(levels)}
-        return np.array([position.get(level_key(level), -1) for level in self.levels], dtype=np.int32)[self.codes]
+        places = [position.get(level_key(level), -1) for level in self.levels]
+        return np.array(places, dtype=np.int32)[self.codes]
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.levels))
@@ -118,11 +119,12 @@ def as_column(values: Any, name: str) -> Column:
     values = as_array(values)
     if values.dtype.kind in "iufbmM":
         return as_numbers(values, name)
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        if pd.api.types.infer_dtype(values) not in ("string", "mixed", "mixed-integer") or pd.isna(values).all():
-            return as_numbers(values, name)
-        return _category_unless_spoilt_numbers(values, name)
-    return as_category(values)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return as_category(values)
+    has_text = pd.api.types.infer_dtype(values) in ("string", "mixed", "mixed-integer")
+    if not has_text or pd.isna(values).all():
+        return as_numbers(values, name)
+    return _category_unless_spoilt_numbers(values, name)
 
 
 def _category_unless_spoilt_numbers(values: Any, name: str) -> Category:

@@ -32,7 +32,8 @@ def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) ->
     if files.nunique() <= 1:
         return frame
     with naming_file(path):
-        chosen = read_choices(frame[layout.choice], layout.choice) if layout.choice and layout.choice in frame else None
+        choice = layout.choice
+        chosen = read_choices(frame[choice], choice) if choice and choice in frame else None
         return keep_files_apart(frame, layout, files, chosen)
 
 

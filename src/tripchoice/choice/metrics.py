@@ -28,7 +28,8 @@ def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] 
     """
     log_probabilities = sets.groups.log_softmax(utilities)
     picked = np.flatnonzero(sets.choices)
-    above, tied = (count[picked] for count in sets.groups.lower_and_tied(-tie_keys(log_probabilities)))
+    above, tied = sets.groups.lower_and_tied(-tie_keys(log_probabilities))
+    above, tied = above[picked], tied[picked]
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, sets.groups.sizes.max() + 1))])
     credit = {"nll": -log_probabilities[picked], "mrr": (harmonic[above + tied] - harmonic[above]) / tied}
     credit |= {f"top_{top}": np.clip((top - above) / tied, 0, 1) for top in tops}
@@ -49,9 +50,11 @@ def bootstrap_means(
 
     All columns see the same draws, so the difference between two columns is a paired comparison.
     """
-    totals = pd.DataFrame(np.column_stack([values * weight[:, None], weight])).groupby(people).sum().to_numpy()
+    weighted = np.column_stack([values * weight[:, None], weight])
+    totals = pd.DataFrame(weighted).groupby(people).sum().to_numpy()
     random, size = np.random.default_rng(seed), len(totals)
-    sums = np.array([np.bincount(random.integers(size, size=size), minlength=size) @ totals for _ in range(draws)])
+    times_drawn = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws))
+    sums = np.array([times @ totals for times in times_drawn])
     return sums[:, :-1] / sums[:, -1:]
 
 

@@ -158,7 +158,8 @@ def day_share(sets: ChoiceSets, column: str, day: int, minutes_later: str = "") 
 
 @operation()
 def harmonic(sets: ChoiceSets, wave: str, cycles: int, *clock: Any) -> np.ndarray:
-    return (np.sin if wave == "sin" else np.cos)(np.float32(2 * np.pi * cycles) * derive(sets, "day_share", *clock))
+    angle = np.float32(2 * np.pi * cycles) * derive(sets, "day_share", *clock)
+    return np.sin(angle) if wave == "sin" else np.cos(angle)
 
 
 @operation(Trait.RELATIVE | Trait.POSITION)

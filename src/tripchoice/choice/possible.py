@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tripchoice.choice.columns import raw
 from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
@@ -118,7 +119,7 @@ def waived_rules(sets: ChoiceSets) -> list[str]:
     """
     picked = np.flatnonzero(sets.choices)
     counts = sets.choices[picked]
-    chosen = {name: sets.features[name][picked] for name in sets.layout.numeric_roles if name in sets.features}
+    chosen = {name: raw(sets.features[name])[picked] for name in sets.layout.numeric_roles if name in sets.features}
     for name in _price_and_duration(sets.layout):  # a blank may be how the table writes 0
         chosen[name] = np.nan_to_num(chosen[name])
     waived = []

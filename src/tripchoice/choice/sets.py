@@ -16,6 +16,9 @@ from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.saveable import saveable
 
+_PER_OFFER = ("features", "rows", "chosen", "position")
+_PER_SESSION = ("ids", "context", "weight", "panel", "time", "market", "market_values", "copies", "currency")
+
 
 @saveable("layout")
 class Layout(Schema):
@@ -95,7 +98,8 @@ class ChoiceSets:
         """
         roles = {"session": session, "choice": choice, "weight": weight, "panel": panel}
         columns = {"features": features, "context": () if context is None else context}
-        return Layout.parse({"engineered": False, **roles, **columns, **layout}, "ChoiceSets.from_frame").sets(frame)
+        fields = {"engineered": False, **roles, **columns, **layout}
+        return Layout.parse(fields, "ChoiceSets.from_frame").sets(frame)
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -224,7 +228,8 @@ class ChoiceSets:
 
     def market_sizes(self) -> pd.Series:
         """The number of sessions in each market, largest first."""
-        sizes = pd.Series(self.markets.counts(), index=pd.Index(self.markets.levels, name="market"), name="sessions")
+        names = pd.Index(self.markets.levels, name="market")
+        sizes = pd.Series(self.markets.counts(), index=names, name="sessions")
         return sizes[sizes > 0].sort_values(ascending=False, kind="stable")
 
     def census(self) -> dict[str, int]:
@@ -266,7 +271,6 @@ class ChoiceSets:
                 return {name: column[where] for name, column in values.items()}
             return None if values is None else values[where]
 
-        parts = {name: pick(getattr(self, name), offers) for name in ("features", "rows", "chosen", "position")}
-        for name in ("ids", "context", "weight", "panel", "time", "market", "market_values", "copies", "currency"):
-            parts[name] = pick(getattr(self, name), sessions)
+        parts = {name: pick(getattr(self, name), offers) for name in _PER_OFFER}
+        parts |= {name: pick(getattr(self, name), sessions) for name in _PER_SESSION}
         return ChoiceSets(self.layout, groups, **parts)

@@ -92,7 +92,8 @@ class FirstStage(Settings):
             _centred(sets, raw(column) - self.design.utilities_in_chunks(sets, np.array(weights)))
             for column, weights in zip(given, self.weights, strict=True)
         )
-        residual = np.where(np.isnan(instrument), (1 - self.explained) * price, price - self.slope * instrument)
+        expected = (1 - self.explained) * price
+        residual = np.where(np.isnan(instrument), expected, price - self.slope * instrument)
         return replace(sets, features=sets.features | {RESIDUAL: np.nan_to_num(residual)})
 
 

@@ -44,7 +44,8 @@ class Likeness:
             is_of_one_column = levels is not None and isinstance(term.call[1], str)
             named = [(term.sources[0], levels or [])] if is_of_one_column else term.named_levels()
             for column, spellings in named:
-                self.levels.setdefault(column, {}).update({level_key(level): level for level in spellings if level})
+                known = self.levels.setdefault(column, {})
+                known.update((level_key(level), level) for level in spellings if level)
 
     def check(self, sets: ChoiceSets) -> None:
         """Refuse sessions that the model would misread.
@@ -60,7 +61,8 @@ class Likeness:
         if refusal:
             raise refusal
         if self.minds_units:
-            require_currency(sets.currency, self.layout.priced_in)
+            # A model that does not record its currency may have been told it.
+            require_currency(sets.currency, self.layout.priced_in or sets.layout.priced_in)
         main = (role_column(sets, "price"), role_column(sets, "duration"))
         for name, column in (sets.context | sets.features).items():
             if name not in self.used or name not in self.summaries:

@@ -9,7 +9,7 @@ from pathlib import Path
 from fsspec.utils import glob_translate
 
 from tripchoice.errors import InputError
-from tripchoice.tables.files import FORMATS, HIDDEN, codec_of, extension_of, find_files
+from tripchoice.tables.files import FORMATS, HIDDEN, codec_of, extension_of, files_if_any
 
 Paths = Iterable[str | Path | None]
 
@@ -52,7 +52,7 @@ class Inputs:
         read = [Path(file).expanduser() for file in files if file]
         for table in filter(None, tables):
             source = Path(table).expanduser()
-            found = _found(source)
+            found = files_if_any(source)  # the reader will say what is wrong with a missing input
             read += found
             if not source.is_file():
                 self.collections.append(_Collection(source, found))
@@ -109,13 +109,6 @@ def is_listed_table(relative: Path) -> bool:
     """Whether a file at this place in a folder is read when the folder is an input."""
     is_table = extension_of(relative) in FORMATS or codec_of(relative) is not None
     return is_table and not any(part.startswith(HIDDEN) for part in relative.parts)
-
-
-def _found(source: Path) -> list[Path]:
-    try:
-        return find_files(source)
-    except InputError:  # the reader will say what is wrong with this input
-        return []
 
 
 def _real(out: Path) -> Path:

@@ -108,7 +108,8 @@ def _settle(work: Path) -> None:
     """This may be cut short and repeated any number of times."""
     pointer = work / _POINTER
     if (work / _NAMES).exists():
-        turned = (work / _TURNED).exists() or (pointer.is_symlink() and pointer.readlink() == Path(_NEW))
+        points_to_new = pointer.is_symlink() and pointer.readlink() == Path(_NEW)
+        turned = (work / _TURNED).exists() or points_to_new
         for name in json.loads((work / _NAMES).read_bytes()):
             _put_in_place(work / (_NEW if turned else _OLD) / name, work.parent, name)
         (work / _NAMES).unlink()

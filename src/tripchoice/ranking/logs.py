@@ -13,7 +13,6 @@ from tripchoice.ranking.offers import extra_columns, rank_offers
 from tripchoice.ranking.sources import Request
 from tripchoice.tables import table_columns
 from tripchoice.tables.source import Batch
-from tripchoice.tables.values import blank_to_null, flat
 
 _KNOWN = COLUMNS["searches"]
 
@@ -52,10 +51,7 @@ class SearchLog:
 def _cells(file: LogFile, batch: Batch) -> pa.Table:
     source = file.source
     names = [source.spelt[source.header.index(own)] for own in batch.table.column_names]
-    columns = [
-        column if own in source.typed else blank_to_null(flat(column))
-        for own, column in zip(batch.table.column_names, batch.table.columns, strict=True)
-    ]
+    columns = [source.as_given(batch, own) for own in batch.table.column_names]
     return pa.table(columns, names)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.choice.currency import require_currency
 from tripchoice.choice.possible import impossible_offers, ranks_of
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
@@ -142,7 +141,8 @@ def screen(
     """
     trips = Trips(offers)
     faults = pc.coalesce(unread, offer_faults(offers, trips))
-    faults = pc.coalesce(faults, _unlike_their_search(layout, offers, searches, np.asarray(faults.is_null())))
+    sound = np.asarray(faults.is_null())
+    faults = pc.coalesce(faults, _unlike_their_search(layout, offers, searches, sound))
     if not faults.null_count:
         return Screened(searches, faults, None)
     kept: Any = slice(None)
@@ -192,8 +192,6 @@ def rank_screened(model: ChoiceModel, offers: Screened) -> pa.Table:
     faults = offers.faults
     if offers.sets is not None:
         sets = model.checked_sets(offers.sets)
-        if model.learns_tastes:  # for a model that does not record its currency, and was told it
-            require_currency(sets.currency, sets.layout.priced_in)
         kept = faults.is_null()
         log_probabilities[np.asarray(kept)] = sets.in_table_order(model.log_probabilities(sets))
         reasons = impossible_offers(sets.features, model.offer_rules)

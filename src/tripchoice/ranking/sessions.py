@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.choice.choices import read_choices
-from tripchoice.choice.currency import require_currency
 from tripchoice.choice.files import column_types
 from tripchoice.choice.identity import keep_files_apart
 from tripchoice.errors import InputError
@@ -102,10 +101,7 @@ class SessionTable:
         frame = offers.to_pandas(split_blocks=True, ignore_metadata=True)
         if len(self._numbers) > 1 and not self.own_ids:
             frame = self._with_files_apart(frame)
-        sets = self.layout.sets(frame)
-        if self.model.learns_tastes:  # for a model that does not record its currency, and was told it
-            require_currency(sets.currency, self.layout.priced_in)
-        probability, rank = probabilities_and_ranks(self.model, sets)
+        probability, rank = probabilities_and_ranks(self.model, self.layout.sets(frame))
         return pa.table({"probability": probability, "rank": rank})
 
     def _with_files_apart(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -123,9 +123,7 @@ class Delimited(Source):
         odd = {}
 
         def note(row: arrow_csv.InvalidRow) -> str:
-            fault = f"the row has {row.actual_columns} fields where the header has {row.expected_columns}"
-            fault = "the row has a quote that is not closed" if row.text.endswith(UNCLOSED) else fault
-            odd[row.number] = fault if row.text.strip(f' \t"\x1a{self.separator}') else ""
+            odd[row.number] = _fault_of(row, self.separator)
             return "skip"
 
         if not block:
@@ -153,6 +151,15 @@ class Delimited(Source):
         return table.rename_columns(list(columns)), odd
 
 
+def _fault_of(row: arrow_csv.InvalidRow, separator: str) -> str:
+    """Why a row has not the header's width, or "" if it is only blank."""
+    if not row.text.strip(f' \t"\x1a{separator}'):
+        return ""
+    if row.text.endswith(UNCLOSED):
+        return "the row has a quote that is not closed"
+    return f"the row has {row.actual_columns} fields where the header has {row.expected_columns}"
+
+
 def _split(lines: Sequence[bytes], separator: str) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the number of lines up to the end of each."""
     text = [line.decode("utf-8-sig", "surrogateescape") for line in lines]
@@ -169,7 +176,8 @@ def _fit(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, b
     """How well a separator explains the file: wanted names found, rows as wide as the header, and its words."""
     place, (names, words) = find_header(rows, wanted)
     below = [row for row in rows[place + 1 :] if row]
-    even = bool(rows) and len(rows[place]) > 1 and (not below or abs(_usual_width(below) - len(rows[place])) <= 1)
+    width = len(rows[place]) if rows else 0
+    even = width > 1 and (not below or abs(_usual_width(below) - width) <= 1)
     return names, even, words
 
 

@@ -51,6 +51,14 @@ def find_files(path: str | Path) -> list[Path]:
     return sorted(files)
 
 
+def files_if_any(path: str | Path) -> list[Path]:
+    """As `find_files`, but a path that finds nothing is no error."""
+    try:
+        return find_files(path)
+    except InputError:
+        return []
+
+
 def _tables_under(folder: Path) -> Iterator[Path]:
     for entry in folder.iterdir():
         if entry.name.startswith(HIDDEN):

@@ -3,8 +3,8 @@
 import datetime as dt
 import io
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice, product
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -108,17 +108,26 @@ class Json(Source):
             yield from enumerate(document, number) if isinstance(document, list) else [(number, document)]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        keys = [name_key(name) for name in columns]
         records = self._records()
         with reading(self.path):
             while part := list(islice(records, BATCH_ROWS // 4)):
-                objects = [(row, record) for row, record in part if isinstance(record, dict)]
-                broken = [(row, "the row is not a JSON object") for row, record in part if not isinstance(record, dict)]
-                by_key = ({name_key(name): value for name, value in record.items()} for _, record in objects)
-                cells = [[cell_text(values.get(key)) for key in keys] for values in by_key]
-                for place, row in product([place for place, name in enumerate(columns) if name in self.opaque], cells):
-                    row[place] = row[place] and str(row[place]).encode(errors="backslashreplace").decode()
-                yield text_batch(columns, cells, [row for row, _ in objects], part[-1][0], broken)
+                yield self._batch(part, columns)
+
+    def _batch(self, records: list[tuple[int, Any]], columns: Sequence[str]) -> Batch:
+        keys = [name_key(name) for name in columns]
+        opaque = [place for place, name in enumerate(columns) if name in self.opaque]
+        rows, cells, broken = [], [], []
+        for number, record in records:
+            if not isinstance(record, dict):
+                broken.append((number, "the row is not a JSON object"))
+                continue
+            values = {name_key(name): value for name, value in record.items()}
+            row = [cell_text(values.get(key)) for key in keys]
+            for place in opaque:
+                row[place] = row[place] and str(row[place]).encode(errors="backslashreplace").decode()
+            rows.append(number)
+            cells.append(row)
+        return text_batch(columns, cells, rows, records[-1][0], broken)
 
 
 class Workbook(Source):
@@ -137,12 +146,13 @@ class Workbook(Source):
         except CalamineError as error:
             raise InputError(f"{path} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
         heads = [[[cell_text(cell) or "" for cell in row] for row in sheet[:HEADER_ROWS]] for sheet in sheets]
-        found = [find_header(head, wanted) for head in heads]
-        best = max(range(len(sheets)), key=lambda sheet: (found[sheet][1][0], found[sheet][1][1] > 1))
+        places, scores = zip(*(find_header(head, wanted) for head in heads), strict=True)
+        merits = [(names, words > 1) for names, words in scores]
+        best = merits.index(max(merits))
         if not heads[best]:
             raise InputError(f"{path} is empty. Export it again, with a header row.")
-        self.rows_above = found[best][0] + 1
-        self.spelt = heads[best][found[best][0]]
+        self.rows_above = places[best] + 1
+        self.spelt = heads[best][places[best]]
         self.header = column_names(self.spelt)
         self.cells = sheets[best][self.rows_above :]
 
@@ -152,7 +162,13 @@ class Workbook(Source):
         yield text_batch(columns, cells, range(1, len(cells) + 1), len(cells))
 
 
-_READERS: dict[str, Any] = {"csv": Delimited, "parquet": Parquet, "json": Json, "jsonl": Json, "workbook": Workbook}
+_READERS: dict[str, Callable[[Path, Collection[str], str | None], Source]] = {
+    "csv": Delimited,
+    "parquet": Parquet,
+    "json": Json,
+    "jsonl": Json,
+    "workbook": Workbook,
+}
 
 
 def cell_text(value: Any) -> str | None:

@@ -51,7 +51,8 @@ class FileHabits:
         if not marks and self._first_marks is None:
             columns = next(self._distinct_values(self.numbers), [])
             self._first_marks = {mark for cells in columns for mark in _marks_shown(bare_numbers(cells))}
-        usual = set() if first_match(numbers, ",") or (self.source and self.source.separator == ";") else {"."}
+        may_be_comma = first_match(numbers, ",") or (self.source and self.source.separator == ";")
+        usual = set() if may_be_comma else {"."}
         marks = marks or self._first_marks or usual
         if len(marks) != 1:
             example = first_match(numbers, EITHER_MARK)

@@ -30,7 +30,9 @@ def kind_of(column: pa.Array, name: str, habits: Habits) -> Kind:
     if try_cast(cells, pa.int64()) is not None:
         return Kind.INTEGER
     _, bad = parse_numbers(cells, name, habits)
-    return Kind.TEXT if (bad is not None and bad.true_count) or first_match(cells, r"^\d{19}$") else Kind.NUMBER
+    if (bad is not None and bad.true_count) or first_match(cells, r"^\d{19}$"):
+        return Kind.TEXT
+    return Kind.NUMBER
 
 
 def widest(one: Kind, other: Kind) -> Kind:

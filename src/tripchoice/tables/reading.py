@@ -18,7 +18,6 @@ from tripchoice.tables.header import locate, name_key
 from tripchoice.tables.inference import Kind, convert, kind_of, widest
 from tripchoice.tables.source import Batch
 from tripchoice.tables.totals import TOTALS, ends_with_sums, labelled_totals
-from tripchoice.tables.values import blank_to_null, flat
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,7 +100,7 @@ def read_table(
     files = request.open()
     batches = [(file, batch) for file in files for batch in file.batches()]
     kinds = request.settle(batches)
-    frame = request.to_frame(request.join([request.typed(file, batch, kinds) for file, batch in batches]))
+    frame = request.to_frame(request.join([request.typed(*pair, kinds) for pair in batches]))
     for name in numbers:
         from_text = any(name in file.untyped for file in files)
         if from_text and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
@@ -180,7 +179,8 @@ class _File:
         outer = dict(partition_values(Path(request.path) / "_").items() & self.source.partition.items())
         self.header = [own for own in self.source.header if own not in outer or own in found.values()]
         asked = {own: name for name, own in found.items()}
-        self.names = {asked.get(own, own): own for own in self.header if own} if request.columns is None else found
+        every = {asked.get(own, own): own for own in self.header if own}
+        self.names = every if request.columns is None else found
         """The file's own name of each column to read."""
         self.untyped = {name: own for name, own in self.names.items() if own not in self.source.typed}
         self.given: dict[str, str] = {}
@@ -234,10 +234,13 @@ class _Request:
 
     def tables(self, batch_rows: int) -> Iterator[pa.Table]:
         files = self.open()
-        loose = [(file, [own for name, own in file.untyped.items() if name not in self.asked]) for file in files]
-        kinds = self.settle((file, batch) for file, names in loose if names for batch in file.source.batches(names))
+        kinds = self.settle((file, batch) for file in files for batch in self._to_infer_from(file))
         typed = (self.typed(file, batch, kinds) for file in files for batch in file.batches())
         return in_batches(typed, batch_rows, self.join)
+
+    def _to_infer_from(self, file: _File) -> Iterable[Batch]:
+        names = [own for name, own in file.untyped.items() if name not in self.asked]
+        return file.source.batches(names) if names else ()
 
     def settle(self, batches: Iterable[tuple[_File, Batch]]) -> dict[str, Kind]:
         """The narrowest kind that fits all the values of each column."""
@@ -286,7 +289,7 @@ class _Request:
         count = len(batch.rows)
         added = {label: pa.nulls(count) for label in self.labels.values()}
         for label, own in file.given.items():
-            added[label] = batch.table[own] if own in file.source.typed else blank_to_null(flat(batch.table[own]))
+            added[label] = file.source.as_given(batch, own)
         if self.row_numbers:
             skipped = np.searchsorted([row for row, _ in batch.broken], batch.rows)
             added[self.row_numbers] = self.rows_seen + np.arange(count) + skipped

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tripchoice.tables.values import blank_to_null, flat
+
 Piece = tuple[int, int] | None
 """A range in the format's own unit, or None for the whole file."""
 
@@ -59,6 +61,10 @@ class Source(ABC):
     def pieces(self, size: int) -> list[Piece]:
         """Pieces of about `size` bytes, where the format can be cut."""
         return [None]
+
+    def as_given(self, batch: Batch, name: str) -> pa.Array | pa.ChunkedArray:
+        """A column's cells as the file has them, with null for blank text."""
+        return batch.table[name] if name in self.typed else blank_to_null(flat(batch.table[name]))
 
     @abstractmethod
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """Dates and times as people spell them. ISO 8601 takes one Arrow cast; the rest goes to pandas by distinct value."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -75,7 +76,7 @@ def _spelled_times(cells: pa.Array, name: str, habits: Habits) -> tuple[pa.Array
     parts = pc.extract_regex(cells, _DATE_AND_CLOCK).flatten()
     dates, clocks = (part.fill_null("").dictionary_encode() for part in parts)
     short = dates.dictionary.filter(pc.match_substring_regex(dates.dictionary, f"^{SHORT_DATE}$"))
-    real = ~np.isnat(read_dates(short, [spelling for formats in ORDERS.values() for spelling in formats]))
+    real = ~np.isnat(read_dates(short, list(chain(*ORDERS.values()))))
     formats = ORDERS[habits.order_of(short.filter(real), name)] if real.any() else []
     days = read_dates(dates.dictionary, formats + _DATE_FORMATS)
     odd = pc.invert(pc.match_substring_regex(clocks.dictionary, r"^\d\d:\d\d(:\d\d)?$"))
@@ -104,7 +105,8 @@ def _from_counts(cells: pa.Array) -> pa.Array:
     """Spreadsheet serial days, or Unix time in any unit: between 1980 and 2080 their ranges do not overlap."""
     numbers = matching(pc.replace_substring(cells, ",", "."), r"^[1-9]\d*(\.\d*)?(e\+?\d+)?$")
     counts = np.asarray(numbers.cast(pa.float64()))
-    micros = np.where((counts > 29_221) & (counts < 65_746), np.round((counts - 25_569) * 86_400) * SECOND, np.nan)
+    is_serial_day = (counts > 29_221) & (counts < 65_746)
+    micros = np.where(is_serial_day, np.round((counts - 25_569) * 86_400) * SECOND, np.nan)
     for per_second in (1, 1e3, 1e6, 1e9):
         fits = (counts > 3.2e8 * per_second) & (counts < 3.5e9 * per_second)
         micros[fits] = np.round(counts[fits] * (SECOND / per_second))

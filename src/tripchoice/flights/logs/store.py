@@ -34,7 +34,7 @@ from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.logs.update import Update
 from tripchoice.outputs import guard_output
 from tripchoice.simulated import MARK, is_simulated
-from tripchoice.tables.files import find_files
+from tripchoice.tables.files import files_if_any
 
 STORE = "store.json"
 COMMITTED = ".committed"
@@ -124,10 +124,10 @@ def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Ext
 
 def _plan_delivery(paths: dict[str, str], store: Path, day: date, settings: ExtractSettings) -> dict[Table, list[Task]]:
     """A day may lack one of its two logs. A path that finds nothing on any day is mistyped."""
-    absent = [table for table in TABLES if not _files(paths[table])]
+    absent = [table for table in TABLES if not files_if_any(paths[table])]
     plan: dict[Table, list[Task]] = {}
     for table in TABLES:
-        other_days = _files(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
+        other_days = files_if_any(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
         if not other_days:
             plan[table] = plan_table(paths[table], table, settings)
             continue
@@ -143,13 +143,6 @@ def _plan_delivery(paths: dict[str, str], store: Path, day: date, settings: Extr
     return plan
 
 
-def _files(path: str) -> list[Path]:
-    try:
-        return find_files(path)
-    except InputError:
-        return []
-
-
 def _check_folder(store: Path, day: date, paths: dict[str, str], settings: ExtractSettings) -> None:
     """Refuse a folder in which the store would replace the user's files, or the logs themselves."""
     is_store = (store / ".locks").exists()
@@ -160,7 +153,7 @@ def _check_folder(store: Path, day: date, paths: dict[str, str], settings: Extra
         raise InputError(f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder.")
     guard_output(store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files)
     ours = [(store / name).resolve() for name in _FOLDERS]
-    for file in (file for path in paths.values() for file in _files(path)):
+    for file in (file for path in paths.values() for file in files_if_any(path)):
         if any(file.resolve().is_relative_to(folder) for folder in ours):
             raise InputError(
                 f"{file} lies among the store's own files, which this run replaces. Move it out of {store}."
