@@ -31,7 +31,7 @@ class Least(ChoiceModel):
 HOTEL = """
 import numpy as np
 from tripchoice import register
-from tripchoice.hotels import HotelModel, SimulatorSettings, evaluate, make_hotel_model, simulate_events
+from tripchoice.hotels import HotelModel
 
 @register("overall")
 class Overall(HotelModel):
@@ -127,6 +127,12 @@ from tripchoice.hotels import SimulatorSettings, make_hotel_model, simulate_even
 events = simulate_events(SimulatorSettings(rows=600))
 make_hotel_model("overall").fit(events).save("overall.model")
 assert load_model("overall.model").recommend(events)[0, 0] in events.hotel_cluster.mode().tolist()
+
+from fastapi.testclient import TestClient
+from tripchoice.serving.app import create_app
+search = events[["srch_destination_id", "hotel_market", "hotel_country"]].head(1).to_dict("records")[0]
+answer = TestClient(create_app("overall.model")).post("/rank", json={"search": search})
+assert answer.status_code == 200, answer.text
 """
     run(sys.executable, "-c", program, cwd=tmp_path)
 

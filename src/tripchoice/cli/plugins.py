@@ -29,6 +29,4 @@ def families(plugin: Plugins = None) -> None:
         command = " ".join(["tripchoice", *domain.split(), "train --model NAME"])
         typer.echo(command)
         for name in family_names(domain):
-            description = family(name, domain).__doc__ or ""
-            first_line = description.partition("\n")[0]
-            typer.echo(f"  {name:<15} {first_line}".rstrip())
+            typer.echo(f"  {name:<15} {family(name, domain).__name__}")

@@ -254,7 +254,7 @@ def _read_as_live(live: Model, version: int, challenger: _Challenger) -> ChoiceS
 
 def _why_unreadable(live: Model, version: int, path: str | Path, error: InputError) -> str:
     """The reader's own message would blame the file, which is as its own layout says."""
-    needed = [*live.layout_.required_columns, live.layout_.choice]
+    needed = [*live.layout_.required_columns, str(live.layout_.choice)]
     present = table_columns(path, needed)
     lacking = [f"'{column}'" for column in needed if column not in present]
     if lacking:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from tripchoice.errors import TripchoiceError
@@ -18,17 +19,12 @@ from tripchoice.serving.settings import ServingSettings
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
+_RANKERS = {"": "tripchoice.serving.choices:ChoiceRanker", "hotels": "tripchoice.serving.hotels:HotelRanker"}
 
 
 def ranker_for(model: Model, number: int | None, settings: ServingSettings) -> Ranker:
     """The ranker for a model's kind. Only that kind's code is loaded."""
-    if model.domain == "hotels":
-        from tripchoice.serving.hotels import HotelRanker
-
-        return HotelRanker(model, number, settings)
-    from tripchoice.serving.choices import ChoiceRanker
-
-    return ChoiceRanker(model, number, settings)
+    return resolve_name(_RANKERS[model.domain])(model, number, settings)
 
 
 class LiveModel:
