@@ -76,6 +76,7 @@ def train(
     """Train a choice model and save it."""
     from tripchoice.choice.files import blaming, read_sets
     from tripchoice.models.base import make_model
+    from tripchoice.models.logit.base import Logit
     from tripchoice.models.settings import TuneSettings
     from tripchoice.models.training import train_model
     from tripchoice.outputs import guard_output
@@ -118,9 +119,9 @@ def train(
     with blaming(sessions):
         fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
     fitted.save(out)
-    if summary := getattr(fitted, "summary", None):
-        typer.echo(summary().to_string(float_format="{:.6g}".format))
-        typer.echo(f"Log-likelihood: {getattr(fitted, 'log_likelihood_'):.4f}")  # noqa: B009
+    if isinstance(fitted, Logit):
+        typer.echo(fitted.summary().to_string(float_format="{:.6g}".format))
+        typer.echo(f"Log-likelihood: {fitted.log_likelihood_:.4f}")
     typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
 
 
