@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from tripchoice.choice.sets import Layout
 from tripchoice.config import Settings
+from tripchoice.flights.layouts import find_layout
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.models.params import PipelineParams
@@ -22,6 +24,14 @@ class SourceSettings(Settings):
     """Of `sessions`: a name, a YAML file, or the layout itself."""
     instrument: str | None = None
     """A column that moves the price and nothing else, for a control function."""
+
+    def session_layout(self, source: str) -> Layout:
+        """The layout of the sessions that the pipeline learns from. Errors in it are put down to `source`."""
+        given = self.layout if self.kind == "sessions" else "flights"
+        layout = find_layout(given) if isinstance(given, str) else Layout.parse(given, source)
+        if self.instrument:
+            return Layout.parse(layout.model_dump() | {"instrument": self.instrument}, source)
+        return layout
 
 
 class SplitSettings(Settings):

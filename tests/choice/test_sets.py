@@ -63,7 +63,7 @@ def test_several_chosen_offers_each_count_as_a_choice(frame):
     with pytest.warns(DataWarning, match=r"1 sessions have several chosen offers.*: 5"):
         sets = as_sets(frame)
     assert sets.census()["sessions_with_several_choices"] == 1
-    assert sets.mass[5] == (frame.session == 5).sum()
+    assert sets.choice_weight[5] == (frame.session == 5).sum()
 
 
 @pytest.mark.parametrize(

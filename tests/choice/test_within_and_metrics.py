@@ -21,7 +21,7 @@ ragged = st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=5), min_size=
 def test_operations_within_sessions_agree_with_pandas_and_scipy(sessions):
     groups, values = Groups.from_sizes(np.array([len(s) for s in sessions])), np.concatenate(sessions).astype(float)
     by_session = pd.Series(values).groupby(groups.index)
-    lower, equal = groups.standing(values)
+    lower, equal = groups.lower_and_tied(values)
     np.testing.assert_array_equal(lower + 1, by_session.rank("min"))
     np.testing.assert_array_equal(lower + equal, by_session.rank("max"))
     np.testing.assert_array_equal(groups.places(values), by_session.rank("first", ascending=False))

@@ -17,7 +17,7 @@ from support import run
 from typer.testing import CliRunner
 
 from tripchoice import MultinomialLogit, load_model
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import Layout
 from tripchoice.cli import app
 from tripchoice.errors import CurrencyError, DataWarning, InputError
 from tripchoice.ranking import files

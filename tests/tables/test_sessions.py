@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tripchoice.choice.files import read_sets
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import Layout
 from tripchoice.errors import InputError
 
 LAYOUT = Layout(session="trip", choice="chosen", features=["price", "city"], context=["office"], time="day")

@@ -66,7 +66,9 @@ def _check_sessions(params: "Params", path: Path) -> None:
     from tripchoice.errors import naming_file
     from tripchoice.tables.files import find_files
 
-    layout = _layout_of(params)
+    layout = params.source.session_layout("The layout")
+    if not layout.choice:
+        raise InputError("The layout does not say which offer was chosen. Name that column as `choice`.")
     limits = params.split
     if (limits.since or limits.until) and not layout.time:
         raise InputError(
@@ -83,19 +85,6 @@ def _check_sessions(params: "Params", path: Path) -> None:
         _check_period(limits, np.nanmin(days).item(), np.nanmax(days).item())
     with naming_file(path):
         split(sets.with_choices(), limits.test_share, limits.fold)
-
-
-def _layout_of(params: "Params") -> "Layout":
-    from tripchoice.choice.sets import Layout
-    from tripchoice.flights.layouts import find_layout
-
-    given = params.source.layout
-    layout = find_layout(given) if isinstance(given, str) else Layout.parse(given, "The layout")
-    if params.source.instrument:
-        layout = Layout.parse(layout.model_dump() | {"instrument": params.source.instrument}, "The layout")
-    if not layout.choice:
-        raise InputError("The layout does not say which offer was chosen. Name that column as `choice`.")
-    return layout
 
 
 def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:

@@ -83,7 +83,8 @@ def outside_inputs(repo: Any) -> list[Path]:
     read = {Path(dep.fs_path) for stage in repo.index.stages for dep in stage.deps if not hasattr(dep, "params")}
     given = [path for path in read if not any(path.is_relative_to(out) or out.is_relative_to(path) for out in made)]
     paths = [Path(os.path.relpath(path, repo.root_dir)) for path in sorted(given)]
-    if outside := [path for path in paths if path.parts[0] == ".."]:
+    outside = [path for path in paths if path.parts[0] == ".."]
+    if outside:
         raise InputError(f"dvc.yaml reads {outside[0]}, which a run cannot record. Move it into the workspace.")
     return [path for path in paths if not path.is_relative_to("src/tripchoice") and not {*path.parents} & {*paths}]
 

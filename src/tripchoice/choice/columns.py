@@ -75,7 +75,7 @@ def raw(column: Column) -> np.ndarray:
     return column.codes if isinstance(column, Category) else column
 
 
-def as_array(values: Any) -> Any:
+def as_array(values: Any) -> pd.Series | np.ndarray:
     return values if isinstance(values, pd.Series | np.ndarray) else np.array(values, dtype=object)
 
 

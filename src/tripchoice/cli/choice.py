@@ -10,7 +10,7 @@ from tripchoice.cli.plugins import Plugins
 from tripchoice.errors import InputError
 
 if TYPE_CHECKING:
-    from tripchoice.choice.layout import Layout
+    from tripchoice.choice.sets import Layout
 
 app = typer.Typer()
 
@@ -74,7 +74,8 @@ def train(
     plugin: Plugins = None,
 ) -> None:
     """Train a choice model and save it."""
-    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.choice.files import read_sets
+    from tripchoice.errors import naming_file
     from tripchoice.models.base import make_model
     from tripchoice.models.logit.base import Logit
     from tripchoice.models.settings import TuneSettings
@@ -116,7 +117,7 @@ def train(
     guard_output(out, tables=[sessions], files=[layout])
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
     sets = read_sets(sessions, _layout(layout, columns, formula))
-    with blaming(sessions):
+    with naming_file(sessions):
         fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
     fitted.save(out)
     if isinstance(fitted, Logit):
@@ -128,7 +129,7 @@ def train(
 def _layout(name: str | None, columns: dict[str, Any], formula: str | None) -> "Layout":
     """The layout that the options describe. A column that only the formula names is a label."""
     from tripchoice.choice.formulas.formula import Formula
-    from tripchoice.choice.layout import Layout
+    from tripchoice.choice.sets import Layout
     from tripchoice.flights.layouts import find_layout
 
     fields: dict[str, Any] = {"engineered": False} | columns
@@ -174,14 +175,15 @@ def evaluate(
     plugin: Plugins = None,
 ) -> None:
     """Score a model on sessions with known choices."""
-    from tripchoice.choice.files import blaming, read_sets
+    from tripchoice.choice.files import read_sets
+    from tripchoice.errors import naming_file
     from tripchoice.models import scoring
     from tripchoice.models.base import load_choice_model
 
     loaded = load_choice_model(model)
     layout = loaded.layout_.with_rates(parse_rates(rate)).model_copy(update={"encoding": encoding})
     sets = read_sets(sessions, layout)
-    with blaming(sessions):
+    with naming_file(sessions):
         result = scoring.evaluate(loaded, sets, as_displayed=as_displayed)
     if as_json:
         typer.echo(json.dumps(result, indent=2))

@@ -30,14 +30,14 @@ def train(
     plugin: Plugins = None,
 ) -> None:
     """Train a hotel model on clicks and bookings, and save it."""
-    from tripchoice.choice.files import blaming
+    from tripchoice.errors import naming_file
     from tripchoice.hotels import make_hotel_model, read_destinations, read_events
     from tripchoice.outputs import guard_output
 
     recommender = make_hotel_model(model, **parse_settings(set_ or []))
     guard_output(out, tables=[events, destinations])
     described = read_destinations(destinations, encoding=encoding) if destinations else None
-    with blaming(events):
+    with naming_file(events):
         recommender.fit(read_events(events, encoding=encoding), described)
     recommender.save(out)
     typer.echo(f"Saved {model} to {out}, version {recommender.version}.")
@@ -70,14 +70,14 @@ def evaluate(
     plugin: Plugins = None,
 ) -> None:
     """Score a hotel model on bookings that it did not learn from."""
-    from tripchoice.choice.files import blaming
+    from tripchoice.errors import naming_file
     from tripchoice.hotels import scoring
     from tripchoice.hotels.files import read_events
     from tripchoice.hotels.models.base import load_hotel_model
 
     loaded = load_hotel_model(model)
     read = read_events(events, encoding=encoding)
-    with blaming(events):
+    with naming_file(events):
         result = scoring.evaluate(loaded, read)
     if as_json:
         typer.echo(json.dumps(result | {"census": read.census}, indent=2))

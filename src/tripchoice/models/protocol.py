@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tripchoice.choice.files import read_sets
-from tripchoice.choice.layout import Layout
-from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.errors import InputError
 from tripchoice.models.settings import Between
 from tripchoice.models.storage import Stored

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -180,7 +181,7 @@ def _lacks_what_others_have(column: pa.Array, groups: np.ndarray, sound: np.ndar
     return ~filled & (np.bincount(groups, filled & sound) > 0)[groups]
 
 
-def _for_layout(column: pa.Array) -> Any:
+def _for_layout(column: pa.Array) -> np.ndarray | list[str] | pd.Series:
     if not pa.types.is_string(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return column.to_pylist() if len(column) < _FEW_OFFERS else column.dictionary_encode().to_pandas()

@@ -62,6 +62,8 @@ class PredictedAmadeusResponse(TypedDict):
 
 
 class ChoiceRanker(Ranker):
+    model: ChoiceModel
+
     def __init__(self, model: ChoiceModel, number: int | None, settings: ServingSettings) -> None:
         super().__init__(model, number, settings)
         prices = Prices(model, settings)

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from tripchoice.hotels.layout import DESTINATION, DISTANCE, REQUIRED, SEARCH_COLUMNS, TIMES
+from tripchoice.hotels.models.base import HotelModel
 from tripchoice.serving.bodies import Refusal, list_of, listed, validated, without_blanks
 from tripchoice.serving.ranker import Options, Ranker
 
@@ -51,6 +52,8 @@ class SeveralAnswers(TypedDict):
 
 
 class HotelRanker(Ranker):
+    model: HotelModel
+
     def answer(self, body: Any, options: Options) -> bytes:
         given = body if isinstance(body, dict) else {}
         if "searches" in given:

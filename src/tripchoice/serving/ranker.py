@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tripchoice.models.protocol import Model
 from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.settings import ServingSettings
 
@@ -39,7 +40,7 @@ class Ranker:
     options: tuple[str, ...] = ()
     """The fields of `Options` that it reads."""
 
-    def __init__(self, model: Any, number: int | None, settings: ServingSettings) -> None:
+    def __init__(self, model: Model, number: int | None, settings: ServingSettings) -> None:
         self.model, self.number, self.settings = model, number, settings
         self.version: str = model.version
         self.family: str = model.pooled.name

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import Layout
 from tripchoice.console import user_messages
 from tripchoice.errors import InputError, suggest
 from tripchoice.params import Params

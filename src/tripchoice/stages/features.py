@@ -10,12 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.atomic import atomic_path, write_json
-from tripchoice.choice.files import blaming, read_sessions
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.files import read_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import split, thin
-from tripchoice.errors import InputError
-from tripchoice.flights.layouts import find_layout
+from tripchoice.errors import InputError, naming_file
 from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
 from tripchoice.stages.common import FEATURES, MATCHED, run_stage
@@ -27,12 +25,9 @@ log = logging.getLogger("tripchoice.stages")
 def features(params: Params) -> None:
     source = params.source
     path = source.sessions if source.kind == "sessions" else MATCHED / "sessions.parquet"
-    layout = source.layout if source.kind == "sessions" else "flights"
-    mapping = find_layout(layout) if isinstance(layout, str) else Layout.parse(layout, "params.yaml: source.layout")
-    if source.instrument:
-        mapping = Layout.parse(mapping.model_dump() | {"instrument": source.instrument}, "params.yaml: source")
+    mapping = source.session_layout("params.yaml: source.layout")
     frame = read_sessions(path, mapping, also=["search_id", "offer_id"])
-    with blaming(path):
+    with naming_file(path):
         every = mapping.sets(frame)
         wanted = _within_dates(every, params.split)
         train, test = split(wanted.with_choices(), params.split.test_share, params.split.fold)

@@ -10,6 +10,7 @@ from tripchoice.errors import InputError, examples, suggest
 
 HEADER_ROWS = 40
 """The header is looked for among this many rows."""
+_LETTER = re.compile(r"[^\W\d]")
 
 
 @lru_cache(4096)
@@ -23,7 +24,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
     keys = {name_key(name) for name in wanted}
 
     def score(row: Sequence[str]) -> tuple[int, int]:
-        words = {name_key(cell) for cell in row if re.search(r"[^\W\d]", cell)}
+        words = {name_key(cell) for cell in row if _LETTER.search(cell)}
         return len(words & keys), len(words)
 
     scores = [score(row) for row in rows[:HEADER_ROWS]] or [(0, 0)]

@@ -296,12 +296,12 @@ def _order_of_trips(trip: Trip) -> tuple[int, bool]:
 
 
 def _belongs(sold: list[Trip], booking: list[Trip]) -> bool:
-    standing = [trip.first for trip in booking if trip.stands]
+    uncancelled = [trip.first for trip in booking if trip.stands]
     cancelled = [trip for trip in booking if not trip.stands]
     exchanged = any(_replaces(new.first, old) for new in sold for old in cancelled)
     if not sold[0].first.one_direction:
-        return exchanged and not standing
-    if exchanged or _continues([trip.first for trip in sold], standing or [trip.first for trip in booking]):
+        return exchanged and not uncancelled
+    if exchanged or _continues([trip.first for trip in sold], uncancelled or [trip.first for trip in booking]):
         return True
     if len(sold) == 1 and any(sold[0].moments & trip.moments for trip in booking):
         return True

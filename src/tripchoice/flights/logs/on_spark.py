@@ -124,7 +124,8 @@ class SparkEngine:
         """The frame's Parquet files, in the order of its partitions."""
         folder = next(self.folders)
         frame.write.parquet(f"file://{folder}")
-        if not (parts := list(folder.glob("part-*.parquet"))):
+        parts = list(folder.glob("part-*.parquet"))
+        if not parts:
             raise InputError(f"Spark's executors do not see {folder.parent}. Write to a file system that they share.")
         return sorted(parts, key=lambda part: (int(part.name.split("-")[1]), part.name))
 

@@ -88,10 +88,10 @@ class Update:
         details = ", ".join(name for name in engine.columns("new_trips") if name != "status")
         engine.keep("changed", f"SELECT {details} FROM new_trips EXCEPT SELECT {details} FROM old_trips")
         searched = {date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]}
-        reach = f"CAST(earliest - {MARGIN} AS DATE) AS first_day, CAST(latest + {MARGIN} AS DATE) AS last_day"
+        day_range = f"CAST(earliest - {MARGIN} AS DATE) AS first_day, CAST(latest + {MARGIN} AS DATE) AS last_day"
         overlaps = [f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(searched)]
         concerned = "true" if self.rebuild else " OR ".join([*overlaps, among("changed")])
-        engine.keep("trips", f"SELECT * FROM (SELECT *, {reach} FROM all_trips) t WHERE {concerned}")
+        engine.keep("trips", f"SELECT * FROM (SELECT *, {day_range} FROM all_trips) t WHERE {concerned}")
         self._open_searches(engine.summary("SELECT DISTINCT first_day, last_day FROM trips"))
         self.matcher.find_candidates()
         if not self.rebuild:  # a store whose old days fail could never be given them again
