@@ -69,10 +69,12 @@ def deliver_week(workspace, number, sessions, price_sensitivity=1.0):
 
 def wait_for(condition, pause=0.5, patience=600):
     deadline = time.monotonic() + patience
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+    while time.monotonic() < deadline:
+        result = condition()
+        if result:
+            return result
         time.sleep(pause)
-    return result
+    raise AssertionError("waited in vain")
 
 
 def free_port():

@@ -32,10 +32,17 @@ def user_messages() -> Iterator[None]:
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the free space.")
+        sys.exit(f"Error: {sentence_for(error)}")
     finally:
         log.removeHandler(handler)
+
+
+def sentence_for(error: TripchoiceError | OSError) -> str:
+    """An error as the user reads it."""
+    if isinstance(error, TripchoiceError):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from tripchoice import InputError, find_layout, make_model
 from tripchoice.airflow.daily import ingest, monitor
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.lifecycle.registry import Registry
+from tripchoice.lifecycle.retraining import Drift
 from tripchoice.tables import read_table, write_table
 
 LINEAGE = {"simulated": False, "request": {"settings": {"segment": {"enabled": False}}}}
@@ -111,6 +112,14 @@ def test_drift_without_choices_triggers_no_run_that_would_fail(watched, season):
     check = monitor("unbooked", sessions="unbooked.parquet")
     assert (check["verdict"], check["retraining"]) == ("retrain", None)
     assert "no choices to learn from" in check["action"]
+
+
+def test_a_variant_is_retrained_under_its_own_name_and_layout():
+    source = {"kind": "sessions", "layout": {"session": "trip"}}
+    live = {"model": "boosted", "lineage": {"variant": "deep", "params": {"source": source}}}
+    drift = Drift({"first_day": None, "last_day": None, "performance": None}, earlier=[])
+    form = drift.form(live, ["boosted", "deep"], "trips.csv")
+    assert (form["models"], json.loads(form["layout"])) == (["deep"], source["layout"])
 
 
 def test_the_history_of_the_first_release_is_carried_on(watched):

@@ -76,7 +76,6 @@ def test_from_the_demo_to_a_live_model_of_ones_own_columns_with_a_browser_alone(
             form.locator("[name=element_sessions]").fill(str(sessions))
             form.locator("[name=element_layout]").fill(layout)
             form.get_by_role("textbox", name="Run ID").fill(run)
-            page.wait_for_timeout(1_000)  # Airflow's form passes a text area's value on after a pause
             form.get_by_role("button", name="Trigger").click()
             page.wait_for_url(f"**/runs/{run}*")
 
@@ -88,7 +87,7 @@ def test_from_the_demo_to_a_live_model_of_ones_own_columns_with_a_browser_alone(
         train("right", table, LAYOUT)
         read_the_page(re.compile(r"Version 2 \(mnl\) has been live.*Nothing waits for you", re.S))
         expect(state).not_to_contain_text("simulated")
-        expect(inside.locator("[data-run=right]")).to_contain_text("shortest")
+        expect(inside.locator("[data-run=right]")).to_contain_text("shortest is left out")
         inside.locator("[data-run=right]").get_by_role("link", name="Report").click()
         report = page.frame_locator("iframe[title=Report]").frame_locator("#report")
         expect(report.get_by_role("heading", level=1)).to_be_visible(timeout=120_000)

@@ -86,7 +86,7 @@ def test_it_opens_with_what_is_live_its_health_and_what_waits(alone):
     expect(flights).to_contain_text(re.compile(r"Healthy.*Version 3 \(mnl\) has been live since \d{4}-", re.S))
     expect(flights).to_contain_text("waits for approval")
     expect(flights).to_contain_text(f"The latest run failed. {NO_FILE}")
-    expect(hotels).to_contain_text(re.compile(r"MAP@5 .* 0\.256\.\s+Nothing waits for you"))
+    expect(hotels).to_contain_text(re.compile(r"MAP@5 .* 0\.256\..*Nothing waits for you", re.S))
     expect(alone.locator("[data-run=stays]")).to_contain_text("MAP@5 0.256")
 
 

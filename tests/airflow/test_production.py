@@ -35,7 +35,7 @@ class ShelfRequest(BaseHTTPRequestHandler):
 
     def do_POST(self):
         content = b""
-        while size := int(self.rfile.readline(), 16):  # DVC sends files in chunks
+        for size in iter(lambda: int(self.rfile.readline(), 16), 0):  # DVC sends files in chunks
             content += self.rfile.read(size + 2)[:-2]
         self.rfile.readline()
         if self.server.up:

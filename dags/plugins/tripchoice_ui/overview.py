@@ -67,7 +67,8 @@ class Overview:
         if self.registry.live is None:
             return State("No model", "bad" if self.registry.damaged else "plain", [])
         if not self.monitored:
-            return State("Live", "good", [Note(self._test_scores())])
+            unwatched = [Note("Hotel models have no daily check.")] if self.name == "hotels" else []
+            return State("Live", "good", [Note(self._test_scores()), *unwatched])
         since = records.time_of(self.registry.history[-1]["at"])
         current = [check for check in self.checks if check.checked_at >= since and self._is_of_live(check)]
         state = _health_after(current[0]) if current else State("Not checked yet", "plain", [])

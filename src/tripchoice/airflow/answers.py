@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tripchoice.airflow.project import RemoteUnavailable, StageFailed
+from tripchoice.console import sentence_for
 from tripchoice.errors import TripchoiceError
 from tripchoice.lifecycle.outages import is_outage
 
@@ -21,7 +22,7 @@ def answer(work: Callable[[], Any], mark: str | None) -> None:
         result = work()
     except (TripchoiceError, OSError) as error:
         if mark:
-            _print(mark, {"error": _sentence(error), "retry": worth_retrying(error)})
+            _print(mark, {"error": sentence_for(error), "retry": worth_retrying(error)})
         raise
     if mark:
         _print(mark, {"result": result})
@@ -34,13 +35,6 @@ def worth_retrying(error: Exception) -> bool:
     if isinstance(error, StageFailed) and not error.refused:
         return True
     return isinstance(error, RemoteUnavailable) or is_outage(error)
-
-
-def _sentence(error: Exception) -> str:
-    if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}. Check the path, its permissions and the free space."
-    return str(error)
 
 
 def _print(mark: str, value: dict[str, Any]) -> None:

@@ -30,15 +30,14 @@ def drift(
     plugin: Plugins = None,
 ) -> None:
     """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
-    from tripchoice.choice.files import blaming
-    from tripchoice.errors import UnlikeTableError
+    from tripchoice.errors import UnlikeTableError, naming_file
     from tripchoice.lifecycle.drift import as_text, check_drift, faulty, read_with
     from tripchoice.lifecycle.faults import fault_of
     from tripchoice.lifecycle.registry import open_model
 
     loaded = open_model(model)
     try:
-        with blaming(sessions):
+        with naming_file(sessions):
             report = check_drift(loaded, read_with(loaded, sessions, parse_rates(rate), encoding))
     except UnlikeTableError as error:
         report = faulty([fault_of(error)])

@@ -99,9 +99,9 @@ def _sets_of(model: Model, table: Any) -> ChoiceSets:
 
 
 def _with_choices(sets: ChoiceSets) -> ChoiceSets | None:
-    if sets.chosen is None or not sets.mass.any():
+    if sets.chosen is None or not sets.choice_weight.any():
         return None
-    return sets if sets.mass.all() else sets.take(sets.mass > 0)
+    return sets if sets.choice_weight.all() else sets.take(sets.choice_weight > 0)
 
 
 def _verdict(model: Model, measured: dict[str, Any]) -> dict[str, Any]:
@@ -139,7 +139,8 @@ def _accuracy_sentence(performance: dict[str, Any]) -> str:
         opening = f"Choices have been more predictable than the model expects{since}, so a new one could do better."
     given = math.exp(-performance["nll"])
     expected = math.exp(-performance["expected_nll"])
-    return f"{opening} It gave the chosen offers a typical chance of {given:.1%}, and expected to give {expected:.1%}."
+    figures = f"it gave the chosen offers a typical chance of {given:.1%}, and expected to give {expected:.1%}"
+    return f"{opening} Over all the sessions checked, {figures}."
 
 
 def _taste_sentences(tastes: dict[str, dict[str, float]]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category, Column
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import UnlikeTableError
 from tripchoice.models.base import ChoiceModel

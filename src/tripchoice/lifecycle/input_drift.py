@@ -58,7 +58,7 @@ def _judge(row: dict[str, Any], rare: float, inverse_sizes: float) -> dict[str, 
 
 
 def _rounded(value: Any) -> Any:
-    return round(float(value), 4) if isinstance(value, float) else value
+    return round(float(value), 4) if isinstance(value, float | np.floating) else value
 
 
 def _compare(before: dict[str, Any], filled: Column, weight: np.ndarray) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class _Scores:
 
     def test(self, group: np.ndarray, tolerance: float, z: float) -> list[dict[str, Any]]:
         """A row for each group of sessions, which says whether its gap passes the tolerance by `z` errors."""
-        gap, error, people = clustered_means(self.gaps, self.sets.mass, self.sets.people, group)
+        gap, error, people = clustered_means(self.gaps, self.sets.choice_weight, self.sets.people, group)
         limit = tolerance + z * error
         rows = self._rows(group, gap=gap, std_error=error, limit=limit)
         drifted = (people >= LEAST_SESSIONS) & (gap > limit)
@@ -110,26 +110,26 @@ class _Scores:
             lower = ((values < mean) & ~np.isclose(values, mean)) * 1.0
             expected = sets.groups.sum(self.probabilities * lower)
             observed = self._share_of_choices(lower)
-            change = clustered_means(observed - expected, sets.mass, sets.people)
+            change = clustered_means(observed - expected, sets.choice_weight, sets.people)
             if abs(change.mean[0]) > max(_LEAST_CHANGE_OF_TASTE, _MARKET_Z * change.error[0]):
                 changed[name] = {
-                    "expected": round(float(np.average(expected, weights=sets.mass)), 4),
-                    "observed": round(float(np.average(observed, weights=sets.mass)), 4),
+                    "expected": round(float(np.average(expected, weights=sets.choice_weight)), 4),
+                    "observed": round(float(np.average(observed, weights=sets.choice_weight)), 4),
                 }
         return dict(sorted(changed.items(), key=lambda item: -abs(item[1]["observed"] - item[1]["expected"])))
 
     def _share_of_choices(self, flags: np.ndarray) -> np.ndarray:
-        return self.sets.groups.sum(self.sets.weighted_choices * flags) / self.sets.mass
+        return self.sets.groups.sum(self.sets.weighted_choices * flags) / self.sets.choice_weight
 
     def _error_of_mean(self, variance: np.ndarray, group: np.ndarray) -> np.ndarray:
-        mass = self.sets.mass
+        mass = self.sets.choice_weight
         choices = self.sets.groups.sum(self.sets.choices).clip(1)
         return np.sqrt(np.bincount(group, mass**2 * variance.clip(0) / choices)) / np.bincount(group, mass)
 
     def _rows(self, group: np.ndarray, **others: np.ndarray) -> list[dict[str, Any]]:
-        total = np.bincount(group, self.sets.mass).clip(1e-300)
+        total = np.bincount(group, self.sets.choice_weight).clip(1e-300)
         names = ("nll", "expected_nll", "top_1", "expected_top_1")
-        means = {name: np.bincount(group, self.sets.mass * getattr(self, name)) / total for name in names}
+        means = {name: np.bincount(group, self.sets.choice_weight * getattr(self, name)) / total for name in names}
         columns = means | others
         return [
             {"sessions": sessions} | {name: round(float(values[at]), 4) for name, values in columns.items()}

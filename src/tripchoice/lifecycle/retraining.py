@@ -75,10 +75,11 @@ class Drift:
         if source and trained_from.get("kind") == "sessions" and "layout" in trained_from:
             layout = trained_from["layout"]
             form["layout"] = layout if isinstance(layout, str) else json.dumps(layout)
+        name = live["lineage"].get("variant", live["model"])
         return form | {
             "since": self.since(),
             "until": self.check["last_day"],
-            "models": [live["model"]] if live["model"] in models else list(models),
+            "models": [name] if name in models else list(models),
             "test_share": _TEST_SHARE,
             "settings": {section: asked[section] for section in _KEPT_SETTINGS if section in asked},
         }

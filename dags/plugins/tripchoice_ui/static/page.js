@@ -76,10 +76,11 @@ function ask(button) {
 
 async function change(address) {
   element("confirm-yes").disabled = true;
-  element("confirm-yes").textContent += "…";
+  element("confirm").ariaBusy = "true";
   const request = { method: "POST", headers: { "X-Requested-With": "tripchoice" } };
   const response = await fetch(address, request).catch(() => null);
   await refresh();
+  element("confirm").ariaBusy = "false";
   if (response?.ok) {
     element("confirm").close();
     return;
