@@ -16,10 +16,11 @@ from tripchoice.airflow.daily import monitor
 from tripchoice.atomic import write_json, write_text
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.lifecycle import release
-from tripchoice.lifecycle.records import write_record
+from tripchoice.lifecycle.records import now, write_record
 from tripchoice.lifecycle.run_records import RecordedRun
 from tripchoice.tables import write_table
 
+ORIGIN = datetime(2026, 3, 9, tzinfo=UTC)
 NO_FILE = "Sessions: /data/sesions.csv does not exist. Did you mean 'sessions.csv'?"
 REPORT = "<!doctype html><body style='background: #fff'><h1>How travellers choose</h1><script>alert(1)</script>"
 INTO_AIRFLOW = """
@@ -47,12 +48,12 @@ with create_session() as session:
 
 
 class History:
-    """Travellers mind prices less from day 14 on, and the feed loses its fares on day 27. Day 36 is today."""
+    """Travellers mind prices less from day 14 on, and the feed loses its fares on day 27."""
 
-    def __init__(self, workspace, daily_sessions=150, check_days=(7, 14, 21, 26, 28)):
+    def __init__(self, workspace, daily_sessions=150, check_days=(7, 14, 21, 26, 28), origin=ORIGIN):
         self.workspace = small_workspace(workspace)
         self.airflow_runs = []
-        self.origin = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(36)
+        self.origin = origin
         self.day = self.minutes = 0
         change = {"price_sensitivity": 0.2, "price_sensitivity_from": self._date(14)}
         settings = SimulatorSettings(start=self._date(-7), days=42, sessions=42 * daily_sessions, markets=6, **change)
@@ -86,7 +87,8 @@ class History:
         self._check()
         unloved.registry().rollback(by="admin")
         self.day = 35
-        self._check()
+        with mock.patch("tripchoice.lifecycle.monitoring.now", now):  # the page minds how old the latest check is
+            self._check()
         self._ends_of_every_kind()
         self._hotels()
 
