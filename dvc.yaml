@@ -80,7 +80,6 @@ stages:
 
   plugins:
     desc: Links in the code of your own families, so that a change to it trains them again.
-    meta: {local_only: true}
     cmd: python -m tripchoice.stages.plugins tripchoice.params:Params
     deps:
       - work/linked.txt

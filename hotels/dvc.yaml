@@ -47,7 +47,6 @@ stages:
 
   plugins:
     desc: Links in the code of your own families, so that a change to it trains them again.
-    meta: {local_only: true}
     cmd: python -m tripchoice.stages.plugins tripchoice.hotels.params:HotelParams
     deps:
       - work/linked.txt

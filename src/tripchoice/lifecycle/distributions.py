@@ -38,7 +38,7 @@ def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]
         nearest = np.unique(np.abs(places[:, None] - borders).argmin(axis=0))
         ends = np.append(2 * nearest + 1, len(now) - 1)
     bins = []
-    for first, last in zip([0, *(ends[:-1] + 1)], ends, strict=True):
+    for first, last in zip([0, *(ends[:-1] + 1).tolist()], ends.tolist(), strict=True):
         cells = slice(first, last + 1)
         bins.append(_bin(_range_name(names, first, last), before[cells].sum(), now[cells].sum()))
     return [one for one in bins if one["before"] or one["now"]]

@@ -108,7 +108,7 @@ def _symptoms(
     has_many_values = not isinstance(column, Category) and len(before.get("edges", ())) > 10
     if name in sets.features and has_many_values:
         on_edges = before["below"][1] - before["below"][0]
-        yield "is 0 in", session_shares(sets, column == 0), on_edges[before["edges"] == 0].sum()
+        yield "is 0 in", session_shares(sets, np.asarray(column) == 0), on_edges[before["edges"] == 0].sum()
 
 
 def _jumped(usual: float, shares: np.ndarray, sampled: int) -> bool:

@@ -64,7 +64,7 @@ def monitor(name: str, settings: MonitorSettings, models: Collection[str]) -> Ch
             return repeated
         version = registry.live()
         report, sets = _check(registry, version, settings)
-        check = {"run": name, "checked_at": now(), "version": version, "retraining": None, "action": ""}
+        check: Check = {"run": name, "checked_at": now(), "version": version, "retraining": None, "action": ""}
         check |= _period(sets) | report
         if sets and check["verdict"] == "retrain":
             drift = Drift(check, [earlier for earlier in history.values() if earlier["version"] == version])
