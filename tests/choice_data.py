@@ -13,6 +13,9 @@ COLUMNS = {
     "features": ["price", "duration", "stops", "carrier"],
     "context": ["income"],
 }
+MTC = """I(totcost / hhinc) + tottime:C(altnum <= 4) + I(ovtt / dist):I(altnum <= 4) + vehbywrk:I(altnum in [2, 3])
+    + (hhinc + vehbywrk):(I(altnum == 4) + I(altnum == 5) + I(altnum == 6))
+    + C(altnum) + (I(wkccbd + wknccbd) + wkempden):C(altnum)"""
 # Enough to learn the small tables here, and quick.
 QUICK = {name: {} for name in family_names()} | {
     "lcm": {"n_classes": 2, "n_starts": 1, "ridge": "auto"},

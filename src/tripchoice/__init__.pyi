@@ -3,6 +3,7 @@ from .analysis.contributions import contributions as contributions
 from .analysis.contributions import main_reasons as main_reasons
 from .analysis.elasticities import elasticities as elasticities
 from .analysis.elasticities import offer_elasticities as offer_elasticities
+from .analysis.estimates import compare_estimates as compare_estimates
 from .analysis.outcomes import what_if as what_if
 from .analysis.report import Report as Report
 from .analysis.scenario import Scenario as Scenario
@@ -20,16 +21,19 @@ from .models.base import make_model as make_model
 from .models.catalogue import register as register
 from .models.families.attention import AttentionNetwork as AttentionNetwork
 from .models.families.boosted import BoostedTrees as BoostedTrees
+from .models.families.cross_nested import CrossNestedLogit as CrossNestedLogit
 from .models.families.ensemble import Ensemble as Ensemble
 from .models.families.forest import RandomForest as RandomForest
 from .models.families.latent_class import LatentClassLogit as LatentClassLogit
 from .models.families.multinomial import MultinomialLogit as MultinomialLogit
 from .models.families.nested import NestedLogit as NestedLogit
+from .models.families.ordered_nested import OrderedNestedLogit as OrderedNestedLogit
 from .models.families.pointer import PointerNetwork as PointerNetwork
 from .models.families.rules import Cheapest as Cheapest
 from .models.families.rules import Shortest as Shortest
 from .models.families.segmented import Segmented as Segmented
 from .models.linear_design import LinearDesign as LinearDesign
+from .models.logit.statistics import likelihood_ratio_test as likelihood_ratio_test
 from .models.scoring import evaluate as evaluate
 from .models.scoring import rank_table as rank_table
 from .models.settings import Between as Between

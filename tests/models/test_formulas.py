@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from choice_data import QUICK, as_sets, choose, offers
+from choice_data import MTC, QUICK, as_sets, choose, offers
 from typer.testing import CliRunner
 
 from tripchoice import (
@@ -26,9 +26,6 @@ FRAME = offers(1200).assign(purpose=lambda f: np.where(f.session % 3, "leisure",
 FRAME = choose(FRAME, np.sqrt(FRAME.price) * np.where(FRAME.purpose == "leisure", -0.8, -0.3) - 0.01 * FRAME.duration)
 COLUMNS = {"context": ["income", "purpose"]}
 SETS = as_sets(FRAME, **COLUMNS)
-MTC = """I(totcost / hhinc) + tottime:C(altnum <= 4) + I(ovtt / dist):I(altnum <= 4) + vehbywrk:I(altnum in [2, 3])
-    + (hhinc + vehbywrk):(I(altnum == 4) + I(altnum == 5) + I(altnum == 6))
-    + C(altnum) + (I(wkccbd + wknccbd) + wkempden):C(altnum)"""
 
 
 def test_the_mtc_model_is_one_formula(real_data):

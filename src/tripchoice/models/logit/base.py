@@ -18,6 +18,8 @@ from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits
 from tripchoice.models.settings import Between, Depth, ModelSettings
 
+_FEWEST_CLUSTERS = 10  # with fewer people, clustered errors are too noisy to test by
+
 
 class Observations(NamedTuple):
     """What the independent terms of a likelihood stand for."""
@@ -86,6 +88,16 @@ class Logit(ChoiceModel):
     converged_: bool
     notes_: Mapping[str, str] = {}
     """Why a parameter has no standard error: it is `fixed`, `on its bound` or `not identified`."""
+    error_kind_: str = "std_error"
+    """The kind of standard error that suits the data, which `z` and `p_value` use."""
+    hessian_covariance_: np.ndarray | None = None
+    """Under sampling weights, where no standard error comes from the Hessian alone."""
+    # Models of format 1 did not keep these.
+    n_parameters_: float = math.nan
+    n_sessions_: float = math.nan
+    n_choices_: float = math.nan
+    null_log_likelihood_: float = math.nan
+    is_penalised_: bool = False
     signs_: Mapping[str, int] = {}
     """The coefficients that `monotone_price` holds to a sign, and that sign."""
 
@@ -95,13 +107,17 @@ class Logit(ChoiceModel):
         return bool(self.design_.products or self.used_columns & in_context)
 
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
-        """The design and the ridge, each as set or else as the layout suggests. It also sets `signs_`."""
+        """The design and the ridge, as set or else as the layout suggests. It also notes the signs and the sample."""
+        self.n_sessions_ = float(len(sets) if sets.copies is None else sets.copies.sum())
+        self.n_choices_ = float(sets.choice_weight.sum())
+        self.null_log_likelihood_ = float(-sets.choice_weight @ np.log(sets.groups.sizes))
         settings = self.settings
         is_as_written = settings.features is None if settings.formula else isinstance(settings.features, list)
         engineered = sets.layout.engineered and not is_as_written
         ridge = settings.ridge
         if ridge is None:
             ridge = "auto" if engineered else 0.0
+        self.is_penalised_ = bool(ridge)
         usual: Depth = "relative" if engineered else "given"
         terms = self.terms(sets, usual)
         depth = settings.features or usual
@@ -134,21 +150,24 @@ class Logit(ChoiceModel):
         optimum: Optimum,
         observed: Observations,
         separated: bool = False,
+        own_names: list[str] | None = None,
     ) -> None:
         """Keep the estimates, their covariances and their diagnosis, and warn of whatever needs care.
 
         Args:
             names: of the estimates.
             estimates: as `summary` reports them.
-            jacobian: d estimates / d the optimum's parameters. Each of those is named for the last estimate it moves.
+            jacobian: d estimates / d the optimum's parameters.
             optimum: from the estimator.
             observed: what the columns of its scores stand for.
             separated: whether a warning has already said why there is no finite optimum.
+            own_names: of the optimum's parameters. Unset, each is named for the last estimate that it moves.
         """
         self.parameter_names_, self.estimates_ = names, estimates
         self.log_likelihood_, self.converged_ = float(optimum.point.value), optimum.converged
         last_moved = (jacobian != 0).cumsum(axis=0).argmax(axis=0)
-        own_names = [names[row] for row in last_moved]
+        own_names = own_names or [names[row] for row in last_moved]
+        self.n_parameters_ = int(np.broadcast_to(np.less(*optimum.bounds), len(own_names)).sum())
         # A coefficient that its sign holds at 0 is ordinary, and is no better known for being there.
         as_free = np.array([self._has_only_a_sign(name) for name in own_names])
         lower, upper = optimum.bounds
@@ -169,18 +188,44 @@ class Logit(ChoiceModel):
             "std_error": robust if observed.sampled else bread @ jacobian.T,
             "robust_std_error": robust,
         }
+        if observed.sampled:
+            self.error_kind_, self.hessian_covariance_ = "robust_std_error", bread @ jacobian.T
         if observed.people is not None:
             by_person = np.array([np.bincount(observed.people, row) for row in scores])
             self.covariances_["clustered_std_error"] = sandwich(by_person)
+            if by_person.shape[1] >= _FEWEST_CLUSTERS:
+                self.error_kind_ = "clustered_std_error"
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of `estimates_`, of the kind that suits the data."""
+        return self.covariances_[self.error_kind_]
+
+    def statistics(self) -> pd.Series:
+        """The fit on the training data. The null model gives a session's offers equal chances."""
+        self.require_fitted()
+        log_likelihood, null, parameters = self.log_likelihood_, self.null_log_likelihood_, self.n_parameters_
+        statistics = {
+            "log_likelihood": log_likelihood,
+            "null_log_likelihood": null,
+            "rho_squared": 1 - log_likelihood / null,
+            "adjusted_rho_squared": 1 - (log_likelihood - parameters) / null,
+            "aic": 2 * parameters - 2 * log_likelihood,
+            "bic": math.log(self.n_choices_) * parameters - 2 * log_likelihood,
+            "n_parameters": parameters,
+            "n_sessions": self.n_sessions_,
+            "n_choices": self.n_choices_,
+        }
+        return pd.Series(statistics, dtype=np.float64)
 
     def summary(self) -> pd.DataFrame:
-        """A row per parameter. `z` and `p_value` use `std_error`. A parameter that is in `notes_` has no errors."""
+        """A row per parameter. `z` and `p_value` use the errors of `error_kind_`. One that is in `notes_` has none."""
         self.require_fitted()
         estimated = np.array([name not in self.notes_ for name in self.parameter_names_])
         columns = {"estimate": self.estimates_}
         for kind, covariance in self.covariances_.items():
             columns[kind] = np.sqrt(np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan))
-        columns["z"] = self.estimates_ / columns["std_error"]
+        columns["z"] = self.estimates_ / columns[self.error_kind_]
         columns["p_value"] = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in columns["z"]])
         return pd.DataFrame(columns, index=pd.Index(self.parameter_names_, name="parameter"))
 

@@ -9,6 +9,7 @@ from tripchoice.errors import FitWarning, examples
 from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.newton import invert
 
+ON_BOUND = "on its bound"
 UNIDENTIFIED = "not identified"
 _COLLINEAR = 1e-10  # the share of a column's variance that earlier columns leave unexplained
 _VANISHED = 1e-4  # the share of its information that a direction keeps at the optimum
@@ -98,7 +99,7 @@ def diagnose(optimum: Optimum, covariance: np.ndarray, names: list[str], separat
             f"The fit did not converge: {quoted(names, size >= size.max() / 2)} was still moving. "
             "Raise max_iterations, set a ridge, or simplify the model."
         )
-    notes = np.select([on_bound, optimum.held, unidentified], ["on its bound", "fixed", UNIDENTIFIED], "")
+    notes = np.select([on_bound, optimum.held, unidentified], [ON_BOUND, "fixed", UNIDENTIFIED], "")
     return {name: note for name, note in zip(names, notes.tolist(), strict=True) if note}
 
 
@@ -115,7 +116,8 @@ def _unidentified(optimum: Optimum, covariance: np.ndarray) -> np.ndarray:
     variances, directions = np.linalg.eigh(inflation)
     variances, directions = variances[variances > _SUSPECT_INFLATION], directions[:, variances > _SUSPECT_INFLATION]
     scores = optimum.point.scores / scale[:, None]
-    scores_can_tell = scores.shape[1] > 2 * len(scale) and not optimum.penalty.any()
+    is_penalised = (optimum.penalty.diagonal() > 1e-6 * information).any()
+    scores_can_tell = scores.shape[1] > 2 * len(scale) and not is_penalised
     has_no_scores = ((directions.T @ scores) ** 2).mean(axis=1) * variances < 0.01 * (scores**2).mean()
     is_flat = (variances > 1 / _COLLINEAR) | (scores_can_tell & has_no_scores)
     return (directions[:, is_flat] ** 2).sum(axis=1) > 1e-3

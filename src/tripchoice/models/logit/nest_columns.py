@@ -1,0 +1,53 @@
+"""The columns by which offers are nested."""
+
+import numpy as np
+
+from tripchoice.choice.columns import Category, as_category, raw
+from tripchoice.choice.operations import derive
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.errors import InputError, suggest
+
+_DAY_PARTS = ["night", "morning", "midday", "afternoon"]
+_DAY_PART_STARTS = np.array([5, 10, 15, 19]) / 24  # the evening joins the night
+
+
+def find_column(sets: ChoiceSets, name: str) -> str:
+    """The column that a feature's name, a label's or a role stands for.
+
+    Raises:
+        InputError: the offers have no such column.
+    """
+    layout = sets.layout
+    roles = {"carrier": layout.carrier, "time_of_day": layout.departure, "stops": layout.stops}
+    column = name if name in sets.features else roles.get(name)
+    if column is None:
+        known = [*(role for role, given in roles.items() if given), *sets.features]
+        raise InputError(
+            f"The offers cannot be nested by '{name}'. {suggest(name, known)} "
+            "A column that is to get no coefficient is listed under labels."
+        )
+    return column
+
+
+def likeliest_groupings(sets: ChoiceSets) -> list[str]:
+    """The categories that vary, and then the other features, those with the fewest values first."""
+    counts = {name: len(np.unique(raw(column))) for name, column in sets.features.items()}
+    categories = [name for name, column in sets.features.items() if isinstance(column, Category) and counts[name] > 1]
+    others = sorted(
+        counts.keys() - categories, key=lambda name: (counts[name] < 2, counts[name], [*counts].index(name))
+    )
+    return categories + others
+
+
+def nest_values(sets: ChoiceSets, column: str, day_length: int) -> np.ndarray | Category:
+    """A column's values or, for the departure on a clock with this length of day, the parts of the day."""
+    if day_length and column == sets.layout.departure:
+        share_of_day = derive(sets, "day_share", column, day_length)
+        return Category(np.digitize(share_of_day, _DAY_PART_STARTS) % len(_DAY_PARTS), _DAY_PARTS)
+    return sets.features[column]
+
+
+def nest_category(sets: ChoiceSets, column: str, day_length: int = 0) -> Category:
+    """As `nest_values`, with numbers as levels too."""
+    values = nest_values(sets, column, day_length)
+    return values if isinstance(values, Category) else as_category(values)
