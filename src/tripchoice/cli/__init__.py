@@ -2,7 +2,7 @@
 
 import typer
 
-from tripchoice.cli import airflow, analysis, choice, hotels, lifecycle, logs, plugins, rank, serve, simulate
+from tripchoice.cli import airflow, analysis, choice, estimates, hotels, lifecycle, logs, plugins, rank, serve, simulate
 from tripchoice.console import user_messages
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app.add_typer(choice.app)
 app.add_typer(plugins.app)
 app.add_typer(rank.app)
 app.add_typer(analysis.app)
+app.add_typer(estimates.app)
 app.add_typer(serve.app)
 app.add_typer(simulate.app)
 app.add_typer(logs.app)

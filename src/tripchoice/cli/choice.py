@@ -78,6 +78,7 @@ def train(
     from tripchoice.errors import naming_file
     from tripchoice.models.base import make_model
     from tripchoice.models.logit.base import Logit
+    from tripchoice.models.logit.statistics import describe_fit
     from tripchoice.models.settings import TuneSettings
     from tripchoice.models.training import train_model
     from tripchoice.outputs import guard_output
@@ -121,8 +122,7 @@ def train(
         fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
     fitted.save(out)
     if isinstance(fitted, Logit):
-        typer.echo(fitted.summary().to_string(float_format="{:.6g}".format))
-        typer.echo(f"Log-likelihood: {fitted.log_likelihood_:.4f}")
+        typer.echo(describe_fit(fitted))
     typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
 
 
