@@ -48,7 +48,7 @@ class EstimateTable(pd.DataFrame):
     def _rows(self) -> list[list[str]]:
         return [["", *self.columns], *map(list, self.itertuples(name=None))]
 
-    def to_markdown(self) -> str:  # type: ignore[override]
+    def to_markdown(self) -> str:
         """The table in GitHub's Markdown."""
 
         def escape(text: str) -> str:
@@ -57,7 +57,7 @@ class EstimateTable(pd.DataFrame):
         header, *rows = ("| " + " | ".join(map(escape, row)) + " |" for row in self._rows())
         return "\n".join([header, "| --- |" + " ---: |" * self.shape[1], *rows, "", escape(_LEGEND), ""])
 
-    def to_latex(self) -> str:  # type: ignore[override]
+    def to_latex(self) -> str:
         """The table as a `tabular`, which needs no package."""
 
         def escape(text: str) -> str:
@@ -70,7 +70,7 @@ class EstimateTable(pd.DataFrame):
         parts += [rows[self.n_estimates :], [legend, r"\end{tabular}", ""]]
         return "\n\\hline\n".join("\n".join(part) for part in parts)
 
-    def to_excel(self, path: str | Path) -> None:  # type: ignore[override]
+    def to_excel(self, path: str | Path) -> None:
         """Write `numbers` as a workbook."""
         write_table(self.numbers.reset_index(), path)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat
 
-from tripchoice.choice.columns import Category, as_category
+from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, NotApplicableError, examples
 from tripchoice.models.catalogue import register
@@ -68,7 +68,8 @@ class OrderedNestedLogit(GraphLogit):
             return column
         category = nest_category(sets, self.order_column_)
         if levels:
-            places = Category(np.arange(len(category.levels)), category.levels).recode(as_category([*levels]).labels())
+            in_order = as_category([*levels]).labels().tolist()
+            places = Category(np.arange(len(category.levels)), category.levels).recode(in_order)
             numbers = np.where(places < 0, np.nan, places)
         else:
             numbers = pd.to_numeric(pd.Series(category.levels), errors="coerce").to_numpy(np.float64)
@@ -101,4 +102,4 @@ def _usual_order(sets: ChoiceSets) -> str:
     numbers = [name for name in likeliest_groupings(sets) if not isinstance(sets.features[name], Category)]
     if not numbers:
         raise NotApplicableError("The offers have no departure and no number to be ordered by. Set order.")
-    return next((name for name in numbers if len(np.unique(sets.features[name])) > 2), numbers[0])
+    return next((name for name in numbers if len(np.unique(raw(sets.features[name]))) > 2), numbers[0])
