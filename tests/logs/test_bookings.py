@@ -86,10 +86,14 @@ CASES = {
     "a cancellation delivered twice": ([sale("Madrid", 2), *[cancel("Madrid", "2026-03-20 09:00")] * 2], ["Madrid"]),
     "a row exported twice": (
         [
-            *(sale("Madrid", batch_id=night, stamp=f"2026-03-0{night} 02:00") for night in (6, 7)),
+            *(sale("Madrid", batch_id=night, as_of=f"2026-03-0{night}") for night in (6, 7)),
             cancel("Madrid", "2026-03-20 09:00"),
         ],
         ["cancelled"],
+    ),
+    "two passengers known by their birthdays": (
+        [sale("Madrid", born="1980-05-01"), sale("Madrid", born="02/06/1983"), cancel("Madrid", "2026-03-20 09:00")],
+        ["Madrid"],
     ),
     "a passenger added later": (
         [sale("Madrid"), sale("Madrid", booked_at="2026-03-08 09:00"), cancel("Madrid", "2026-03-20 09:00")],

@@ -156,7 +156,8 @@ class LogFile:
 
         if self.table == "bookings":
             columns["one_direction"] = pa.repeat(self.layout.row_per == "direction", count)
-            columns["passenger"] = passenger_marks(columns["booking_id"], batch.table.select(self.passenger_columns))
+            personal = batch.table.select(self.passenger_columns)
+            columns["passenger"] = passenger_marks(columns["booking_id"], columns["booked_at"], personal)
         else:
             unread = pc.coalesce(unread, offer_faults(columns))
         if "file" in self.schema.names:

@@ -18,8 +18,7 @@ _ABOUT_THE_TRIP = re.compile(
     r"^(pos|dep|arr|lst|brd|off|mkt)(port|city|ctry|iata)$|^(source|credate|duration|distance|intl|cabclass|oid)$"
 )
 """The columns of MIDT that matching has no use for."""
-_TIME_STAMP = r"^\d[\d./-]{7,9}[ T]\d\d?:\d\d"
-_BARE_DATE = r"[ T]00:00(:00(\.0+)?)?Z?$"
+_DATE = r"^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4})([ T].*)?$"
 _DIGEST_BYTES = 4
 
 
@@ -30,7 +29,7 @@ def passenger_columns(header: Sequence[str], used: Collection[str]) -> list[str]
     return [name for name, key in keys.items() if not (_ABOUT_THE_DELIVERY.search(key) or _ABOUT_THE_TRIP.search(key))]
 
 
-def passenger_marks(booking_ids: pa.Array, cells: pa.Table) -> pa.Array:
+def passenger_marks(booking_ids: pa.Array, booked_at: pa.Array, cells: pa.Table) -> pa.Array:
     """A number for each row that differs between the passengers of one booking, or null if nothing could differ.
 
     It is a digest of the booking's id and the cells. At four bytes it is too short to give a name back, and one
@@ -39,21 +38,21 @@ def passenger_marks(booking_ids: pa.Array, cells: pa.Table) -> pa.Array:
     names = [name for name in sorted(cells.column_names, key=name_key) if not pa.types.is_nested(cells[name].type)]
     if not names:
         return pa.nulls(len(booking_ids), pa.int64())
-    texts = [_without_time_stamps(cells[name]) for name in names]
+    texts = [_without_recent_dates(cells[name], pc.year(booked_at)) for name in names]
     joined = pc.binary_join_element_wise(booking_ids.fill_null(""), *texts, "\x1f", null_handling="skip")
     digests = (blake2b(row, digest_size=_DIGEST_BYTES).digest() for row in joined.cast(pa.binary()).to_pylist())
     return pa.array([int.from_bytes(digest) for digest in digests], pa.int64())
 
 
-def _without_time_stamps(cells: pa.ChunkedArray) -> pa.Array:
-    """A time of day tells when a row was written, not whose it is. A date may be a birthday."""
-    if (
-        pa.types.is_binary(cells.type)
-        or pa.types.is_large_binary(cells.type)
-        or pa.types.is_fixed_size_binary(cells.type)
-    ):
+def _without_recent_dates(cells: pa.ChunkedArray, booking_year: pa.Array) -> pa.Array:
+    """A date of the booking's year or later tells when a row was written. An earlier one may be a birthday."""
+    if cells.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(cells.type):
         return pa.array([cell and cell.hex() for cell in cells.to_pylist()], pa.string())
     text = parse_text(cells)
-    stamped = pc.and_not(pc.match_substring_regex(text, _TIME_STAMP), pc.match_substring_regex(text, _BARE_DATE))
+    is_date = pc.match_substring_regex(text, _DATE)
+    if is_date.true_count:
+        year = pc.struct_field(pc.extract_regex(text, r"(?P<year>(?:19|20)\d\d)"), "year").cast(pa.int64())
+        is_recent = pc.greater_equal(year, booking_year).fill_null(True)
+        text = pc.if_else(pc.and_(is_date, is_recent), None, text)
     # A whole number that passed through a float is the same number.
-    return pc.replace_substring_regex(pc.if_else(stamped, None, text), r"^(\d+)\.0$", r"\1")
+    return pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
