@@ -1,5 +1,7 @@
 """The estimator: exact bounds, fixed parameters, likelihoods with no Hessian, and its diagnosis."""
 
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from scipy.optimize import lsq_linear, minimize
 from tripchoice import LatentClassLogit, MultinomialLogit, NestedLogit, Segmented, load_model
 from tripchoice.errors import FitWarning, InputError
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import LogitLikelihood, cut_blocks
+from tripchoice.models.logit.blocks import Block, LogitLikelihood, SparseBlock, cut_blocks
 from tripchoice.models.logit.estimator import Estimator
 from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
 from tripchoice.models.logit.newton import newton_target
@@ -149,3 +151,20 @@ def test_derived_terms_keep_their_signs_quietly_and_keep_their_errors():
     assert (free.summary().estimate[signs.index] * signs).min() < 0
     assert (held.summary().estimate[signs.index] * signs).min() == 0
     assert held.summary().std_error.notna().all()
+
+
+@pytest.mark.parametrize("classes", [(), (2,)])
+def test_a_block_of_many_dummies_has_the_derivatives_of_a_dense_one(classes):
+    random = np.random.default_rng(0)
+    dummies = random.integers(200, size=len(FRAME)) == np.arange(200)[:, None]
+    (sparse,) = cut_blocks(SETS, np.vstack([dummies[:90], FRAME[NUMBERS].to_numpy().T / 100, dummies[90:]]))
+    assert isinstance(sparse, SparseBlock)
+    coefficients, weight = random.normal(size=(*classes, 203)), random.random((*classes, len(SETS)))
+
+    def everything(block):
+        shares, values = block.likelihood(coefficients)
+        return values, block.gradient(shares, weight), *(() if classes else block.derivatives(shares, weight))
+
+    dense = Block(*(getattr(sparse, field.name) for field in fields(Block)))
+    for found, expected in zip(everything(sparse), everything(dense), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-10)

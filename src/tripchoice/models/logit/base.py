@@ -227,7 +227,8 @@ class Logit(ChoiceModel):
             columns[kind] = np.sqrt(np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan))
         columns["z"] = self.estimates_ / columns[self.error_kind_]
         columns["p_value"] = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in columns["z"]])
-        return pd.DataFrame(columns, index=pd.Index(self.parameter_names_, name="parameter"))
+        index = pd.Index(self.parameter_names_, name="parameter")
+        return pd.DataFrame(np.column_stack([*columns.values()]), index, [*columns])
 
     def coefficient_bounds(self) -> Bounds:
         """The lowest and highest values that `coefficients_` may take."""

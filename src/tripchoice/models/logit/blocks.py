@@ -14,6 +14,9 @@ from tripchoice.models.parallel import in_threads
 _ROWS_PER_BLOCK = 16_000
 _ROWS_PER_BUILD = 48_000
 _WIDE = 48  # parameters
+_MANY_SPARSE = 120  # parameters: with fewer, dense products are as quick
+_SPARSE_SHARE = 0.05
+_OFFERS_TO_JUDGE = 500
 
 
 @dataclass
@@ -37,26 +40,75 @@ class Block:
 
     def likelihood(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each offer's probability and each session's log-likelihood, for one vector of coefficients or several."""
-        shares, log_sum = self.groups.normalise(coefficients @ self.x)
+        shares, log_sum = self.groups.normalise(self._utilities(coefficients))
         return shares, coefficients @ self.chosen_x - self.n_choices * log_sum
 
     def gradient(self, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The weighted sum of the sessions' scores, for one vector of shares or several."""
-        return weight @ self.chosen_x.T - (shares * self.groups.spread(weight * self.n_choices)) @ self.x.T
+        return weight @ self.chosen_x.T - self._weighted_sum(shares * self.groups.spread(weight * self.n_choices))
 
     def derivatives(self, shares: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each session's unweighted score, sum(y x) - n E[x], and the information, sum(w n Cov[x])."""
+        choices = weight * self.n_choices
+        mean, squares = self._moments(shares, choices)
+        return self.chosen_x - self.n_choices * mean, squares - (mean * choices) @ mean.T
+
+    def _utilities(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients @ self.x
+
+    def _weighted_sum(self, per_offer: np.ndarray) -> np.ndarray:
+        return per_offer @ self.x.T
+
+    def _moments(self, shares: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each session's E[x], and the sum over sessions of their `choices` times E[x x']."""
         weighted = self.x * shares
         mean = self.groups.sum(weighted)
-        choices = weight * self.n_choices
         if len(self.x) > _WIDE:  # a product with its own transpose is half the work, which then repays a second pass
             root = np.multiply(self.x, np.sqrt(shares * self.groups.spread(choices)), out=weighted)
-            squares = root @ root.T
-        else:
-            if (choices != 1).any():
-                weighted *= self.groups.spread(choices)
-            squares = weighted @ self.x.T
-        return self.chosen_x - self.n_choices * mean, squares - (mean * choices) @ mean.T
+            return mean, root @ root.T
+        if (choices != 1).any():
+            weighted *= self.groups.spread(choices)
+        return mean, weighted @ self.x.T
+
+
+class SparseBlock(Block):
+    """A block of many dummies. Its products skip their zeros."""
+
+    def __post_init__(self) -> None:
+        from scipy.sparse import csr_array  # slow to import
+
+        super().__post_init__()
+        nonzero = self.x != 0
+        self._is_dense = np.count_nonzero(nonzero, axis=1) > _SPARSE_SHARE * self.groups.n_rows
+        nonzero[self._is_dense] = False
+        places = np.flatnonzero(nonzero)
+        self._parameters, self._offers = np.divmod(places, self.groups.n_rows)
+        starts = np.searchsorted(self._parameters, np.arange(len(self.x) + 1))
+        self._sparse = csr_array((self.x.ravel()[places], self._offers, starts), shape=self.x.shape)
+        self._transposed = self._sparse.T.tocsr()
+        self._dense = self.x[self._is_dense]
+
+    def _utilities(self, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients[..., self._is_dense] @ self._dense + (self._transposed @ coefficients.T).T
+
+    def _weighted_sum(self, per_offer: np.ndarray) -> np.ndarray:
+        total = (self._sparse @ per_offer.T).T
+        total[..., self._is_dense] = per_offer @ self._dense.T
+        return total
+
+    def _moments(self, shares: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sessions, is_dense = len(self.groups), self._is_dense
+        cells = self._parameters * sessions + self.groups.index[self._offers]
+        mean = np.bincount(cells, self._sparse.data * shares[self._offers], len(self.x) * sessions)
+        mean = mean.reshape(-1, sessions).astype(np.float64, copy=False)
+        mean[is_dense] = self.groups.sum(self._dense * shares)
+        weight = shares * self.groups.spread(choices)
+        weighted = self._sparse.copy()
+        weighted.data *= weight[self._offers]
+        squares = (weighted @ self._transposed).toarray()
+        squares[:, is_dense] = self._weighted_sum(self._dense * weight).T
+        squares[is_dense] = squares[:, is_dense].T
+        return mean, squares
 
 
 def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
@@ -90,8 +142,16 @@ def cut_blocks(
         x = memory[width * offers.start : width * offers.stop].reshape(width, groups.n_rows)
         for row, column in zip(x, columns, strict=True):
             np.subtract(column[offsets[0] : offsets[-1]], groups.spread(column[offsets[:-1]]), out=row, dtype=float)
-        blocks.append(Block(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers))
+        kind = SparseBlock if _has_many_dummies(x) else Block
+        blocks.append(kind(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers))
     return blocks
+
+
+def _has_many_dummies(x: np.ndarray) -> bool:
+    if len(x) < _MANY_SPARSE:
+        return False
+    density = (x[:, :_OFFERS_TO_JUDGE] != 0).mean(axis=1)
+    return bool((density < _SPARSE_SHARE).sum() >= max(_MANY_SPARSE, len(x) / 2))
 
 
 class LogitLikelihood(Likelihood):

@@ -1,5 +1,6 @@
 """A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from tripchoice.models.logit.blocks import Block, LogitLikelihood, make_blocks
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
+from tripchoice.models.parallel import in_threads
 
 _SAMPLE_EVERY = 8  # blocks
 _SESSIONS_PER_PARAMETER = 15
@@ -100,8 +102,7 @@ class Problem:
 
     def _without_held(self, blocks: list[Block]) -> list[Block]:
         if len(self.free) < len(self.design.parameters):
-            for block in blocks:
-                block.x, block.chosen_x = block.x[self.free], block.chosen_x[self.free]
+            blocks[:] = in_threads(lambda block: replace(block, x=block.x[self.free]), blocks)
         return blocks
 
     def blocks_of(self, sets: ChoiceSets) -> list[Block]:
