@@ -11,6 +11,7 @@ from choice_data import as_sets, choose, logit_choices, offers
 from support import run
 
 from tripchoice import InputError, evaluate, find_layout, make_model, read_sets
+from tripchoice.choice.metrics import nll
 from tripchoice.models.networks.batches import Batch, Batches
 
 NAMES = ["pointer", "attention"]
@@ -42,7 +43,7 @@ def test_the_pointer_follows_equation_11():
         cell = sigmoid(forget) * cell + sigmoid(enter) * np.tanh(new)
         states.append(state := sigmoid(leave) * np.tanh(cell))
     decoder = np.tanh(weights["w2.weight"] @ states[-1] + weights["w2.bias"])
-    odds = np.exp([decoder @ weights["w1.weight"] @ state for state in states])
+    odds = np.exp([model.scale_ * decoder @ weights["w1.weight"] @ state for state in states])
     np.testing.assert_allclose(model.predict_proba(session), odds / odds.sum(), atol=1e-6)
 
 
@@ -85,7 +86,9 @@ def test_training_stops_early_and_goes_back_to_a_good_epoch():
     contrary = as_sets(choose(offers(200, seed=2), offers(200, seed=2).price))
     model = make_model("pointer", max_epochs=30, patience=2, width=8).fit(as_sets(TRAIN), contrary)
     assert len(model.history_) == model.epoch_ + 3 < 10
-    assert evaluate(model, contrary)["nll"] == pytest.approx(model.history_[model.epoch_], abs=1e-5)
+    uncalibrated = model.utilities(contrary) / model.scale_
+    assert nll(contrary, uncalibrated) == pytest.approx(model.history_[model.epoch_], abs=1e-5)
+    assert evaluate(model, contrary)["nll"] < model.history_[model.epoch_]
     assert model.history_[model.epoch_] < model.history_[-1]
 
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from choice_data import as_sets, choose, logit_choices, offers, true_utility
 from sklearn.ensemble import RandomForestClassifier
+from support import REPOSITORY
 
 from tripchoice import (
     BoostedTrees,
@@ -12,6 +13,7 @@ from tripchoice import (
     Segmented,
     evaluate,
     find_layout,
+    load_model,
     make_model,
     read_sets,
     tune_settings,
@@ -129,3 +131,16 @@ def test_accuracy_on_real_itineraries(real_data, name, most):
     folds = [(sets.take(sets.ids % 5 != k), sets.take(sets.ids % 5 == k)) for k in range(5)]
     scores = [session_scores(test, make_model(name).fit(train).utilities(test)) for train, test in folds]
     assert 2.2 < mean_scores(pd.concat(scores)).nll <= most
+
+
+def test_boosting_takes_its_confidence_from_the_validation_sessions():
+    frame = offers(1500, seed=1)
+    vaguer = as_sets(choose(frame, 0.5 * true_utility(frame)))
+    model = BoostedTrees(max_trees=5).fit(as_sets(logit_choices(1000)), vaguer)
+    assert model.scale_ == pytest.approx(0.55, abs=0.1)
+    assert model.optimism == 0
+
+
+@pytest.mark.parametrize("name", ["boosted", "pointer", "attention"])
+def test_drift_allows_for_the_first_releases_models_which_were_not_calibrated(name):
+    assert load_model(REPOSITORY / f"tests/fixtures/models/{name}.model").optimism == 0.05

@@ -110,7 +110,7 @@ def test_a_run_keeps_its_plugins_and_the_registry_names_the_variant(tmp_path):
     (tmp_path / "my_models.py").write_text("raise RuntimeError('edited since')")
     run("dvc", "repro", cwd=tmp_path / "runs/flights/one")
     (tmp_path / "my_models.py").write_text(EXAMPLE)
-    assert "train@cautious" in stages
+    assert {"plugins", "train@cautious"} <= set(stages)
     assert task("challenge", "flights/one")["challenger"] == "cautious"
     version = json.loads((tmp_path / "registry/flights/versions/1/version.json").read_text())
     assert (version["model"], version["family"]) == ("cautious", "discriminant")
