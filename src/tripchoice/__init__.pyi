@@ -2,9 +2,11 @@ from .analysis.comparison import Comparison as Comparison
 from .analysis.contributions import contributions as contributions
 from .analysis.contributions import main_reasons as main_reasons
 from .analysis.elasticities import elasticities as elasticities
+from .analysis.elasticities import elasticity_table as elasticity_table
 from .analysis.elasticities import offer_elasticities as offer_elasticities
 from .analysis.estimates import compare_estimates as compare_estimates
 from .analysis.outcomes import what_if as what_if
+from .analysis.price_answers import price_answers as price_answers
 from .analysis.report import Report as Report
 from .analysis.scenario import Scenario as Scenario
 from .analysis.views import class_profiles as class_profiles

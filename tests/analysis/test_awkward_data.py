@@ -8,7 +8,7 @@ from tripchoice.analysis.answers import Answers
 
 AWKWARD = {
     "equal prices": lambda f: f.assign(price=100.0),
-    "zero prices": lambda f: f.assign(price=0.0),
+    "zero prices": lambda f: f.assign(price=f.price * (f.index % 4 > 0)),
     "some millions": lambda f: f.assign(price=f.price * np.where(f.index % 9, 1, 20_000)),
     "gaps": lambda f: f.assign(
         **{name: f[name].mask(f.index % 3 == 0) for name in ("price", "airline", "trip_minutes")}

@@ -32,11 +32,14 @@ def test_they_match_the_simulator(linear, flights, world):
     np.testing.assert_allclose(found.loc[carrier], truth[[carrier, rival]], rtol=0.12)
 
 
-def test_every_family_loses_to_rivals_what_a_dearer_carrier_gives_up(any_model, few):
-    found = elasticities(any_model, few, by="connections")
-    booked = pd.Series(any_model.predict_proba(few)).groupby(few.connections.astype(str)).sum()
-    np.testing.assert_allclose(found @ booked[found.columns], 0, atol=1e-6)
-    assert (found.iloc[0, 0] < -0.01) == (any_model.name != "shortest")
+def test_every_family_loses_to_rivals_what_a_dearer_carrier_gives_up_or_says_why_not(any_model, few):
+    found = elasticities(any_model, few.assign(direct=few.connections == 0), by="direct")
+    booked = pd.Series(any_model.predict_proba(few)).groupby((few.connections == 0).astype(str)).sum()
+    given = found.dropna()
+    np.testing.assert_allclose(given @ booked[found.columns], 0, atol=1e-6)
+    assert not (np.diag(found) >= 0).any()
+    assert bool(found.attrs["reasons"]) == (len(given) < 2)
+    assert len(given) == 2 or not hasattr(any_model.pooled, "estimates_")
 
 
 def test_a_table_with_no_category_is_grouped_by_price_and_one_with_no_price_is_refused(modes):

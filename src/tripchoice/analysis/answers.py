@@ -8,18 +8,16 @@ import pandas as pd
 
 from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.contributions import contributions, importance
-from tripchoice.analysis.elasticities import elasticities
-from tripchoice.analysis.offers import draw_sessions, family, price_caveat
-from tripchoice.analysis.views import ELASTICITIES, class_profiles, ranking_table, willingness_tables
-from tripchoice.analysis.willingness import willingness_to_pay
-from tripchoice.choice.recipe import role_column
+from tripchoice.analysis.offers import ALL, draw_sessions
+from tripchoice.analysis.price_answers import PriceAnswers, price_answers
+from tripchoice.analysis.views import class_profiles, elasticity_tables, ranking_table, willingness_tables
+from tripchoice.choice.possible import without_impossible
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, examples
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.families.latent_class import LatentClassLogit
-from tripchoice.models.logit.base import Logit
 
-_SESSIONS_FOR_ELASTICITIES = 5_000
 _SESSIONS_FOR_IMPORTANCE = 500
 _OFFERS_IN_EXAMPLE = 5
 CONTRIBUTIONS = "A contribution is a feature's part in an offer's log-probability, against its session's average."
@@ -32,34 +30,30 @@ class Answers:
     paragraphs: list[str] = field(default_factory=list)
     """For readers."""
     notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Why the model should not be quoted on price."""
 
     @classmethod
-    def of(
-        cls,
-        model: ChoiceModel,
-        frame: pd.DataFrame,
-        *,
-        session: str | None = None,
-        by: str | None = None,
-        **valuing: Any,
-    ) -> Self:
-        """All the answers, or only the ranking of one `session`. Other keywords go to `willingness_to_pay`."""
-        answers, sets = cls(), model.sets_from(frame)
-        if not len(sets):
+    def of(cls, model: ChoiceModel, frame: pd.DataFrame, *, session: str | None = None, **pricing: Any) -> Self:
+        """All the answers, or only the ranking of one `session`. Other keywords go to `price_answers`."""
+        answers, given = cls(), model.layout_.sets(frame)
+        if not len(given):
             raise InputError("The table has no sessions.")
+        sets = model.sets_from(without_impossible(given, model.offer_rules))
         if session is not None:
-            if not (wanted := sets.ids.astype(str) == session).any():
+            wanted = sets.ids.astype(str) == session
+            if not wanted.any():
                 raise InputError(f"There is no session '{session}'. Give an id such as {examples(sets.ids)}.")
             answers._rank(model, sets.take(wanted), None)
             return answers
         if role_column(sets, "price"):
-            answers._price(model, sets, frame, by, valuing)
+            answers._price(price_answers(model, frame, **pricing))
         else:
             answers.notes.append(
                 "For willingness to pay and elasticities, say which feature is the price: train --price."
             )
-        if isinstance(classes := family(model), LatentClassLogit):
-            profiles = class_profiles(classes, sets)
+        if isinstance(model.pooled, LatentClassLogit):
+            profiles = class_profiles(model.pooled, sets)
             answers._show("classes", profiles.reset_index(names="trait"), "Classes of travellers", profiles)
         weights = importance(model, sets.take(draw_sessions(sets, _SESSIONS_FOR_IMPORTANCE))).rename_axis("feature")
         answers._show("importance", weights.reset_index(), "Mean size of the contributions", weights.to_frame(), ".3f")
@@ -70,21 +64,23 @@ class Answers:
         self.data[key] = data
         self.paragraphs.append(f"{title}\n{as_text(table, spec)}")
 
-    def _price(self, model: ChoiceModel, sets: ChoiceSets, frame: pd.DataFrame, by: str | None, valuing: Any) -> None:
-        values = self.data["willingness_to_pay"] = willingness_to_pay(model, frame, **valuing)
-        self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in willingness_tables(values)]
-        sample = frame.take(np.sort(sets.take(draw_sessions(sets, _SESSIONS_FOR_ELASTICITIES)).rows))
-        matrix = elasticities(model, sample, by=by)
-        pairs = matrix.stack().rename_axis(["prices_of", "bookings_of"]).reset_index(name="elasticity")
-        self._show("elasticities", pairs, ELASTICITIES, matrix, "+z.2f")
-        self.notes += [price_caveat(model), "Elasticities are among travellers who book."]
-        if values.value.isna().any():
-            self.notes.append("Where a higher price does not put travellers off, there is no willingness to pay.")
-        if not isinstance(family(model), Logit):
-            self.notes.append(
-                "Willingness to pay is surer from a logit. This family's intervals need sessions with known choices "
-                "that it was not trained on."
-            )
+    def _price(self, found: PriceAnswers) -> None:
+        self.data["willingness_to_pay"] = found.willingness
+        self.data["elasticities"] = found.elasticities.rename(columns={"value": "elasticity"})
+        self.problems = found.problems
+        self.notes += found.notes
+        if found.problems:
+            self.paragraphs.append("\n".join(["Do not quote this model on price.", *found.problems]))
+        sections = [
+            (found.willingness, willingness_tables(found.willingness)),
+            (found.elasticities, elasticity_tables(found.elasticities, found.grouped_by)),
+        ]
+        for rows, tables in sections:
+            if rows.value.notna().any():
+                self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in tables]
+            reasons = _reasons(rows)
+            if reasons:
+                self.paragraphs.append("\n".join(["Where there is no figure:", *reasons]))
 
     def _rank(self, model: ChoiceModel, session: ChoiceSets, most: int | None) -> None:
         parts = contributions(model, session).add_suffix("_contribution")
@@ -96,3 +92,14 @@ class Answers:
 
     def text(self) -> str:
         return "\n\n".join([*self.paragraphs, "\n".join(self.notes)])
+
+
+def _reasons(rows: pd.DataFrame) -> list[str]:
+    """Each reason once, with the classes, markets or groups that it holds for unless it holds for all."""
+    splits = rows.columns.intersection(["class", "market", "group"])
+    lines = []
+    for reason, withheld in rows[rows.reason != ""].groupby("reason", sort=False):
+        places = [" ".join(name for name in names if name != ALL) for names in withheld[splits].to_numpy()]
+        where = f"{examples(dict.fromkeys(places), limit=6)}: " if all(places) else ""
+        lines.append(f"- {where}{reason}")
+    return lines

@@ -1,16 +1,24 @@
-"""The changes to an offer that willingness to pay is asked about."""
+"""The changes to an offer that willingness to pay is asked about.
+
+Each function takes the `sets` to change, and all the sessions `seen`, which settle ranges and the commonest levels.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from tripchoice.analysis.offers import retimed
+from tripchoice.analysis.offers import price_column, retimed
 from tripchoice.choice.columns import Category, Column, raw
-from tripchoice.choice.recipe import RESIDUAL
+from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 
+HOUR = "an hour saved"
+CONNECTION = "a connection avoided"
+LIKES_DURATION = "The model does not find that a longer trip puts travellers off."
+LIKES_CONNECTIONS = "The model does not find that a connection puts travellers off."
 _STEP = 0.1  # of the session's mean: wide enough to span the steps of trees and ranks
+_DURATION_STEP = 0.3  # nonstops take nearly equally long, so a small step passes them all and overrates ranks
 _HOURS = (6, 9, 15, 18, 21)
 _NOON = 12
 _MOST_WHOLE_STEPS = 10
@@ -25,45 +33,79 @@ class Attribute(NamedTuple):
     after: dict[str, Column]
     scale: np.ndarray
     """Missing for the offers that the change does not apply to."""
-    offered: np.ndarray | None = None
-    """The offers that have this level of a category. It is not valued in markets without one."""
+    levels: tuple[str, ...] = ()
+    """For a category, the two levels that are compared."""
+    offered: tuple[np.ndarray, ...] = ()
+    """The offers that have each of those levels."""
+    sign: int = 0
+    """That of any sensible value, or 0 if either is."""
+    if_wrong_sign: str = ""
+
+    def is_offered_in(self, offers: np.ndarray) -> bool:
+        """Whether there is anything to compare among some offers."""
+        return all((has_level & offers).any() for has_level in self.offered)
+
+    def wrong_sign(self, value: float) -> str:
+        """A sentence if the value makes no sense, and else nothing."""
+        return self.if_wrong_sign if value * self.sign <= 0 else ""
 
 
-def per_unit(sets: ChoiceSets, column: str, name: str, units: float) -> Attribute:
-    """A step around each offer's value that stays within the values seen. Counts move by one."""
-    values = raw(sets.features[column])
-    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
-    if most - least <= _MOST_WHOLE_STEPS and not np.nansum(values % 1):
-        low = np.maximum(values - 1, least)
-        high = low + 1
-    else:
-        size = sets.groups.spread(sets.groups.mean(np.abs(values)))
-        step = _STEP * np.where(size > 0, size, most - least)
-        low, high = np.maximum(values - step, least), np.minimum(values + step, most)
-    return Attribute(column, name, {column: low}, {column: high}, units / np.where(high > low, high - low, np.nan))
+def price_cut(sets: ChoiceSets, seen: ChoiceSets) -> Attribute:
+    """One unit of currency less."""
+    return _per_unit(sets, seen, price_column(sets), "a lower price", -1)
 
 
-def attributes(sets: ChoiceSets, columns: list[str], most_levels: int) -> Iterator[Attribute]:
+def attributes(sets: ChoiceSets, seen: ChoiceSets, columns: list[str], most_levels: int) -> Iterator[Attribute]:
     """For those of the columns that differ between the offers of some session."""
     layout, groups = sets.layout, sets.groups
-    wanted = {layout.duration: ("an hour saved", -layout.hour_length), layout.stops: ("a connection avoided", -1)}
     usual = (layout.duration, layout.stops, layout.carrier, layout.departure, layout.return_departure)
-    wanted[layout.stay] = ("an hour more of stay", 60)
     for column in sorted(columns, key=lambda name: [name != first for first in usual]):
         values = sets.features[column]
         if column in (RESIDUAL, layout.arrival) or not (groups.min(raw(values)) < groups.max(raw(values))).any():
             continue
         if isinstance(values, Category):
-            yield from _levels(column, values, most_levels)
+            yield from _levels(column, values, raw(seen.features[column]), most_levels)
         elif column in (layout.departure, layout.return_departure):
             yield from _times_of_day(sets, column)
         else:
-            yield per_unit(sets, column, *wanted.get(column, (f"one more of {column}", 1)))
+            yield _of_number(sets, seen, column)
 
 
-def _levels(column: str, values: Category, most: int) -> Iterator[Attribute]:
+def _of_number(sets: ChoiceSets, seen: ChoiceSets, column: str) -> Attribute:
+    layout = sets.layout
+    if column == layout.duration:
+        return _per_unit(sets, seen, column, HOUR, -layout.hour_length, _DURATION_STEP)._replace(
+            sign=1, if_wrong_sign=LIKES_DURATION
+        )
+    if column == layout.stops:
+        return _per_unit(sets, seen, column, CONNECTION, -1)._replace(sign=1, if_wrong_sign=LIKES_CONNECTIONS)
+    if column == layout.stay:
+        return _per_unit(sets, seen, column, "an hour more of stay", 60)
+    attribute = _per_unit(sets, seen, column, f"{column} higher by 1", 1)
+    if column == role_column(sets, "duration"):  # known by its name alone, so its unit is not
+        return attribute._replace(sign=-1, if_wrong_sign=LIKES_DURATION)
+    return attribute
+
+
+def _per_unit(
+    sets: ChoiceSets, seen: ChoiceSets, column: str, name: str, units: float, share: float = _STEP
+) -> Attribute:
+    """A step around each offer's value that stays within the values seen. Counts move by one."""
+    values, every = raw(sets.features[column]), raw(seen.features[column])
+    least, most = np.fmin.reduce(every), np.fmax.reduce(every)
+    if most - least <= _MOST_WHOLE_STEPS and not np.nansum(every % 1):
+        low = np.maximum(values - 1, least)
+        high = low + 1
+    else:
+        size = sets.groups.spread(sets.groups.mean(np.abs(values)))
+        step = share * np.where(size > 0, size, most - least)
+        low, high = np.maximum(values - step, least), np.minimum(values + step, most)
+    return Attribute(column, name, {column: low}, {column: high}, units / np.where(high > low, high - low, np.nan))
+
+
+def _levels(column: str, values: Category, codes_seen: np.ndarray, most: int) -> Iterator[Attribute]:
     """The commonest levels, against the very commonest."""
-    counts = values.counts()
+    counts = np.bincount(codes_seen)
     usual, *others = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
 
     def all_at(code: int) -> dict[str, Column]:
@@ -71,8 +113,10 @@ def _levels(column: str, values: Category, most: int) -> Iterator[Attribute]:
 
     reference = all_at(usual)
     for code in others:
-        name = f"{column} {values.levels[code] or '(missing)'}, not {values.levels[usual] or '(missing)'}"
-        yield Attribute(column, name, reference, all_at(code), np.ones(len(values)), values.codes == code)
+        levels = values.levels[code], values.levels[usual]
+        name = f"{column} {levels[0] or '(missing)'}, not {levels[1] or '(missing)'}"
+        offered = values.codes == code, values.codes == usual
+        yield Attribute(column, name, reference, all_at(code), np.ones(len(values)), levels, offered)
 
 
 def _times_of_day(sets: ChoiceSets, column: str) -> Iterator[Attribute]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
-from tripchoice.analysis.offers import grouping, session_deviations
+from tripchoice.analysis.offers import grouping
 from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
@@ -151,7 +151,7 @@ def _market_part(model: Segmented, sets: ChoiceSets) -> np.ndarray:
     """What the markets' own models add to the pooled utilities."""
 
     def of_chunk(chunk: ChoiceSets) -> np.ndarray:
-        deviations = chunk.groups.spread(session_deviations(model, chunk).T)
+        deviations = chunk.groups.spread(model.session_deviations(chunk).T)
         return np.einsum("kn,kn->n", deviations, model.design_.matrix(chunk))
 
     return np.concatenate(in_chunks(of_chunk, model.sets_from(sets).undisplayed()))

@@ -23,13 +23,36 @@ def contributions(model: ChoiceModel, table: Table, *, orders: int = 1) -> pd.Da
     session's typical values, and get their own back one column at a time; a column is credited with the change.
     That is averaged over `orders` orders of the columns and their reverses. One is exact where columns interact
     at most in pairs, and for a plain logit gives b (x - the session's mean x).
+
+    Args:
+        model: of any family.
+        table: the offers to explain.
+        orders: how many orders of the columns to average over.
+
+    Returns:
+        The contributions, with the table's index.
+
+    Raises:
+        InputError: `orders` is below 1, or the model cannot score the table.
     """
     names, values = _by_column(model, table, orders)
     return pd.DataFrame(values.T, table.index if isinstance(table, pd.DataFrame) else None, names)
 
 
 def main_reasons(model: ChoiceModel, table: Table, most: int = 3) -> list[list[dict[str, Any]]]:
-    """For each offer, in the table's order: the `feature` and `contribution` of its largest contributions."""
+    """Each offer's largest contributions.
+
+    Args:
+        model: of any family.
+        table: the offers to explain.
+        most: how many to give for an offer.
+
+    Returns:
+        For each offer, in the table's order, a list of dictionaries with `feature` and `contribution`.
+
+    Raises:
+        InputError: the model cannot score the table.
+    """
     names, values = _by_column(model, table, orders=1)
     largest = np.argsort(-np.abs(values), axis=0, kind="stable")[:most]
     amounts = np.take_along_axis(values, largest, axis=0).round(4)
@@ -65,7 +88,8 @@ def _shapley(model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.
     steps = (places[:, None, :] < np.arange(len(names) + 1)[:, None]) & varies  # [order, step, column]
     restored, coalition = np.unique(steps.reshape(-1, len(names)), axis=0, return_inverse=True)
     worth = np.zeros((len(restored), sets.n_offers))  # the first has nothing restored, so no offer stands out
-    if copies := len(restored) - 1:
+    copies = len(restored) - 1
+    if copies:
         mixed = {
             name: like(sets.features[name], np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel())
             for name, own in zip(names, restored[1:].T, strict=True)
@@ -81,7 +105,7 @@ def _typical(column: Column, groups: Groups) -> np.ndarray:
     """For each offer, its session's commonest category or middle number: values that real offers have."""
     values = raw(column)
     if isinstance(column, Category):
-        middle = groups.argsort(values - groups.standing(values)[1] * len(column.levels))[groups.starts]
+        middle = groups.argsort(values - groups.lower_and_tied(values)[1] * len(column.levels))[groups.starts]
     else:
         middle = groups.argsort(values)[groups.starts + groups.sum((~np.isnan(values)).astype(np.int64)) // 2]
     return groups.spread(values[middle])

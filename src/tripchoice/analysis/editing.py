@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,8 @@ from tripchoice.analysis.offers import column_of, price_column, retimed, with_fe
 from tripchoice.analysis.scenario import Change, Range
 from tripchoice.choice.absences import Absence
 from tripchoice.choice.columns import Category, Column, level_key, raw
-from tripchoice.choice.layout import NUMERIC_ROLES
-from tripchoice.choice.recipe import RESIDUAL
+from tripchoice.choice.roles import RESIDUAL
+from tripchoice.choice.schema import NUMERIC_ROLES
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, suggest
@@ -23,8 +24,20 @@ _CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
-def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]) -> tuple[ChoiceSets, str]:
-    """The sets after a change, and a sentence on how far it reached. Sessions left with no offer are dropped."""
+class Edit(NamedTuple):
+    """What one change did."""
+
+    sets: ChoiceSets
+    """The offers after it. Sessions left with none are dropped."""
+    found: np.ndarray
+    """A mask of the offers before it that `where` met."""
+    columns: list[str]
+    """The features that it gave new values."""
+    summary: str
+
+
+def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]) -> Edit:
+    """One change of a scenario. `table` has the columns that `where` may name besides those of the sets."""
     found = np.ones(sets.n_offers, dtype=bool)
     for name, condition in change.where.items():
         column = _resolve(sets, name)
@@ -32,23 +45,31 @@ def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Seque
         found &= _matches(sets, column, values, condition)
     if not found.any():
         raise InputError("no offer meets all of `where`. Loosen it, or use sessions that have such offers.")
-    reach = f"{found.sum():,} offers in {sets.groups.max(found).sum():,} sessions"
+    sessions = f"{sets.groups.max(found).sum():,} sessions"
+    extent = f"{found.sum():,} offers in {sessions}"
+    columns = [_resolve(sets, name) for name in change.add or change.set or ()]
     if change.remove:
-        return _repeat(sets, (~found).astype(np.int64)), f"removes {reach}"
+        return Edit(_repeat(sets, (~found).astype(np.int64)), found, [], f"removes {extent}")
     if change.add is not None:
-        return _add(sets, found, change.add), f"adds an offer to {sets.groups.max(found).sum():,} sessions"
+        return Edit(_add(sets, found, change.add), found, columns, f"adds an offer to {sessions}")
     sets = _assign(sets, found, change.set or {})
     if change.retime_minutes is not None:
         if not sets.layout.departure:
             raise InputError("retime_minutes needs `departure` in the model's layout. Use `set` on a column.")
         sets = with_features(sets, retimed(sets, found * change.retime_minutes))
-    price = raw(sets.features[price_column(sets)])
-    if any(absence.column == price_column(sets) for absence in absences):
-        found &= price != 0  # booking nothing has no fare to change
-    new = price * (1 + found * (change.price_percent or 0) / 100) + found * (change.price_amount or 0)
-    if (below := (new < 0) & (price >= 0)).any():
-        raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
-    return with_features(sets, {price_column(sets): new}), f"changes {reach}"
+        columns.append(str(sets.layout.departure))
+    if change.price_percent is not None or change.price_amount is not None:
+        column = price_column(sets)
+        price = raw(sets.features[column])
+        if any(absence.column == column for absence in absences):
+            found = found & (price != 0)  # booking nothing has no fare to change
+        new = price * (1 + found * (change.price_percent or 0) / 100) + found * (change.price_amount or 0)
+        below = (new < 0) & (price >= 0)
+        if below.any():
+            raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
+        sets = with_features(sets, {column: new})
+        columns.append(column)
+    return Edit(sets, found, columns, f"changes {extent}")
 
 
 def _resolve(sets: ChoiceSets, name: str) -> str:
@@ -64,7 +85,8 @@ def _clocks(sets: ChoiceSets) -> list[str | None]:
 
 def _number(sets: ChoiceSets, name: str, text: str) -> float:
     if name in _clocks(sets):
-        if not (clock := _CLOCK.fullmatch(text)):
+        clock = _CLOCK.fullmatch(text)
+        if not clock:
             raise InputError(f"'{name}' is a time of day, but got '{text}'. Write it like 07:30.")
         return (int(clock[1]) * 60 + int(clock[2])) * sets.layout.day_length / 1_440
     value = float(pd.to_numeric(_WORDS.get(text.lower(), text), errors="coerce"))
@@ -117,7 +139,8 @@ def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> C
     for name, text in sorted(values.items(), key=lambda item: item[0] != layout.departure):
         if name not in sets.features or name == layout.instrument:
             raise InputError(f"'{name}' is not a feature of the model's offers. {suggest(name, layout.offer_columns)}")
-        if isinstance(column := sets.features[name], Category):
+        column = sets.features[name]
+        if isinstance(column, Category):
             if text not in column.levels:
                 message = f"No offer in the table has {name} '{text}'. If the model never saw it, it counts as average."
                 warnings.warn(message, DataWarning, stacklevel=5)

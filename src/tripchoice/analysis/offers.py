@@ -10,7 +10,7 @@ import pandas as pd
 from tripchoice.choice.columns import Category, Column, as_category, raw
 from tripchoice.choice.currency import currencies_in
 from tripchoice.choice.possible import without_impossible
-from tripchoice.choice.recipe import RESIDUAL, role_column
+from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import ChoiceModel, Table
@@ -37,13 +37,15 @@ def explained_columns(model: ChoiceModel) -> list[str]:
 
 
 def price_column(sets: ChoiceSets) -> str:
-    if (column := role_column(sets, "price")) is None:
+    column = role_column(sets, "price")
+    if column is None:
         raise InputError("This needs to know which feature is the price. Train with --price, or `price` in the layout.")
     return column
 
 
 def price_caveat(model: ChoiceModel) -> str:
-    if stage := model.first_stage_:
+    stage = model.first_stage_
+    if stage is not None:
         return (
             f"Price effects are corrected by a control function (first-stage F = {stage.f_statistic:,.0f}). They are "
             f"causal if '{stage.instrument}' moves fares and has no other bearing on the choice."
@@ -57,12 +59,14 @@ def price_caveat(model: ChoiceModel) -> str:
 def grouping(sets: ChoiceSets, by: str | None = None, table: Table | None = None) -> tuple[str, Category]:
     """A name and a group for each offer: by any column, or else the carrier, a category, or the place by price."""
     categories = [name for name, column in sets.features.items() if isinstance(column, Category)]
-    if name := by or sets.layout.carrier or next(iter(categories), None):
+    name = by or sets.layout.carrier or next(iter(categories), None)
+    if name:
         column = column_of(sets, name, table)
         return name, column if isinstance(column, Category) else as_category(column)
-    if (price := role_column(sets, "price")) is None:
+    price = role_column(sets, "price")
+    if price is None:
         return "offers", Category(np.zeros(sets.n_offers, dtype=np.int32), [ALL])
-    cheaper = sets.groups.standing(raw(sets.features[price]))[0]
+    cheaper = sets.groups.lower_and_tied(raw(sets.features[price]))[0]
     return "offer", Category(cheaper.clip(max=len(_PRICE_PLACES) - 1), _PRICE_PLACES)
 
 
@@ -96,11 +100,6 @@ def chunks(sets: ChoiceSets) -> Iterator[tuple[ChoiceSets, slice]]:
         yield sets.span(start, stop), slice(sets.offsets[start], sets.offsets[stop])
 
 
-def session_deviations(model: Segmented, sets: ChoiceSets) -> np.ndarray:
-    """(sessions, parameters): what each session's market adds to the pooled coefficients."""
-    return np.pad(model.deviations_, ((0, 1), (0, 0)))[sets.markets.recode(model.markets_)]
-
-
 def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:
     """The columns that change when outbound flights move: they leave and land later, and the stay is shorter."""
     layout, day = sets.layout, sets.layout.day_length
@@ -110,17 +109,22 @@ def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:
 
 
 def bookings(sets: ChoiceSets) -> np.ndarray:
-    """How many travellers each session stands for: its weight, times its choices where it has any."""
-    return sets.weight if sets.chosen is None else np.where(sets.mass > 0, sets.mass, sets.weight)
+    """How many bookings each session stands for: its weight times its choices. If none has a choice, each has one."""
+    return sets.choice_weight if sets.chosen is not None and sets.chosen.any() else sets.weight
 
 
-def draw_sessions(sets: ChoiceSets, most: int) -> np.ndarray:
+def draw_sessions(sets: ChoiceSets, most: int, among: np.ndarray | None = None) -> np.ndarray:
     """A mask of at most `most` sessions, drawn by their ids, so that the order of rows changes nothing."""
-    return np.argsort(np.argsort(pd.util.hash_array(sets.ids), kind="stable")) < most
+    candidates = np.arange(len(sets)) if among is None else np.flatnonzero(among)
+    if len(candidates) > most:
+        candidates = candidates[np.argsort(pd.util.hash_array(sets.ids[candidates]), kind="stable")[:most]]
+    drawn = np.zeros(len(sets), dtype=bool)
+    drawn[candidates] = True
+    return drawn
 
 
 def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -> tuple[ChoiceSets, str]:
-    """The sessions in one currency, since amounts in several cannot be added, and that currency.
+    """The possible offers in one currency, since amounts in several cannot be added, and that currency.
 
     It is the one named, or else the model's, or else the commonest.
     """
@@ -138,4 +142,4 @@ def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -
         message = f"{(~kept).sum():,} of {len(sets):,} sessions are priced in another currency than {currency}"
         warnings.warn(f"{message} and are left out.", DataWarning, stacklevel=3)
         sets = sets.take(kept)
-    return model.sets_from(without_impossible(sets, model.offer_rules)).undisplayed(), currency
+    return without_impossible(sets, model.offer_rules), currency

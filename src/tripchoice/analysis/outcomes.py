@@ -1,60 +1,95 @@
 """What a scenario does to shares and revenue."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.analysis.cells import as_text
-from tripchoice.analysis.editing import apply_change
-from tripchoice.analysis.offers import ALL, bookings, grouping, price_caveat, price_column, priced_sets
+from tripchoice.analysis.cells import as_text, number, with_interval
+from tripchoice.analysis.editing import Edit, apply_change
+from tripchoice.analysis.offers import ALL, grouping, price_caveat
+from tripchoice.analysis.sales import Sales, probabilities
 from tripchoice.analysis.scenario import Scenario
+from tripchoice.analysis.segments import segments_by
+from tripchoice.analysis.study import NEEDS_CHOICES, Study
+from tripchoice.analysis.support import extrapolation_reason
+from tripchoice.analysis.willingness import LIKES_PRICE, dislikes_price
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError
+from tripchoice.errors import DataWarning, InputError
 from tripchoice.models.base import ChoiceModel, Table
+
+_MOST_CHANGES_CHECKED = 10  # each costs a scoring of the table
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Both tables have `share`, `bookings` and `revenue`, each as `_before` and `_after`."""
+    """Each table has `share`, `bookings` and `revenue`, as `_before`, `_after` and `_change`.
+
+    A change has a 95% interval, from `_change_low` to `_change_high`.
+    """
 
     by_carrier: pd.DataFrame
     by_market: pd.DataFrame
     """By market and carrier, with shares of the market. Where the layout has no market, there is one: `(all)`."""
+    total: pd.Series
     currency: str
     notes: list[str]
     name: str = ""
+    by_group: pd.DataFrame | None = None
+    """Where `by` splits the travellers: by segment and carrier, with shares of the segment."""
+    reason: str = ""
+    """Why the data cannot support the scenario. All figures but those of before are then NaN."""
 
     def text(self, rows: int = 20) -> str:
-        """The largest carriers, and the markets' carriers whose bookings move most."""
-        moved = (self.by_market.bookings_after - self.by_market.bookings_before).abs()
-        largest = self.by_market[(moved.rank(method="first", ascending=False) <= rows) & (moved > 1e-9)]
+        """The outcome for reading.
+
+        Args:
+            rows: how many of the largest carriers to show, and of the markets' carriers whose bookings move most.
+
+        Returns:
+            Tables and notes, or else the reason why there are no figures.
+        """
+        if self.reason:
+            return "\n\n".join(filter(None, [self.name, f"No figures. {self.reason}"]))
         carriers = self.by_carrier
         shown = carriers[["share_before", "share_after"]].max(axis=1).rank(method="first", ascending=False) <= rows
-        sums = ({} if shown.all() else {"(others)": carriers[~shown].sum()}) | {ALL: carriers.sum()}
+        others = carriers[~shown].sum().mask(carriers.columns.str.endswith(("_low", "_high")))
+        sums = ({} if shown.all() else {"(others)": others}) | {ALL: self.total}
         overall = pd.concat([carriers[shown], pd.DataFrame(sums).T]).rename_axis(carriers.index.name)
         unit = self.currency or "the unit of the price"
-        parts = [self.name, f"All markets, with revenue in {unit}\n{_as_text(overall)}"]
+        title = f"All markets: {self.total.bookings_before:,.0f} bookings, with revenue in {unit} and 95% intervals"
+        parts = [self.name, f"{title}\n{_as_text(overall)}"]
+        if self.by_group is not None:
+            largest = self.by_group.groupby(level=0, sort=False).head(rows // 2)
+            parts.append(f"Within each {self.by_group.index.names[0]}\n{_as_text(largest)}")
+        moved = self.by_market.bookings_change.abs()
+        largest = self.by_market[(moved.rank(method="first", ascending=False) <= rows) & (moved > _ROUNDING)]
         if len(largest) and len(self.by_market) > len(self.by_carrier):
-            largest = largest.set_axis(pd.Index(map(" ".join, largest.index), name=" and ".join(largest.index.names)))
             parts.append(f"The largest moves by market, of {len(self.by_market):,} rows\n{_as_text(largest)}")
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
 
 def _as_text(sales: pd.DataFrame) -> str:
+    def changes(measure: str, scale: float, spec: str) -> list[str]:
+        figures = scale * sales[[f"{measure}_change", f"{measure}_change_low", f"{measure}_change_high"]].to_numpy()
+        return [str(with_interval(value, low, high, spec)) for value, low, high in figures.round(6)]
+
     columns = {
-        "share before": (sales.share_before, ".1%"),
-        "share after": (sales.share_after, ".1%"),
-        "points": (100 * (sales.share_after - sales.share_before), "+z.2f"),
-        "revenue before": (sales.revenue_before, ",.0f"),
-        "revenue after": (sales.revenue_after, ",.0f"),
-        "change": (sales.revenue_after - sales.revenue_before, "+z,.0f"),
+        "share before": [number(share, ".1%") for share in sales.share_before],
+        "share after": [number(share, ".1%") for share in sales.share_after],
+        "points": changes("share", 100, "+z.2f"),
+        "revenue before": [number(revenue, ",.0f") for revenue in sales.revenue_before],
+        "revenue after": [number(revenue, ",.0f") for revenue in sales.revenue_after],
+        "change": changes("revenue", 1, "+z,.0f"),
     }
-    return as_text(pd.DataFrame({name: values.apply(format, args=(spec,)) for name, (values, spec) in columns.items()}))
+    labels = sales.index if sales.index.nlevels == 1 else map(" ".join, sales.index)
+    return as_text(pd.DataFrame(columns, pd.Index(labels, name=" and ".join(map(str, sales.index.names)))))
 
 
 def what_if(
@@ -64,50 +99,155 @@ def what_if(
     *,
     by: str | None = None,
     currency: str | None = None,
+    extrapolate: bool = False,
 ) -> Outcome:
-    """The model's expected shares and revenue before and after a scenario, by carrier or by the column `by`."""
+    """The model's expected shares and revenue before and after a scenario.
+
+    Args:
+        model: of any family.
+        table: the sessions to change. Where it has choices, only the sessions that were booked count.
+        scenario: the changes, or the path of a YAML file that has them.
+        by: a column to group by, in place of the carrier. One with a single value for each session, such as the
+            trip's purpose, also gives `by_group`.
+        currency: the one to answer in, where sessions have several.
+        extrapolate: give figures even for prices and durations unlike those in the table.
+
+    Returns:
+        The outcome. Where the data cannot support it, it has a `reason` in place of figures, which is also given as a
+        DataWarning.
+
+    Raises:
+        InputError: the scenario is malformed, a change meets no offer, or the model has no price.
+    """
     source = scenario if isinstance(scenario, str | Path) else "The scenario"
     scenario = Scenario.from_yaml(scenario) if isinstance(scenario, str | Path) else Scenario.parse(scenario, source)
-    sets, currency = priced_sets(model, table, currency)
+    study = Study(model, table, currency)
     # An order set by content decides between equally cheap offers to copy.
-    before = after = replace(sets.canonical(), weight=bookings(sets.canonical()), chosen=None)
-    notes = []
-    for number, change in enumerate(scenario.changes, 1):
+    run = _Run(study, study.sets.canonical(), check_each=len(scenario.changes) <= _MOST_CHANGES_CHECKED)
+    for position, change in enumerate(scenario.changes, 1):
         try:
-            after, reach = apply_change(after, change, table, model.absences_)
-            if not len(after):
-                raise InputError("no offer would be left. Say which to remove, with `where`.")
+            run.add(apply_change(run.after, change, table, model.absences_), position)
         except InputError as error:
-            raise InputError(f"{source}, change {number}: {error}") from None
-        notes.append(f"Change {number} {reach}.")
-    if lost := len(before) - len(after):
-        notes.append(f"{lost:,} of {len(before):,} sessions are left with no offer, and book nothing.")
-    if unpriced := np.isnan(raw(before.features[price_column(before)])).sum():
-        notes.append(f"{unpriced:,} offers have no price, and add nothing to revenue.")
-    notes += ["Shares are among travellers who book: the model does not know who would stay home.", price_caveat(model)]
+            raise InputError(f"{source}, change {position}: {error}") from None
+    before, after = run.before, run.after
+    outside = extrapolation_reason(before, after, run.shares_before * before.groups.spread(before.weight))
+    reason = run.reason() or ("" if extrapolate else outside)
+    notes = run.notes() + (["The scenario lies outside the data, so its figures are a guess."] if outside else [])
 
-    name, group = grouping(before, by, table)
-    labels = {"before": group.labels(), "after": pd.Series(group.labels(), before.rows)[after.rows].to_numpy()}
-    if name in after.features:
-        labels["after"] = grouping(after, name)[1].labels()
-    sides = {when: _sales(model, part, labels[when]) for when, part in (("before", before), ("after", after))}
-    sales = pd.concat(sides, axis=1).fillna(0).rename_axis(["market", "group" if name == "market" else name])
-    return Outcome(_with_shares(sales.groupby(level=1).sum()), _with_shares(sales), currency, notes, scenario.name)
+    name, labels = _labels(study, before, after, by)
+    sales = Sales(study, [before, after], [run.shares_before, run.shares_after()], labels, run.touched)
+    tables = [
+        sales.table(["label"]).rename_axis(name),
+        sales.table(["market", "label"]).rename_axis(["market", "group" if name == "market" else name]),
+        sales.table(["all"]),
+    ]
+    if "carrier" in labels[0]:
+        tables.append(sales.table(["label", "carrier"]).rename_axis([name, grouping(before)[0]]))
+    if reason:
+        if reason != vars(study).get("obstacle"):  # which has been given already
+            warnings.warn(reason, DataWarning, stacklevel=2)
+        notes = [reason, *notes]
+        for figures in tables:
+            figures.loc[:, ~figures.columns.str.endswith("_before")] = np.nan
+    by_carrier, by_market, total, *by_group = tables
+    return Outcome(
+        by_carrier, by_market, total.iloc[0], study.currency, notes, scenario.name, next(iter(by_group), None), reason
+    )
 
 
-def _sales(model: ChoiceModel, sets: ChoiceSets, carriers: np.ndarray) -> pd.DataFrame:
-    booked = sets.groups.softmax(model.utilities(sets)) * sets.groups.spread(sets.weight)
-    markets = np.full(sets.n_offers, ALL) if sets.market is None else sets.groups.spread(sets.market.labels())
-    sales = pd.DataFrame({"bookings": booked, "revenue": booked * raw(sets.features[price_column(sets)])})
-    return sales.groupby([markets, carriers]).sum()
+class _Run:
+    """A scenario's changes, applied one after another, and what is wrong with the model's response to them."""
+
+    def __init__(self, study: Study, before: ChoiceSets, check_each: bool) -> None:
+        self.study, self.before, self.after, self.check_each = study, before, before, check_each
+        self.shares_before = probabilities(study.model, before)
+        self.touched = before.ids[:0]
+        self._shares: np.ndarray | None = self.shares_before
+        self._reprices = False
+        self._notes: list[str] = []
+        self._reasons: list[str] = []
+
+    def shares_after(self) -> np.ndarray:
+        if self._shares is None:
+            self._shares = probabilities(self.study.model, self.after)
+        return self._shares
+
+    def add(self, edit: Edit, position: int) -> None:
+        if not len(edit.sets):
+            raise InputError("no offer would be left. Say which to remove, with `where`.")
+        previous = self.after
+        self._notes.append(f"Change {position} {edit.summary}.")
+        self.touched = pd.unique(np.append(self.touched, previous.ids[previous.groups.max(edit.found)]))
+        self._reprices |= self.study.price in edit.columns
+        self._reasons.append(self._scarcity(previous, edit))
+        worse = _direction(previous, edit, [self.study.price, previous.layout.duration]) if self.check_each else 0
+        shares = self.shares_after() if worse else None
+        self.after, self._shares = edit.sets, None
+        if shares is not None:
+            gain = (self.shares_after() - shares) * previous.groups.spread(previous.weight)
+            if worse * gain[edit.found].sum() > _ROUNDING * previous.weight.sum():
+                effect = "win bookings by being worse" if worse > 0 else "lose bookings by being better"
+                self._reasons.append(f"The model has the offers of change {position} {effect}, which makes no sense.")
+
+    def _scarcity(self, sets: ChoiceSets, edit: Edit) -> str:
+        """Whether the change is aimed at carriers alone that hardly anyone booked."""
+        name, carriers = grouping(sets)
+        scarce = self.study.scarce_levels(name)
+        aimed_at = [carriers.levels[code] for code in np.unique(carriers.codes[edit.found])]
+        is_unsupported = not edit.found.all() and len(aimed_at) < np.count_nonzero(carriers.counts())
+        return scarce[aimed_at[0]] if is_unsupported and set(aimed_at) <= set(scarce) else ""
+
+    def reason(self) -> str:
+        if self._reprices and self.study.obstacle:
+            return self.study.obstacle
+        if self._reprices and self.study.model.learns_tastes and not dislikes_price(self.study):
+            return LIKES_PRICE
+        return next(filter(None, self._reasons), "")
+
+    def notes(self) -> list[str]:
+        study, notes = self.study, list(self._notes)
+        lost = len(self.before) - len(self.after)
+        unpriced = np.isnan(raw(self.before.features[study.price])).sum()
+        if study.unbooked:
+            notes.append(f"{study.unbooked:,} sessions had no booking, and are left out.")
+        if not study.has_choices:
+            notes.append("The table has no choices, so every session counts as one booking.")
+        if lost:
+            notes.append(f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing.")
+        if unpriced:
+            notes.append(f"{unpriced:,} offers have no price, and add nothing to revenue.")
+        if study.uncertainty is None and study.benchmark is None:
+            notes.append(NEEDS_CHOICES)
+        among = "Shares are among travellers who book: the model does not know who would stay home."
+        return [*notes, among, price_caveat(study.model)]
 
 
-def _with_shares(sales: pd.DataFrame) -> pd.DataFrame:
-    """Largest market first, and in it the largest carrier."""
-    market = sales.index.get_level_values(0) if sales.index.nlevels > 1 else np.zeros(len(sales))
-    totals = sales.groupby(market).transform("sum")
-    for when in ("before", "after"):
-        sales[when, "share"] = (sales[when, "bookings"] / totals[when, "bookings"]).fillna(0)
-    order = np.lexsort([-sales["before", "bookings"], pd.factorize(market)[0], -totals["before", "bookings"].round(6)])
-    pairs = [(when, what) for what in ("share", "bookings", "revenue") for when in ("before", "after")]
-    return sales[pairs].set_axis([f"{what}_{when}" for when, what in pairs], axis=1).iloc[order]
+def _direction(before: ChoiceSets, edit: Edit, columns: list[str | None]) -> int:
+    """1 if a change only makes offers dearer or longer, -1 if only cheaper or shorter, and else 0."""
+    if edit.sets.n_offers != before.n_offers or not edit.columns or not set(edit.columns) <= set(columns):
+        return 0
+    moves = np.nan_to_num([raw(edit.sets.features[name]) - raw(before.features[name]) for name in edit.columns])
+    return int((moves > 0).any()) - int((moves < 0).any())
+
+
+def _labels(study: Study, before: ChoiceSets, after: ChoiceSets, by: str | None) -> tuple[str, list[pd.DataFrame]]:
+    """What the offers are grouped by, and for each side their market, their group and, in a segment, their carrier."""
+    source = pd.Index(before.rows).get_indexer(after.rows)
+
+    def of_offers(column: str | None) -> tuple[str, list[np.ndarray]]:
+        name, group = grouping(before, column, study.table)
+        labels = group.labels()
+        return name, [labels, grouping(after, name)[1].labels() if name in after.features else labels[source]]
+
+    def of_sessions(labels: np.ndarray) -> list[np.ndarray]:
+        spread = before.groups.spread(labels)
+        return [spread, spread[source]]
+
+    segments = None if by in before.features else segments_by(before, by, study.table)
+    name, groups = of_offers(by if segments is None else None)
+    columns = {"label": groups}
+    if segments is not None:
+        name, columns = str(by), {"label": of_sessions(segments.labels()), "carrier": groups}
+    columns["market"] = of_sessions(np.full(len(before), ALL) if before.market is None else before.market.labels())
+    frames = [pd.DataFrame({key: sides[side] for key, sides in columns.items()}) for side in (0, 1)]
+    return name, [frame.assign(all=ALL) for frame in frames]

@@ -3,136 +3,112 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.analysis.attributes import Attribute
-from tripchoice.analysis.offers import chunks, family, like, session_deviations, with_features
+from tripchoice.analysis.offers import chunks, like, with_features
+from tripchoice.analysis.uncertainty import Parametric, Uncertainty
 from tripchoice.choice.columns import Column, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.calibration import fit_weights
-from tripchoice.models.families.latent_class import LatentClassLogit
-from tripchoice.models.families.segmented import Segmented
-from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.logit.base import Logit
-from tripchoice.models.logit.mixture import membership_matrix
-from tripchoice.models.logit.newton import invert
-from tripchoice.models.parallel import single_threaded_blas
-from tripchoice.models.planning import plan_terms
 
 
 @dataclass(frozen=True)
 class Effect:
-    """What a change does to each session's probed offer, less what it does to the rivals."""
+    """What a change does to the utility of each session's probed offer, less what it does to the rivals'."""
 
-    direct: np.ndarray
-    """(sessions): the utility that no coefficient accounts for. That is all of it for trees and networks."""
+    utilities: np.ndarray
+    """(classes, sessions)."""
     terms: np.ndarray
-    """(parameters, sessions): the change in each column of the design."""
+    """(design columns, sessions): the change in each. Trees and networks have none."""
     applies: np.ndarray
 
 
 class Probe:
-    """One offer of each session, drawn as the model's travellers would choose it."""
+    """One offer of each session, drawn as the model's travellers would choose it. `sets` are in canonical order."""
 
-    def __init__(self, model: ChoiceModel, sets: ChoiceSets) -> None:
-        self.model, self.sets, groups = model, sets, sets.groups
-        self.logit = base if isinstance(base := family(model), Logit) else None
-        if self.logit:
-            self.design = self.logit.design_
-        else:
-            self.design = LinearDesign.for_offers(sets, plan_terms(sets, "relative"), shrunk=True)
-        self.utilities = model.utilities(sets)
-        self.rows = groups.argsort(-self.utilities - np.random.default_rng(0).gumbel(size=sets.n_offers))[groups.starts]
+    def __init__(self, model: ChoiceModel, sets: ChoiceSets, uncertainty: Uncertainty | None) -> None:
+        self.model, self.sets, self.uncertainty = model, sets, uncertainty
+        utilities = model.utilities(sets)
+        self.rows = _draw_offers(sets, sets.groups.softmax(utilities))
         self.probed = np.isin(np.arange(sets.n_offers), self.rows)
         # To first order, this weighted sum of the changes in utility is the change in the probed offer's log-odds.
-        self.contrast = self.probed - groups.softmax(np.where(self.probed, -np.inf, self.utilities))
+        self.contrast = self.probed - sets.groups.softmax(np.where(self.probed, -np.inf, utilities))
         self._readings: dict[int, tuple[object, np.ndarray]] = {}
+        self.class_shares = np.ones((1, len(sets)))
+        if uncertainty is not None:
+            self._tastes = _tastes(uncertainty.logit)
+            self._taste_loadings = uncertainty.loadings(_tastes)
+            if len(self._tastes) > 1:
+                searches = sets.first_offers()
+                self.class_shares = _class_shares(uncertainty.logit, searches)
+                self._share_loadings = uncertainty.loadings(lambda logit: _class_shares(logit, searches))
+
+    @property
+    def classes(self) -> list[str]:
+        """Their names, where the model has several."""
+        count = len(self.class_shares)
+        return [f"class{number + 1}" for number in range(count)] if count > 1 else []
 
     def _read(self, values: dict[str, Column]) -> np.ndarray:
+        """(design columns, sessions), or for a model without a design its utilities alone."""
         if id(values) not in self._readings:  # levels share one reference; keeping `values` keeps its id unique
             own = self.sets.features
             changed = {
                 key: like(own[key], np.where(self.probed, raw(new), raw(own[key]))) for key, new in values.items()
             }
-            sets = with_features(self.sets, changed)
-            direct = np.zeros(sets.n_offers) if self.logit else self.model.utilities(sets)
             parts = [
-                chunk.groups.sum(np.vstack([direct[rows], *self.design.columns(chunk)]) * self.contrast[rows])
-                for chunk, rows in chunks(sets)
+                chunk.groups.sum(self._columns(chunk) * self.contrast[rows])
+                for chunk, rows in chunks(with_features(self.sets, changed))
             ]
             self._readings[id(values)] = values, np.concatenate(parts, axis=1)
         return self._readings[id(values)][1]
 
+    def _columns(self, sets: ChoiceSets) -> np.ndarray:
+        if self.uncertainty is None:
+            return self.model.utilities(sets)[None]
+        return self.uncertainty.logit.design_.matrix(sets)
+
     def effect(self, attribute: Attribute) -> Effect:
+        """Of one unit of an attribute."""
         scale = attribute.scale[self.rows]
         change = (self._read(attribute.after) - self._read(attribute.before)) * np.nan_to_num(scale)
-        direct, terms = change[0], change[1:]
-        if self.logit and isinstance(self.model, Segmented):
-            deviations = session_deviations(self.model, self.sets)
-            direct = np.einsum("sk,ks->s", deviations, terms[: deviations.shape[1]])
-        return Effect(direct, terms, ~np.isnan(scale))
+        if self.uncertainty is None:
+            return Effect(change, change[:0], ~np.isnan(scale))
+        utilities = self._tastes @ change
+        if self.uncertainty.by_market is not None:
+            deviations = self.uncertainty.by_market.session_deviations(self.sets)
+            utilities += np.einsum("sk,ks->s", deviations, change[: deviations.shape[1]])
+        return Effect(utilities, change, ~np.isnan(scale))
 
-
-class LogitTastes:
-    """The mean utility of an effect, and its gradient in the logit's estimates."""
-
-    def __init__(self, logit: Logit, sets: ChoiceSets) -> None:
-        self.tastes = np.atleast_2d(logit.coefficients_)
-        self.covariance = logit.covariances_.get("clustered_std_error", logit.covariances_["std_error"])
-        self.membership, self.context = np.ones((1, len(sets))), np.zeros((0, len(sets)))
-        if isinstance(logit, LatentClassLogit):
-            self.membership = logit.class_probabilities(sets).to_numpy().T
-            self.context, row = membership_matrix(logit.context_design_, sets).astype(np.float64), 1
-            for part in logit.context_design_.parts:  # the estimates are in the context's own units
-                if part.levels is None:
-                    self.context[row] = self.context[row] * part.scale + part.fill
-                row += len(part.parameters)
-        self.classes = [f"class{q + 1}" for q in range(len(self.tastes))] if len(self.tastes) > 1 else []
-
-    def mean(self, effect: Effect, weight: np.ndarray, of_class: int | None) -> tuple[float, float, np.ndarray]:
-        """The model's value, the centre of its interval, and the gradient."""
-        shares = self.membership * weight
+    def mean(self, effect: Effect, weight: np.ndarray, of_class: int | None = None) -> tuple[float, np.ndarray]:
+        """The weighted mean utility of an effect, for one class or for all travellers, and its loadings."""
+        used = np.flatnonzero(weight)
+        shares = self.class_shares[:, used] * weight[used]
         if of_class is not None:
             shares[np.arange(len(shares)) != of_class] = 0
         shares /= shares.sum()
-        by_class = self.tastes @ effect.terms + effect.direct
-        joining = (shares * (by_class - (self.membership * by_class).sum(axis=0)))[1:] @ self.context.T
-        gradient = np.append(shares @ effect.terms.T, joining * (of_class is None))
-        value = float((shares * by_class).sum())
-        return value, value, np.pad(gradient, (0, len(self.covariance) - len(gradient)))
+        utilities, terms = effect.utilities[:, used], effect.terms[:, used]
+        value = float((shares * utilities).sum())
+        if self.uncertainty is None:
+            return value, np.full(1, np.nan)
+        loadings = np.tensordot(self._taste_loadings, shares @ terms.T)
+        if self.classes and of_class is None:
+            loadings += np.tensordot(self._share_loadings[..., used], utilities * weight[used] / weight.sum())
+        of_markets = self.uncertainty.market_loadings(terms, self.sets, used) @ shares.sum(axis=0)
+        return value, np.append(loadings, of_markets)
 
 
-class FlexibleTastes:
-    """Trees and networks have no covariance. A logit fitted on top of their utilities lends one, and finds any bias."""
-
-    def __init__(self, probe: Probe) -> None:
-        size, sets = 1 + len(probe.design.parameters), probe.sets
-        self.classes: list[str] = []
-        self.weights, self.covariance = np.eye(size)[0], np.full((size, size), np.nan)
-        if sets.chosen is not None and (chose := sets.mass > 0).any():
-            sets = sets.take(chose)
-            scores = np.vstack([probe.utilities[probe.sets.groups.spread(chose)], probe.design.matrix(sets)])
-            penalty = np.diag((scores - sets.groups.spread(sets.groups.mean(scores))).var(axis=1) + 1e-9)
-            with single_threaded_blas():
-                fitted = fit_weights([(sets, scores)], self.weights, penalty)
-            self.weights, self.covariance = fitted.parameters, invert(fitted.point.information + penalty)
-
-    def mean(self, effect: Effect, weight: np.ndarray, of_class: int | None) -> tuple[float, float, np.ndarray]:
-        gradient = np.append(effect.direct @ weight, effect.terms @ weight) / weight.sum()
-        return gradient[0], gradient @ self.weights, gradient
+def _draw_offers(sets: ChoiceSets, shares: np.ndarray) -> np.ndarray:
+    """A session's draw depends on its id, and not on which other sessions are there."""
+    keys = pd.util.hash_array(pd.util.hash_array(sets.ids) + np.uint64(1))
+    targets = np.arange(len(sets)) + (keys % 10_000 + 0.5) / 10_000
+    return np.searchsorted(shares.cumsum(), targets).clip(sets.offsets[:-1], sets.offsets[1:] - 1)
 
 
-def deviation_covariance(probe: Probe, market: str) -> np.ndarray | float:
-    """How uncertain a market's own coefficients are, over the columns of the probe's design."""
-    model = probe.model
-    if not isinstance(model, Segmented) or not model.deviations_.size:
-        return 0.0
-    precision = np.diag(model.prior_precision_)
-    if market in model.markets_:  # its training sessions were like these, and as many as the model remembers
-        inside = probe.sets.markets.labels() == market
-        sets = probe.sets.take(inside)
-        shares, x = sets.groups.softmax(probe.utilities[probe.sets.groups.spread(inside)]), model.design_.matrix(sets)
-        x -= sets.groups.spread(sets.groups.sum(x * shares))
-        precision += (x * shares) @ x.T * model.market_mass_[model.markets_.index(market)] / len(sets)
-    same = np.equal.outer(np.array(probe.design.names, object), np.array(model.design_.names, object))
-    return same @ invert(precision) @ same.T
+def _tastes(logit: Parametric) -> np.ndarray:
+    return np.atleast_2d(logit.coefficients_)
+
+
+def _class_shares(logit: Parametric, sets: ChoiceSets) -> np.ndarray:
+    return logit.class_shares(sets)  # type: ignore[attr-defined]

@@ -49,15 +49,28 @@ class Change(Settings):
 
 
 class Scenario(Settings):
+    """Changes to the offers, for `what_if`."""
+
     name: str = ""
     changes: list[Change] = Field(min_length=1, max_length=1_000)
     """Applied in order, so a change sees the result of those before it."""
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
-        """Values are read as text, so that the carrier NO is no boolean and 17:30 no number."""
+        """Values are read as text, so that the carrier NO is no boolean and 17:30 no number.
+
+        Args:
+            path: of a YAML file.
+
+        Returns:
+            The scenario.
+
+        Raises:
+            InputError: the file cannot be read, or is no scenario.
+        """
         return cls.parse(read_yaml(path, as_text=True), path)
 
     @property
     def columns(self) -> list[str]:
+        """Those that `where` names."""
         return [name for change in self.changes for name in change.where]

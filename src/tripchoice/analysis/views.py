@@ -10,7 +10,7 @@ from tripchoice.analysis.cells import interval_grid, number
 from tripchoice.analysis.contributions import main_reasons
 from tripchoice.analysis.offers import ALL, bookings
 from tripchoice.choice.columns import Category, raw
-from tripchoice.choice.recipe import role_column
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.families.latent_class import LatentClassLogit
@@ -27,7 +27,18 @@ class Titled(NamedTuple):
 
 
 def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
-    """A column per class: its share of travellers, the means of their context, and those of the offers they choose."""
+    """Who the travellers of each latent class are.
+
+    Args:
+        model: a fitted latent class logit.
+        table: sessions like those that it learnt from.
+
+    Returns:
+        A column per class: its share of travellers, the means of their context, and those of the offers they choose.
+
+    Raises:
+        InputError: the table lacks a column, or is unlike the model's training data.
+    """
     sets = model.sets_from(table).undisplayed()
     membership = model.class_probabilities(sets)
     people = membership.to_numpy().T * bookings(sets)
@@ -37,7 +48,8 @@ def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
     offers = {name: sets.features[name] for name in sets.layout.offer_columns if name not in clocks}
     for label, columns, weight in (("mean {}", sets.context, people), ("mean {} chosen", offers, picks)):
         for name, values in columns.items():
-            if not isinstance(values, Category) and (known := ~np.isnan(values)).any():
+            known = ~np.isnan(raw(values))
+            if not isinstance(values, Category) and known.any():
                 rows[label.format(name)] = weight[:, known] @ values[known] / weight[:, known].sum(axis=1)
     return pd.DataFrame.from_dict(rows, orient="index", columns=membership.columns)
 
@@ -56,12 +68,27 @@ def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
     if values.empty:
         return
     title = f"Willingness to pay, in {values.currency.iloc[0] or 'the unit of the price'}, with 95% intervals"
-    overall = values[values.market == ALL].replace({"class": {ALL: "all travellers"}})
+    group = values.get("group", pd.Series(ALL, values.index))
+    overall = values[(values.market == ALL) & (group == ALL)].replace({"class": {ALL: "all travellers"}})
     yield Titled(title, interval_grid(overall, "attribute", "class"))
+    by_group = values[(group != ALL) & (values["class"] == ALL)]
+    if len(by_group):
+        yield Titled("By group of travellers", interval_grid(by_group, "attribute", "group"))
     first = values.drop_duplicates("feature").attribute.head(_ATTRIBUTES_BY_MARKET)
     by_market = values[(values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)]
     if len(by_market):
         yield Titled("In the largest markets", interval_grid(by_market, "market", "attribute"))
+
+
+def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[Titled]:
+    """The result of `elasticity_table`: own effects with their intervals, and then the whole matrix."""
+    name = f"prices of {grouped_by}"
+    pairs = pairs.assign(group=pairs.get("group", ALL)).replace({"group": {ALL: "all travellers"}})
+    own = pairs[pairs.prices_of == pairs.bookings_of]
+    title = "Own price elasticities: the % change in bookings when prices rise by 1%, with 95% intervals"
+    yield Titled(title, interval_grid(own, "prices_of", "group", "+z.2f").rename_axis(name))
+    overall = pairs[pairs.group == "all travellers"].assign(low=np.nan, high=np.nan)
+    yield Titled(ELASTICITIES, interval_grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name))
 
 
 def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:

@@ -2,102 +2,259 @@
 
 import logging
 import math
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.analysis.attributes import attributes, per_unit
-from tripchoice.analysis.offers import ALL, bookings, draw_sessions, explained_columns, price_column, priced_sets
-from tripchoice.analysis.probe import FlexibleTastes, LogitTastes, Probe, deviation_covariance
+from tripchoice.analysis.attributes import Attribute, attributes, price_cut
+from tripchoice.analysis.cells import number
+from tripchoice.analysis.intervals import Estimate, fieller
+from tripchoice.analysis.offers import ALL, draw_sessions, explained_columns
+from tripchoice.analysis.probe import Effect, Probe
+from tripchoice.analysis.segments import largest_segments, segments_by
+from tripchoice.analysis.study import FEWEST_BOOKINGS, Study
+from tripchoice.analysis.support import duration_unit_reason
+from tripchoice.analysis.uncertainty import Uncertainty
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError
+from tripchoice.errors import DataWarning, InputError
 from tripchoice.models.base import ChoiceModel, Table
 
 log = logging.getLogger(__name__)
 
-_Z = 1.959964
+SESSIONS = 1_000
+LIKES_PRICE = "The model does not find that a higher price puts travellers off."
+UNBOUNDED = "The effect of price is too uncertain to put a value on anything."
+NOT_BORNE_OUT = "The model's value is not borne out by a logit fitted on these sessions."
+COLUMNS = ["feature", "attribute", "class", "market", "value", "low", "high", "currency", "reason"]
 _SESSIONS_PER_MARKET = 60
-_COLUMNS = ["feature", "attribute", "class", "market", "value", "low", "high", "currency"]
+_SESSIONS_PER_SEGMENT = 200
+_FEWEST_SESSIONS = 10
+
+
+class _Place(NamedTuple):
+    """The sessions that a row of the result is about."""
+
+    market: str
+    group: str
+    sessions: np.ndarray
+    """A mask of the study's sessions."""
+    probed: np.ndarray
+    """A mask of those that are probed."""
+
+
+_Key = tuple[str, str, str, str]
+"""An attribute, a class, a market and a group."""
 
 
 def willingness_to_pay(
     model: ChoiceModel,
     table: Table,
     *,
+    by: str | None = None,
     markets: int = 10,
     levels: int = 8,
-    sessions: int = 2_000,
+    sessions: int = SESSIONS,
     currency: str | None = None,
 ) -> pd.DataFrame:
-    """A row per `attribute`, `class` and `market`, with its `value` and a 95% interval from `low` to `high`.
+    """What travellers would pay for each change to an offer, such as an hour saved.
 
-    value = the mean utility of the change / the mean utility of one unit of currency less, over the offers that
-    travellers choose. In a plain logit that is the ratio of two coefficients. It is missing where a higher price
-    does not put travellers off. The largest `markets` and the commonest `levels` of each category are covered,
-    on a sample of about `sessions` sessions.
+    A value is the mean utility of the change over the mean utility of one unit of currency less, for the offers that
+    travellers choose. In a plain logit that is the ratio of two coefficients.
+
+    Args:
+        model: of any family.
+        table: sessions like those that it learnt from. Trees and networks need their choices for an interval.
+        by: a column with one value for each session, such as the trip's purpose. It adds the column `group`.
+        markets: how many of the largest markets get rows of their own.
+        levels: how many of the commonest levels of each category are valued.
+        sessions: the most sessions to read the overall values from.
+        currency: the one to answer in, where sessions have several.
+
+    Returns:
+        A row per `attribute`, `class` and `market`, with its `value` and a 95% interval from `low` to `high`.
+        Where the data cannot support a figure, those three are NaN and `reason` says why.
+
+    Raises:
+        InputError: the model has no price, no session has two offers, or `by` differs between a session's offers.
     """
-    every, currency = priced_sets(model, table, currency)
-    price = price_column(every)
-    sets, weight, largest = _sample(every, sessions, markets)
-    log.info("Willingness to pay, on %s sessions", f"{len(sets):,}")
-    probe = Probe(model, sets)
-    tastes = LogitTastes(probe.logit, sets) if probe.logit else FlexibleTastes(probe)
-    saving = probe.effect(per_unit(sets, price, "saving", -1))
-    places: dict[str, tuple[np.ndarray, np.ndarray | float]] = {ALL: (np.ones(len(sets), dtype=bool), 0.0)}
-    places |= {name: (sets.markets.labels() == name, deviation_covariance(probe, name)) for name in largest}
-    rows = []
-    for attribute in attributes(sets, [name for name in explained_columns(model) if name != price], levels):
-        effect = probe.effect(attribute)
-        for market, (inside, of_market) in places.items():
-            used = weight * (inside & effect.applies & saving.applies)
-            offered = attribute.offered is None or attribute.offered[sets.groups.spread(inside)].any()
-            if not (offered and used.any()):
-                continue
-            terms = np.array([effect.terms @ used, saving.terms @ used]) / used.sum()
-            for number, name in [(None, ALL), *enumerate(tastes.classes)]:
-                means = [tastes.mean(part, used, number) for part in (effect, saving)]
-                (gain, per_saving), centre, gradients = (np.array(part) for part in zip(*means, strict=True))
-                covariance = gradients @ tastes.covariance @ gradients.T + terms.dot(of_market) @ terms.T
-                low, high = fieller(centre[0], centre[1], covariance)
-                value = gain / per_saving if per_saving > 0 else math.nan
-                rows.append(
-                    (
-                        attribute.feature,
-                        attribute.name,
-                        name,
-                        market,
-                        value,
-                        min(low, value),
-                        max(high, value),
-                        currency,
-                    )
-                )
-    return pd.DataFrame(rows, columns=_COLUMNS)
-
-
-def fieller(numerator: float, denominator: float, covariance: np.ndarray) -> tuple[float, float]:
-    """The 95% interval of a ratio (Fieller, 1954): unbounded unless the denominator is clearly above 0."""
-    if np.isnan(covariance).any():
-        return math.nan, math.nan
-    estimates = np.array([numerator, denominator])
-    (c, b), (_, a) = np.outer(estimates, estimates) - _Z**2 * covariance
-    if a <= 0 or denominator <= 0:
-        return -math.inf, math.inf
-    reach = math.sqrt(max(b * b - a * c, 0))
-    return (b - reach) / a, (b + reach) / a
-
-
-def _sample(sets: ChoiceSets, sessions: int, markets: int) -> tuple[ChoiceSets, np.ndarray, list[str]]:
-    """Sessions with a choice to make, their weights, and the markets to report, which get sessions of their own."""
-    if not (usable := (sets.groups.sizes > 1) & (sets.weight > 0)).any():
+    study = Study(model, table, currency)
+    if study.sets.groups.sizes.max() < 2:
         raise InputError("Willingness to pay needs sessions with at least two offers.")
-    sets = sets.take(usable)
-    drawn = draw_sessions(sets, sessions)
-    kept, chance = drawn.copy(), np.full(len(sets), drawn.mean())
-    largest = [] if sets.market is None else sets.market_sizes().index[:markets].tolist()
-    for number in range(len(largest)):
-        inside = sets.markets.recode(largest) == number
-        kept[inside] = draw_sessions(sets.take(inside), max(_SESSIONS_PER_MARKET, drawn[inside].sum()))
-        chance[inside] = kept[inside].mean()
-    sample = sets.take(kept)
-    return sample.canonical(), (bookings(sets) / chance)[kept][np.argsort(sample.ids, kind="stable")], largest
+    return values_of(study, by=by, markets=markets, levels=levels, sessions=sessions)
+
+
+def values_of(
+    study: Study,
+    *,
+    by: str | None = None,
+    markets: int,
+    levels: int,
+    sessions: int = SESSIONS,
+    features: Sequence[str | None] | None = None,
+) -> pd.DataFrame:
+    """As `willingness_to_pay`, for all features or those named."""
+    places = _places(study, by, markets, sessions)
+    probed = np.logical_or.reduce([place.probed for place in places])
+    columns = [name for name in explained_columns(study.model) if name != study.price]
+    columns = [name for name in columns if features is None or name in features]
+    rows = []
+    if probed.any():
+        log.info("Willingness to pay, on %s sessions", f"{probed.sum():,}")
+        valuer = _Valuer(study, probed, columns, levels)
+        estimates = valuer.value(study.model, study.uncertainty, places)
+        if study.uncertainty is None:
+            estimates = _with_borrowed_intervals(valuer, estimates, places)
+        elif by is not None and ignores(study.model, by):
+            estimates = _unless_segments_differ(valuer, estimates, places, by)
+        changes = {attribute.name: attribute for attribute in valuer.attributes}
+        for (name, of_class, market, group), estimate in estimates.items():
+            value, low, high, reason = valuer.checked(changes[name], estimate)
+            rows.append(
+                (changes[name].feature, name, of_class, market, value, low, high, study.currency, reason, group)
+            )
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "group"]).astype(dict.fromkeys(["value", "low", "high"], float))
+    return table[COLUMNS] if by is None else table[[*COLUMNS[:4], "group", *COLUMNS[4:]]]
+
+
+def ignores(model: ChoiceModel, column: str) -> bool:
+    """Whether the model gives travellers the same tastes whatever their value of a column."""
+    if model.pooled is not model and column in ("market", *model.layout_.market):
+        return False
+    return not (model.needs_context and column in model.layout_.context)
+
+
+def dislikes_price(study: Study) -> bool:
+    """Whether a lower price draws the model's travellers, on average."""
+    place = _places(study, None, 0, _SESSIONS_PER_SEGMENT)[0]
+    if not place.probed.any():
+        return True
+    sample = study.sets.take(place.probed).canonical()
+    probe = Probe(study.model, sample, None)
+    saving = probe.effect(price_cut(sample, study.sets))
+    return not saving.applies.any() or probe.mean(saving, sample.weight)[0] > 0
+
+
+def _places(study: Study, by: str | None, markets: int, sessions: int) -> list[_Place]:
+    """Each has a sample of its own, so that asking for markets or segments changes no other figure."""
+    sets = study.sets
+    has_choice = sets.groups.sizes > 1
+
+    def place(market: str, group: str, inside: np.ndarray, most: int) -> _Place:
+        return _Place(market, group, inside, draw_sessions(sets, most, among=inside & has_choice))
+
+    places = [place(ALL, ALL, np.ones(len(sets), dtype=bool), sessions)]
+    if sets.market is not None:
+        sizes = sets.market_sizes().head(markets)
+        for market in sizes.index[sizes >= _FEWEST_SESSIONS]:
+            inside = sets.markets.recode([market]) == 0
+            places.append(place(market, ALL, inside, max(_SESSIONS_PER_MARKET, places[0].probed[inside].sum())))
+    if by is not None:
+        segments = segments_by(sets, by, study.table)
+        if segments is None:
+            raise InputError(f"'{by}' differs between the offers of a session. Split by a column of the context.")
+        for group, inside in largest_segments(segments).items():
+            places.append(place(ALL, group, inside, max(_SESSIONS_PER_SEGMENT, places[0].probed[inside].sum())))
+    return places
+
+
+class _Valuer:
+    """Values the same changes on the same sessions by any model."""
+
+    def __init__(self, study: Study, probed: np.ndarray, columns: list[str], levels: int) -> None:
+        self.study = study
+        self._order = np.flatnonzero(probed)[np.argsort(study.sets.ids[probed], kind="stable")]
+        self.sample: ChoiceSets = study.sets.take(probed).canonical()
+        self.attributes = list(attributes(self.sample, study.sets, columns, levels))
+        self._scarce = {name: study.scarce_levels(name) for name in columns}
+        self._wrong_unit = duration_unit_reason(study.sets)
+        if self._wrong_unit:
+            warnings.warn(self._wrong_unit, DataWarning, stacklevel=4)
+
+    def value(self, model: ChoiceModel, uncertainty: Uncertainty | None, places: list[_Place]) -> dict[_Key, Estimate]:
+        """Unchecked ratios, with intervals where the model has its own."""
+        probe = Probe(model, self.sample, uncertainty)
+        saving = probe.effect(price_cut(self.sample, self.study.sets))
+        estimates = {}
+        for attribute in self.attributes:
+            effect = probe.effect(attribute)
+            for place in places:
+                inside = place.probed[self._order]
+                weight = self.sample.weight * (inside & effect.applies & saving.applies)
+                if not inside.any() or not attribute.is_offered_in(self.sample.groups.spread(inside)):
+                    continue
+                for of_class, name in [(None, ALL), *enumerate(probe.classes)]:
+                    key = attribute.name, name, place.market, place.group
+                    if place.group != ALL and place.sessions.sum() < FEWEST_BOOKINGS:
+                        estimates[key] = Estimate.withheld("This group has too few sessions to tell.")
+                    elif weight.any():
+                        estimates[key] = _ratio(probe, effect, saving, weight, of_class)
+        return estimates
+
+    def checked(self, attribute: Attribute, estimate: Estimate) -> Estimate:
+        """The estimate, unless the data cannot support it."""
+        reasons = [
+            self.study.obstacle,
+            self._wrong_unit if attribute.feature == self.sample.layout.duration else "",
+            *(self._scarce[attribute.feature].get(level, "") for level in attribute.levels),
+            estimate.reason,
+            UNBOUNDED if math.isinf(estimate.high) else "",
+            attribute.wrong_sign(estimate.value),
+        ]
+        reason = next(filter(None, reasons), "")
+        return Estimate.withheld(reason) if reason else estimate.with_sign(attribute.sign)
+
+
+def _ratio(probe: Probe, effect: Effect, saving: Effect, weight: np.ndarray, of_class: int | None) -> Estimate:
+    gain, of_gain = probe.mean(effect, weight, of_class)
+    per_unit, of_unit = probe.mean(saving, weight, of_class)
+    if not per_unit > 0:
+        return Estimate.withheld(LIKES_PRICE)
+    loadings = np.array([of_gain, of_unit])
+    return Estimate(gain / per_unit, *fieller(gain, per_unit, loadings @ loadings.T))
+
+
+def _by_benchmarks(valuer: _Valuer, places: list[_Place]) -> dict[_Key, Estimate]:
+    """What logits fitted on the table say. Each segment has its own, since its tastes may differ."""
+    study, estimates = valuer.study, {}
+    pooled = [place for place in places if place.group == ALL]
+    fits = [(study.benchmark, pooled)] if pooled else []
+    for place in places:
+        if place.group != ALL and place.sessions.sum() >= FEWEST_BOOKINGS:
+            fits.append((study.benchmark_on(place.sessions), [place]))
+    for benchmark, served in fits:
+        if benchmark is not None:
+            estimates |= valuer.value(benchmark.model, benchmark, served)
+    return estimates
+
+
+def _with_borrowed_intervals(valuer: _Valuer, own: dict[_Key, Estimate], places: list[_Place]) -> dict[_Key, Estimate]:
+    benchmarks = _by_benchmarks(valuer, places)
+
+    def bounded(estimate: Estimate, benchmark: Estimate | None) -> Estimate:
+        if estimate.reason or benchmark is None:
+            return estimate
+        if benchmark.reason:
+            return Estimate.withheld(UNBOUNDED)
+        if benchmark.contradicts(estimate.value):
+            return Estimate.withheld(NOT_BORNE_OUT)
+        return benchmark.around(estimate.value)
+
+    return {key: bounded(estimate, benchmarks.get(key)) for key, estimate in own.items()}
+
+
+def _unless_segments_differ(
+    valuer: _Valuer, own: dict[_Key, Estimate], places: list[_Place], by: str
+) -> dict[_Key, Estimate]:
+    """A model that gives all segments the same tastes cannot speak for one whose own choices say otherwise."""
+    estimates = dict(own)
+    for key, found in _by_benchmarks(valuer, [place for place in places if place.group != ALL]).items():
+        if key in own and found.contradicts(own[key].value):
+            estimates[key] = Estimate.withheld(
+                f"The model gives every {by} the same tastes, but this group's own choices say {number(found.value)} "
+                f"({number(found.low)} to {number(found.high)}). Train with '{by}' in a formula, or in the context "
+                "with interactions=true."
+            )
+    return estimates

@@ -9,6 +9,7 @@ from tripchoice.choice.columns import Category, Column, as_category
 from tripchoice.choice.sets import ChoiceSets
 
 _NAMES = ("alternative", "alternative_id", "alt", "alt_id", "altid", "id_alt", "altnum", "mode")
+_MOST_NAMES = 20
 
 
 def numbered_alternatives(sets: ChoiceSets) -> list[str]:
@@ -21,6 +22,13 @@ def numbered_alternatives(sets: ChoiceSets) -> list[str]:
         if is_whole and sets.groups.lower_and_tied(column)[1].max() == 1:
             found.append(name)
     return found
+
+
+def has_named_alternatives(sets: ChoiceSets) -> bool:
+    """Whether some category has few levels, and none twice in a session."""
+    categories = [column for column in sets.features.values() if isinstance(column, Category)]
+    few = [column for column in categories if sets.groups.sizes.max() <= len(column.levels) <= _MOST_NAMES]
+    return any(sets.groups.lower_and_tied(column.codes)[1].max() == 1 for column in few)
 
 
 def with_categories(sets: ChoiceSets, names: Iterable[str]) -> ChoiceSets:

@@ -1,7 +1,7 @@
 """The array operations that derive features. Saved models name them, so each keeps its meaning for good.
 
-Those that read the price are monotone: when one offer's price rises, its own value can move only one way and its
-rivals' values only the other way. That is what lets a model guarantee that a higher price never helps.
+Those that read a price or a duration are monotone: when one offer's rises, its own value can move only one way and its
+rivals' values only the other way. That is what lets a model guarantee that neither ever helps.
 """
 
 from collections.abc import Callable

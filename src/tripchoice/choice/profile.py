@@ -29,12 +29,14 @@ def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: in
     picked = np.sort(np.argpartition(keys, min(_SAMPLED_SESSIONS, len(sets)) - 1)[:_SAMPLED_SESSIONS])
     offers = _sample_offers(sets, picked, keys[picked])
     times = [part.time[~np.isnat(part.time)] for part in (sets, validation) if part and part.time is not None]
+    copies = 1 if sets.copies is None else sets.groups.spread(sets.copies)
+    booked = None if sets.chosen is None else sets.chosen * copies
     return {
         "people": sessions or (len(sets) if sets.panel is None else int(sets.people.max()) + 1),
         "sampled": len(picked),
         "largest_session": int(sets.groups.sizes.max()),
         "latest": max((str(time.max()) for time in times if len(time)), default=None),
-        "features": {name: _summary(column, offers, len(sets)) for name, column in sets.features.items()},
+        "features": {name: _summary(column, offers, len(sets), booked) for name, column in sets.features.items()},
         "alternatives": _alternatives(sets, offers),
         "context": {
             name: _summary(column, picked, len(sets))
@@ -88,9 +90,9 @@ def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None
     return None
 
 
-def _summary(column: Column, sample: np.ndarray, sessions: int) -> dict[str, Any]:
+def _summary(column: Column, sample: np.ndarray, sessions: int, booked: np.ndarray | None = None) -> dict[str, Any]:
     if isinstance(column, Category):
-        return _category_summary(column, sample, sessions)
+        return _category_summary(column, sample, sessions, booked)
     values = np.sort(column[sample])
     known = values[: np.searchsorted(values, np.nan)]
     summary: dict[str, Any] = {"missing": 1 - len(known) / len(values)}
@@ -101,17 +103,20 @@ def _summary(column: Column, sample: np.ndarray, sessions: int) -> dict[str, Any
     return summary
 
 
-def _category_summary(column: Category, sample: np.ndarray, sessions: int) -> dict[str, Any]:
+def _category_summary(column: Category, sample: np.ndarray, sessions: int, booked: np.ndarray | None) -> dict[str, Any]:
     counts, sampled = column.counts(), np.bincount(column.codes[sample], minlength=len(column.levels))
     known = np.array(column.levels) != ""
     present = np.flatnonzero(known & (counts > 0))
     kept = present[np.argsort(-counts[present], kind="stable")[:_MOST_LEVELS]]
     common = kept[counts[kept] > len(column) / sessions]
     total = max(sampled[known].sum(), 1)
-    return {
+    summary = {
         "missing": sampled[~known].sum() / len(sample),
         "levels": level_keys([column.levels[level] for level in kept]),
         "shares": sampled[kept] / total,
         # Levels that fill at most one session foretell how many new ones to expect (Good and Turing).
         "rare": (sampled[known].sum() - sampled[common].sum()) / total,
     }
+    if booked is not None:
+        summary["bookings"] = np.bincount(column.codes, booked, len(column.levels))[kept].round(3)
+    return summary

@@ -23,7 +23,7 @@ class Term(Settings):
     sources: tuple[str, ...] = ()
     """The user's columns that it is made from, the main one first."""
     trend: int = 0
-    """-1 if utility may only fall with this term for a higher price never to help, 1 if it may only rise."""
+    """-1 if utility may only fall with this term for a dearer or longer trip never to gain, 1 if it may only rise."""
     linear: bool = True
     """Whether a logit uses it. Trees and networks use every term."""
     context: bool = False

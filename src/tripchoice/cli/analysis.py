@@ -13,12 +13,19 @@ from tripchoice.cli.plugins import Plugins
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tripchoice.choice.layout import Layout
+    from tripchoice.choice.sets import Layout
     from tripchoice.models.base import ChoiceModel
 
 app = typer.Typer()
 
-By = Annotated[str | None, typer.Option(help="Group offers by this column.  [default: the carrier]", metavar="COL")]
+By = Annotated[
+    str | None,
+    typer.Option(
+        help="Split travellers by a column of the search, such as the trip's purpose; or group offers by a column of "
+        "their own, in place of the carrier.",
+        metavar="COL",
+    ),
+]
 Currency = Annotated[
     str | None, typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE")
 ]
@@ -67,7 +74,7 @@ def explain(
     """Willingness to pay, price elasticities, and why offers rank where they do."""
     from tripchoice.analysis.answers import Answers
     from tripchoice.analysis.contributions import contributions
-    from tripchoice.choice.files import blaming
+    from tripchoice.errors import naming_file
     from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
@@ -76,14 +83,14 @@ def explain(
         check_output(out)
     loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by])
-    with blaming(sessions):
+    with naming_file(sessions):
         answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency)
         if out:
             offers = frame[frame[loaded.layout_.session] == session] if session else frame
             write_table(offers.join(contributions(loaded, offers).add_suffix("_contribution")), out)
     if as_json:
         tables = {name: _records(table) for name, table in answers.data.items()}
-        typer.echo(json.dumps(tables | {"notes": answers.notes}, indent=2))
+        typer.echo(json.dumps(tables | {"problems": answers.problems, "notes": answers.notes}, indent=2))
     else:
         typer.echo(answers.text())
 
@@ -96,6 +103,9 @@ def what_if(
     by: By = None,
     currency: Currency = None,
     out: Annotated[Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")] = None,
+    extrapolate: Annotated[
+        bool, typer.Option("--extrapolate", help="Give figures even for prices unlike those in the data.")
+    ] = False,
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
@@ -112,7 +122,7 @@ def what_if(
     """
     from tripchoice.analysis import outcomes
     from tripchoice.analysis.scenario import Scenario
-    from tripchoice.choice.files import blaming
+    from tripchoice.errors import naming_file
     from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output, write_table
 
@@ -121,12 +131,15 @@ def what_if(
         check_output(out)
     loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
-    with blaming(sessions):
-        outcome = outcomes.what_if(loaded, frame, scenario, by=by, currency=currency)
+    with naming_file(sessions):
+        outcome = outcomes.what_if(loaded, frame, scenario, by=by, currency=currency, extrapolate=extrapolate)
     if out:
         write_table(outcome.by_market.reset_index(), out)
     if as_json:
-        tables = {name: _records(getattr(outcome, name).reset_index()) for name in ("by_carrier", "by_market")}
-        typer.echo(json.dumps(tables | {"currency": outcome.currency, "notes": outcome.notes}, indent=2))
+        tables = {"by_carrier": outcome.by_carrier, "by_market": outcome.by_market, "by_group": outcome.by_group}
+        records = {name: _records(table.reset_index()) for name, table in tables.items() if table is not None}
+        records["total"] = _records(outcome.total.to_frame().T)[0]
+        words = {"currency": outcome.currency, "reason": outcome.reason, "notes": outcome.notes}
+        typer.echo(json.dumps(records | words, indent=2))
     else:
         typer.echo(outcome.text())

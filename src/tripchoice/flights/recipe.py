@@ -33,6 +33,7 @@ class Recipe:
         unused = {*self.layout.label_columns, self.layout.instrument, RESIDUAL}
         self.features = {name: column for name, column in sets.features.items() if name not in unused}
         self.price = role_column(sets, "price")
+        self.duration = role_column(sets, "duration")
         self.clock_columns = [self.layout.departure, self.layout.arrival, self.layout.return_departure]
 
     def terms(self, depth: str) -> list[Term]:
@@ -68,7 +69,7 @@ class Recipe:
                 yield _term(f"{name}_log", "context_log", name, floor, sources=[name], linear=False, context=True)
 
     def _trend(self, column: str, direction: int = -1) -> int:
-        return direction if column == self.price else 0
+        return direction if column in (self.price, self.duration) else 0
 
     def _has_values(self, column: str | None) -> bool:
         return column is not None and not np.isnan(raw(self.sets.features[column])).all()
@@ -86,7 +87,7 @@ class Recipe:
             elif plain or (name not in self.clock_columns and self._has_values(name)):
                 # Beside relative terms, a logit takes the price as the amount above the cheapest.
                 linear = plain or name != self.price
-                main = name != self.layout.duration
+                main = plain or name != self.layout.duration
                 yield _term(name, "number", name, sources=[name], trend=self._trend(name), linear=linear, main=main)
 
     @cached_property

@@ -24,6 +24,7 @@ _MOST_SHRUNK_LEVELS = 60
 _SESSIONS_PER_CONTEXT_LEVEL = 25
 _MOST_INTERACTIONS = 150
 _FEW_LEVELS = 6
+_RAMP_WIDTH = 4  # standard deviations
 _SMALL_MATRIX = 20_000  # for one search, one product beats a product for each term
 
 
@@ -33,6 +34,8 @@ class Parameter(NamedTuple):
     group: str
     """Parameters of one group share the strength of an automatic penalty."""
     is_indicator: bool
+    trend: int = 0
+    """The sign that its coefficient needs, if a dearer or longer trip is never to gain."""
 
 
 class Encoded(Settings):
@@ -48,6 +51,8 @@ class Encoded(Settings):
     scale: float = 1
     """Context is centred on `fill` and divided by `scale`."""
     flags_missing: bool = False
+    ramp: int = 0
+    """1 for context that goes from 0 to 1 as it rises through its usual range, and -1 as it falls."""
 
     @classmethod
     def fit(cls, sets: ChoiceSets, term: Term, shrunk: bool) -> Self:
@@ -77,7 +82,13 @@ class Encoded(Settings):
         if self.levels is not None:
             return [Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True) for level in self.levels]
         flag = [Parameter(f"{term.name} (missing)", term, "numbers", True)] if self.flags_missing else []
-        return [Parameter(term.name, term, term.group, False), *flag]
+        name = {0: term.name, 1: f"high {term.name}", -1: f"low {term.name}"}[self.ramp]
+        return [Parameter(name, term, term.group, False, term.trend), *flag]
+
+    def as_ramp(self, ramp: int) -> "Encoded":
+        """The same numeric context, with another `ramp`. Its flag for missing values goes with the rising one."""
+        flags = self.flags_missing and ramp >= 0
+        return Encoded(term=self.term, fill=self.fill, scale=self.scale, flags_missing=flags, ramp=ramp)
 
     @cached_property
     def _columns_by_code(self) -> np.ndarray:
@@ -100,6 +111,8 @@ class Encoded(Settings):
             values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
         if self.term.context:
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
+        if self.ramp:
+            values = np.clip(0.5 + self.ramp * values / _RAMP_WIDTH, 0, 1)
         return [values, missing] if self.flags_missing else [values]
 
     def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
@@ -172,11 +185,12 @@ class LinearDesign(Settings):
         terms = context_terms(thin(sets, 2_000), curves=True) if curves else context_terms(sets)
         return cls.fit(sets.first_offers(), terms, shrunk=shrunk)
 
-    def with_interactions(self, sets: ChoiceSets) -> Self:
+    def with_interactions(self, sets: ChoiceSets, *, monotone: bool = False) -> Self:
         """Lets the taste for each main feature vary with the context, and with any category of few levels.
 
         Args:
             sets: the training data, which settles levels, means and scales.
+            monotone: multiply the price and the duration only by what is never negative, so that signs can be kept.
 
         Returns:
             A design with up to 150 further columns.
@@ -184,7 +198,10 @@ class LinearDesign(Settings):
         mains = [part for part in self.parts if part.term.main and len(part.levels or ()) <= _FEW_LEVELS]
         numbers = [part for part in mains if part.levels is None]
         context = self.for_context(sets).parts
-        pairs = list(product(mains, [part for part in context if part.levels is None]))
+        pairs = []
+        for main, number in product(mains, [part for part in context if part.levels is None]):
+            ramps = (1, -1) if monotone and main.term.trend else (0,)
+            pairs += [(main, number.as_ramp(ramp)) for ramp in ramps]
         pairs += product([part for part in mains if part.levels is not None], numbers)
         pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS])
         widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
@@ -198,7 +215,9 @@ class LinearDesign(Settings):
         for left, right in self.products:
             for one, other in product(left.parameters, right.parameters):
                 group = f"interactions with {right.term.name}"
-                parameters.append(Parameter(f"{one.name} x {other.name}", one.term, group, False))
+                keeps_sign = bool(right.ramp) or one.is_indicator or other.is_indicator
+                trend = (one.trend or other.trend) * keeps_sign
+                parameters.append(Parameter(f"{one.name} x {other.name}", one.term, group, False, trend))
         return parameters
 
     @property
@@ -207,10 +226,11 @@ class LinearDesign(Settings):
         return [parameter.name for parameter in self.parameters]
 
     def _product_columns(self, sets: ChoiceSets) -> Iterator[np.ndarray]:
-        factors = {part.term.name: part for pair in self.products for part in pair}
+        factors = {(part.term.name, part.ramp): part for pair in self.products for part in pair}
         columns = {name: part.columns(sets) for name, part in factors.items()}
         for left, right in self.products:
-            yield from (one * other for one, other in product(columns[left.term.name], columns[right.term.name]))
+            pairs = product(columns[left.term.name, left.ramp], columns[right.term.name, right.ramp])
+            yield from (one * other for one, other in pairs)
 
     def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
         """The encoded terms, without copying them into one array.

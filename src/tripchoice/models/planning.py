@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from tripchoice.choice.alternatives import has_named_alternatives
 from tripchoice.choice.columns import Category
 from tripchoice.choice.formulas.formula import Formula
-from tripchoice.choice.roles import RESIDUAL
+from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.flights.recipe import Recipe
@@ -38,6 +39,16 @@ def plan_terms(sets: ChoiceSets, features: Depth | list[Term] | None, formula: s
         controls.append(Term(name="display_position", call=("log_position",), sources=(str(sets.layout.position),)))
     names = {term.name for term in terms}
     return terms + [control for control in controls if control.name not in names]
+
+
+def usual_depth(sets: ChoiceSets) -> Depth:
+    """The depth for a logit under an engineered layout.
+
+    Among a few named alternatives, such as modes, being the cheapest or the fastest says little more than the name
+    does. Relative terms then stand in for the names, and spoil the trade-off between price and duration.
+    """
+    has_trade_off = role_column(sets, "price") and role_column(sets, "duration")
+    return "given" if has_trade_off and not sets.layout.departure and has_named_alternatives(sets) else "relative"
 
 
 def context_terms(sets: ChoiceSets, *, curves: bool = False) -> list[Term]:

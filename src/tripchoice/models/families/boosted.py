@@ -41,8 +41,8 @@ class BoostedSettings(ModelSettings):
 class BoostedTrees(TreeModel, EarlyStopped):
     """Utility = a shrunk logit's + the sum of trees, each fitted to the gradient of the choice likelihood.
 
-    With `monotone_price`, the logit and the trees may use each term derived from the price in one direction only,
-    so that raising an offer's price never raises its probability. Settings: see `BoostedSettings`.
+    With `monotone_price`, the logit and the trees may use each term of the price and the duration in one direction
+    only, so that a dearer or longer offer never gains. Settings: see `BoostedSettings`.
     """
 
     settings: BoostedSettings

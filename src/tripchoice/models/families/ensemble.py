@@ -17,16 +17,18 @@ from tripchoice.models.variants import Variant
 
 log = logging.getLogger(__name__)
 
-_CURVED_LOGIT = {"ridge": "auto", "features": "curves"}
+# The network keeps no signs, so the whole would gain nothing if the others kept theirs.
+_FREE: dict[str, object] = {"monotone_price": False}
+_CURVED_LOGIT = _FREE | {"ridge": "auto", "features": "curves"}
 _MAIN_MEMBERS: dict[str, dict[str, object]] = {
     "lcm": _CURVED_LOGIT | {"n_classes": 3, "n_starts": 2},
-    "boosted": {"monotone_price": False},
+    "boosted": _FREE,
     "attention": {},
 }
 # These steady a small table. On a large one they cost much and get no weight.
 _SMALL_TABLE_MEMBERS: dict[str, dict[str, object]] = {
     "mnl": _CURVED_LOGIT | {"interactions": True},
-    "rf": {"features": "rivals"},
+    "rf": _FREE | {"features": "rivals"},
 }
 _SMALL_TABLE = 60_000  # offers
 _EVENNESS = 25.0  # the precision of the prior that members weigh the same: it matters where sessions are few

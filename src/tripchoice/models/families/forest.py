@@ -32,6 +32,8 @@ class ForestSettings(ModelSettings):
     """The fewest offers in a leaf."""
     feature_share: Share = 0.25
     """The share of features that a split chooses from."""
+    monotone_price: bool = True
+    """Let the trees use each term of the price and the duration in one direction only, so that neither ever helps."""
     seed: NonNegativeInt = 0
 
 
@@ -86,6 +88,7 @@ class RandomForest(TreeModel):
             "colsample_bynode": self.settings.feature_share,
             "max_depth": self.settings.max_depth,
             "min_child_weight": self.settings.min_leaf / chance.min(),
+            "monotone_constraints": tuple(term.trend * self.settings.monotone_price for term in self.design_.terms),
         }
         return xgboost.train(parameters, data, num_boost_round=1)
 

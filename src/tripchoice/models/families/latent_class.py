@@ -1,7 +1,7 @@
 """The latent class logit."""
 
 import warnings
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,11 @@ from tripchoice.models.base import Table, validation_folds
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import Logit, LogitSettings, Observations
 from tripchoice.models.logit.class_count import fewest_classes, try_class_counts, twin_classes
-from tripchoice.models.logit.class_parameters import class_bounds
+from tripchoice.models.logit.class_parameters import class_bounds, to_own_units
 from tripchoice.models.logit.class_search import ClassSearch
 from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds
-from tripchoice.models.logit.mixture import log_membership
+from tripchoice.models.logit.mixture import log_membership, membership_matrix
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import Between
@@ -107,7 +107,46 @@ class LatentClassLogit(Logit):
         """
         sets = self.sets_from(table)
         columns = [f"class{q + 1}" for q in range(self.n_classes_)]
-        return pd.DataFrame(np.exp(self._log_membership(sets)).T, index=sets.ids, columns=columns)
+        return pd.DataFrame(self.class_shares(sets).T, index=sets.ids, columns=columns)
+
+    def class_shares(self, sets: ChoiceSets) -> np.ndarray:
+        """As `class_probabilities`, for sessions that have been checked.
+
+        Args:
+            sets: from `sets_from`.
+
+        Returns:
+            A row per class and a column per session.
+        """
+        return np.exp(self._log_membership(sets))
+
+    def with_estimates(self, estimates: np.ndarray) -> Self:
+        changed = super().with_estimates(estimates)
+        in_own_units = estimates[self.coefficients_.size :].reshape(-1, self.membership_.shape[1])
+        standardised = np.linalg.solve(to_own_units(self.context_design_), in_own_units.T).T
+        changed.membership_ = np.vstack([self.membership_[0], standardised])
+        return changed
+
+    def utility_gradients(self, sets: ChoiceSets) -> np.ndarray:
+        """How utilities move with the estimates.
+
+        Args:
+            sets: from `sets_from`.
+
+        Returns:
+            A row per estimate and a column per offer.
+        """
+        groups, x = sets.groups, self.design_.matrix(self._prepared(sets))
+        within_class = groups.log_softmax(self.coefficients_ @ x)
+        prior = groups.spread(self._log_membership(sets))
+        posterior = np.exp(log_softmax(within_class + prior))
+        of_tastes = [
+            share * (x - groups.spread(groups.sum(x * np.exp(within))))
+            for share, within in zip(posterior, within_class, strict=True)
+        ]
+        standardised = membership_matrix(self.context_design_, sets)
+        context = groups.spread(np.linalg.solve(to_own_units(self.context_design_).T, standardised))
+        return np.vstack([*of_tastes, *(surprise * context for surprise in (posterior - np.exp(prior))[1:])])
 
     def _log_membership(self, sets: ChoiceSets) -> np.ndarray:
         return log_membership(self.membership_, self.context_design_, sets)

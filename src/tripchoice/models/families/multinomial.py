@@ -21,8 +21,12 @@ class MultinomialLogit(Logit):
     settings: MultinomialSettings
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        design, ridge = self._plan(sets)
-        self.design_ = design.with_interactions(sets) if self.settings.interactions else design
+        self.design_, ridge = self._plan(sets)
+        if self.settings.interactions:
+            monotone = bool(self.signs_ and ridge)  # ramps overlap, which only a penalty can settle
+            self.design_ = self.design_.with_interactions(sets, monotone=monotone)
+            if monotone:
+                self.signs_ = {column.name: column.trend for column in self.design_.parameters if column.trend}
         names = self.design_.names
         with single_threaded_blas():
             problem = Problem(sets, self.design_, ridge, self._limits(names))
@@ -30,6 +34,17 @@ class MultinomialLogit(Logit):
             self.coefficients_ = problem.widen(optimum.parameters)
             observed = Observations.of_sessions(sets)
             self._record(names, self.coefficients_, problem.jacobian, optimum, observed, problem.separated)
+
+    def utility_gradients(self, sets: ChoiceSets) -> np.ndarray:
+        """How utilities move with the estimates.
+
+        Args:
+            sets: from `sets_from`.
+
+        Returns:
+            A row per estimate and a column per offer.
+        """
+        return self.design_.matrix(self._prepared(sets))
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self.design_.utilities(sets, self.coefficients_)

@@ -16,7 +16,8 @@ from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits
-from tripchoice.models.settings import Between, Depth, ModelSettings
+from tripchoice.models.planning import usual_depth
+from tripchoice.models.settings import Between, ModelSettings
 
 _FEWEST_CLUSTERS = 10  # with fewer people, clustered errors are too noisy to test by
 
@@ -118,10 +119,9 @@ class Logit(ChoiceModel):
         if ridge is None:
             ridge = "auto" if engineered else 0.0
         self.is_penalised_ = bool(ridge)
-        usual: Depth = "relative" if engineered else "given"
-        terms = self.terms(sets, usual)
-        depth = settings.features or usual
-        if settings.monotone_price and not settings.formula and isinstance(depth, str) and depth != "given":
+        terms = self.terms(sets, usual_depth(sets) if engineered else "given")
+        is_plain = settings.features == "given" or not (settings.features or engineered)
+        if settings.monotone_price and not (is_plain or isinstance(settings.features, list)):
             self.signs_ = {term.name: term.trend for term in terms if term.trend and term.linear}
         return LinearDesign.for_offers(sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
 

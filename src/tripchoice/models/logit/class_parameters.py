@@ -24,6 +24,17 @@ def class_bounds(names: list[str], limits: Limits, classes: int) -> Bounds:
     return Bounds(*np.moveaxis(np.array(pairs, dtype=np.float64), -1, 0))
 
 
+def to_own_units(context: LinearDesign) -> np.ndarray:
+    """Turns one class's membership coefficients into those on the context as the user gave it."""
+    matrix = np.eye(1 + len(context.parameters))
+    column = 1
+    for part in context.parts:
+        if part.levels is None:
+            matrix[[0, column], column] = -part.fill / part.scale, 1 / part.scale
+        column += len(part.parameters)
+    return matrix
+
+
 @dataclass
 class ClassParameters:
     """Every class's tastes, then for every class but the first its membership coefficients on standardised context."""
@@ -41,14 +52,7 @@ class ClassParameters:
 
     @cached_property
     def _to_own_units(self) -> np.ndarray:
-        """Turns one class's membership coefficients into those on the context as the user gave it."""
-        matrix = np.eye(1 + len(self.context.parameters))
-        column = 1
-        for part in self.context.parts:
-            if part.levels is None:
-                matrix[[0, column], column] = -part.fill / part.scale, 1 / part.scale
-            column += len(part.parameters)
-        return matrix
+        return to_own_units(self.context)
 
     def jacobian(self, classes: int) -> np.ndarray:
         """Turns the parameters into the estimates."""

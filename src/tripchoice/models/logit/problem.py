@@ -98,7 +98,8 @@ class Problem:
     def _is_given(self, column: int) -> bool:
         """Whether a column of the design is one of the user's own."""
         name, term, *_ = self.design.parameters[column]
-        return (name in self.sets.features or bool(term.trend)) and term.has(Trait.VERBATIM | Trait.SHIFTED)
+        is_whole_term = name == term.name and bool(term.trend)
+        return (name in self.sets.features or is_whole_term) and term.has(Trait.VERBATIM | Trait.SHIFTED)
 
     def _without_held(self, blocks: list[Block]) -> list[Block]:
         if len(self.free) < len(self.design.parameters):

@@ -64,8 +64,10 @@ class Encoder:
         self.position = np.array([term.has(Trait.POSITION) for term in terms])
         self.numeric = ~self.categorical & ~self.position
         self.level_counts = np.array([len(design.levels.get(term.name, ())) for term in terms])
-        prices = [k for k, term in enumerate(terms) if term.has(Trait.VERBATIM) and term.trend]
-        amounts = [k for k, term in enumerate(terms) if term.has(Trait.LOG_RATIO) and not term.trend]
+        disliked = [k for k, term in enumerate(terms) if term.has(Trait.VERBATIM) and term.trend]
+        prices = sorted(disliked, key=lambda k: terms[k].linear)[:1]  # logits take the duration, and not the price
+        of_price = [terms[k].sources for k in prices]
+        amounts = [k for k, term in enumerate(terms) if term.has(Trait.LOG_RATIO) and term.sources not in of_price]
         self.sort_keys = [*prices, *amounts][:2]
         # A derived term is missing where its source is, and one flag for that is enough.
         given = np.array([term.has(Trait.VERBATIM) for term in terms])

@@ -26,12 +26,12 @@ class BlendedLogit(Stored):
     """
 
     def fit(self, sets: ChoiceSets, design: LinearDesign, *, monotone: bool) -> Self:
-        """With `monotone`, no class gains from a higher price."""
+        """With `monotone`, no class gains from a higher price or a longer trip."""
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
             search = ClassSearch(problem, starts=1)
             classes = 2 if search.context.parameters else 1
-            signs = np.array([monotone * p.term.trend * (not p.is_indicator) for p in problem.parameters])
+            signs = np.array([monotone * parameter.trend for parameter in problem.parameters])
             tastes, self.membership_ = search.whole.unpack(search.with_signs(search.explore(classes), signs))
             tastes = problem.widen(tastes)
             self.design_, self.context_design_ = design, search.context
