@@ -36,7 +36,11 @@ class Parametric(Protocol):
     coefficients_: np.ndarray
     """The mean taste for each column of the design."""
     estimates_: np.ndarray
-    covariances_: dict[str, np.ndarray]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of the estimates: clustered in a panel, and robust under weights."""
+        ...
 
     def with_estimates(self, estimates: np.ndarray) -> Self:
         """A copy that scores with other estimates."""
@@ -52,10 +56,8 @@ class Uncertainty:
 
     def __init__(self, model: ChoiceModel, logit: Parametric, sets: ChoiceSets) -> None:
         self.model, self.logit, self.sets = model, logit, sets
-        # Under sampling weights the plain covariance is already the robust one.
-        covariance = logit.covariances_.get("clustered_std_error", logit.covariances_["std_error"])
-        self.root = _square_root(covariance)
-        self.by_market = model if isinstance(model, Segmented) and model.deviations_.size else None
+        self.root = _square_root(logit.covariance)
+        self.by_market = model if isinstance(model, Segmented) and model.deviations_.any() else None
 
     def affordable(self, offers: int) -> int:
         """How many offers to take gradients on, given the number that is affordable where they are exact."""

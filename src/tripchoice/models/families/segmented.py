@@ -7,23 +7,22 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import thin
+from tripchoice.choice.splits import fold_numbers, thin
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.blocks import make_blocks
 from tripchoice.models.logit.estimator import Estimator
-from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.logit.likelihood import Bounds, Point
+from tripchoice.models.logit.market_evidence import FOLDS, markets_differ, prior_precision
 from tripchoice.models.logit.markets import MarketLikelihood
-from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
+from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.planning import plan_terms
 from tripchoice.models.settings import ModelSettings
 from tripchoice.saveable import saveable
 
-_MARKETS_FOR_EVIDENCE = 100
-_TYPICAL_DEVIATION = 0.03
 _TOLERANCE = 0.025  # the last step is then within a quarter of a standard error in every market
 
 
@@ -34,7 +33,10 @@ class SegmentedSettings(ModelSettings):
     min_sessions: PositiveInt = 20
     """Markets with fewer sessions are served by the pooled model."""
     shrinkage: PositiveFloat | Literal["auto"] = "auto"
-    """The precision of the prior that pulls a market's standardised coefficients to the pooled ones."""
+    """The precision of the prior that pulls a market's standardised coefficients to the pooled ones.
+
+    A number also keeps the deviations without testing them.
+    """
 
 
 @saveable("segmented")
@@ -42,7 +44,7 @@ class Segmented(ChoiceModel):
     """Utility = the pooled model's + d_m'x in market m, where the deviations d_m have a normal prior around 0.
 
     Over a multinomial logit that is a logit per market, shrunk toward the pooled one. Thin and unseen markets have
-    no deviation. Settings: see `SegmentedSettings`.
+    no deviation, and nor has any unless deviations predict held-out sessions better. Settings: see `SegmentedSettings`.
     """
 
     settings: SegmentedSettings
@@ -64,10 +66,11 @@ class Segmented(ChoiceModel):
         self.deviations_ = np.zeros((len(self.markets_), len(self.design_.parameters)))
         if self.deviations_.size:
             number = sets.markets.recode(self.markets_)
-            order = np.argsort(number, kind="stable")[(number < 0).sum() :]
+            part = number * FOLDS + fold_numbers(sets, FOLDS)
+            order = np.argsort(part, kind="stable")[(number < 0).sum() :]
             grouped = sets if np.array_equal(order, np.arange(len(sets))) else sets.take(order)
             with single_threaded_blas():
-                self.deviations_ = self._fit_deviations(grouped, number[order])
+                self.deviations_ = self._fit_deviations(grouped, part[order])
 
     def _new_pooled(self) -> ChoiceModel:
         terms = {"formula": self.settings.formula, "features": self.settings.features}
@@ -80,10 +83,9 @@ class Segmented(ChoiceModel):
     def _plan(self, sets: ChoiceSets) -> LinearDesign:
         if isinstance(self.pooled_, Logit):
             return LinearDesign(parts=self.pooled_.design_.parts)
-        monotone = getattr(self.pooled_.settings, "monotone_price", False)  # a deviation could undo that promise
         sample = thin(sets, 20_000)
         terms = plan_terms(sets, None, self.formula) if self.formula else plan_terms(sample, "relative")
-        return LinearDesign.for_offers(sample, [term for term in terms if not (monotone and term.trend)], shrunk=True)
+        return LinearDesign.for_offers(sample, terms, shrunk=True)
 
     def _pooled_utilities(self, sets: ChoiceSets) -> np.ndarray:
         """The pooled utilities, less any misfit that all markets share: flexible models have some on their own data."""
@@ -97,28 +99,36 @@ class Segmented(ChoiceModel):
         weights = fit_weights([(sample, scores)], np.eye(len(scores))[0], penalty).parameters
         return pooled + self.design_.utilities_in_chunks(sets, weights[1:])
 
-    def _fit_deviations(self, sets: ChoiceSets, market: np.ndarray) -> np.ndarray:
-        """From sessions in the order of their markets' numbers."""
-        likelihood = MarketLikelihood(make_blocks(sets, self.design_), market, self._pooled_utilities(sets))
-        at_zero = likelihood.point(self.deviations_)
+    def _fit_deviations(self, sets: ChoiceSets, part: np.ndarray) -> np.ndarray:
+        """From sessions in the order of their parts, which are the folds of each market."""
+        blocks, pooled, market = make_blocks(sets, self.design_), self._pooled_utilities(sets), part // FOLDS
+        of_parts = MarketLikelihood(blocks, part, pooled).point(self.deviations_.repeat(FOLDS, axis=0))
+        scores = of_parts.scores.reshape(-1, FOLDS, *of_parts.scores.shape[1:])
+        information = of_parts.information.reshape(-1, FOLDS, *of_parts.information.shape[1:])
+        at_zero = Point(of_parts.value, scores.sum(axis=1), information.sum(axis=1))
         variance = at_zero.information.sum(axis=0).diagonal().clip(0) / sets.choice_weight.sum()
         units = unit_sizes(self.design_.parameters, np.sqrt(variance))
         if self.settings.shrinkage == "auto":
-            largest = slice(_MARKETS_FOR_EVIDENCE)
             # Many markets show which single tastes vary, so only the levels of a category share a variance.
             groups = [parameter.term.name for parameter in self.design_.parameters]
-            information, gradient = at_zero.information[largest], at_zero.scores[largest]
-            precision = evidence_ridge(information, gradient, units, groups, _TYPICAL_DEVIATION)
+            if not markets_differ(information, scores, units, groups):
+                return self.deviations_
+            precision = prior_precision(at_zero.information, at_zero.scores, units, groups)
         else:
             precision = self.settings.shrinkage * units**2
         self.prior_precision_, self.market_mass_ = precision, np.bincount(market, sets.choice_weight)
-        estimator = Estimator(likelihood.within(self._deviation_bounds()), np.diag(precision), _TOLERANCE)
-        return estimator.maximise(self.deviations_, at_zero).parameters
+        likelihood = MarketLikelihood(blocks, market, pooled).within(self._deviation_bounds())
+        return Estimator(likelihood, np.diag(precision), _TOLERANCE).maximise(self.deviations_, at_zero).parameters
 
     def _deviation_bounds(self) -> Bounds:
-        """Those that keep every market's coefficients, in every class, within the pooled logit's bounds."""
+        """Those that keep every market's coefficients, in every class, within the pooled logit's bounds.
+
+        Monotone trees may have no slope at all in places, so a market can only add to their dislike of price and time.
+        """
         if not isinstance(self.pooled_, Logit):
-            return Bounds()
+            monotone = getattr(self.pooled_.settings, "monotone_price", False)
+            signs = np.array([monotone * parameter.trend for parameter in self.design_.parameters])
+            return Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
         coefficients = np.atleast_2d(self.pooled_.coefficients_)
         lower, upper = (bound - coefficients for bound in self.pooled_.coefficient_bounds())
         size = len(self.design_.parameters)

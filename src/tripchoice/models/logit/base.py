@@ -199,6 +199,8 @@ class Logit(ChoiceModel):
     @property
     def covariance(self) -> np.ndarray:
         """Of `estimates_`, of the kind that suits the data."""
+        if "error_kind_" not in vars(self):  # saved in format 1
+            return self.covariances_.get("clustered_std_error", self.covariances_["std_error"])
         return self.covariances_[self.error_kind_]
 
     def statistics(self) -> pd.Series:
