@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import fold_numbers, thin
+from tripchoice.choice.splits import thin
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.linear_design import LinearDesign
@@ -66,7 +66,8 @@ class Segmented(ChoiceModel):
         self.deviations_ = np.zeros((len(self.markets_), len(self.design_.parameters)))
         if self.deviations_.size:
             number = sets.markets.recode(self.markets_)
-            part = number * FOLDS + fold_numbers(sets, FOLDS)
+            place = pd.Series(sets.people).groupby(number).rank(method="dense").to_numpy(np.int64)
+            part = number * FOLDS + place % FOLDS  # each market deals its own people into the folds
             order = np.argsort(part, kind="stable")[(number < 0).sum() :]
             grouped = sets if np.array_equal(order, np.arange(len(sets))) else sets.take(order)
             with single_threaded_blas():

@@ -7,7 +7,7 @@ from tripchoice.models.logit.shrinkage import evidence_ridge
 FOLDS = 4
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 1.5  # where markets are alike the expected gain is below 0, which makes this stricter
 
 
 def prior_precision(information: np.ndarray, scores: np.ndarray, units: np.ndarray, groups: list[str]) -> np.ndarray:
