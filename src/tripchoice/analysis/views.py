@@ -57,10 +57,10 @@ def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
 def coefficient_table(logit: Logit) -> pd.DataFrame:
     """A logit's estimates with their 95% intervals, a column per class."""
     summary = logit.summary()
-    value, reach = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
+    value, margin = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
     names = [name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name) for name in value.index]
     rows = pd.DataFrame(names, value.index, ["class", "parameter"]).rename_axis(None)
-    return interval_grid(rows.assign(value=value, low=value - reach, high=value + reach), "parameter", "class")
+    return interval_grid(rows.assign(value=value, low=value - margin, high=value + margin), "parameter", "class")
 
 
 def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:

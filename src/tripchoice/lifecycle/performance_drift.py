@@ -122,9 +122,9 @@ class _Scores:
         return self.sets.groups.sum(self.sets.weighted_choices * flags) / self.sets.choice_weight
 
     def _error_of_mean(self, variance: np.ndarray, group: np.ndarray) -> np.ndarray:
-        mass = self.sets.choice_weight
+        weight = self.sets.choice_weight
         choices = self.sets.groups.sum(self.sets.choices).clip(1)
-        return np.sqrt(np.bincount(group, mass**2 * variance.clip(0) / choices)) / np.bincount(group, mass)
+        return np.sqrt(np.bincount(group, weight**2 * variance.clip(0) / choices)) / np.bincount(group, weight)
 
     def _rows(self, group: np.ndarray, **others: np.ndarray) -> list[dict[str, Any]]:
         total = np.bincount(group, self.sets.choice_weight).clip(1e-300)

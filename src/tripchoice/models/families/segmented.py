@@ -141,7 +141,17 @@ class Segmented(ChoiceModel):
         return pd.DataFrame(self.deviations_, index=pd.Index(self.markets_, name="market"), columns=self.design_.names)
 
     def session_deviations(self, sets: ChoiceSets) -> np.ndarray:
-        """(sessions, parameters): what each session's market adds to the pooled coefficients."""
+        """What each session's market adds to the pooled coefficients.
+
+        Args:
+            sets: the sessions.
+
+        Returns:
+            An array of shape (sessions, parameters), with 0 for a market that has no deviation.
+
+        Raises:
+            InputError: the sets name no market.
+        """
         market = sets.markets.recode(self.markets_)
         deviations = np.zeros((len(sets), self.deviations_.shape[1]))
         deviations[market >= 0] = self.deviations_[market[market >= 0]]
