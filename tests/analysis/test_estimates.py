@@ -7,7 +7,7 @@ from choice_data import as_sets, logit_choices
 from statsmodels.api import Logit
 from typer.testing import CliRunner
 
-from tripchoice import Cheapest, InputError, MultinomialLogit, compare_estimates, likelihood_ratio_test
+from tripchoice import Cheapest, InputError, MultinomialLogit, NestedLogit, compare_estimates, likelihood_ratio_test
 from tripchoice.cli import app
 from tripchoice.errors import FitWarning
 
@@ -87,6 +87,12 @@ def test_models_stand_side_by_side_in_every_form(tmp_path):
     assert sheet.loc["price", "R&D: std_error"] == pytest.approx(price.std_error)
     assert sheet.loc["Log-likelihood", "R&D: estimate"] == pytest.approx(full.log_likelihood_)
     assert odd in sheet.index
+
+
+def test_a_dissimilarity_is_starred_for_differing_from_1():
+    model = NestedLogit(nest="carrier", bounds={"dissimilarity": (0, 2)}).fit(as_sets(logit_choices(400)))
+    assert model.summary().p_value["dissimilarity"] < 0.001
+    assert "*" not in compare_estimates({"nested": model}).loc["dissimilarity", "nested"]
 
 
 def test_the_commands_print_statistics_and_tables(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from choice_data import MTC, TASTES, as_sets, choose, offers
+from sklearn.base import clone
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
 from tripchoice import (
@@ -12,10 +13,14 @@ from tripchoice import (
     MultinomialLogit,
     NestedLogit,
     OrderedNestedLogit,
+    elasticities,
     load_model,
+    what_if,
     wide_to_long,
+    willingness_to_pay,
 )
 from tripchoice.errors import FitWarning, InputError
+from tripchoice.lifecycle.drift import check_drift
 from tripchoice.models.logit.blocks import make_blocks
 from tripchoice.models.logit.nest_likelihood import NestBlock, NestLikelihood
 
@@ -285,3 +290,24 @@ def test_periods_come_from_a_clock_from_numbers_as_text_or_from_levels():
 def test_nests_that_mean_nothing_are_refused(make, message):
     with pytest.raises(InputError, match=message):
         make().fit(SETS)
+
+
+@pytest.mark.parametrize("name", ["each", "columns", "ordered"])
+def test_analyses_and_drift_follow_the_nests(name):
+    model, nests, truth = GRAPHS[name]
+    frame = choose(FRAME, np.log(gev(FRAME, [*TASTES.values()], nests(FRAME, truth))))
+    sets = sets_of(frame)
+    model = clone(model).fit(sets)
+    tastes, graph = model.coefficients_, nests(frame, model.estimates_[3:])
+
+    def bookings(rise):
+        dearer = frame.assign(price=frame.price * np.where(frame.carrier == "BA", 1 + rise, 1))
+        return gev(dearer, tastes, graph) @ (frame.carrier == "AF")
+
+    cross = np.log(bookings(1e-4) / bookings(0)) / 1e-4
+    assert elasticities(model, sets, by="carrier").loc["BA", "AF"] == pytest.approx(cross, rel=0.02)
+    outcome = what_if(model, sets, {"changes": [{"where": {"carrier": "BA"}, "price_percent": 20}]}, by="carrier")
+    assert outcome.by_carrier.loc["AF", "share_after"] == pytest.approx(bookings(0.2) / len(sets))
+    stops = willingness_to_pay(model, sets).query("feature == 'stops'").value
+    assert abs(stops.iloc[0]) == pytest.approx(tastes[2] / tastes[0], rel=1e-3)
+    assert check_drift(model, frame)["verdict"] == "stable"

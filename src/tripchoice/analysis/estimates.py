@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from tripchoice.atomic import atomic_path
@@ -26,7 +27,7 @@ _STATISTICS = {
     "n_sessions": ("Sessions", ",.0f"),
 }
 _ERRORS = {"std_error": "classical", "robust_std_error": "robust", "clustered_std_error": "clustered"}
-_LEGEND = "Standard errors are in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001, against 0."
+_LEGEND = "Errors in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001, against 0 (a dissimilarity: 1)."
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
@@ -106,7 +107,7 @@ def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:
     texts: dict[str, list[str]] = {}
     numbers: dict[str, Any] = {}
     for title, logit in logits.items():
-        summary = logit.summary().reindex(names).assign(std_error=lambda table, kind=logit.error_kind_: table[kind])
+        summary = _tested(logit).reindex(names)
         statistics = logit.statistics()[[*_STATISTICS]]
         texts[title] = [_cell(logit, row) for row in summary.itertuples()]
         texts[title] += ["" if math.isnan(x) else format(x, _STATISTICS[str(key)][1]) for key, x in statistics.items()]
@@ -118,10 +119,21 @@ def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:
     return table
 
 
+def _tested(logit: Logit) -> pd.DataFrame:
+    """The estimates, the errors that suit the data, and p-values against the value that means no effect."""
+    summary = logit.summary()
+    beyond_coefficients = np.arange(len(summary)) >= logit.coefficients_.size
+    no_effect = np.where(beyond_coefficients & summary.index.str.startswith("dissimilarity"), 1, 0)
+    errors = summary[logit.error_kind_]
+    z = (summary.estimate - no_effect) / errors
+    return summary.assign(std_error=errors, p_value=(z.abs() / math.sqrt(2)).map(math.erfc))
+
+
 def _cell(logit: Logit, row: Any) -> str:
     if math.isnan(row.estimate):
         return ""
     if math.isnan(row.std_error):
         return f"{row.estimate:.4g} ({logit.notes_.get(row.Index, 'held')})"
     stars = "*" * sum(row.p_value < level for level in _STARS)
-    return f"{row.estimate:#.4g}{stars} ({row.std_error:#.3g})".replace(".*", "*").replace(". ", " ").replace(".)", ")")
+    estimate, error = f"{row.estimate:#.4g}".rstrip("."), f"{row.std_error:#.3g}".rstrip(".")
+    return f"{estimate}{stars} ({error})"
