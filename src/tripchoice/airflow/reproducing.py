@@ -60,7 +60,7 @@ def reproduce(record_path: Path, workspace: Path, folder: Path, remote: str | No
 def differences(record: dict[str, Any], home: Path) -> list[str]:
     """How the metrics of the pipeline in `home` differ from those of a run's record."""
     metrics = read_metrics(home)
-    found = []
+    found: list[str] = []
     for model, recorded in record["metrics"].items():
         if model in metrics and (model in record.get("on_gpu", ()) or _trained_on_gpu(home, model)):
             log.warning("Warning: %s trained on a GPU, so its metrics need only agree within their intervals.", model)

@@ -66,7 +66,7 @@ class PairedTest(NamedTuple):
 
     def sentence(self) -> str:
         direction = "higher" if self.metric.higher_is_better else "lower"
-        gain = self.metric.merit(np.float64(self.score - self.rival_score))
+        gain = (self.low + self.high) / 2
         return (
             f"On {self.sessions:,} unseen {self.metric.unit} its {self.metric.label} is {self.score:.3f} against "
             f"{self.rival_score:.3f} ({direction} is better): a gain of {gain + 0:.3f}, "
