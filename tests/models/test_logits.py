@@ -27,6 +27,12 @@ def test_published_results_on_passenger_counts(real_data):
     )
 
 
+def test_a_popular_carrier_is_no_leak_where_most_offers_have_passengers(real_data):
+    frame = pd.read_csv(real_data / "choice/arc.csv.gz").assign(fifth=lambda f: f.carrier == 5)
+    sets = ChoiceSets.from_frame(frame, session="id_case", choice="choice", features=["fifth", "nb_cnxs"])
+    assert MultinomialLogit().fit(sets).converged_
+
+
 def test_published_results_on_a_panel(real_data):
     frame = pd.read_csv(real_data / "choice/electricity.csv.gz")
     pooled = MultinomialLogit().fit(ChoiceSets.from_frame(frame, **ELECTRICITY))  # R's mlogit

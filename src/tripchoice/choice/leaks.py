@@ -86,7 +86,9 @@ def _gives_away(sets: ChoiceSets, marked: np.ndarray) -> bool:
         return False
     if (marks - hits).sum() > _MOST_RIVALS_MARKED * hits.sum():
         return False
-    return bool(np.log(marks[has_mark] / sets.groups.sizes[has_mark]).sum() < _LOG_CHANCE)
+    # With passenger counts most offers are chosen, and so a marked one is likely to be among them.
+    chance_of_hit = 1 - (1 - marks / sets.groups.sizes) ** sets.groups.sum(is_chosen.astype(np.int64))
+    return bool(np.log(chance_of_hit[has_mark]).sum() < _LOG_CHANCE)
 
 
 def _leak(name: str, mark: str) -> InputError:
