@@ -42,6 +42,7 @@ HARMFUL = {
         "what-if model offers.csv scenario.json --out alias.csv",
         "what-if model offers.csv scenario.json --out scenario.json",
     ],
+    "estimates": ["estimates model model.json --out model.json"],
     "simulate": ["simulate --sessions 9 --out theirs", "simulate --sessions 9 --by-day --out theirs"],
     "match": [
         "match data/sessions.parquet logs/bookings.csv --out data",

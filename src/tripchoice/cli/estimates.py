@@ -28,8 +28,7 @@ def estimates(
 
     if test and len(models) < 2:
         raise InputError("--test needs two models or more, the one with the fewest parameters first.")
-    if out:
-        guard_output(out, files=models)
+    guard_output(out, files=models)
     stems_differ = len({path.stem for path in models}) == len(models)
     loaded = {path.stem if stems_differ else str(path): load_choice_model(path) for path in models}
     table = compare_estimates(loaded)
