@@ -19,9 +19,20 @@ def feature_names(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if name.startswith("x")]
 
 
+def level_names(frame: pd.DataFrame) -> list[str]:
+    """The columns that nest the offers in the models `levels` and `each nest`, outermost first."""
+    return [name for name in frame if name.startswith("level")]
+
+
 def tripchoice_fit(model: str, frame: pd.DataFrame) -> float:
     import tripchoice
 
+    if model in ("levels", "each nest"):
+        columns = {"features": feature_names(frame), "labels": level_names(frame)}
+        sets = tripchoice.ChoiceSets.from_frame(frame, session="session", choice="chosen", **columns)
+        nested = tripchoice.NestedLogit(nest=level_names(frame), shared=model == "levels").fit(sets)
+        nested.summary()
+        return nested.log_likelihood_
     extra = {"nested": {"categorical": ["nest"]}, "markets": {"market": ["market"]}, "lcm": {"context": ["z"]}}.get(
         model, {}
     )
@@ -78,9 +89,24 @@ def larch_fit(model: str, frame: pd.DataFrame) -> float:
     if model == "nested":
         for nest, offers in frame.groupby("nest").offer:
             fitted.graph.new_node(parameter="dissimilarity", children=(offers.unique() + 1).tolist(), name=f"n{nest}")
-    result = fitted.maximize_loglike(quiet=True, method="SLSQP" if model == "nested" else "BHHH")
+    if model in ("levels", "each nest"):
+        add_larch_nests(fitted.graph, frame.drop_duplicates("offer"), level_names(frame), shared=model == "levels")
+        fitted.set_cap(25)
+    result = fitted.maximize_loglike(quiet=True, method="BHHH" if model == "mnl" else "SLSQP")
     fitted.calculate_parameter_covariance()
     return float(result.loglike)
+
+
+def add_larch_nests(graph: object, offers: pd.DataFrame, levels: list[str], shared: bool, path: str = "") -> list[int]:
+    """Adds the nests that hold these offers, and gives the codes of the outermost."""
+    if not levels:
+        return (offers.offer + 1).tolist()
+    nests = []
+    for value, inside in offers.groupby(levels[0]):
+        name = f"{path}{levels[0]}={value} "
+        children = add_larch_nests(graph, inside, levels[1:], shared, name)
+        nests.append(graph.new_node(parameter=levels[0] if shared else name, children=children, name=name))
+    return nests
 
 
 def megabytes(field: str) -> float:

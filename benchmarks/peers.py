@@ -77,6 +77,30 @@ def real_tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
         yield name, pd.DataFrame(table | {f"x{column}": frame[column] / frame[column].std() for column in columns})
 
 
+def mtc_nests(folder: Path) -> pd.DataFrame:
+    """larch's example 22."""
+    frame = pd.read_csv(folder / "choice/mtc_work.csv.gz")
+    mode, motorised = frame.altnum, frame.altnum <= 4
+    terms = [frame.totcost / frame.hhinc, frame.tottime * motorised, frame.tottime * ~motorised]
+    terms += [frame.ovtt / frame.dist * motorised, frame.vehbywrk * mode.isin([2, 3])]
+    terms += [column * (mode == code) for column in (frame.hhinc, frame.vehbywrk) for code in (4, 5, 6)]
+    by_mode = (1.0, frame.wkccbd + frame.wknccbd, frame.wkempden)
+    terms += [column * (mode == code) for column in by_mode for code in range(2, 7)]
+    table = {"session": frame.casenum, "offer": mode - 1, "chosen": frame.chose, "z": 0.0, "level": motorised * 1}
+    return pd.DataFrame(table | {f"x{number}": term.astype(float) for number, term in enumerate(terms)})
+
+
+def arc_nests(folder: Path, levels: list[str]) -> pd.DataFrame:
+    """larch's examples 302 and 303. In larch an offer's number fixes its nest, so offers are numbered nest by nest."""
+    frame = pd.read_csv(folder / "choice/arc.csv.gz")
+    frame = frame.assign(level_part=(frame.timeperiod - 1) // 3, level_nonstop=(frame.nb_cnxs == 0) * 1)
+    frame["place"] = frame.groupby(["id_case", *levels]).cumcount()
+    table = {"session": frame.id_case, "offer": frame.groupby([*levels, "place"]).ngroup(), "chosen": frame.choice}
+    dummies = pd.get_dummies(frame[["timeperiod", "carrier", "equipment"]].astype(str), drop_first=True, dtype=float)
+    features = dummies.join(frame[["fare_hy", "fare_ly", "elapsed_time", "nb_cnxs"]]).add_prefix("x")
+    return pd.DataFrame(table | {"z": 0.0}).join([frame[levels], features])
+
+
 def timed_fit(library: str, model: str, table: Path, repeats: int) -> dict[str, float]:
     python = sys.executable if library == "tripchoice" else PEERS / "bin/python"
     command = [str(word) for word in (python, HERE / "peer_fits.py", library, model, table, repeats)]
@@ -90,7 +114,8 @@ def compare(work: str, model: str, frame: pd.DataFrame, peers: list[str], repeat
         for peer in peers:
             theirs = timed_fit(peer, "mnl" if model == "markets" else model, table, 1 if peer == "larch" else repeats)
             gap = ours["log_likelihood"] - theirs["log_likelihood"]
-            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (model == "lcm" and gap > 0):  # it has many optima
+            peer_may_fall_short = model in ("lcm", "levels")  # many optima, or a top that larch stops before
+            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (peer_may_fall_short and gap > 0):
                 sys.exit(f"{work}: {peer} reached {theirs['log_likelihood']}, and tripchoice {ours['log_likelihood']}")
             answers = f"log-likelihood {ours['log_likelihood']:.1f} and {theirs['log_likelihood']:.1f}"
             answers += f"; adds {ours['added_mb']:,.0f} and {theirs['added_mb']:,.0f} MB"
@@ -114,6 +139,16 @@ def shapes(sessions: int) -> Iterator[Row]:
     )
     for name, frame in real_tables(Path(os.environ["TRIPCHOICE_DATA"])) if "TRIPCHOICE_DATA" in os.environ else ():
         yield from compare(f"MNL, real `{name}`", "mnl", frame, ["xlogit"], 15)
+
+
+def nests(sessions: int) -> Iterator[Row]:
+    """The published models, whatever the number of sessions."""
+    if "TRIPCHOICE_DATA" not in os.environ:
+        return
+    folder = Path(os.environ["TRIPCHOICE_DATA"])
+    yield from compare("`mtc_work`, a dissimilarity for each nest", "each nest", mtc_nests(folder), ["larch"])
+    yield from compare("`arc`, nonstop or not", "levels", arc_nests(folder, ["level_nonstop"]), ["larch"])
+    yield from compare("`arc`, two levels", "levels", arc_nests(folder, ["level_part", "level_nonstop"]), ["larch"])
 
 
 def trees(sessions: int) -> Iterator[Row]:
@@ -147,7 +182,7 @@ def write_into_docs(part: str, table: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"logits": logits, "shapes": shapes, "trees": trees}
+    parts = {"logits": logits, "shapes": shapes, "nests": nests, "trees": trees}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument("--sessions", type=int, default=27_000, help="the docs are rewritten only at the default")
