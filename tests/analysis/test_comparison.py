@@ -5,6 +5,7 @@ from scipy.stats import bootstrap
 from sklearn.metrics import log_loss
 
 from tripchoice import Comparison, evaluate
+from tripchoice.errors import DataWarning
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +58,14 @@ def test_row_order_changes_nothing(comparison, few):
     shuffled = comparison.models["mnl"].sets_from(few.sample(frac=1, random_state=0))
     truth = few.true_probability.sample(frac=1, random_state=0).to_numpy()[shuffled.rows]
     pd.testing.assert_frame_equal(Comparison(comparison.models, shuffled, truth).overall, comparison.overall)
+
+
+def test_impossible_offers_are_left_out_as_evaluate_leaves_them_out(families, few):
+    broken = few.assign(price=few.price.mask(few.index % 7 == 0, -1.0))
+    sets = families["mnl"].checked_sets(broken)
+    with pytest.warns(DataWarning, match="impossible"):
+        found = Comparison({"mnl": families["mnl"]}, sets, broken.true_probability.to_numpy()[sets.rows], draws=10)
+        expected = evaluate(families["mnl"], broken)
+    assert found.metrics()["mnl"]["nll"] == pytest.approx(expected["nll"], abs=1e-6)
+    assert found.impossible_offers == (broken.price < 0).sum()
+    np.testing.assert_allclose(np.exp(found.utilities["true probabilities"]), broken.true_probability[found.sets.rows])

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
+from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.offers import grouping
 from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
+from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
@@ -23,14 +25,29 @@ _CALIBRATION_EDGES = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6,
 
 
 class Comparison:
-    """Scores each model once. `truth` is the true probability of each offer of `sets`, where it is known."""
+    """Scores each model once, on the sessions that have a choice and without impossible offers, as `evaluate` does.
+
+    Args:
+        models: fitted models by name.
+        sets: sessions that none of them learnt from.
+        truth: the true probability of each offer of `sets`, where it is known.
+        draws: how many times to resample the people for intervals.
+
+    Raises:
+        InputError: there is no model, no session has a choice, or the sets lack a model's column.
+    """
 
     def __init__(
         self, models: Mapping[str, ChoiceModel], sets: ChoiceSets, truth: np.ndarray | None = None, draws: int = 1000
     ) -> None:
         if not models:
             raise InputError("There is nothing to compare. Give at least one model.")
-        self.models, self.sets, self.draws = dict(models), sets.with_choices(), draws
+        self.models, self.draws = dict(models), draws
+        rules = dict.fromkeys(rule for model in models.values() for rule in model.offer_rules)
+        possible = without_impossible(sets, [rule for rule in rules if rule.column in sets.features])
+        self.sets = possible.with_choices()
+        self.impossible_offers = sets.n_offers - possible.n_offers
+        """How many were left out."""
         self.utilities: dict[str, np.ndarray] = {}
         self._pooled: dict[str, np.ndarray] = {}
         for name, model in models.items():
@@ -38,18 +55,26 @@ class Comparison:
             if isinstance(model, Segmented):  # the pooled model is the costly part, and need not score again
                 self._pooled[name] = self.utilities[name] - _market_part(model, self.sets)
         if truth is not None:
-            self.utilities[TRUTH] = np.log(truth[sets.groups.spread(sets.mass > 0)].clip(1e-300))
+            kept = pd.Series(truth, sets.rows).loc[self.sets.rows].to_numpy()
+            self.utilities[TRUTH] = np.log(kept.clip(1e-300))
         self.tops = range(1, int(np.clip(self.sets.groups.sizes.max(), 15, _LONGEST_CURVE)) + 1)
         self.scores = {name: session_scores(self.sets, values, self.tops) for name, values in self.utilities.items()}
-        self.best = min(self.models, key=lambda name: mean_scores(self.scores[name]).nll)
+        self.ranking = sorted(self.models, key=lambda name: mean_scores(self.scores[name]).nll)
+        """The models' names, best first by NLL."""
+        self.best = self.ranking[0]
 
     def _estimates(self, values: np.ndarray, sessions: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(mean, low, high) for each column of (sessions, columns). One person is too few for an interval."""
-        values, weight, people = values[sessions], self.sets.mass[sessions], self.sets.people[sessions]
+        values = values[sessions]
+        weight = self.sets.choice_weight[sessions]
+        people = self.sets.people[sessions]
         ends = np.full((2, values.shape[1]), np.nan)
         if people.min() < people.max():
             ends = interval(bootstrap_means(values, weight, people, self.draws))
         return np.column_stack([weight @ values / weight.sum(), *ends])
+
+    def _estimate_table(self, columns: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self._estimates(columns.to_numpy()), columns.columns, ["value", "low", "high"])
 
     @cached_property
     def _headline(self) -> pd.DataFrame:
@@ -64,33 +89,55 @@ class Comparison:
     @cached_property
     def overall(self) -> pd.DataFrame:
         """`value`, `low` and `high` by model and metric."""
-        return pd.DataFrame(
-            self._estimates(self._headline.to_numpy()), self._headline.columns, ["value", "low", "high"]
-        )
+        return self._estimate_table(self._headline)
+
+    def estimate(self, model: str, metric: str) -> Estimate:
+        """One row of `overall`.
+
+        Args:
+            model: its name.
+            metric: such as `top_1`, or `nll_gap` for the paired difference from the best model.
+
+        Returns:
+            The value and its interval.
+        """
+        return Estimate(*self.overall.loc[model, metric])
 
     @cached_property
     def by_market(self) -> pd.DataFrame:
         """A row per market, model and metric, largest market first. Those with 10 sessions have intervals."""
-        markets, sizes, headline = self.sets.markets, self.sets.market_sizes(), self._headline
-        number, values = markets.recode(sizes.index.tolist()), headline.to_numpy()
-        totals = pd.DataFrame(values * self.sets.mass[:, None]).groupby(number).sum().to_numpy()
+        sizes, weight = self.sets.market_sizes(), self.sets.choice_weight
+        number = self.sets.markets.recode(sizes.index.tolist())
+        values = self._headline.to_numpy()
+        totals = pd.DataFrame(values * weight[:, None]).groupby(number).sum().to_numpy()
         estimates = np.full((*totals.shape, 3), np.nan)
-        estimates[..., 0] = totals / np.bincount(number, self.sets.mass)[:, None]
+        estimates[..., 0] = totals / np.bincount(number, weight)[:, None]
         for market in np.flatnonzero(sizes >= _FEWEST_FOR_INTERVAL):
             estimates[market] = self._estimates(values, number == market)
-        table = sizes.reset_index().merge(headline.columns.to_frame(index=False), how="cross")
+        table = sizes.reset_index().merge(self._headline.columns.to_frame(index=False), how="cross")
         table[["value", "low", "high"]] = estimates.reshape(-1, 3)
         return table
 
     def top_n(self, market: str | None = None) -> pd.DataFrame:
-        """Accuracy for every N, with a column per model."""
+        """The share of choices among each model's first N offers.
+
+        Args:
+            market: the only one to count, if any.
+
+        Returns:
+            A row for every N, and a column per model.
+        """
         inside = slice(None) if market is None else self.sets.markets.labels() == market
         columns = [f"top_{top}" for top in self.tops]
         curves = {name: mean_scores(scores[inside])[columns].to_numpy() for name, scores in self.scores.items()}
         return pd.DataFrame(curves, pd.Index(self.tops, name="n"))
 
     def market_gain(self) -> pd.DataFrame:
-        """For each model by market: the NLL and top-1 of its pooled model, and what the markets' own models change."""
+        """What the markets' own models change.
+
+        Returns:
+            For each model by market, the NLL and top-1 of its pooled model and the paired changes, with intervals.
+        """
         columns = {}
         for name, utilities in self._pooled.items():
             pooled = session_scores(self.sets, utilities, [1])
@@ -99,51 +146,73 @@ class Comparison:
                 columns[name, f"{metric}_change"] = self.scores[name][metric] - pooled[metric]
         if not columns:
             return pd.DataFrame()
-        table = pd.DataFrame(columns).rename_axis(columns=["model", "metric"])
-        return pd.DataFrame(self._estimates(table.to_numpy()), table.columns, ["value", "low", "high"])
+        return self._estimate_table(pd.DataFrame(columns).rename_axis(columns=["model", "metric"]))
 
     def _expected(self, name: str) -> np.ndarray:
-        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(self.sets.mass)
+        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(self.sets.choice_weight)
 
     def calibration(self) -> pd.DataFrame:
-        """For each model and band of probability: its offers, their mean probability and how often they were chosen."""
-        mass, tables = self.sets.groups.spread(self.sets.mass), []
+        """Whether probabilities can be taken at their word.
+
+        Returns:
+            For each model and band of probability: its offers, their mean probability and how often they were chosen.
+        """
+        weight = self.sets.groups.spread(self.sets.choice_weight)
+        tables = []
         for name in self.models:
             expected = self._expected(name)
-            band = np.digitize(expected / mass, _CALIBRATION_EDGES)
+            band = np.digitize(expected / weight, _CALIBRATION_EDGES)
             offers = np.bincount(band)
-            total, predicted, observed = (
-                np.bincount(band, values)[offers > 0] for values in (mass, expected, self.sets.weighted_choices)
-            )
-            columns = {"offers": offers[offers > 0], "predicted": predicted / total, "observed": observed / total}
-            tables.append(pd.DataFrame({"model": name} | columns))
+            filled = offers > 0
+            total = np.bincount(band, weight)[filled]
+            predicted = np.bincount(band, expected)[filled] / total
+            observed = np.bincount(band, self.sets.weighted_choices)[filled] / total
+            columns = {"model": name, "offers": offers[filled], "predicted": predicted, "observed": observed}
+            tables.append(pd.DataFrame(columns))
         return pd.concat(tables, ignore_index=True)
 
     def shares(self) -> pd.DataFrame:
-        """Each carrier's `observed` share of the choices, and each model's prediction of it."""
+        """The carriers' shares of the choices.
+
+        Returns:
+            A row per carrier, largest first, with its `observed` share and each model's prediction of it.
+        """
         name, carriers = grouping(self.sets)
         counts = {"observed": self.sets.weighted_choices} | {model: self._expected(model) for model in self.models}
         totals = {key: np.bincount(carriers.codes, values, len(carriers.levels)) for key, values in counts.items()}
-        table = pd.DataFrame(totals, pd.Index(carriers.levels, name=name))[carriers.counts() > 0] / self.sets.mass.sum()
-        return table.sort_values("observed", ascending=False, kind="stable")
+        table = pd.DataFrame(totals, pd.Index(carriers.levels, name=name)) / self.sets.choice_weight.sum()
+        return table[carriers.counts() > 0].sort_values("observed", ascending=False, kind="stable")
 
     def metrics(self) -> dict[str, dict[str, float]]:
+        """The headline metrics, as the pipeline saves them.
+
+        Returns:
+            Each model's `top_1`, `top_5`, `top_15`, `mrr` and `nll`.
+        """
         values = self.overall.value
         return {name: {metric: round(values[name, metric], 6) for metric in HEADLINE} for name in self.scores}
 
     def table(self, *, intervals: bool = True) -> pd.DataFrame:
-        """The comparison for reading, best model first. The paired gap in NLL always has its interval."""
-        values, rows = self.overall.value, {}
-        for name in sorted(self.scores, key=lambda name: (name == TRUTH, values[name, "nll"])):
-            row = {}
+        """The comparison for reading.
+
+        Args:
+            intervals: whether every figure has its interval. The paired gap in NLL always has.
+
+        Returns:
+            A row of cells for each model, best first.
+        """
+        rows = {}
+        for name in dict.fromkeys([*self.ranking, *self.scores]):
+            row: dict[str, object] = {}
             for metric, label in HEADLINE.items():
-                value, low, high = self.overall.loc[name, metric]
-                best = (min if metric == "nll" else max)(values[model, metric] for model in self.models)
-                spec, low = ".1%" if metric.startswith("top") else ".3f", low if intervals else np.nan
-                row[label] = with_interval(value, low, high, spec, strong=name != TRUTH and value == best)
-            value, low, high = self.overall.loc[name, "nll_gap"]
-            gap = with_interval(value, low, high, "+.3f")
-            rows[name] = row | {f"NLL against {self.best}": "" if name == self.best else gap}
+                value, low, high, _ = self.estimate(name, metric)
+                values = [self.overall.value[model, metric] for model in self.models]
+                is_best = name != TRUTH and value == (min(values) if metric == "nll" else max(values))
+                spec = ".1%" if metric.startswith("top") else ".3f"
+                row[label] = with_interval(value, low if intervals else np.nan, high, spec, strong=is_best)
+            value, low, high, _ = self.estimate(name, "nll_gap")
+            row[f"NLL against {self.best}"] = "" if name == self.best else with_interval(value, low, high, "+.3f")
+            rows[name] = row
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
 

@@ -1,6 +1,7 @@
 """Figures in one style, as SVG text that is the same from run to run."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable
@@ -8,7 +9,10 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 Arguments = ParamSpec("Arguments")
 
@@ -28,13 +32,29 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "tripchoice",
     "text.parse_math": False,
 }
+_WIDTH, _LEGEND_ROW = 3.7, 0.2  # inches
+_SHORT_LABEL = 11
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def canvas(width: float = 7, height: float = 3.4, panels: int = 1, **shared: Any) -> tuple[Figure, Any]:
-    """A figure, and its axes or a row of them."""
-    figure = Figure(figsize=(width, height), layout="constrained")
-    return figure, figure.subplots(1, panels, **shared)
+def canvas(height: float = 2.7, panels: int = 1, **shared: Any) -> tuple[Figure, Any]:
+    """A figure as wide as a phone, so that no page shrinks its text, and its axes or a column of them."""
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+    return figure, figure.subplots(panels, 1, **shared)
+
+
+def in_percent(axis: Axis) -> None:
+    """Label a few round shares on an axis."""
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
+def legend_below(figure: Figure, axes: Axes) -> None:
+    """Name what some axes show, in rows that the figure grows to hold."""
+    handles, labels = axes.get_legend_handles_labels()
+    columns = 3 if len(labels) > 4 and max(map(len, labels)) <= _SHORT_LABEL else 2
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=1.2, columnspacing=1)
+    figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * math.ceil(len(labels) / columns))
 
 
 def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:

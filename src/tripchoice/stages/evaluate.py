@@ -40,13 +40,9 @@ def evaluate(params: Params) -> None:
 
     data = _read_json(FEATURES / "data.json")
     funnel = None if params.source.kind == "sessions" else _read_json(MATCHED / "funnel.json")
-    report = Report(comparison, data, funnel=funnel, table=frame)
-    if left_out:
-        report.section("Models left out")
-        for sentence in left_out.values():
-            report.text(sentence)
+    report = Report(comparison, data, funnel=funnel, left_out=left_out.values())
     label = "SIMULATED data" if data["simulated"] else data["description"]
-    title = f"{len(sets):,} test sessions, {label}. In brackets: the paired 95% interval."
+    title = f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."
     paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out.values()]
     write_evaluation(report, comparison.metrics(), paragraphs, _tables(comparison))
 

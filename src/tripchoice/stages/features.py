@@ -61,7 +61,8 @@ def _provenance(source: SourceSettings) -> dict[str, object]:
         Path(path) for path in ([source.sessions] if source.kind == "sessions" else [source.searches, source.bookings])
     ]
     simulated = any((folder / "SIMULATED.txt").exists() for path in paths for folder in (path, path.parent))
-    return {"description": f"{source.kind} from {' and '.join(path.name for path in paths)}", "simulated": simulated}
+    places = [f"the {'folder' if path.is_dir() else 'file'} '{path.name}'" for path in paths]
+    return {"description": " and ".join(places), "simulated": simulated}
 
 
 def _period(sets: ChoiceSets) -> dict[str, str]:

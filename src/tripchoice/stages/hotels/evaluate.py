@@ -39,7 +39,7 @@ def evaluate(params: HotelParams) -> None:
 
     data = json.loads((FEATURES / "data.json").read_bytes())
     study = {path.stem: read_table(path) for path in STUDY.glob("*.csv")}
-    report = Report(outcomes, data, study, params.study.components)
+    report = Report(outcomes, draws, data, study, params.study.components)
     map_5 = pd.DataFrame({"model": list(metrics), "map_5": [row["map_5"] for row in metrics.values()]})
     write_evaluation(report, metrics, [report.subtitle, as_text(report.comparison, ".3f")], {"map_5": map_5})
 

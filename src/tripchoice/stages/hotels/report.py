@@ -2,16 +2,22 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
-from tripchoice.analysis.page import Page
+from tripchoice.analysis.intervals import Estimate
+from tripchoice.analysis.page import Conclusion, Page
+from tripchoice.analysis.words import INTERVALS, counted, likely, listed
+from tripchoice.choice.metrics import interval
 from tripchoice.hotels.cleaning import RULES
 from tripchoice.hotels.scoring import LABELS
 from tripchoice.stages.hotels import figures
 
 BASELINE = "popularity"
 """The model in params.yaml that the others' gains are measured from, if it is there."""
+_BASELINE_IN_WORDS = "showing the clusters most booked at the destination"
+_FEW_BOOKINGS = 1_000
 _COUNTS = {
     "rows": "rows read",
     **RULES,
@@ -33,61 +39,136 @@ class Outcome(NamedTuple):
 
 
 class Report(Page):
+    """`draws` has each model's MAP@5 on the same resamples of users."""
+
     def __init__(
-        self, outcomes: dict[str, Outcome], data: dict[str, Any], study: dict[str, pd.DataFrame], components: int
+        self,
+        outcomes: dict[str, Outcome],
+        draws: dict[str, np.ndarray],
+        data: dict[str, Any],
+        study: dict[str, pd.DataFrame],
+        components: int,
     ) -> None:
         label = "SIMULATED data" if data["simulated"] else data["description"]
-        subtitle = f"{data['test_bookings']:,} test bookings, split by {data['split']}, {label}."
+        subtitle = f"{counted(data['test_bookings'], 'test booking')}, split by {data['split']}, {label}."
         super().__init__("Hotel cluster recommendations", subtitle)
-        self.comparison = _comparison(outcomes)
+        self._outcomes = dict(sorted(outcomes.items(), key=lambda item: -item[1].metrics["map_5"]))
+        self._draws = draws
+        self.best = next(iter(self._outcomes))
+        self.comparison = self._comparison()
         if data["simulated"]:
             self.notice("The data is SIMULATED. These figures say nothing about real travellers.")
-        self._models()
-        self._preparation(study, min(components, len(study["energy"])))
-        sweeps = {name: pd.DataFrame(outcome.sweep) for name, outcome in outcomes.items() if outcome.sweep}
-        if sweeps:
-            self._sweeps(sweeps)
+        self._conclude()
+        self._caution(data)
+        self._add_models()
+        self._add_study(study, min(components, len(study["energy"])))
         self.section("Data")
-        counts = pd.DataFrame({"Count": {text: data[key] for key, text in _COUNTS.items()}})
+        counts = pd.DataFrame({"Count": {text: data[key] for key, text in _COUNTS.items() if data[key]}})
         self.table(counts.rename(str.capitalize), formats=",.0f")
 
-    def _models(self) -> None:
-        self.section("Models")
-        self.text(
-            "In brackets: 95% intervals from resampling users; the gain over popularity is paired. Precision and "
-            "recall are the first recommendation's, averaged over clusters. The study (Chandak, Srivastava and Jain, "
-            "The Automated Travel Agent) drew on all 37 million Expedia rows."
+    def _map_5(self, name: str) -> Estimate:
+        return Estimate(self._outcomes[name].metrics["map_5"], *interval(self._draws[name]))
+
+    def _gain(self, name: str, other: str) -> Estimate:
+        """The paired difference in MAP@5."""
+        difference = self._map_5(name).value - self._map_5(other).value
+        return Estimate(difference, *interval(self._draws[name] - self._draws[other]))
+
+    def _conclude(self) -> None:
+        best, *others = self._outcomes
+        level = [name for name in others if not self._gain(best, name).low > 0]
+        behind = [name for name in others if name not in level]
+        text = (
+            f"Its MAP@5 is {self._map_5(best).value:.3f}, where 1 would mean that the booked cluster is always first."
         )
-        self.table(self.comparison, formats=".3f")
+        if level:
+            text += f" This test cannot tell it from {listed(level)}."
+        if behind:
+            lead = self._gain(best, behind[0])
+            text += f" It is ahead of {behind[0]} by {lead.value:.3f}{likely(lead, '.3f')}."
+        self.conclusions.append(Conclusion("The model that recommends best", best, text))
 
-    def _preparation(self, study: dict[str, pd.DataFrame], components: int) -> None:
-        self.section("Preparation")
-        self.plot("priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior.")
-        held = f"{components} components hold {study['energy'].energy[components - 1]:.0%} of the variance."
-        self.plot("energy", figures.energy(study["energy"], components), f"PCA's energy curve. {held}")
-        for dimensions in (2, 3):
-            caption = f"A sample of events on the first {dimensions} principal components."
-            self.plot(f"projection_{dimensions}d", figures.projection(study["projections"], dimensions), caption)
+        metrics = self._outcomes[best].metrics
+        text = f"That many bookings were among the five clusters of {best}, and {metrics['top_1']:.0%} were its first."
+        self.conclusions.append(Conclusion("How often it is right", f"{metrics['top_5']:.0%}", text))
+        if BASELINE in self._outcomes:
+            self.conclusions.append(self._against_the_baseline())
 
-    def _sweeps(self, trials: dict[str, pd.DataFrame]) -> None:
-        self.section("SVM sweeps")
-        self.plot("sweeps", figures.sweeps(trials), "K-fold validation on training users. The best setting is kept.")
-        for name, table in trials.items():
-            numbered = table.rename(columns=LABELS, index=lambda place: place + 1)
-            self.table(numbered, f"Every setting of {name}", {"MAP@5": ".3f", "Top-1": ".3f"}, folded=True)
+    def _against_the_baseline(self) -> Conclusion:
+        question = f"What it gains over {_BASELINE_IN_WORDS}"
+        gain, usual = self._gain(self.best, BASELINE), self._outcomes[BASELINE].metrics
+        if self.best == BASELINE:
+            return Conclusion(question, "Nothing", f"That is what {BASELINE} does, and no other model beats it here.")
+        text = f"MAP@5 changes by {gain.value:+.3f}{likely(gain, '+.3f')}, from {usual['map_5']:.3f} with {BASELINE}."
+        if gain.low > 0 and usual["map_5"] > 0:
+            return Conclusion(question, f"{gain.value / usual['map_5']:+.0%} in MAP@5", text)
+        return Conclusion(question, "No clear gain", f"{text} That simple model may serve as well.")
 
+    def _caution(self, data: dict[str, Any]) -> None:
+        if BASELINE in self._outcomes:
+            worse = [name for name in self._outcomes if self._gain(name, BASELINE).high < 0]
+            if worse:
+                self.cautions.append(f"Avoid {listed(worse)}: {_BASELINE_IN_WORDS} does better.")
+        if data["test_bookings"] < _FEW_BOOKINGS:
+            count = counted(data["test_bookings"], "booking")
+            self.cautions.append(f"The test has only {count}, so it can miss small differences.")
+        if data["split"] == "user":
+            self.cautions.append("Every test user is new to the models, and the test does not show how they age.")
+        self.cautions.append(
+            "The test shows how well past bookings are foretold, not whether recommendations would win more of them."
+        )
 
-def _comparison(outcomes: dict[str, Outcome]) -> pd.DataFrame:
-    best = max(outcome.metrics["map_5"] for outcome in outcomes.values())
-    rows = {}
-    for name, outcome in outcomes.items():
-        row = outcome.metrics
-        map_5 = with_interval(row["map_5"], row["map_5_low"], row["map_5_high"], ".3f", strong=row["map_5"] == best)
-        cells: dict[str, Any] = {"MAP@5": map_5}
-        if BASELINE in outcomes:
-            gain = row["map_5"] - outcomes[BASELINE].metrics["map_5"]
-            cells["Gain"] = "" if name == BASELINE else with_interval(gain, row["gain_low"], row["gain_high"], "+.3f")
-        cells |= {label: row[key] for key, label in LABELS.items() if label not in cells}
-        cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
-        rows[name] = cells
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
+    def _comparison(self) -> pd.DataFrame:
+        rows = {}
+        for name, outcome in self._outcomes.items():
+            value, low, high, _ = self._map_5(name)
+            cells: dict[str, Any] = {"MAP@5": with_interval(value, low, high, ".3f", strong=name == self.best)}
+            if BASELINE in self._outcomes:
+                value, low, high, _ = self._gain(name, BASELINE)
+                cells["Gain"] = "" if name == BASELINE else with_interval(value, low, high, "+.3f")
+            cells |= {label: outcome.metrics[key] for key, label in LABELS.items() if label not in cells}
+            cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
+            rows[name] = cells
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
+
+    def _add_models(self) -> None:
+        self.section("Which model to use")
+        self.text(
+            "Each model recommends five clusters of hotels for a search. MAP@5 scores 1 if the booked one is first, "
+            f"1/2 if it is second, and so on to 1/5, and otherwise 0. {INTERVALS}"
+        )
+        self.bars({name: self._map_5(name) for name in self._outcomes}, "MAP@5", ".3f", [self.best])
+        top_5 = {name: Estimate(outcome.metrics["top_5"]) for name, outcome in self._outcomes.items()}
+        self.bars(top_5, "Bookings among its five clusters", ".0%", [self.best])
+        with self.fold("Every metric"):
+            self.text(f"Intervals come from resampling users. A gain is paired, and is over {BASELINE}.")
+            self.table(self.comparison.filter(["MAP@5", "Gain"]))
+            self.table(self.comparison[[LABELS[key] for key in ("top_1", "top_5", "nll")]], formats=".3f")
+
+    def _add_study(self, study: dict[str, pd.DataFrame], components: int) -> None:
+        self.section("Beside the study")
+        self.text(
+            "Chandak, Srivastava and Jain, in The Automated Travel Agent, drew on all 37 million Expedia rows. "
+            "Their measures and figures are repeated here on this data."
+        )
+        with self.fold("Precision and recall"):
+            self.text("Both are of the first recommendation, averaged over clusters.")
+            for measure in ("precision", "recall"):
+                self.table(self.comparison.filter(like=measure), formats=".3f")
+        with self.fold("Preparation"):
+            self.plot("priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior")
+            held = f"{components} components hold {study['energy'].energy[components - 1]:.0%} of the variance"
+            self.plot("energy", figures.energy(study["energy"], components), held)
+            for dimensions in (2, 3):
+                caption = f"Events on the first {dimensions} principal components"
+                self.plot(f"projection_{dimensions}d", figures.projection(study["projections"], dimensions), caption)
+        trials = {name: pd.DataFrame(outcome.sweep) for name, outcome in self._outcomes.items() if outcome.sweep}
+        if trials:
+            self._add_sweeps(trials)
+
+    def _add_sweeps(self, trials: dict[str, pd.DataFrame]) -> None:
+        with self.fold("SVM sweeps"):
+            self.plot("sweeps", figures.sweeps(trials), "MAP@5 by k-fold validation. The best setting is kept.")
+            for name, table in trials.items():
+                numbered = table.rename(columns=LABELS, index=lambda place: place + 1)
+                self.table(numbered, f"Every setting of {name}", {"MAP@5": ".3f", "Top-1": ".3f"})
