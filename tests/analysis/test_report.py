@@ -141,14 +141,18 @@ def trips(price=-0.08, cases=1_500, carriers="AB"):
 
 
 def test_the_conclusions_are_the_truth_and_the_figures_of_explain(report_of):
-    layout, frame = trips()
+    layout, frame = trips(price=-0.15)
     model = MultinomialLogit().fit(layout.sets(frame))
     report = report_of({"cheapest": make_model("cheapest").fit(layout.sets(frame)), "mine": model}, layout.sets(frame))
     explained = Answers.of(model, frame).data
     hour = explained["willingness_to_pay"].query("attribute == 'an hour saved'").iloc[0]
     own = explained["elasticities"].query("prices_of == bookings_of").iloc[0]
-    assert hour.value == pytest.approx(15, rel=0.25)
-    assert list(answers_of(report).values()) == ["mine", number(hour.value), f"1% dearer loses {-own.value:.1f}%"]
+    assert hour.value == pytest.approx(8, rel=0.25)
+    assert list(answers_of(report).values()) == [
+        "mine",
+        number(hour.value),
+        f"1% dearer, {-own.elasticity:.1f}% fewer bookings",
+    ]
     assert f"{number(hour.low)} to {number(hour.high)}" in report.conclusions[1].text
     assert "Its revenue would fall" in report.conclusions[2].text
     assert "cheapest does, the next best" in report.conclusions[0].text

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.price_answers import PriceAnswers, price_answers
 from tripchoice.errors import DataWarning
-from tripchoice.models.base import Table
+from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.logit.base import Logit
 
 _FAMILIES_ASKED = 4  # each costs several more passes over the sessions
@@ -24,7 +24,7 @@ class Opinions:
 def ask_about_prices(comparison: Comparison, table: Table) -> Opinions:
     """Find the model to quote, then hear the most accurate model of each other family."""
     models = comparison.models
-    able = [name for name in comparison.ranking if models[name].pooled.learns_tastes]
+    able = [name for name in comparison.ranking if _learns_tastes(models[name])]
     answers: dict[str, PriceAnswers] = {}
     quoted = None
     with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
@@ -44,3 +44,7 @@ def ask_about_prices(comparison: Comparison, table: Table) -> Opinions:
                 answers[name] = price_answers(models[name], table, headline=True)
     told = [str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)]
     return Opinions({name: answers[name] for name in able if name in answers}, quoted, list(dict.fromkeys(told)))
+
+
+def _learns_tastes(model: ChoiceModel) -> bool:
+    return isinstance(model.pooled, ChoiceModel) and model.pooled.learns_tastes

@@ -89,14 +89,14 @@ def _sensitivity(answers: PriceAnswers) -> Conclusion:
     own, carrier = answers.sensitivity, answers.sensitivity_of
     loss = Estimate(-own.value / 100, -own.high / 100, -own.low / 100)
     text = f"If {carrier}, the most booked, raises its prices by 1% and its rivals do not, it loses "
-    text += f"{loss.value:.1%} of its bookings{likely(loss, '.1%')}. "
+    text += f"{loss.value:.2%} of its bookings{likely(loss, '.2%')}. "
     if own.high < -1:
         text += "Its revenue would fall."
     elif own.low > -1:
         text += "Its revenue would seem to rise. Try that on a small scale first: some may not travel at all."
     else:
         text += "The data cannot say whether its revenue would rise or fall."
-    return Conclusion(_SENSITIVITY, f"1% dearer loses {loss.value:.1%}", text)
+    return Conclusion(_SENSITIVITY, f"1% dearer, {loss.value:.1%} fewer bookings", text)
 
 
 def _estimates(rows: pd.DataFrame, label: str) -> dict[str, Estimate]:
@@ -177,6 +177,8 @@ def _add_agreement(page: Page, comparison: Comparison, opinions: Opinions) -> No
             page.cautions.append(f"{caution} {failing[name]}")
     if len(passing) > 1:
         _add_spread(page, passing, str(opinions.quoted))
+    elif passing:
+        page.text(f"Of the models asked, only {opinions.quoted} passes the checks on price, so none confirms it.")
     for problem in dict.fromkeys(failing.values()):
         names = listed(name for name in failing if failing[name] == problem)
         page.text(f"Not fit to quote on price: {names}. {problem}")
