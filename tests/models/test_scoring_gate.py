@@ -9,7 +9,18 @@ from choice_data import QUICK, as_sets, choose, logit_choices, offers, true_util
 from support import REPOSITORY
 from typer.testing import CliRunner
 
-from tripchoice import MultinomialLogit, evaluate, find_layout, load_model, make_model, rank_table, read_sets, what_if
+from tripchoice import (
+    ChoiceSets,
+    InputError,
+    MultinomialLogit,
+    evaluate,
+    find_layout,
+    load_model,
+    make_model,
+    rank_table,
+    read_sets,
+    what_if,
+)
 from tripchoice.cli import app
 from tripchoice.errors import CurrencyError, UnlikeTableError
 
@@ -132,3 +143,12 @@ def test_a_released_model_s_weight_still_counts_copies():
     frame = logit_choices(200).assign(weight=lambda f: 1 + f.session % 3)
     outcome = what_if(model, frame, {"changes": [{"price_percent": 1}]})
     assert outcome.by_carrier.bookings_before.sum() == pytest.approx(399)
+
+
+def test_rates_need_a_price():
+    table = {"search": [1, 1], "amount": [100.0, 120.0], "currency": ["USD", "USD"]}
+    money = {"currency": "currency", "priced_in": "EUR", "rates": {"USD": 0.9}}
+    with pytest.raises(InputError, match="no price to convert"):
+        ChoiceSets.from_frame(table, session="search", features=["amount"], **money)
+    sets = ChoiceSets.from_frame(table, session="search", price="amount", **money)
+    assert sets.features["amount"].tolist() == [90, 108]
