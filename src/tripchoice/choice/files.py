@@ -62,6 +62,3 @@ def column_types(layout: Layout) -> dict[str, Any]:
         "numbers": list(filter(None, [*layout.numeric_roles, layout.weight, layout.copies, layout.position])),
         "times": list(filter(None, [layout.time])),
     }
-
-
-blaming = naming_file

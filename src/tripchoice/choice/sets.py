@@ -140,10 +140,6 @@ class ChoiceSets:
         return self.groups.sum(self.choices) * self.weight
 
     @property
-    def mass(self) -> np.ndarray:
-        return self.choice_weight
-
-    @property
     def sampling_weight(self) -> np.ndarray:
         """The weight of one copy of each session."""
         if self.copies is None:

@@ -118,8 +118,6 @@ class Groups:
         equal[order] = ties.spread(ties.sizes)
         return lower, equal
 
-    standing = lower_and_tied
-
     def places(self, scores: np.ndarray) -> np.ndarray:
         """1 for the highest score of each group, 2 for the next. Ties keep their order."""
         places = np.empty(self.n_rows, dtype=np.int64)

@@ -12,7 +12,7 @@ from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
 from tripchoice.choice.files import read_sessions
-from tripchoice.choice.layout import Layout
+from tripchoice.choice.sets import Layout
 from tripchoice.errors import InputError
 from tripchoice.models.base import load_choice_model
 from tripchoice.params import Params

@@ -106,7 +106,9 @@ def _stack(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
     active = np.arange(len(weights))
     while True:
         size = len(active)
-        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * np.mean([sets.mass.mean() for sets, _ in held_out])
+        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * np.mean(
+            [sets.choice_weight.mean() for sets, _ in held_out]
+        )
         folds = [(sets, scores[active]) for sets, scores in held_out]
         fitted = fit_weights(folds, np.full(size, 1 / size), penalty).parameters
         if fitted.min() > 0 or size == 1:

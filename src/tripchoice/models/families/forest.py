@@ -72,7 +72,7 @@ class RandomForest(TreeModel):
 
     def _grow(self, sets: ChoiceSets) -> xgboost.Booster:
         label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
-        weight = sets.groups.spread(sets.mass / sets.mass.mean())
+        weight = sets.groups.spread(sets.choice_weight / sets.choice_weight.mean())
         # Chosen offers are the scarce ones. A reweighted sample of the rest gives nearly the same leaves, far sooner.
         wanted = max(_ALL_OFFERS_BELOW, _REJECTED_PER_CHOSEN * int(np.count_nonzero(label)))
         chance = np.where(label > 0, 1, min(1, wanted / sets.n_offers))

@@ -1,2 +1,0 @@
-from tripchoice.choice.schema import NUMERIC_ROLES as NUMERIC_ROLES
-from tripchoice.choice.sets import Layout as Layout
