@@ -8,6 +8,7 @@ import pandas as pd
 from tripchoice.choice.sets import ChoiceSets
 
 HEADLINE_TOPS = (1, 5, 15)
+_PICKS_AT_ONCE = 200_000
 
 
 def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
@@ -52,9 +53,16 @@ def bootstrap_means(
     """
     weighted = np.column_stack([values * weight[:, None], weight])
     totals = pd.DataFrame(weighted).groupby(people).sum().to_numpy()
-    random, size = np.random.default_rng(seed), len(totals)
-    times_drawn = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws))
-    sums = np.array([times @ totals for times in times_drawn])
+    random = np.random.default_rng(seed)
+    size = len(totals)
+    at_once = max(1, _PICKS_AT_ONCE // size)
+    blocks = []
+    for first in range(0, draws, at_once):
+        count = min(at_once, draws - first)
+        picks = random.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+        times_drawn = np.bincount(picks.ravel(), minlength=count * size).reshape(count, size)
+        blocks.append(times_drawn @ totals)
+    sums = np.concatenate(blocks)
     return sums[:, :-1] / sums[:, -1:]
 
 
