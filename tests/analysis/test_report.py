@@ -166,7 +166,7 @@ def test_a_model_that_likes_high_prices_is_never_quoted(report_of):
     assert list(answers_of(alone).values()) == ["wrong", "No figure"]
     both = report_of({"wrong": wrong, "right": right}, layout.sets(liking))
     assert "come from right" in both.basis
-    assert any(caution.startswith("wrong predicts better than right, but do not price") for caution in both.cautions)
+    assert any(caution.startswith("wrong ranks above right, but do not price") for caution in both.cautions)
 
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")

@@ -173,7 +173,7 @@ def _add_agreement(page: Page, comparison: Comparison, opinions: Opinions) -> No
     if opinions.quoted is not None:
         better = comparison.ranking[: comparison.ranking.index(opinions.quoted)]
         for name in [name for name in better if name in failing]:
-            caution = f"{name} predicts better than {opinions.quoted}, but do not price with it."
+            caution = f"{name} ranks above {opinions.quoted}, but do not price with it."
             page.cautions.append(f"{caution} {failing[name]}")
     if len(passing) > 1:
         _add_spread(page, passing, str(opinions.quoted))
@@ -200,7 +200,7 @@ def _add_spread(page: Page, passing: dict[str, PriceAnswers], quoted: str) -> No
         page.cautions.append(f"The models disagree on {'; and on '.join(disputes)}.")
         page.text(f"Not on everything. Where others lie outside the interval of {quoted}, allow for the whole range.")
     else:
-        page.text(f"Yes, as far as the test can tell: no figure from {others} lies outside the interval of {quoted}.")
+        page.text(f"Those that pass the checks do: no figure from {others} lies outside the interval of {quoted}.")
     for topic, (estimates, spec) in charts.items():
         page.bars(estimates, topic[0].upper() + topic[1:], spec, [quoted])
 
