@@ -10,6 +10,7 @@ from tripchoice.analysis.cells import as_text, with_interval
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions, true_probabilities, true_tastes
 
 FLIGHTS = find_layout("flights")
+PARTS = ["demand", "classes", "logit", "realistic"]
 
 
 def draw(sessions, **world):
@@ -49,7 +50,7 @@ def compare(title, sessions, layouts, models, **world):
     for name in models:
         for label, layout in layouts.items():
             model = make_model(name).fit(layout.sets(train))
-            matrix = elasticities(model, test, most=4)
+            matrix = elasticities(model, test, most=2)
             cut = what_if(model, test, {"changes": [{"where": {"carrier": carrier}, "price_percent": -10}]}).by_carrier
             row = {"own": matrix.loc[carrier, carrier], "cross": matrix.loc[carrier, rival]}
             row["cut"] = 100 * (cut.share_after - cut.share_before)[carrier]
@@ -72,10 +73,15 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=8000)
     parser.add_argument("--models", nargs="+", default=["mnl", "nested", "rf", "boosted", "pointer", "attention"])
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     arguments = parser.parse_args()
     size, plain = arguments.sessions, {"": FLIGHTS}
     both = plain | {" with the instrument": FLIGHTS.model_copy(update={"instrument": "cost_shifter"})}
-    compare("Fares respond to demand", size, both, ["mnl", "boosted"], travellers="logit", demand_pricing=True)
-    compare_classes(size)
-    compare("Logit travellers", size, plain, arguments.models, travellers="logit")
-    compare("Realistic travellers", size, plain, arguments.models)
+    if "demand" in arguments.parts:
+        compare("Fares respond to demand", size, both, ["mnl", "boosted"], travellers="logit", demand_pricing=True)
+    if "classes" in arguments.parts:
+        compare_classes(size)
+    if "logit" in arguments.parts:
+        compare("Logit travellers", size, plain, arguments.models, travellers="logit")
+    if "realistic" in arguments.parts:
+        compare("Realistic travellers", size, plain, arguments.models)

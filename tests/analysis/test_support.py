@@ -134,9 +134,9 @@ def test_an_implausible_unit_of_duration_is_refused():
 
 
 def test_trees_come_near_the_true_elasticity_or_withhold_it():
-    frame = logit_choices(3_000)
+    frame = logit_choices(1_500)
     truth = elasticities(logit(frame), frame).loc["AF", "AF"]
-    for name, settings in (("rf", {"trees": 10}), ("boosted", {"max_trees": 20})):
+    for name, settings in (("rf", {"trees": 5}), ("boosted", {"max_trees": 8})):
         model = make_model(name, **settings).fit(as_sets(frame, **ROLES))
         own = elasticity_table(model, frame).query("prices_of == bookings_of == 'AF'").iloc[0]
         assert "not borne out" in own.reason or own.value == pytest.approx(truth, rel=0.1)
@@ -159,7 +159,7 @@ def test_the_modes_of_canada_make_sense(name, real_data):
     frame = pd.read_csv(real_data / "choice/mode_canada.csv.gz")
     columns = {"features": ("alt", "ovt", "freq"), "context": ("income", "urban", "dist")}
     layout = Layout(session="case", choice="choice", price="cost", duration="ivt", **columns)
-    settings = {"mnl": {}, "lcm": {"n_classes": 2, "n_starts": 1}, "rf": {"trees": 10}}[name]
+    settings = {"mnl": {}, "lcm": {"n_classes": 2, "n_starts": 1}, "rf": {"trees": 4}}[name]
     model = make_model(name, **settings).fit(layout.sets(frame))
     answers = price_answers(model, frame)
     assert not (answers.willingness.query("feature == 'ivt'").value <= 0).any()

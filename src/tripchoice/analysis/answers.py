@@ -47,7 +47,7 @@ class Answers:
             answers._rank(model, sets.take(wanted), None)
             return answers
         if role_column(sets, "price"):
-            answers._price(price_answers(model, frame, **pricing))
+            answers._price(price_answers(model, frame, **pricing), pricing.get("by"))
         else:
             answers.notes.append(
                 "For willingness to pay and elasticities, say which feature is the price: train --price."
@@ -64,20 +64,18 @@ class Answers:
         self.data[key] = data
         self.paragraphs.append(f"{title}\n{as_text(table, spec)}")
 
-    def _price(self, found: PriceAnswers) -> None:
+    def _price(self, found: PriceAnswers, by: str | None) -> None:
         self.data["willingness_to_pay"] = found.willingness
         self.data["elasticities"] = found.elasticities.rename(columns={"value": "elasticity"})
         self.problems = found.problems
         self.notes += found.notes
         if found.problems:
             self.paragraphs.append("\n".join(["Do not quote this model on price.", *found.problems]))
-        sections = [
-            (found.willingness, willingness_tables(found.willingness)),
-            (found.elasticities, elasticity_tables(found.elasticities, found.grouped_by)),
-        ]
+        values, pairs = (_with_group_names(rows, by) for rows in (found.willingness, found.elasticities))
+        sections = [(values, willingness_tables(values)), (pairs, elasticity_tables(pairs, found.grouped_by))]
         for rows, tables in sections:
             if rows.value.notna().any():
-                self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in tables]
+                self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in tables if len(table)]
             reasons = _reasons(rows)
             if reasons:
                 self.paragraphs.append("\n".join(["Where there is no figure:", *reasons]))
@@ -94,12 +92,17 @@ class Answers:
         return "\n\n".join([*self.paragraphs, "\n".join(self.notes)])
 
 
+def _with_group_names(rows: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    return rows.assign(group=rows.group.where(rows.group == ALL, f"{by} " + rows.group)) if "group" in rows else rows
+
+
 def _reasons(rows: pd.DataFrame) -> list[str]:
     """Each reason once, with the classes, markets or groups that it holds for unless it holds for all."""
     splits = rows.columns.intersection(["class", "market", "group"])
     lines = []
     for reason, withheld in rows[rows.reason != ""].groupby("reason", sort=False):
-        places = [" ".join(name for name in names if name != ALL) for names in withheld[splits].to_numpy()]
-        where = f"{examples(dict.fromkeys(places), limit=6)}: " if all(places) else ""
+        named = dict.fromkeys(tuple(name for name in names if name != ALL) for names in withheld[splits].to_numpy())
+        places = [" ".join(names) for names in named if len(names) < 2 or names[:1] not in named]
+        where = f"{examples(places, limit=6)}: " if all(places) else ""
         lines.append(f"- {where}{reason}")
     return lines

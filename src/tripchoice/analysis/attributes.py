@@ -81,7 +81,9 @@ def _of_number(sets: ChoiceSets, seen: ChoiceSets, column: str) -> Attribute:
         return _per_unit(sets, seen, column, CONNECTION, -1)._replace(sign=1, if_wrong_sign=LIKES_CONNECTIONS)
     if column == layout.stay:
         return _per_unit(sets, seen, column, "an hour more of stay", 60)
-    attribute = _per_unit(sets, seen, column, f"{column} higher by 1", 1)
+    values = raw(seen.features[column])
+    is_flag = np.isin(values[~np.isnan(values)], (0, 1)).all()
+    attribute = _per_unit(sets, seen, column, f"{column} 1, not 0" if is_flag else f"{column} higher by 1", 1)
     if column == role_column(sets, "duration"):  # known by its name alone, so its unit is not
         return attribute._replace(sign=-1, if_wrong_sign=LIKES_DURATION)
     return attribute

@@ -243,7 +243,7 @@ def _labels(study: Study, before: ChoiceSets, after: ChoiceSets, by: str | None)
         spread = before.groups.spread(labels)
         return [spread, spread[source]]
 
-    segments = None if by in before.features else segments_by(before, by, study.table)
+    segments = segments_by(before, by, study.table)
     name, groups = of_offers(by if segments is None else None)
     columns = {"label": groups}
     if segments is not None:

@@ -63,6 +63,12 @@ def coefficient_table(logit: Logit) -> pd.DataFrame:
     return interval_grid(rows.assign(value=value, low=value - margin, high=value + margin), "parameter", "class")
 
 
+def _grid(rows: pd.DataFrame, index: str, columns: str, spec: str = "") -> pd.DataFrame:
+    """Without the rows that have no figure at all. A cell whose figure is withheld says so."""
+    given = rows[rows.groupby(index).value.transform("count") > 0]
+    return interval_grid(given, index, columns, spec).map(lambda cell: cell if str(cell) else "no figure")
+
+
 def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
     """The result of `willingness_to_pay` by class, and an attribute of each main feature by market."""
     if values.empty:
@@ -70,14 +76,14 @@ def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
     title = f"Willingness to pay, in {values.currency.iloc[0] or 'the unit of the price'}, with 95% intervals"
     group = values.get("group", pd.Series(ALL, values.index))
     overall = values[(values.market == ALL) & (group == ALL)].replace({"class": {ALL: "all travellers"}})
-    yield Titled(title, interval_grid(overall, "attribute", "class"))
+    yield Titled(title, _grid(overall, "attribute", "class"))
     by_group = values[(group != ALL) & (values["class"] == ALL)]
     if len(by_group):
-        yield Titled("By group of travellers", interval_grid(by_group, "attribute", "group"))
+        yield Titled("By group of travellers", _grid(by_group, "attribute", "group"))
     first = values.drop_duplicates("feature").attribute.head(_ATTRIBUTES_BY_MARKET)
     by_market = values[(values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)]
     if len(by_market):
-        yield Titled("In the largest markets", interval_grid(by_market, "market", "attribute"))
+        yield Titled("In the largest markets", _grid(by_market, "market", "attribute"))
 
 
 def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[Titled]:
@@ -86,9 +92,10 @@ def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[Titled]:
     pairs = pairs.assign(group=pairs.get("group", ALL)).replace({"group": {ALL: "all travellers"}})
     own = pairs[pairs.prices_of == pairs.bookings_of]
     title = "Own price elasticities: the % change in bookings when prices rise by 1%, with 95% intervals"
-    yield Titled(title, interval_grid(own, "prices_of", "group", "+z.2f").rename_axis(name))
+    yield Titled(title, _grid(own, "prices_of", "group", "+z.2f").rename_axis(name))
     overall = pairs[pairs.group == "all travellers"].assign(low=np.nan, high=np.nan)
-    yield Titled(ELASTICITIES, interval_grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name))
+    overall = overall[overall.groupby("bookings_of").value.transform("count") > 0]
+    yield Titled(ELASTICITIES, _grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name))
 
 
 def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
