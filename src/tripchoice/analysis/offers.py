@@ -14,16 +14,10 @@ from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import ChoiceModel, Table
-from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.parallel import ROWS_PER_CHUNK
 
 ALL = "(all)"
 _PRICE_PLACES = ["1st cheapest", "2nd cheapest", "3rd cheapest", "4th cheapest", "dearer"]
-
-
-def family(model: ChoiceModel) -> ChoiceModel:
-    """The model itself, or the pooled one of a model by market."""
-    return model.pooled_ if isinstance(model, Segmented) else model
 
 
 def explained_columns(model: ChoiceModel) -> list[str]:

@@ -89,7 +89,7 @@ class Sales:
         benchmark = _with_shares(_add_up(self.benchmark_sums, rows), totals)
         centres = benchmark[1] - benchmark[0]
         half_widths += np.abs(after - before - centres)
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for number, measure in enumerate(MEASURES):
             columns |= {f"{measure}_before": before[number], f"{measure}_after": after[number]}
         for number, measure in enumerate(MEASURES):

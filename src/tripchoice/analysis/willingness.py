@@ -218,7 +218,8 @@ def _ratio(probe: Probe, effect: Effect, saving: Effect, weight: np.ndarray, of_
 
 def _by_benchmarks(valuer: _Valuer, places: list[_Place]) -> dict[_Key, Estimate]:
     """What logits fitted on the table say. Each segment has its own, since its tastes may differ."""
-    study, estimates = valuer.study, {}
+    study = valuer.study
+    estimates: dict[_Key, Estimate] = {}
     pooled = [place for place in places if place.group == ALL]
     fits = [(study.benchmark, pooled)] if pooled else []
     for place in places:
