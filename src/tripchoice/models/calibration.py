@@ -7,12 +7,16 @@ import numpy as np
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.logit.blocks import LogitLikelihood, cut_blocks
 from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.likelihood import Bounds
 
 
 def fit_weights(
-    folds: Sequence[tuple[ChoiceSets, np.ndarray]], prior: np.ndarray, penalty: np.ndarray | None = None
+    folds: Sequence[tuple[ChoiceSets, np.ndarray]],
+    prior: np.ndarray,
+    penalty: np.ndarray | None = None,
+    bounds: Bounds | None = None,
 ) -> Optimum:
     """From held-out sets and their (scores, offers) matrices. The penalty pulls the weights toward `prior`."""
     blocks = [block for sets, scores in folds for block in cut_blocks(sets, scores)]
     penalty = np.eye(len(prior)) if penalty is None else penalty
-    return Estimator(LogitLikelihood(blocks), penalty, prior=prior).maximise(prior)
+    return Estimator(LogitLikelihood(blocks).within(bounds or Bounds()), penalty, prior=prior).maximise(prior)

@@ -13,6 +13,9 @@ from tripchoice.choice.splits import thin
 from tripchoice.models.base import validation_folds
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import register
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.settings import Between, ModelSettings, Share
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _ALL_OFFERS_BELOW = 50_000
 _REJECTED_PER_CHOSEN = 6
+_TYPICAL_CORRECTION = 0.15  # of utility, for a standard unit of a term
 _FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3)  # as shares of the mean probability
 
 
@@ -42,10 +46,12 @@ class RandomForest(TreeModel):
     """The mean over trees of the share of chosen offers in a leaf, each offer taken as independent.
 
     Those scores s do not sum to 1 in a session, so they are calibrated on held-out sessions:
-    P(k) is proportional to (s_k + floor) ** power. Settings: see `ForestSettings`.
+    P(k) is proportional to (s_k + floor) ** power. Monotone trees flatten every effect, so with `monotone_price` that
+    calibration also has a linear correction, which keeps the same signs. Settings: see `ForestSettings`.
     """
 
     settings: ForestSettings
+    correction_design_: LinearDesign | None = None
     search_space: ClassVar = {
         "max_depth": Between(6, 18),
         "min_leaf": Between(3, 100, log=True),
@@ -68,7 +74,18 @@ class RandomForest(TreeModel):
         }
         self.floor_ = float(max(fits, key=lambda floor: fits[floor].objective))
         self.power_ = max(float(fits[self.floor_].parameters[0]), 0.01)
+        if self.settings.monotone_price and any(term.trend for term in self.design_.terms):
+            self._fit_correction(LinearDesign.for_offers(sample, self.design_.terms, shrunk=True), held_out)
         self._keep(boosters[0] if len(folds) == 1 else self._grow(sets))
+
+    def _fit_correction(self, design: LinearDesign, held_out: list[tuple[ChoiceSets, np.ndarray]]) -> None:
+        folds = [(held, np.vstack([np.log(scores + self.floor_), design.matrix(held)])) for held, scores in held_out]
+        groups, columns = folds[0][0].groups, folds[0][1][1:]
+        units = unit_sizes(design.parameters, (columns - groups.spread(groups.mean(columns))).std(axis=1))
+        penalty = np.diag(np.append(1, (units / _TYPICAL_CORRECTION) ** 2))
+        bounds = Bounds.of_signs(np.array([1, *(parameter.trend for parameter in design.parameters)]))
+        weights = fit_weights(folds, np.eye(len(penalty))[0] * self.power_, penalty, bounds).parameters
+        self.power_, self.correction_design_, self.correction_ = max(float(weights[0]), 0.01), design, weights[1:]
 
     def _grow(self, sets: ChoiceSets) -> xgboost.Booster:
         label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
@@ -93,4 +110,7 @@ class RandomForest(TreeModel):
         return xgboost.train(parameters, data, num_boost_round=1)
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self.power_ * np.log(self._tree_output(sets).clip(0) + self.floor_)
+        utilities = self.power_ * np.log(self._tree_output(sets).clip(0) + self.floor_)
+        if self.correction_design_ is None:
+            return utilities
+        return utilities + self.correction_design_.utilities(sets, self.correction_)

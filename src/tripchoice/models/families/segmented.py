@@ -129,7 +129,7 @@ class Segmented(ChoiceModel):
         if not isinstance(self.pooled_, Logit):
             monotone = getattr(self.pooled_.settings, "monotone_price", False)
             signs = np.array([monotone * parameter.trend for parameter in self.design_.parameters])
-            return Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
+            return Bounds.of_signs(signs)
         coefficients = np.atleast_2d(self.pooled_.coefficients_)
         lower, upper = (bound - coefficients for bound in self.pooled_.coefficient_bounds())
         size = len(self.design_.parameters)

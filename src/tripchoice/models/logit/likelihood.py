@@ -41,6 +41,11 @@ class Bounds(NamedTuple):
         pairs = np.array([limits.get(name, cls()) for name in names], dtype=np.float64)
         return cls(*pairs.reshape(-1, 2).T)
 
+    @classmethod
+    def of_signs(cls, signs: np.ndarray) -> "Bounds":
+        """The bounds that keep each parameter to a sign. A sign of 0 allows either."""
+        return cls(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
+
     def clip(self, parameters: np.ndarray) -> np.ndarray:
         """The nearest parameters within the bounds."""
         return np.minimum(np.maximum(parameters, self.lower), self.upper)
