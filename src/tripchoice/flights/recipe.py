@@ -33,7 +33,6 @@ class Recipe:
         unused = {*self.layout.label_columns, self.layout.instrument, RESIDUAL}
         self.features = {name: column for name, column in sets.features.items() if name not in unused}
         self.price = role_column(sets, "price")
-        self.duration = role_column(sets, "duration")
         self.clock_columns = [self.layout.departure, self.layout.arrival, self.layout.return_departure]
 
     def terms(self, depth: str) -> list[Term]:
@@ -69,7 +68,8 @@ class Recipe:
                 yield _term(f"{name}_log", "context_log", name, floor, sources=[name], linear=False, context=True)
 
     def _trend(self, column: str, direction: int = -1) -> int:
-        return direction if column in (self.price, self.duration) else 0
+        # A duration must be declared: a column that is only called "time" may be a time of day.
+        return direction if column in (self.price, self.layout.duration) else 0
 
     def _has_values(self, column: str | None) -> bool:
         return column is not None and not np.isnan(raw(self.sets.features[column])).all()
