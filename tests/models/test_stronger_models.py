@@ -33,7 +33,7 @@ def bent_choices(sessions, seed, most=9):
 
 def test_the_forest_is_as_accurate_as_that_of_scikit_learn():
     train, test = as_sets(bent_choices(3_000, 0)), as_sets(bent_choices(3_000, 1))
-    ours = RandomForest().fit(train)
+    ours = RandomForest(monotone_price=False).fit(train)  # as theirs keeps no signs
     theirs = RandomForestClassifier(50, min_samples_leaf=20, random_state=0).fit(
         ours.design_.matrix(train).T, train.chosen
     )
