@@ -21,7 +21,7 @@ from tripchoice.tables.values import first_match
 
 SEPARATORS = ",;\t^|"
 UTF_8 = ("utf-8", "utf-8-sig")
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 12 << 20
 CELL_BYTES = 1 << 17
 """How far a quoted cell may run on after a line break."""
 UNCLOSED = "\0unclosed"
@@ -58,19 +58,23 @@ class Delimited(Source):
     def pieces(self, size: int) -> list[Piece]:
         if codec_of(self.path) or self.encoding not in UTF_8:
             return [None]
-        length = self.path.stat().st_size
-        cuts = {self.start}
+        return list(self._cut(self.start, self.path.stat().st_size, size))
+
+    def _cut(self, start: int, stop: int, size: int) -> Iterator[tuple[int, int]]:
+        """A range of whole rows as ranges of about `size` bytes."""
+        cuts = {start}
         with self.path.open("rb") as file:
-            for near in range(self.start + size, length - size // 4, size):
+            for near in range(start + size, stop - size // 4, size):
                 file.seek(near)
-                start = self._first_row_start(file.read(2 * CELL_BYTES))
-                cuts.add(near + start if start else self.start)
-        return list(pairwise([*sorted(cuts), length]))
+                row = self._first_row_start(file.read(2 * CELL_BYTES))
+                if row and near + row < stop:
+                    cuts.add(near + row)
+        return pairwise([*sorted(cuts), stop])
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         end = 0
         with reading(self.path):
-            for block in self._blocks(piece):
+            for block in self._blocks_of(piece) if piece else self._blocks():
                 table, odd = self._parse(block, columns)
                 if b'"' in block and self._has_open_line(block, len(table) + len(odd)):
                     table, odd = self._parse(self._mark_unclosed_quotes(block), columns)
@@ -79,24 +83,33 @@ class Delimited(Source):
                 end += len(table) + len(odd)
                 yield Batch(table, rows, end, broken).without_empty_rows()
 
-    def _open(self, piece: Piece = None) -> IO[bytes]:
-        if piece:
-            return pa.OSFile(str(self.path)).get_stream(piece[0], piece[1] - piece[0])
+    def _open(self) -> IO[bytes]:
         stream = pa.input_stream(open_bytes(self.path), compression=None)
         return stream if self.encoding in UTF_8 else pa.transcoding_input_stream(stream, self.encoding, "utf-8")
 
-    def _blocks(self, piece: Piece) -> Iterator[bytes]:
+    def _blocks_of(self, piece: tuple[int, int]) -> Iterator[bytes]:
+        """A plain file can be cut before it is read, which spares a copy of all of it."""
+        with self.path.open("rb") as file:
+            file.seek(piece[0])
+            for start, stop in self._cut(*piece, BLOCK_BYTES):
+                self._refuse_long(stop - start)
+                yield file.read(stop - start)
+
+    def _refuse_long(self, stretch: int) -> None:
+        if stretch > 4 * BLOCK_BYTES + 2 * CELL_BYTES:
+            raise InputError(f"{self.path} has a very long stretch with no whole row. Check its quotes.")
+
+    def _blocks(self) -> Iterator[bytes]:
         """Whole rows in UTF-8. Arrow's own blocks would not do: one unclosed quote stops its reader."""
-        with self._open(piece) as file:
-            file.read(0 if piece else self.start)
+        with self._open() as file:
+            file.read(self.start)
             parts: list[bytes | memoryview] = []
             for ahead in iter(partial(file.read, BLOCK_BYTES), b""):
                 cut = self._first_row_start(ahead[: 2 * CELL_BYTES]) if parts else 0
                 if cut:
                     yield b"".join([*parts, memoryview(ahead)[:cut]])
                     parts = []
-                elif sum(map(len, parts)) > 4 * BLOCK_BYTES:
-                    raise InputError(f"{self.path} has a very long stretch with no whole row. Check its quotes.")
+                self._refuse_long(sum(map(len, parts)))
                 parts.append(memoryview(ahead)[cut:] if cut else ahead)
             yield b"".join(parts)
 

@@ -17,13 +17,23 @@ _LABEL = (
 
 def labelled_totals(cells: pa.Table, values: pa.Table) -> list[int]:
     """The rows with a word such as Total among their `cells`, and with a gap where all other rows have `values`."""
-    gaps = [np.asarray(column.is_null()) for column in values.columns if 0 < column.null_count <= 1 + len(column) / 4]
-    suspects = np.flatnonzero(np.any(gaps, axis=0))
-    labelled = np.zeros(len(cells), bool)
-    for column in map(flat, cells.take(suspects).columns):
-        if pa.types.is_string(column.type):
-            labelled[suspects] |= np.asarray(pc.match_substring_regex(column, _LABEL).fill_null(False))
-    return [row for gap in gaps if labelled[gap].all() for row in np.flatnonzero(gap).tolist()]
+    totals: list[int] = []
+    for column in values.columns:
+        if 0 < column.null_count <= 1 + len(column) / 4:
+            gaps = np.flatnonzero(np.asarray(column.is_null()))
+            # The first gap nearly always shows that these are ordinary blanks.
+            if _are_labelled(cells.slice(gaps[0], 1)) and _are_labelled(cells.take(gaps)):
+                totals += gaps.tolist()
+    return totals
+
+
+def _are_labelled(rows: pa.Table) -> bool:
+    """Whether each row has a word such as Total in some cell."""
+    texts = [column for column in map(flat, rows.columns) if pa.types.is_string(column.type)]
+    if not texts:
+        return False
+    labelled = pc.match_substring_regex(pa.concat_arrays(texts), _LABEL).fill_null(False)
+    return bool(np.asarray(labelled).reshape(len(texts), -1).any(axis=0).all())
 
 
 def ends_with_sums(values: pa.Table, sums: Counter[str]) -> bool:

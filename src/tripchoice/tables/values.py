@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,7 +59,7 @@ def parse_text(column: pa.Array) -> pa.Array:
     data = text_bytes(cells)
     if not data.isascii():
         cells = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFC"))
-    elif any(space in data for space in (b" ", b"\t", b"\r", b"\n", b"\0")):
+    elif data and np.frombuffer(data, np.uint8).min() <= ord(" "):
         cells = pc.ascii_trim(cells, " \t\r\n\0")
     if b"\\" in data or (b"U" in data and b"ULL" in data) or (b"u" in data and b"ull" in data):
         return _null_where(cells, pc.is_in(cells, NO_TEXT))

@@ -169,6 +169,12 @@ class LogFile:
         broken = [{"task_number": task, "row_in_task": row, "unread": why} for row, why in batch.broken]
         return pa.concat_tables([table, pa.Table.from_pylist(broken, self.schema)])
 
+    def is_clean(self, rows: pa.Table) -> bool:
+        """Whether these typed rows are searches in which the SQL for faults can find nothing."""
+        needed = ("search_id", "offer_id", "searched_at", "office")
+        is_complete = self.table == "searches" and not any(rows[name].null_count for name in needed)
+        return is_complete and rows["unread"].null_count == len(rows)
+
     def has_local_times(self, batch: Batch) -> bool:
         """Whether some of the first times of search or booking have no offset, and so may be on any clock."""
         sources = self.sources.get("searched_at" if self.table == "searches" else "booked_at")

@@ -20,6 +20,7 @@ FASTEST_KM_PER_HOUR = 2_000
 _SLOWEST_KM_PER_HOUR = 650  # of a jet against the strongest headwinds
 _SPARE_MINUTES = 180  # for taxiing, a detour, or a stop on the way that the log does not show
 _LONG_HAUL_KM = 3_000
+_LONGEST_DESIGNATOR = 8  # characters; a length is far quicker to test than a search for the separator
 _WIDEST_ZONE_GAP_MINUTES = 26 * 60
 _DEAREST = 1e15
 _MOST_STOPS = 100
@@ -88,8 +89,9 @@ def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator
     if doubtful is None:
         yield from _impossible_times(trips or Trips(offers), _returns_nonstop(offers))
     elif len(doubtful):
-        trips = Trips({name: offers[name].take(doubtful) for name in ("origin", "destination", *PLACE_OF)})
-        for faulty, reason in _impossible_times(trips, _returns_nonstop(offers)[doubtful]):
+        names = {"origin", "destination", "inbound_flights", "technical_stops", *PLACE_OF} & offers.keys()
+        few = {name: offers[name].take(doubtful) for name in names}
+        for faulty, reason in _impossible_times(Trips(few), _returns_nonstop(few)):
             if faulty.any():
                 yield np.bincount(doubtful, faulty, len(price)) > 0, reason
 
@@ -151,8 +153,8 @@ def _shortest_minutes(start: End, end: End) -> np.ndarray:
 def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
     """The rows whose times need `_impossible_times`, or None for all of them.
 
-    A log lists a search's offers together. If the extremes of such a run are well within the limits, all of it is,
-    which spares clean logs nearly all the arithmetic of zones.
+    A log lists a search's offers together. The limits of such a run are worked out once, with a margin for changes
+    of the clocks, which spares clean logs nearly all the arithmetic of zones.
     """
     origin, destination = offers["origin"], offers["destination"]
     if len(origin) < _MANY_OFFERS or any(is_filled(offers, name) for name in _CHANGE_THE_TIMES):
@@ -172,14 +174,18 @@ def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
     doubt = np.where(is_steady, 0, _CLOCK_CHANGES_MINUTES)
     ahead = (away_first - home_first) / 60
 
+    def in_rows(minutes: np.ndarray) -> np.ndarray:
+        return runs.spread(minutes * float(_MINUTE))
+
     shortest = np.maximum(_shortest_minutes(home, away), 1) + 1
-    is_doubtful = np.isnan(shortest) | (runs.min(returns - lands) / _MINUTE < doubt)
-    for by_clocks, shift in ((lands - leaves, -ahead), (is_back - returns, ahead)):
-        is_doubtful |= runs.min(by_clocks) / _MINUTE + shift - doubt < shortest
-        is_doubtful |= runs.max(by_clocks) / _MINUTE + shift + doubt > LONGEST_JOURNEY_MINUTES
-    slowest_nonstop = runs.max(np.where(_returns_nonstop(offers), is_back - returns, np.nan))
-    is_doubtful |= slowest_nonstop / _MINUTE + ahead + doubt > _longest_nonstop_minutes(home, away)
-    return runs.rows_of(np.flatnonzero(is_doubtful))[0]
+    is_doubtful = runs.spread(np.isnan(shortest)) | (returns - lands < in_rows(doubt))
+    outbound, inbound = lands - leaves, is_back - returns
+    for by_clocks, shift in ((outbound, -ahead), (inbound, ahead)):
+        is_doubtful |= by_clocks < in_rows(shortest + doubt - shift)
+        is_doubtful |= by_clocks > in_rows(LONGEST_JOURNEY_MINUTES - doubt - shift)
+    designators = pc.binary_length(offers["inbound_flights"]).fill_null(0).to_numpy()
+    is_slow = inbound > in_rows(_longest_nonstop_minutes(home, away) - doubt - ahead)
+    return np.flatnonzero(is_doubtful | (is_slow & (designators <= _LONGEST_DESIGNATOR)))
 
 
 def _microseconds(times: pa.Array) -> np.ndarray:

@@ -59,11 +59,14 @@ class DuckDbEngine:
         bad = pa.schema([*map(schema.field, PLACE), ("fault", pa.string())])
 
         def run(task: Task) -> None:
-            own.connection = getattr(own, "connection", None) or _connect(threads=1)
             name = f"part-{task.number:06d}.parquet"
             with parquet_writer(kept / name, good) as keep, parquet_writer(rejected / name, bad) as reject:
                 # A compressed file is one task, but its reading can overlap its writing.
                 for rows in read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
+                    if task.file.is_clean(rows):
+                        keep.write_table(rows.select(good.names))
+                        continue
+                    own.connection = getattr(own, "connection", None) or _connect(threads=1)
                     faults = own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
                     if faults.null_count < len(rows):
                         reject.write_table(rows.select(PLACE).append_column("fault", faults).filter(faults.is_valid()))
