@@ -29,8 +29,12 @@ def show(name: str, scores: pd.DataFrame, note: str = "") -> None:
 
 def cross_validate(sets: ChoiceSets, folds: np.ndarray, models: list[str]) -> None:
     for name in models:
-        parts = [(make_model(name).fit(sets.take(folds != k)), sets.take(folds == k)) for k in range(5)]
-        show(name, pd.concat([session_scores(test, model.utilities(test)) for model, test in parts]))
+        parts = [
+            (make_model(name).fit(sets.take(folds != k)), sets.take(folds == k)) for k in range(5)
+        ]
+        show(
+            name, pd.concat([session_scores(test, model.utilities(test)) for model, test in parts])
+        )
 
 
 def real(arguments: argparse.Namespace) -> None:
@@ -39,7 +43,9 @@ def real(arguments: argparse.Namespace) -> None:
         print(f"Folds shuffled with seed {assignment}" if assignment else "Folds by individual % 5")
         folds = sets.ids % 5
         cross_validate(
-            sets, np.random.default_rng(assignment).permutation(folds) if assignment else folds, arguments.models
+            sets,
+            np.random.default_rng(assignment).permutation(folds) if assignment else folds,
+            arguments.models,
         )
 
 
@@ -50,13 +56,21 @@ def other(arguments: argparse.Namespace) -> None:
             "features": ["alt", "cost", "ivt", "ovt", "freq"],
             "context": ["income", "urban", "dist"],
         },
-        "electricity": {"session": "chid", "features": ["pf", "cl", "loc", "wk", "tod", "seas"], "panel": "id"},
+        "electricity": {
+            "session": "chid",
+            "features": ["pf", "cl", "loc", "wk", "tod", "seas"],
+            "panel": "id",
+        },
     }
     for name, columns in tables.items():
         print(name)
-        sets = ChoiceSets.from_frame(pd.read_csv(arguments.data / f"choice/{name}.csv.gz"), choice="choice", **columns)
+        sets = ChoiceSets.from_frame(
+            pd.read_csv(arguments.data / f"choice/{name}.csv.gz"), choice="choice", **columns
+        )
         cross_validate(
-            sets, fold_numbers(sets, 5), [model for model in arguments.models if model not in ("cheapest", "shortest")]
+            sets,
+            fold_numbers(sets, 5),
+            [model for model in arguments.models if model not in ("cheapest", "shortest")],
         )
 
 
@@ -65,14 +79,18 @@ def simulated(arguments: argparse.Namespace) -> None:
     train, test = split(find_layout("flights").sets(frame))
     truth = session_scores(test, np.log(frame.true_probability.to_numpy()[test.rows]))
     floor = mean_scores(truth).nll
-    gap = mean_scores(session_scores(test, make_model("mnl").fit(train).utilities(test))).nll - floor
+    gap = (
+        mean_scores(session_scores(test, make_model("mnl").fit(train).utilities(test))).nll - floor
+    )
     show("truth", truth)
     for name in arguments.models:
         start = time.perf_counter()
         if name.startswith("rank:"):
             utilities = calibrated_ranker(train, name).utilities
         else:
-            model = Segmented(model=name.removesuffix("+market")) if "+" in name else make_model(name)
+            model = (
+                Segmented(model=name.removesuffix("+market")) if "+" in name else make_model(name)
+            )
             utilities = model.fit(train).utilities
         seconds = time.perf_counter() - start
         scores = session_scores(test, utilities(test))
@@ -80,11 +98,17 @@ def simulated(arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("what", choices=["real", "other", "simulated"])
     parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--models", nargs="+", default=family_names(), help="also NAME+market, rank:ndcg and so on")
-    parser.add_argument("--assignments", type=int, default=0, help="further, shuffled assignments to folds")
+    parser.add_argument(
+        "--models", nargs="+", default=family_names(), help="also NAME+market, rank:ndcg and so on"
+    )
+    parser.add_argument(
+        "--assignments", type=int, default=0, help="further, shuffled assignments to folds"
+    )
     parser.add_argument("--first", type=int, default=0, help="the first assignment to run")
     parser.add_argument("--sessions", type=int, default=34_000)
     parser.add_argument("--seed", type=int, default=0)

@@ -53,7 +53,9 @@ def main():
             airflow.finish("flights_monitor", *wait_for(lambda: airflow.runs("flights_monitor")))
             for label in (options.models, "the same again, from the cache"):
                 with timed(f"flights_train, {label}"):
-                    airflow.finish("flights_train", airflow.trigger("flights_train", data="ingested"))
+                    airflow.finish(
+                        "flights_train", airflow.trigger("flights_train", data="ingested")
+                    )
             with timed("flights_monitor"):
                 airflow.finish("flights_monitor", airflow.trigger("flights_monitor"))
             start = time.perf_counter()

@@ -7,7 +7,12 @@ import pandas as pd
 
 from tripchoice import elasticities, find_layout, make_model, what_if, willingness_to_pay
 from tripchoice.analysis.cells import as_text, with_interval
-from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions, true_probabilities, true_tastes
+from tripchoice.flights.simulator import (
+    SimulatorSettings,
+    simulate_sessions,
+    true_probabilities,
+    true_tastes,
+)
 
 FLIGHTS = find_layout("flights")
 PARTS = ["demand", "classes", "logit", "realistic"]
@@ -27,12 +32,21 @@ def true_bookings(frame, settings, carrier, factor):
 def true_answers(frame, settings):
     """For the largest carrier, and the second largest's response to it."""
     carrier, rival = frame.groupby("airline").true_probability.sum().nlargest(2).index
-    base, up, down, cut = (true_bookings(frame, settings, carrier, factor) for factor in (1, 1.05, 0.95, 0.9))
+    base, up, down, cut = (
+        true_bookings(frame, settings, carrier, factor) for factor in (1, 1.05, 0.95, 0.9)
+    )
     elasticity = (up - down) / (0.1 * base)
-    row = {"own": elasticity[carrier], "cross": elasticity[rival], "cut": 100 * (cut - base)[carrier] / base.sum()}
+    row = {
+        "own": elasticity[carrier],
+        "cross": elasticity[rival],
+        "cut": 100 * (cut - base)[carrier] / base.sum(),
+    }
     if settings.travellers == "logit":
         tastes = true_tastes(settings)["everyone"]
-        row = {"hour": tastes.hour / tastes.euro, "connection": tastes.connection / tastes.euro} | row
+        row = {
+            "hour": tastes.hour / tastes.euro,
+            "connection": tastes.connection / tastes.euro,
+        } | row
     return carrier, rival, row
 
 
@@ -51,7 +65,9 @@ def compare(title, sessions, layouts, models, **world):
         for label, layout in layouts.items():
             model = make_model(name).fit(layout.sets(train))
             matrix = elasticities(model, test, most=2)
-            cut = what_if(model, test, {"changes": [{"where": {"carrier": carrier}, "price_percent": -10}]}).by_carrier
+            cut = what_if(
+                model, test, {"changes": [{"where": {"carrier": carrier}, "price_percent": -10}]}
+            ).by_carrier
             row = {"own": matrix.loc[carrier, carrier], "cross": matrix.loc[carrier, rival]}
             row["cut"] = 100 * (cut.share_after - cut.share_before)[carrier]
             rows[f"{name}{label}"] = row | (valued(model, test) if "hour" in truth else {})
@@ -62,7 +78,10 @@ def compare_classes(sessions):
     settings, train, test = draw(sessions, travellers="two_classes")
     model = make_model("lcm", n_classes=2).fit(FLIGHTS.sets(train))
     rows = {
-        f"truth, {name}": {"hour": tastes.hour / tastes.euro, "connection": tastes.connection / tastes.euro}
+        f"truth, {name}": {
+            "hour": tastes.hour / tastes.euro,
+            "connection": tastes.connection / tastes.euro,
+        }
         for name, tastes in true_tastes(settings).items()
     }
     rows |= {f"lcm, {name}": valued(model, test, name) for name in ("class1", "class2")}
@@ -72,13 +91,24 @@ def compare_classes(sessions):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=8000)
-    parser.add_argument("--models", nargs="+", default=["mnl", "nested", "rf", "boosted", "pointer", "attention"])
+    parser.add_argument(
+        "--models", nargs="+", default=["mnl", "nested", "rf", "boosted", "pointer", "attention"]
+    )
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     arguments = parser.parse_args()
     size, plain = arguments.sessions, {"": FLIGHTS}
-    both = plain | {" with the instrument": FLIGHTS.model_copy(update={"instrument": "cost_shifter"})}
+    both = plain | {
+        " with the instrument": FLIGHTS.model_copy(update={"instrument": "cost_shifter"})
+    }
     if "demand" in arguments.parts:
-        compare("Fares respond to demand", size, both, ["mnl", "boosted"], travellers="logit", demand_pricing=True)
+        compare(
+            "Fares respond to demand",
+            size,
+            both,
+            ["mnl", "boosted"],
+            travellers="logit",
+            demand_pricing=True,
+        )
     if "classes" in arguments.parts:
         compare_classes(size)
     if "logit" in arguments.parts:

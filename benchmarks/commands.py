@@ -14,7 +14,9 @@ from pathlib import Path
 
 import yaml
 
-ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+}
 BIG_TABLE = """
 import sys
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
@@ -32,7 +34,12 @@ def timed(command: str, folder: Path) -> None:
     """The memory is that of the largest process, as a pipeline runs one stage at a time. Stages get a row each."""
     start = time.perf_counter()
     process = subprocess.Popen(
-        command.split(), cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command.split(),
+        cwd=folder,
+        env=ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
     lines = [(time.perf_counter(), line) for line in process.stdout]
     _, status, usage = os.wait4(process.pid, 0)
@@ -80,7 +87,9 @@ def rank(folder: Path, arguments: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     jobs = {"commands": commands, "pipeline": pipeline, "rank": rank}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("what", choices=jobs)
     parser.add_argument("--dir", type=Path, required=True, help="a new folder for scratch files")
     parser.add_argument("--sessions", type=int, default=3_000)

@@ -37,14 +37,21 @@ CASES = {
     "mnl, panel": Case(lambda: make_model("mnl"), {"panel": "person"}, sessions=300, copies=3),
     "mnl, weights": Case(lambda: make_model("mnl"), {"weight": "weight"}),
     "mnl, by purpose": Case(
-        lambda: make_model("mnl", formula="price:purpose + minutes + stops + carrier"), business_euro=0.01
+        lambda: make_model("mnl", formula="price:purpose + minutes + stops + carrier"),
+        business_euro=0.01,
     ),
     "nested": Case(lambda: make_model("nested")),
-    "lcm": Case(lambda: make_model("lcm", n_classes=2, n_starts=1), sessions=1_000, business_euro=0.008),
-    "mnl by market": Case(Segmented, {"engineered": False, "market": ("market",)}, 1_500, market_spread=0.5),
+    "lcm": Case(
+        lambda: make_model("lcm", n_classes=2, n_starts=1), sessions=1_000, business_euro=0.008
+    ),
+    "mnl by market": Case(
+        Segmented, {"engineered": False, "market": ("market",)}, 1_500, market_spread=0.5
+    ),
     "rf": Case(lambda: make_model("rf", trees=40), sessions=1_500),
     "boosted": Case(lambda: make_model("boosted"), sessions=1_500),
-    "boosted, panel": Case(lambda: make_model("boosted"), {"panel": "person"}, sessions=600, copies=3),
+    "boosted, panel": Case(
+        lambda: make_model("boosted"), {"panel": "person"}, sessions=600, copies=3
+    ),
     "attention": Case(lambda: make_model("attention"), sessions=1_500),
 }
 LOGITS = [name for name in CASES if name.startswith(("mnl", "plain", "nested", "lcm"))]
@@ -53,25 +60,39 @@ LOGITS = [name for name in CASES if name.startswith(("mnl", "plain", "nested", "
 def true_shares(frame, factor=1.0):
     """With AF's prices times a factor."""
     price = frame.price * np.where(frame.carrier == "AF", factor, 1)
-    utility = frame.carrier.map(APPEAL) - frame.euro * price - 0.4 * frame.minutes / 60 - 0.8 * frame.stops
+    utility = (
+        frame.carrier.map(APPEAL)
+        - frame.euro * price
+        - 0.4 * frame.minutes / 60
+        - 0.8 * frame.stops
+    )
     odds = np.exp(utility.to_numpy()).reshape(-1, OFFERS)
     return (odds / odds.sum(axis=1, keepdims=True)).ravel()
 
 
 def simulate(case, seed):
     random, size = np.random.default_rng(seed), case.sessions * OFFERS
-    people = pd.DataFrame({"person": range(case.sessions), "market": random.choice(list("ABCDE"), case.sessions)})
+    people = pd.DataFrame(
+        {"person": range(case.sessions), "market": random.choice(list("ABCDE"), case.sessions)}
+    )
     people["purpose"] = random.choice(["business", "leisure"], case.sessions)
     people["weight"] = 1_000 * random.lognormal(0, 0.7, case.sessions)
     by_market = dict(zip("ABCDE", random.lognormal(0, case.market_spread, 5), strict=True))
-    people["euro"] = np.where(people.purpose == "business", case.business_euro, 0.02) * people.market.map(by_market)
+    people["euro"] = np.where(
+        people.purpose == "business", case.business_euro, 0.02
+    ) * people.market.map(by_market)
     frame = people.loc[people.index.repeat(OFFERS)].reset_index(drop=True)
-    frame["carrier"], frame["stops"] = random.choice(list(APPEAL), size), random.integers(0, 2, size)
+    frame["carrier"], frame["stops"] = (
+        random.choice(list(APPEAL), size),
+        random.integers(0, 2, size),
+    )
     frame["minutes"] = (random.uniform(90, 330, size) + 60 * frame.stops).round()
     frame["price"] = (random.lognormal(5.2, 0.3, size) - 15 * frame.stops).round(2)
     noisy = (np.log(true_shares(frame)) + random.gumbel(size=size)).reshape(-1, OFFERS)
     frame["chosen"] = (noisy == noisy.max(axis=1, keepdims=True)).ravel()
-    copies = [frame.assign(session=frame.person * case.copies + copy) for copy in range(case.copies)]
+    copies = [
+        frame.assign(session=frame.person * case.copies + copy) for copy in range(case.copies)
+    ]
     return pd.concat(copies, ignore_index=True)
 
 
@@ -98,34 +119,59 @@ def truths(frame, weight):
 def intervals(case, model, frame):
     by = "purpose" if case.business_euro != 0.02 else None
     values = willingness_to_pay(model, frame, by=by, levels=1).query("`class` == '(all)'")
-    values = values.assign(group=values.get("group", "(all)")).set_index(["feature", "market", "group"])
+    values = values.assign(group=values.get("group", "(all)")).set_index(
+        ["feature", "market", "group"]
+    )
     wanted = {
         "hour": ("minutes", "(all)", "(all)"),
         "connection": ("stops", "(all)", "(all)"),
         "segment": ("minutes", "(all)", "business"),
         "market": ("minutes", "A", "(all)"),
     }
-    found = {kind: values.loc[key, ["low", "high"]] for kind, key in wanted.items() if key in values.index}
-    pairs = elasticity_table(model, frame, most=3).set_index(["prices_of", "bookings_of"])[["low", "high"]]
-    found |= {kind: pairs.loc["AF", to] for kind, to in (("own", "AF"), ("cross", "BA")) if ("AF", to) in pairs.index}
+    found = {
+        kind: values.loc[key, ["low", "high"]]
+        for kind, key in wanted.items()
+        if key in values.index
+    }
+    pairs = elasticity_table(model, frame, most=3).set_index(["prices_of", "bookings_of"])[
+        ["low", "high"]
+    ]
+    found |= {
+        kind: pairs.loc["AF", to]
+        for kind, to in (("own", "AF"), ("cross", "BA"))
+        if ("AF", to) in pairs.index
+    }
     cut = what_if(model, frame, CUT).by_carrier.loc["AF"]
-    return found | {kind: cut[[f"{kind}_change_low", f"{kind}_change_high"]] for kind in ("share", "revenue")}
+    return found | {
+        kind: cut[[f"{kind}_change_low", f"{kind}_change_high"]] for kind in ("share", "revenue")
+    }
 
 
 def coverage(name, data_sets):
     """Of the intervals that were given. In brackets is the share of data sets that gave one, where some did not."""
     case, hits = CASES[name], []
-    layout = Layout(session="session", choice="chosen", context=("purpose",), **ROLES, **case.layout)
+    layout = Layout(
+        session="session", choice="chosen", context=("purpose",), **ROLES, **case.layout
+    )
     for seed in trange(data_sets, desc=name, disable=None, leave=False):
         frame = simulate(case, seed)
         model = case.model().fit(layout.sets(frame))
-        truth = truths(frame, frame.weight / frame.weight.mean() if layout.weight else pd.Series(1.0, frame.index))
+        truth = truths(
+            frame,
+            frame.weight / frame.weight.mean() if layout.weight else pd.Series(1.0, frame.index),
+        )
         found = intervals(case, model, frame)
-        hits.append({k: np.nan if np.isnan(low) else low <= truth[k] <= high for k, (low, high) in found.items()})
+        hits.append(
+            {
+                k: np.nan if np.isnan(low) else low <= truth[k] <= high
+                for k, (low, high) in found.items()
+            }
+        )
     hits = pd.DataFrame(hits, dtype=float)
     covered, given = hits.mean(), hits.notna().mean()
     return {
-        kind: (f"{covered[kind]:.1%}" if given[kind] else "none") + f" ({given[kind]:.0%})" * bool(0 < given[kind] < 1)
+        kind: (f"{covered[kind]:.1%}" if given[kind] else "none")
+        + f" ({given[kind]:.0%})" * bool(0 < given[kind] < 1)
         for kind in hits
     }
 

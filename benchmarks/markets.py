@@ -21,7 +21,11 @@ def gains(family, spread, data_sets):
         model = Segmented(model=family).fit(LAYOUT.sets(train))
         changes.append(evaluate(model, test)["nll"] - evaluate(model.pooled_, test)["nll"])
         kept.append(model.deviations_.any())
-    return {"kept": f"{sum(kept)} of {data_sets}", "mean NLL change": np.mean(changes), "worst": max(changes)}
+    return {
+        "kept": f"{sum(kept)} of {data_sets}",
+        "mean NLL change": np.mean(changes),
+        "worst": max(changes),
+    }
 
 
 if __name__ == "__main__":
@@ -31,5 +35,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     for name in arguments.models:
-        rows = {f"{name}, spread {spread}": gains(name, spread, arguments.data_sets) for spread in (0, 0.2, 0.5)}
+        rows = {
+            f"{name}, spread {spread}": gains(name, spread, arguments.data_sets)
+            for spread in (0, 0.2, 0.5)
+        }
         print(as_text(pd.DataFrame.from_dict(rows, orient="index"), "+.4f"), flush=True)

@@ -12,7 +12,11 @@ from tripchoice.flights.logs import match_files
 from tripchoice.flights.simulator import SimulatorSettings, simulate_logs, simulate_sessions
 from tripchoice.tables import read_table
 
-STYLES = {"full": "with times and flights", "midt": "MIDT, with departure times", "midt_dates": "MIDT, dates only"}
+STYLES = {
+    "full": "with times and flights",
+    "midt": "MIDT, with departure times",
+    "midt_dates": "MIDT, dates only",
+}
 TASTES = ["price", "trip_minutes"]
 
 
@@ -36,7 +40,9 @@ def main() -> None:
 
     print(f"{'simulated bookings':<45}{'sessions':>9}{'price':>8}{'duration':>10}")
     for style, name in STYLES.items():
-        logs = simulate_logs(options.dir / "logs", SimulatorSettings(**world, bookings=style), "parquet")
+        logs = simulate_logs(
+            options.dir / "logs", SimulatorSettings(**world, bookings=style), "parquet"
+        )
         match_files(logs["searches"], logs["bookings"], options.dir / "matched")
         sessions = read_table(options.dir / "matched" / "sessions.parquet")
         samples = {name: sessions}
@@ -45,7 +51,10 @@ def main() -> None:
             samples["... without the sessions in doubt"] = sessions[is_sure]
         for label, sample in samples.items():
             price, duration = tastes(sample) / truth
-            print(f"{label:<45}{sample['session_id'].nunique():>9,}{price:>8.3f}{duration:>10.3f}", flush=True)
+            print(
+                f"{label:<45}{sample['session_id'].nunique():>9,}{price:>8.3f}{duration:>10.3f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -29,18 +29,26 @@ def tripchoice_fit(model: str, frame: pd.DataFrame) -> float:
 
     if model in ("levels", "each nest"):
         columns = {"features": feature_names(frame), "labels": level_names(frame)}
-        sets = tripchoice.ChoiceSets.from_frame(frame, session="session", choice="chosen", **columns)
+        sets = tripchoice.ChoiceSets.from_frame(
+            frame, session="session", choice="chosen", **columns
+        )
         nested = tripchoice.NestedLogit(nest=level_names(frame), shared=model == "levels").fit(sets)
         nested.summary()
         return nested.log_likelihood_
-    extra = {"nested": {"categorical": ["nest"]}, "markets": {"market": ["market"]}, "lcm": {"context": ["z"]}}.get(
-        model, {}
-    )
+    extra = {
+        "nested": {"categorical": ["nest"]},
+        "markets": {"market": ["market"]},
+        "lcm": {"context": ["z"]},
+    }.get(model, {})
     features = feature_names(frame) + ["nest"] * (model == "nested")
-    sets = tripchoice.ChoiceSets.from_frame(frame, session="session", choice="chosen", features=features, **extra)
+    sets = tripchoice.ChoiceSets.from_frame(
+        frame, session="session", choice="chosen", features=features, **extra
+    )
     if model == "markets":
         return tripchoice.Segmented(model="mnl", min_sessions=1).fit(sets).pooled_.log_likelihood_
-    fitted = tripchoice.make_model(model, **{"lcm": {"n_classes": 3, "n_starts": 1}}.get(model, {})).fit(sets)
+    fitted = tripchoice.make_model(
+        model, **{"lcm": {"n_classes": 3, "n_starts": 1}}.get(model, {})
+    ).fit(sets)
     fitted.summary()
     return fitted.log_likelihood_
 
@@ -66,9 +74,13 @@ def larch_fit(model: str, frame: pd.DataFrame) -> float:
 
     names = feature_names(frame)
     if model == "nested":  # the same constants as ours
-        frame = frame.assign(**{f"nest{n}": (frame.nest == n).astype(float) for n in np.unique(frame.nest)[1:]})
+        frame = frame.assign(
+            **{f"nest{n}": (frame.nest == n).astype(float) for n in np.unique(frame.nest)[1:]}
+        )
         names += [name for name in frame if name.startswith("nest") and name != "nest"]
-    table = frame.assign(offer=frame.offer + 1).set_index(["session", "offer"])[[*names, "chosen", "z"]]
+    table = frame.assign(offer=frame.offer + 1).set_index(["session", "offer"])[
+        [*names, "chosen", "z"]
+    ]
     data = larch.Dataset.construct.from_idca(table, fill_missing=0, crack=model == "lcm")
 
     def logit(prefix: str = "", **options: object) -> object:
@@ -88,16 +100,25 @@ def larch_fit(model: str, frame: pd.DataFrame) -> float:
     fitted = logit(compute_engine="numba")
     if model == "nested":
         for nest, offers in frame.groupby("nest").offer:
-            fitted.graph.new_node(parameter="dissimilarity", children=(offers.unique() + 1).tolist(), name=f"n{nest}")
+            fitted.graph.new_node(
+                parameter="dissimilarity", children=(offers.unique() + 1).tolist(), name=f"n{nest}"
+            )
     if model in ("levels", "each nest"):
-        add_larch_nests(fitted.graph, frame.drop_duplicates("offer"), level_names(frame), shared=model == "levels")
+        add_larch_nests(
+            fitted.graph,
+            frame.drop_duplicates("offer"),
+            level_names(frame),
+            shared=model == "levels",
+        )
         fitted.set_cap(25)
     result = fitted.maximize_loglike(quiet=True, method="BHHH" if model == "mnl" else "SLSQP")
     fitted.calculate_parameter_covariance()
     return float(result.loglike)
 
 
-def add_larch_nests(graph: object, offers: pd.DataFrame, levels: list[str], shared: bool, path: str = "") -> list[int]:
+def add_larch_nests(
+    graph: object, offers: pd.DataFrame, levels: list[str], shared: bool, path: str = ""
+) -> list[int]:
     """Adds the nests that hold these offers, and gives the codes of the outermost."""
     if not levels:
         return (offers.offer + 1).tolist()
@@ -105,7 +126,9 @@ def add_larch_nests(graph: object, offers: pd.DataFrame, levels: list[str], shar
     for value, inside in offers.groupby(levels[0]):
         name = f"{path}{levels[0]}={value} "
         children = add_larch_nests(graph, inside, levels[1:], shared, name)
-        nests.append(graph.new_node(parameter=levels[0] if shared else name, children=children, name=name))
+        nests.append(
+            graph.new_node(parameter=levels[0] if shared else name, children=children, name=name)
+        )
     return nests
 
 

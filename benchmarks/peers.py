@@ -28,10 +28,14 @@ from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / ".venv-peers"
 NESTS = 5
-Row = tuple[str, float, str, float, str]  # the work, our seconds, the peer, its seconds, the answers
+Row = tuple[
+    str, float, str, float, str
+]  # the work, our seconds, the peer, its seconds, the answers
 
 
-def synthetic(model: str, sessions: int, features: int = 20, dummies: int = 0, one_of: int = 0) -> pd.DataFrame:
+def synthetic(
+    model: str, sessions: int, features: int = 20, dummies: int = 0, one_of: int = 0
+) -> pd.DataFrame:
     """Sessions of 10 to 50 offers, with choices drawn from the model that is to be fitted."""
     random = np.random.default_rng(0)
     sizes = random.integers(10, 51, sessions)
@@ -42,7 +46,9 @@ def synthetic(model: str, sessions: int, features: int = 20, dummies: int = 0, o
     x[1:] += 0.5 * x[:-1]
     x[features * 3 // 4 :] = x[features * 3 // 4 :] > 0.5
     if dummies:
-        x = np.vstack([x, random.integers(dummies + 1, size=groups.n_rows) == np.arange(dummies)[:, None]])
+        x = np.vstack(
+            [x, random.integers(dummies + 1, size=groups.n_rows) == np.arange(dummies)[:, None]]
+        )
     tastes, z = random.normal(0, 0.25, (4, len(x))), random.normal(size=sessions)
     utility = tastes[0] @ x
     if model == "lcm":
@@ -52,7 +58,12 @@ def synthetic(model: str, sessions: int, features: int = 20, dummies: int = 0, o
         nest = groups.index * NESTS + offer % NESTS
         utility = utility / 0.6 - 0.4 * np.log(np.bincount(nest, np.exp(utility / 0.6)))[nest]
     chosen = groups.places(utility + random.gumbel(size=groups.n_rows)) == 1
-    labels = {"session": groups.index, "offer": offer, "chosen": chosen.astype(int), "nest": offer % NESTS}
+    labels = {
+        "session": groups.index,
+        "offer": offer,
+        "chosen": chosen.astype(int),
+        "nest": offer % NESTS,
+    }
     labels |= {"z": groups.spread(z), "market": groups.spread(random.integers(1000, size=sessions))}
     return pd.DataFrame(labels | {f"x{number}": column for number, column in enumerate(x)})
 
@@ -74,7 +85,12 @@ def real_tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame]]:
             "chosen": frame.choice.astype(int),
             "z": 0.0,
         }
-        yield name, pd.DataFrame(table | {f"x{column}": frame[column] / frame[column].std() for column in columns})
+        yield (
+            name,
+            pd.DataFrame(
+                table | {f"x{column}": frame[column] / frame[column].std() for column in columns}
+            ),
+        )
 
 
 def mtc_nests(folder: Path) -> pd.DataFrame:
@@ -83,43 +99,91 @@ def mtc_nests(folder: Path) -> pd.DataFrame:
     mode, motorised = frame.altnum, frame.altnum <= 4
     terms = [frame.totcost / frame.hhinc, frame.tottime * motorised, frame.tottime * ~motorised]
     terms += [frame.ovtt / frame.dist * motorised, frame.vehbywrk * mode.isin([2, 3])]
-    terms += [column * (mode == code) for column in (frame.hhinc, frame.vehbywrk) for code in (4, 5, 6)]
+    terms += [
+        column * (mode == code) for column in (frame.hhinc, frame.vehbywrk) for code in (4, 5, 6)
+    ]
     by_mode = (1.0, frame.wkccbd + frame.wknccbd, frame.wkempden)
     terms += [column * (mode == code) for column in by_mode for code in range(2, 7)]
-    table = {"session": frame.casenum, "offer": mode - 1, "chosen": frame.chose, "z": 0.0, "level": motorised * 1}
-    return pd.DataFrame(table | {f"x{number}": term.astype(float) for number, term in enumerate(terms)})
+    table = {
+        "session": frame.casenum,
+        "offer": mode - 1,
+        "chosen": frame.chose,
+        "z": 0.0,
+        "level": motorised * 1,
+    }
+    return pd.DataFrame(
+        table | {f"x{number}": term.astype(float) for number, term in enumerate(terms)}
+    )
 
 
 def arc_nests(folder: Path, levels: list[str]) -> pd.DataFrame:
     """larch's examples 302 and 303. In larch an offer's number fixes its nest, so offers are numbered nest by nest."""
     frame = pd.read_csv(folder / "choice/arc.csv.gz")
-    frame = frame.assign(level_part=(frame.timeperiod - 1) // 3, level_nonstop=(frame.nb_cnxs == 0) * 1)
+    frame = frame.assign(
+        level_part=(frame.timeperiod - 1) // 3, level_nonstop=(frame.nb_cnxs == 0) * 1
+    )
     frame["place"] = frame.groupby(["id_case", *levels]).cumcount()
-    table = {"session": frame.id_case, "offer": frame.groupby([*levels, "place"]).ngroup(), "chosen": frame.choice}
-    dummies = pd.get_dummies(frame[["timeperiod", "carrier", "equipment"]].astype(str), drop_first=True, dtype=float)
-    features = dummies.join(frame[["fare_hy", "fare_ly", "elapsed_time", "nb_cnxs"]]).add_prefix("x")
+    table = {
+        "session": frame.id_case,
+        "offer": frame.groupby([*levels, "place"]).ngroup(),
+        "chosen": frame.choice,
+    }
+    dummies = pd.get_dummies(
+        frame[["timeperiod", "carrier", "equipment"]].astype(str), drop_first=True, dtype=float
+    )
+    features = dummies.join(frame[["fare_hy", "fare_ly", "elapsed_time", "nb_cnxs"]]).add_prefix(
+        "x"
+    )
     return pd.DataFrame(table | {"z": 0.0}).join([frame[levels], features])
 
 
 def timed_fit(library: str, model: str, table: Path, repeats: int) -> dict[str, float]:
     python = sys.executable if library == "tripchoice" else PEERS / "bin/python"
-    command = [str(word) for word in (python, HERE / "peer_fits.py", library, model, table, repeats)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[-1])
+    command = [
+        str(word) for word in (python, HERE / "peer_fits.py", library, model, table, repeats)
+    ]
+    return json.loads(
+        subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()[
+            -1
+        ]
+    )
 
 
-def compare(work: str, model: str, frame: pd.DataFrame, peers: list[str], repeats: int = 5) -> Iterator[Row]:
+def compare(
+    work: str, model: str, frame: pd.DataFrame, peers: list[str], repeats: int = 5
+) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         frame.to_parquet(table := Path(folder) / "table.parquet")
         ours = timed_fit("tripchoice", model, table, repeats)
         for peer in peers:
-            theirs = timed_fit(peer, "mnl" if model == "markets" else model, table, 1 if peer == "larch" else repeats)
+            theirs = timed_fit(
+                peer,
+                "mnl" if model == "markets" else model,
+                table,
+                1 if peer == "larch" else repeats,
+            )
             gap = ours["log_likelihood"] - theirs["log_likelihood"]
-            peer_may_fall_short = model in ("lcm", "levels")  # many optima, or a top that larch stops before
-            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (peer_may_fall_short and gap > 0):
-                sys.exit(f"{work}: {peer} reached {theirs['log_likelihood']}, and tripchoice {ours['log_likelihood']}")
-            answers = f"log-likelihood {ours['log_likelihood']:.1f} and {theirs['log_likelihood']:.1f}"
+            peer_may_fall_short = model in (
+                "lcm",
+                "levels",
+            )  # many optima, or a top that larch stops before
+            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (
+                peer_may_fall_short and gap > 0
+            ):
+                sys.exit(
+                    f"{work}: {peer} reached {theirs['log_likelihood']}, and tripchoice {ours['log_likelihood']}"
+                )
+            answers = (
+                f"log-likelihood {ours['log_likelihood']:.1f} and {theirs['log_likelihood']:.1f}"
+            )
             answers += f"; adds {ours['added_mb']:,.0f} and {theirs['added_mb']:,.0f} MB"
-            yield work, ours["seconds"], "our pooled fit" if peer == "tripchoice" else peer, theirs["seconds"], answers
+            yield (
+                work,
+                ours["seconds"],
+                "our pooled fit" if peer == "tripchoice" else peer,
+                theirs["seconds"],
+                answers,
+            )
 
 
 def logits(sessions: int) -> Iterator[Row]:
@@ -133,11 +197,23 @@ def shapes(sessions: int) -> Iterator[Row]:
     yield from compare("MNL, 600 sessions", "mnl", synthetic("mnl", 600), ["xlogit", "larch"], 15)
     many = round(sessions * 340 / 27)
     yield from compare(f"MNL, {many:,} sessions", "mnl", synthetic("mnl", many), ["xlogit"], 1)
-    yield from compare("MNL, 300 dummies, 6,000 sessions", "mnl", synthetic("mnl", 6_000, dummies=300), ["xlogit"], 1)
     yield from compare(
-        "MNL, 600 sessions, one of 5,000 offers", "mnl", synthetic("mnl", 600, one_of=5_000), ["xlogit"], 3
+        "MNL, 300 dummies, 6,000 sessions",
+        "mnl",
+        synthetic("mnl", 6_000, dummies=300),
+        ["xlogit"],
+        1,
     )
-    for name, frame in real_tables(Path(os.environ["TRIPCHOICE_DATA"])) if "TRIPCHOICE_DATA" in os.environ else ():
+    yield from compare(
+        "MNL, 600 sessions, one of 5,000 offers",
+        "mnl",
+        synthetic("mnl", 600, one_of=5_000),
+        ["xlogit"],
+        3,
+    )
+    for name, frame in (
+        real_tables(Path(os.environ["TRIPCHOICE_DATA"])) if "TRIPCHOICE_DATA" in os.environ else ()
+    ):
         yield from compare(f"MNL, real `{name}`", "mnl", frame, ["xlogit"], 15)
 
 
@@ -146,9 +222,15 @@ def nests(sessions: int) -> Iterator[Row]:
     if "TRIPCHOICE_DATA" not in os.environ:
         return
     folder = Path(os.environ["TRIPCHOICE_DATA"])
-    yield from compare("`mtc_work`, a dissimilarity for each nest", "each nest", mtc_nests(folder), ["larch"])
-    yield from compare("`arc`, nonstop or not", "levels", arc_nests(folder, ["level_nonstop"]), ["larch"])
-    yield from compare("`arc`, two levels", "levels", arc_nests(folder, ["level_part", "level_nonstop"]), ["larch"])
+    yield from compare(
+        "`mtc_work`, a dissimilarity for each nest", "each nest", mtc_nests(folder), ["larch"]
+    )
+    yield from compare(
+        "`arc`, nonstop or not", "levels", arc_nests(folder, ["level_nonstop"]), ["larch"]
+    )
+    yield from compare(
+        "`arc`, two levels", "levels", arc_nests(folder, ["level_part", "level_nonstop"]), ["larch"]
+    )
 
 
 def trees(sessions: int) -> Iterator[Row]:
@@ -172,20 +254,29 @@ def trees(sessions: int) -> Iterator[Row]:
 def install_peers() -> None:
     if not (PEERS / "bin/python").exists():
         venv.create(PEERS, with_pip=True)
-    subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "-qr", HERE / "requirements-peers.txt"], check=True)
+    subprocess.run(
+        [PEERS / "bin/python", "-m", "pip", "install", "-qr", HERE / "requirements-peers.txt"],
+        check=True,
+    )
 
 
 def write_into_docs(part: str, table: str) -> None:
     page = HERE.parent / "docs/performance.md"
     marked = rf"(<!-- {part} -->\n).*?(<!-- end -->)"
-    page.write_text(re.sub(marked, lambda found: found[1] + table + found[2], page.read_text(), count=1, flags=re.S))
+    page.write_text(
+        re.sub(
+            marked, lambda found: found[1] + table + found[2], page.read_text(), count=1, flags=re.S
+        )
+    )
 
 
 if __name__ == "__main__":
     parts = {"logits": logits, "shapes": shapes, "nests": nests, "trees": trees}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
-    parser.add_argument("--sessions", type=int, default=27_000, help="the docs are rewritten only at the default")
+    parser.add_argument(
+        "--sessions", type=int, default=27_000, help="the docs are rewritten only at the default"
+    )
     arguments = parser.parse_args()
     install_peers()
     for part in arguments.parts:
@@ -194,7 +285,9 @@ if __name__ == "__main__":
             "| --- |" + " --- |" * 5,
         ]
         for work, ours, peer, theirs, answers in parts[part](arguments.sessions):
-            lines.append(f"| {work} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.3g} | {answers} |")
+            lines.append(
+                f"| {work} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.3g} | {answers} |"
+            )
             print(lines[-1], flush=True)
         if arguments.sessions == parser.get_default("sessions"):
             write_into_docs(part, "\n".join(lines) + "\n")

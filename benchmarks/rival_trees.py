@@ -36,7 +36,9 @@ def calibrated_ranker(sets: ChoiceSets, objective: str) -> Calibrated:
 
     def matrix(part: ChoiceSets, reference: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         info = {"feature_types": kinds, "enable_categorical": True, "ref": reference, "max_bin": 64}
-        return xgboost.QuantileDMatrix(design.matrix(part).T, part.choices, qid=part.groups.index, **info)
+        return xgboost.QuantileDMatrix(
+            design.matrix(part).T, part.choices, qid=part.groups.index, **info
+        )
 
     data = matrix(train)
     settings = {
@@ -47,7 +49,9 @@ def calibrated_ranker(sets: ChoiceSets, objective: str) -> Calibrated:
         "max_cat_to_onehot": 1000,
     }
     watch = [(matrix(validation, data), "validation")]
-    booster = xgboost.train(settings, data, 300, evals=watch, early_stopping_rounds=30, verbose_eval=False)
+    booster = xgboost.train(
+        settings, data, 300, evals=watch, early_stopping_rounds=30, verbose_eval=False
+    )
     best = booster[: booster.best_iteration + 1]
     return Calibrated(lambda part: best.inplace_predict(design.matrix(part).T), validation)
 
@@ -56,7 +60,11 @@ def calibrated_forest(sets: ChoiceSets, depth: str, trees: int = 100) -> Calibra
     """The defaults of scikit-learn, but for the leaf size of `rf`."""
     design = TableDesign.fit(thin(sets, 20_000), depth)
     train, validation = split(sets, 0.1)
-    forest = RandomForestClassifier(trees, min_samples_leaf=20, max_features="sqrt", n_jobs=-1, random_state=0)
+    forest = RandomForestClassifier(
+        trees, min_samples_leaf=20, max_features="sqrt", n_jobs=-1, random_state=0
+    )
     forest.fit(design.matrix(train).T, train.choices)
     floor = 0.03 * len(sets) / sets.n_offers
-    return Calibrated(lambda part: np.log(forest.predict_proba(design.matrix(part).T)[:, 1] + floor), validation)
+    return Calibrated(
+        lambda part: np.log(forest.predict_proba(design.matrix(part).T)[:, 1] + floor), validation
+    )

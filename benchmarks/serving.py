@@ -40,16 +40,22 @@ def trained(folder, name, sessions, seed=0):
     path = folder / f"{name}-{sessions}-{seed}.model"
     if not path.exists():
         print(f"Training {name} on {sessions:,} sessions", file=sys.stderr)
-        sets = LAYOUTS["flights"].sets(simulate_sessions(SimulatorSettings(sessions=sessions, seed=seed)))
+        sets = LAYOUTS["flights"].sets(
+            simulate_sessions(SimulatorSettings(sessions=sessions, seed=seed))
+        )
         train_model(sets, name, {}, by_market={})[0].save(path)
     return path
 
 
 def requests(query=""):
     """Whole HTTP requests, each a different search that no model has seen, with every column of sessions.parquet."""
-    frame = simulate_sessions(SimulatorSettings(sessions=400, seed=99)).drop(columns=["chosen", "true_probability"])
+    frame = simulate_sessions(SimulatorSettings(sessions=400, seed=99)).drop(
+        columns=["chosen", "true_probability"]
+    )
     searches = (offers for _, offers in frame.groupby("session_id") if len(offers) == OFFERS)
-    bodies = [f'{{"offers":{offers.to_json(orient="records", date_format="iso")}}}' for offers in searches]
+    bodies = [
+        f'{{"offers":{offers.to_json(orient="records", date_format="iso")}}}' for offers in searches
+    ]
     head = f"POST /rank{query} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: "
     return [f"{head}{len(body)}\r\n\r\n{body}".encode() for body in bodies]
 
@@ -62,7 +68,9 @@ def server(model):
             lines = []
             while "Listening" not in (line := process.stderr.readline()):
                 lines.append(line or sys.exit("".join(lines)))
-            threading.Thread(target=shutil.copyfileobj, args=(process.stderr, sys.stderr), daemon=True).start()
+            threading.Thread(
+                target=shutil.copyfileobj, args=(process.stderr, sys.stderr), daemon=True
+            ).start()
             yield int(line.rpartition(":")[2]), psutil.Process(process.pid)
         finally:
             process.terminate()
@@ -112,12 +120,18 @@ def latency(paths, count):
         with server(path) as (port, process):
             times, cpu = one_by_one(port, process, plain, count)
             reasons = np.median(one_by_one(port, process, with_reasons, max(count // 20, 5))[0])
-        print(f"{name:11}{np.median(times):8.2f}{np.percentile(times, 99):8.2f}{cpu:12.2f}{reasons:21.1f}", flush=True)
+        print(
+            f"{name:11}{np.median(times):8.2f}{np.percentile(times, 99):8.2f}{cpu:12.2f}{reasons:21.1f}",
+            flush=True,
+        )
 
 
 def steady_load(port, messages, rate, total):
     """Requests fall due at a fixed rate whatever the server does, and each is timed from when it was due."""
-    idle, selector = deque(Connection(port) for _ in range(CONNECTIONS)), selectors.DefaultSelector()
+    idle, selector = (
+        deque(Connection(port) for _ in range(CONNECTIONS)),
+        selectors.DefaultSelector(),
+    )
     for connection in idle:
         selector.register(connection.socket, selectors.EVENT_READ, connection)
     times, outcomes, sent, started = [], Counter(), 0, time.perf_counter()
@@ -128,7 +142,9 @@ def steady_load(port, messages, rate, total):
             connection.socket.sendall(messages[sent % len(messages)])
             sent += 1
         waiting = not idle or sent == total
-        ready = selector.select(30 if waiting else max(started + sent / rate - time.perf_counter(), 0))
+        ready = selector.select(
+            30 if waiting else max(started + sent / rate - time.perf_counter(), 0)
+        )
         if waiting and not ready:
             raise TimeoutError("The server has not answered for 30 seconds.")
         for key, _ in ready:
@@ -162,19 +178,27 @@ def load(folder, first, second, rate, seconds):
         watcher.join()
         memory.append(process.memory_info().rss / 1e6)
     print(f"\nboosted, {rate:g} requests a second for {seconds:g} s, with a promotion halfway")
-    print(f"answered    {len(times):,} at {len(times) / elapsed:.1f} a second, {outcomes.pop('error', 0)} errors")
+    print(
+        f"answered    {len(times):,} at {len(times) / elapsed:.1f} a second, {outcomes.pop('error', 0)} errors"
+    )
     print("by model   ", ", ".join(f"{version} {count:,}" for version, count in outcomes.items()))
-    print(f"ms          median {np.median(times):.2f}, p99 {np.percentile(times, 99):.2f}, most {times.max():.1f}")
+    print(
+        f"ms          median {np.median(times):.2f}, p99 {np.percentile(times, 99):.2f}, most {times.max():.1f}"
+    )
     print(f"server CPU  {1e3 * cpu / len(times):.2f} ms a request")
     print("memory, MB ", " ".join(f"{size:.0f}" for size in memory))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--dir", type=Path, required=True, help="for scratch files")
     parser.add_argument("--models", type=Path, help="a folder of NAME.model, in place of training")
     parser.add_argument("--sessions", type=int, default=3000, help="to train on")
-    parser.add_argument("--families", default=",".join(family_names()), help="empty skips the latency table")
+    parser.add_argument(
+        "--families", default=",".join(family_names()), help="empty skips the latency table"
+    )
     parser.add_argument("--requests", type=int, default=2000, help="for each family")
     parser.add_argument("--rate", type=float, default=500, help="requests a second")
     parser.add_argument("--seconds", type=float, default=60, help="of load; 0 skips it")
@@ -183,7 +207,9 @@ def main():
 
     def model(name):
         given = arguments.models
-        return given / f"{name}.model" if given else trained(arguments.dir, name, arguments.sessions)
+        return (
+            given / f"{name}.model" if given else trained(arguments.dir, name, arguments.sessions)
+        )
 
     if arguments.families:
         latency({name: model(name) for name in arguments.families.split(",")}, arguments.requests)

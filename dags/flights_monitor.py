@@ -20,7 +20,9 @@ FORM = {
         type=["string", "null"],
         title="Sessions",
     ),
-    "days": Param(7, "How many of the latest days to judge.", type="integer", minimum=1, title="Window"),
+    "days": Param(
+        7, "How many of the latest days to judge.", type="integer", minimum=1, title="Window"
+    ),
     "until": Param(
         None,
         "The window's last day. Leave it blank for the latest.",

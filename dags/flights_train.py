@@ -19,7 +19,13 @@ FORM = {
         "A path below makes this choice for you.",
         *("simulator", "logs", "sessions", "ingested"),
     ),
-    "sessions": field("string", "Sessions", "A file or folder with a row per offer shown.", "Data", "source.sessions"),
+    "sessions": field(
+        "string",
+        "Sessions",
+        "A file or folder with a row per offer shown.",
+        "Data",
+        "source.sessions",
+    ),
     "layout": field(
         "string",
         "Layout of the sessions",
@@ -29,15 +35,31 @@ FORM = {
         "source.layout",
         format="multiline",
     ),
-    "since": field("string", "Since", "The first day of searches to use.", "Data", "split.since", format="date"),
-    "until": field("string", "Until", "The last day of searches to use.", "Data", "split.until", format="date"),
-    "searches": field("string", "Search logs", "A file or folder of offers shown.", "Raw logs", "source.searches"),
-    "bookings": field("string", "Bookings", "A file or folder of bookings.", "Raw logs", "source.bookings"),
+    "since": field(
+        "string", "Since", "The first day of searches to use.", "Data", "split.since", format="date"
+    ),
+    "until": field(
+        "string", "Until", "The last day of searches to use.", "Data", "split.until", format="date"
+    ),
+    "searches": field(
+        "string", "Search logs", "A file or folder of offers shown.", "Raw logs", "source.searches"
+    ),
+    "bookings": field(
+        "string", "Bookings", "A file or folder of bookings.", "Raw logs", "source.bookings"
+    ),
     "search_layout": field(
-        "string", "Layout of the search logs", "standard, amadeus or a YAML file.", "Raw logs", "extract.search_layout"
+        "string",
+        "Layout of the search logs",
+        "standard, amadeus or a YAML file.",
+        "Raw logs",
+        "extract.search_layout",
     ),
     "booking_layout": field(
-        "string", "Layout of the bookings", "standard, midt or a YAML file.", "Raw logs", "extract.booking_layout"
+        "string",
+        "Layout of the bookings",
+        "standard, midt or a YAML file.",
+        "Raw logs",
+        "extract.booking_layout",
     ),
     "models": models_field(PARAMS),
     "segment": Param(
@@ -66,9 +88,19 @@ FORM = {
         maximum=0.5,
     ),
     "simulated_sessions": field(
-        "integer", "Simulated sessions", "How many the simulator makes.", "Settings", "simulator.sessions", minimum=1
+        "integer",
+        "Simulated sessions",
+        "How many the simulator makes.",
+        "Settings",
+        "simulator.sessions",
+        minimum=1,
     ),
     **closing_fields(),
 }
 
-dag = training_dag("flights", WORKSPACE, FORM, "Train itinerary models, and promote the best if it beats the live one")
+dag = training_dag(
+    "flights",
+    WORKSPACE,
+    FORM,
+    "Train itinerary models, and promote the best if it beats the live one",
+)

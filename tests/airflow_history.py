@@ -50,13 +50,17 @@ with create_session() as session:
 class History:
     """Travellers mind prices less from day 14 on, and the feed loses its fares on day 27."""
 
-    def __init__(self, workspace, daily_sessions=150, check_days=(7, 14, 21, 26, 28), origin=ORIGIN):
+    def __init__(
+        self, workspace, daily_sessions=150, check_days=(7, 14, 21, 26, 28), origin=ORIGIN
+    ):
         self.workspace = small_workspace(workspace)
         self.airflow_runs = []
         self.origin = origin
         self.day = self.minutes = 0
         change = {"price_sensitivity": 0.2, "price_sensitivity_from": self._date(14)}
-        settings = SimulatorSettings(start=self._date(-7), days=42, sessions=42 * daily_sessions, markets=6, **change)
+        settings = SimulatorSettings(
+            start=self._date(-7), days=42, sessions=42 * daily_sessions, markets=6, **change
+        )
         self.sessions = simulate_sessions(settings)
         later = self.sessions.searched_at.dt.date >= self._date(14)
         self.sessions.loc[later, "days_to_trip"] += 21
@@ -79,15 +83,24 @@ class History:
             check = self._check()
             if check["retraining"]:
                 release.promote(self._train(f"drift__{check['run']}", "mnl", 14, self.day))
-        self._refused("wrong_path", "Sessions: /data/may: no such file. Check the path.", "flights_monitor", "check")
+        self._refused(
+            "wrong_path",
+            "Sessions: /data/may: no such file. Check the path.",
+            "flights_monitor",
+            "check",
+        )
         self.day = 29
         unloved = self._train("unloved", "mnl", 14, 29)
-        unloved.registry().promote(unloved.record()["test"]["version"], "Promoted by hand, without a test.", by="admin")
+        unloved.registry().promote(
+            unloved.record()["test"]["version"], "Promoted by hand, without a test.", by="admin"
+        )
         self.day = 31
         self._check()
         unloved.registry().rollback(by="admin")
         self.day = 35
-        with mock.patch("tripchoice.lifecycle.monitoring.now", now):  # the page minds how old the latest check is
+        with mock.patch(
+            "tripchoice.lifecycle.monitoring.now", now
+        ):  # the page minds how old the latest check is
             self._check()
         self._ends_of_every_kind()
         self._hotels()
@@ -96,20 +109,48 @@ class History:
         self._train("lost", "cheapest", 14, 35)
         won = self._test_of("logit")
         passed = won | {"against": 3, "reason": won["reason"].replace("version 1", "version 3")}
-        other = passed | {"passed": False, "outcome": "incomparable", "reason": "It reads other columns."}
+        other = passed | {
+            "passed": False,
+            "outcome": "incomparable",
+            "reason": "It reads other columns.",
+        }
         self._like("other_columns", other)
         self._like("rejected", passed, tasks={"approval": "success", "promote": "skipped"})
         self._like("dry_run", passed, conf={"promote": False})
-        self._note("flights_train", "under_way", "running", {"start": "success", "source": "running"}, others=None)
-        self._note("flights_train", "killed", "failed", {"start": "success", "source": "failed"}, others=None)
-        self._like("waiting", passed, state="running", tasks={"approval": "awaiting_input", "promote": None})
+        self._note(
+            "flights_train",
+            "under_way",
+            "running",
+            {"start": "success", "source": "running"},
+            others=None,
+        )
+        self._note(
+            "flights_train",
+            "killed",
+            "failed",
+            {"start": "success", "source": "failed"},
+            others=None,
+        )
+        self._like(
+            "waiting",
+            passed,
+            state="running",
+            tasks={"approval": "awaiting_input", "promote": None},
+        )
         self._refused("typo", NO_FILE)
 
     def _hotels(self):
         run = self._start("hotels", "stays")
         scores = {"map_5": 0.256, "top_1": 0.153, "nll": 3.5}
-        version = run.registry().add(REPOSITORY / "tests/fixtures/hotels/boosted.model", scores, {"simulated": True})
-        test = {"challenger": "boosted", "version": version, "passed": True, "reason": "No model was live before it."}
+        version = run.registry().add(
+            REPOSITORY / "tests/fixtures/hotels/boosted.model", scores, {"simulated": True}
+        )
+        test = {
+            "challenger": "boosted",
+            "version": version,
+            "passed": True,
+            "reason": "No model was live before it.",
+        }
         run.update(metrics={"boosted": scores}, test=test)
         run.registry().promote(version, test["reason"])
         self._note("hotels_train", "stays")
@@ -128,14 +169,19 @@ class History:
     def _check(self):
         window = self._between(self.day - 7, self.day)
         if self.day == 28:
-            window = window.assign(price=window.price.where(window.searched_at.dt.date < self._date(27)))
+            window = window.assign(
+                price=window.price.where(window.searched_at.dt.date < self._date(27))
+            )
         write_table(window, "window.parquet")
         return monitor(f"day_{self.day}", sessions="window.parquet")
 
     def _start(self, pipeline, name):
         run = RecordedRun(self.workspace, pipeline, name)
         record = {"pipeline": pipeline, "run": name, "started_at": self._now()}
-        write_record(run.record_path, record | {key: {} for key in ("code", "request", "files", "data", "outputs")})
+        write_record(
+            run.record_path,
+            record | {key: {} for key in ("code", "request", "files", "data", "outputs")},
+        )
         return run
 
     def _train(self, name, family, first, end):
@@ -148,7 +194,9 @@ class History:
         write_text(run.home / "work/evaluation/report.html", REPORT)
         model = make_model(family).fit(find_layout("flights").sets(frame[~held]))
         model.save(run.home / f"work/models/{family}.model")
-        run.update(params={"models": {family: {}}}, metrics={family: dict(evaluate(model, frame[held]))})
+        run.update(
+            params={"models": {family: {}}}, metrics={family: dict(evaluate(model, frame[held]))}
+        )
         release.challenge(run)
         self._note("flights_train", name)
         return run

@@ -58,12 +58,21 @@ def deliver_week(workspace, number, sessions, price_sensitivity=1.0):
     from tripchoice.flights.simulator import SimulatorSettings, simulate_logs
 
     start = date(2026, 3, 2) + timedelta(weeks=number)
-    changes = {"sessions": sessions, "price_sensitivity": price_sensitivity, "markets": 8, "browsing": 0.1}
+    changes = {
+        "sessions": sessions,
+        "price_sensitivity": price_sensitivity,
+        "markets": 8,
+        "browsing": 0.1,
+    }
     paths = simulate_logs(
-        workspace / "inputs", SimulatorSettings(start=start, days=7, seed=number, **changes), "parquet"
+        workspace / "inputs",
+        SimulatorSettings(start=start, days=7, seed=number, **changes),
+        "parquet",
     )
     for name in ("searches", "bookings"):
-        paths[name].rename(workspace / "inputs" / name / f"{start + timedelta(6)}{paths[name].suffix}")
+        paths[name].rename(
+            workspace / "inputs" / name / f"{start + timedelta(6)}{paths[name].suffix}"
+        )
     return str(start + timedelta(6))
 
 
@@ -87,9 +96,13 @@ class Airflow:
 
     def __init__(self, url, password, user="admin"):
         self.url, self.password, self.user = url, password, user
-        login = httpx.post(f"{url}/auth/token", json={"username": user, "password": password}, timeout=60)
+        login = httpx.post(
+            f"{url}/auth/token", json={"username": user, "password": password}, timeout=60
+        )
         self.token = login.json()["access_token"]
-        self.client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {self.token}"}, timeout=60)
+        self.client = httpx.Client(
+            base_url=url, headers={"Authorization": f"Bearer {self.token}"}, timeout=60
+        )
 
     def call(self, method, path, body=None):
         response = self.client.request(method, f"/api/v2/dags/{path}", json=body)
@@ -101,7 +114,10 @@ class Airflow:
         return self.call("POST", f"{dag}/dagRuns", body)["dag_run_id"]
 
     def runs(self, dag):
-        return {run["dag_run_id"]: run["state"] for run in self.call("GET", f"{dag}/dagRuns")["dag_runs"]}
+        return {
+            run["dag_run_id"]: run["state"]
+            for run in self.call("GET", f"{dag}/dagRuns")["dag_runs"]
+        }
 
     def tasks(self, dag, run):
         found = self.call("GET", f"{dag}/dagRuns/{run}/taskInstances")["task_instances"]
@@ -122,7 +138,9 @@ class Airflow:
     def lend_login(self, page):
         """Give a browser the cookie that logging in would."""
         page.set_default_timeout(120_000)
-        page.context.add_cookies([{"name": "_token", "value": self.token, "url": f"{self.url}/", "sameSite": "Lax"}])
+        page.context.add_cookies(
+            [{"name": "_token", "value": self.token, "url": f"{self.url}/", "sameSite": "Lax"}]
+        )
 
     def open_page(self, page):
         """Open the tripchoice page from the side bar's address, and return its frame."""
@@ -137,7 +155,9 @@ def running_airflow(workspace, **variables):
     """Yields the API and the process of `tripchoice airflow`, and stops that as Ctrl-C does."""
     port = free_port()
     command = ["tripchoice", "airflow", str(workspace), "--port", str(port)]
-    with psutil.Popen(command, env=ENVIRONMENT | variables, stdout=subprocess.PIPE, text=True) as process:
+    with psutil.Popen(
+        command, env=ENVIRONMENT | variables, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             assert process.stdout.readline() == f"Airflow is at http://127.0.0.1:{port}\n"
             password = json.loads((workspace / ".airflow" / "password.json").read_text())["admin"]
@@ -174,14 +194,28 @@ class ExistingAirflow:
             "CORE__LOAD_EXAMPLES": False,
             "CORE__PARALLELISM": 2,
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": home / "passwords.json",
-            "CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(f"{user}:{role}" for user, role in USERS.items()),
+            "CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(
+                f"{user}:{role}" for user, role in USERS.items()
+            ),
         }
-        own = {"AIRFLOW_HOME": home, "TRIPCHOICE_WORKSPACE": workspace, "no_proxy": "127.0.0.1", **variables}
+        own = {
+            "AIRFLOW_HOME": home,
+            "TRIPCHOICE_WORKSPACE": workspace,
+            "no_proxy": "127.0.0.1",
+            **variables,
+        }
         own |= {f"AIRFLOW__{key}": value for key, value in settings.items()}
         self.environment = ENVIRONMENT | {key: str(value) for key, value in own.items()}
 
     def run(self, *command):
-        done = subprocess.run(command, cwd=self.home, env=self.environment, capture_output=True, text=True, timeout=900)
+        done = subprocess.run(
+            command,
+            cwd=self.home,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=900,
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
@@ -197,7 +231,9 @@ class ExistingAirflow:
         """Run the API server, and any other commands of Airflow's."""
         with (self.home / "servers.log").open("w") as log:
             options = {"cwd": self.home, "env": self.environment, "stdout": log, "stderr": log}
-            servers = [psutil.Popen(["airflow", *words], **options) for words in (["api-server"], *others)]
+            servers = [
+                psutil.Popen(["airflow", *words], **options) for words in (["api-server"], *others)
+            ]
         try:
             wait_for(lambda: self._answers(servers))
             yield self
@@ -210,7 +246,9 @@ class ExistingAirflow:
                 server.wait()
 
     def _answers(self, servers):
-        assert all(server.poll() is None for server in servers), (self.home / "servers.log").read_text()
+        assert all(server.poll() is None for server in servers), (
+            self.home / "servers.log"
+        ).read_text()
         with suppress(httpx.TransportError):
             return httpx.get(f"{self.url}/api/v2/monitor/health", timeout=60).is_success
         return False
@@ -229,10 +267,25 @@ def postgres():
 
         def run(program, *words):
             command = [programs / program, "--pgdata=data", *words]
-            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL, timeout=120)
+            subprocess.run(
+                command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL, timeout=120
+            )
 
-        run("initdb", "--username=airflow", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-sync")
-        run("pg_ctl", "start", "--log=log", "-o", f"-h 127.0.0.1 -p {port} -F -c unix_socket_directories=")
+        run(
+            "initdb",
+            "--username=airflow",
+            "--pwfile=password",
+            "--auth=scram-sha-256",
+            "--encoding=UTF8",
+            "--no-sync",
+        )
+        run(
+            "pg_ctl",
+            "start",
+            "--log=log",
+            "-o",
+            f"-h 127.0.0.1 -p {port} -F -c unix_socket_directories=",
+        )
         try:
             yield f"postgresql+psycopg://airflow:{password}@127.0.0.1:{port}/postgres"
         finally:

@@ -45,12 +45,17 @@ def offers(sessions, seed=0, most=9):
 
 def choose(frame, utility, seed=0):
     """Each session takes its offer of highest utility plus Gumbel noise, so choices follow a logit."""
-    noisy = pd.Series(np.asarray(utility) + np.random.default_rng([seed, 1]).gumbel(size=len(frame)), frame.index)
+    noisy = pd.Series(
+        np.asarray(utility) + np.random.default_rng([seed, 1]).gumbel(size=len(frame)), frame.index
+    )
     return frame.assign(chosen=(noisy == noisy.groupby(frame.session).transform("max")).astype(int))
 
 
 def true_utility(frame):
-    return frame[list(TASTES)].to_numpy() @ list(TASTES.values()) + 0.5 * (frame.carrier == "BA").to_numpy()
+    return (
+        frame[list(TASTES)].to_numpy() @ list(TASTES.values())
+        + 0.5 * (frame.carrier == "BA").to_numpy()
+    )
 
 
 def logit_choices(sessions, seed=0, most=9):

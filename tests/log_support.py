@@ -2,7 +2,12 @@ import pandas as pd
 
 from tripchoice.tables import read_table
 
-KEYS = {"matches": "booking_id", "unmatched": "booking_id", "funnel": ["day", "office"], "sessions": "session_id"}
+KEYS = {
+    "matches": "booking_id",
+    "unmatched": "booking_id",
+    "funnel": ["day", "office"],
+    "sessions": "session_id",
+}
 
 
 def assert_same(store, whole):
@@ -10,5 +15,6 @@ def assert_same(store, whole):
     for name, key in KEYS.items():
         kept, fresh = (read_table(path) for path in (store / name, whole / f"{name}.parquet"))
         pd.testing.assert_frame_equal(
-            *(frame.sort_values(key, kind="stable", ignore_index=True) for frame in (kept, fresh)), check_exact=True
+            *(frame.sort_values(key, kind="stable", ignore_index=True) for frame in (kept, fresh)),
+            check_exact=True,
         )

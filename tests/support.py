@@ -24,7 +24,12 @@ BROWSER_OPTIONS = ["--disable-background-networking", "--disable-quic"]
 def run(*command, cwd=None, ok=True, timeout=600):
     """Run a program as a user would, and check that it succeeds, or that it fails without a traceback."""
     done = subprocess.run(
-        [str(word) for word in command], cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, timeout=timeout
+        [str(word) for word in command],
+        cwd=cwd,
+        env=ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
     )
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
@@ -56,7 +61,10 @@ def need_program(name):
 
 def need_postgres():
     """The folder of PostgreSQL's server programs, which Debian keeps off the path."""
-    candidates = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
+    candidates = [
+        shutil.which("initdb"),
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True),
+    ]
     for initdb in filter(None, candidates):
         folder = Path(initdb).resolve().parent
         if (folder / "postgres").exists():

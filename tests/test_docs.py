@@ -17,7 +17,9 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if {"python", "bash"} & dict(blocks(page)).keys()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if {"python", "bash"} & dict(blocks(page)).keys()],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(page, tmp_path):
     """One Python program runs them all, so that a block can use the names of earlier ones."""
@@ -29,7 +31,9 @@ def test_the_examples_run(page, tmp_path):
         if language == "python":
             program.append(code)
         elif language == "bash":
-            program.append(f"__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)")
+            program.append(
+                f"__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)"
+            )
         elif named := re.match(r"# (\S+\.yaml)\n", code):
             program.append(f"__import__('pathlib').Path({named[1]!r}).write_text({code!r})")
     run(sys.executable, "-c", "\n".join(program), cwd=tmp_path)

@@ -32,7 +32,11 @@ def public_members(kind):
         member = inspect.getattr_static(kind, name)
         is_ours = owner.__module__.startswith("tripchoice") and not name.startswith("_")
         if is_ours and (inspect.isroutine(member) or isinstance(member, property)):
-            texts = [getattr(vars(base)[name], "__doc__", None) for base in kind.__mro__ if name in vars(base)]
+            texts = [
+                getattr(vars(base)[name], "__doc__", None)
+                for base in kind.__mro__
+                if name in vars(base)
+            ]
             yield f"{owner.__name__}.{name}", getattr(kind, name), next(filter(None, texts), "")
 
 
@@ -46,12 +50,22 @@ def gaps(member, text):
     arguments = [name for name in signature.parameters if name != "self"]
     found = []
     if not re.search(r"other arguments are those of `\w+`", text):
-        found += [f"Args: {name}" for name in arguments if not re.search(rf"^ +\**{name}:", text, re.MULTILINE)]
+        found += [
+            f"Args: {name}"
+            for name in arguments
+            if not re.search(rf"^ +\**{name}:", text, re.MULTILINE)
+        ]
     # For a function without arguments, the one sentence says what it gives.
-    if arguments and signature.return_annotation is not None and not re.search("Returns:|Yields:", text):
+    if (
+        arguments
+        and signature.return_annotation is not None
+        and not re.search("Returns:|Yields:", text)
+    ):
         found.append("Returns:")
     body = ast.parse(textwrap.dedent(inspect.getsource(member)))
-    raised = [ast.unparse(node.exc) for node in ast.walk(body) if isinstance(node, ast.Raise) and node.exc]
+    raised = [
+        ast.unparse(node.exc) for node in ast.walk(body) if isinstance(node, ast.Raise) and node.exc
+    ]
     if set(raised) - {"NotImplementedError"} and "Raises:" not in text:
         found.append("Raises:")
     return found
@@ -78,10 +92,14 @@ def test_the_check_of_docstrings_finds_each_gap():
 def test_public_names_keep_their_types(tmp_path, monkeypatch):
     mypy = pytest.importorskip("mypy.api")
     names = [name for name, _ in public_names()]
-    script = [f"import {package}" for package in PACKAGES] + [f"reveal_type({name})" for name in names]
+    script = [f"import {package}" for package in PACKAGES] + [
+        f"reveal_type({name})" for name in names
+    ]
     (tmp_path / "user.py").write_text("\n".join(script))
     # Other libraries are left unread, which is several times quicker.
-    settings = "[mypy]\nno_site_packages = True\nignore_missing_imports = True\nfollow_imports = silent\n"
+    settings = (
+        "[mypy]\nno_site_packages = True\nignore_missing_imports = True\nfollow_imports = silent\n"
+    )
     (tmp_path / "mypy.ini").write_text(f"{settings}mypy_path = {REPOSITORY / 'src'}\n")
     monkeypatch.chdir(tmp_path)
     report, errors, status = mypy.run(["user.py"])

@@ -25,13 +25,26 @@ def field(kind: str, title: str, description: str, section: str, sets: str, **sc
 
 def data_field(description: str, *kinds: str) -> Param:
     choices = [_UNCHANGED, *kinds]
-    return Param(_UNCHANGED, description, type="string", enum=choices, title="Data", section="Data", sets="source.kind")
+    return Param(
+        _UNCHANGED,
+        description,
+        type="string",
+        enum=choices,
+        title="Data",
+        section="Data",
+        sets="source.kind",
+    )
 
 
 def models_field(params: dict[str, Any]) -> Param:
     names = list(params["models"])
     description = "The models to train and compare. The best of them challenges the live model."
-    choices = {"items": {"type": "string", "enum": names}, "examples": names, "minItems": 1, "uniqueItems": True}
+    choices = {
+        "items": {"type": "string", "enum": names},
+        "examples": names,
+        "minItems": 1,
+        "uniqueItems": True,
+    }
     return Param(names, description, type="array", title="Models", section="Models", **choices)
 
 
@@ -84,7 +97,9 @@ def to_request(form: dict[str, Param], values: dict[str, Any]) -> dict[str, Any]
             continue
         section, key = dotted.split(".")
         if not isinstance(settings.setdefault(section, {}), dict):
-            raise AirflowFailException(f"Other settings: `{section}` must hold keys and values, as in params.yaml.")
+            raise AirflowFailException(
+                f"Other settings: `{section}` must hold keys and values, as in params.yaml."
+            )
         settings[section][key] = value
     return {
         "models": values["models"],

@@ -59,7 +59,9 @@ class Command(BaseOperator):
 
     def _call(self, *words: str) -> Any:
         if not WORKSPACE.is_dir():
-            raise RuntimeError(f"This worker cannot see {WORKSPACE}. Mount it, or correct TRIPCHOICE_WORKSPACE.")
+            raise RuntimeError(
+                f"This worker cannot see {WORKSPACE}. Mount it, or correct TRIPCHOICE_WORKSPACE."
+            )
         self._process = subprocess.Popen(
             [*_program(), "task", "--mark", _MARK, *words],
             cwd=WORKSPACE,
@@ -71,7 +73,11 @@ class Command(BaseOperator):
         answer, last_line = self._follow(self._process)
         status = self._process.wait()
         if answer is None:
-            ending = "was killed, perhaps for lack of memory" if status < 0 else f"ended with status {status}"
+            ending = (
+                "was killed, perhaps for lack of memory"
+                if status < 0
+                else f"ended with status {status}"
+            )
             raise RuntimeError(f"tripchoice {ending}. {last_line}".strip())
         if "error" not in answer:
             return answer["result"]
@@ -95,9 +101,13 @@ class Command(BaseOperator):
 
 def _program() -> list[str]:
     beside_airflow = shutil.which("tripchoice", path=Path(sys.executable).parent)
-    program = shlex.split(os.environ.get("TRIPCHOICE_COMMAND", "")) or [beside_airflow or "tripchoice"]
+    program = shlex.split(os.environ.get("TRIPCHOICE_COMMAND", "")) or [
+        beside_airflow or "tripchoice"
+    ]
     if not shutil.which(program[0]):
-        raise AirflowFailException(f"This worker has no '{program[0]}'. Set TRIPCHOICE_COMMAND to its full path.")
+        raise AirflowFailException(
+            f"This worker has no '{program[0]}'. Set TRIPCHOICE_COMMAND to its full path."
+        )
     return program
 
 
@@ -108,7 +118,9 @@ def _record_cause(context: Context, error: Exception) -> None:
     with suppress(OSError):  # the task's own error matters more
         if WORKSPACE.is_dir():
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{task.task_id}.json").write_text(json.dumps({"try": task.try_number, "cause": str(error)}))
+            (folder / f"{task.task_id}.json").write_text(
+                json.dumps({"try": task.try_number, "cause": str(error)})
+            )
 
 
 def form_values(context: Context) -> dict[str, Any]:
@@ -118,7 +130,9 @@ def form_values(context: Context) -> dict[str, Any]:
         if key not in known:
             close = get_close_matches(key, known, n=1)
             hint = f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known)}."
-            raise AirflowFailException(f"The run's configuration has the unknown key '{key}'. {hint}")
+            raise AirflowFailException(
+                f"The run's configuration has the unknown key '{key}'. {hint}"
+            )
     return {key: value for key, value in context["params"].items() if not _is_blank(value)}
 
 

@@ -37,13 +37,19 @@ def training_dag(pipeline: str, folder: Path, form: dict[str, Param], descriptio
         default_args=DEFAULT_ARGS | {"trigger_rule": "none_failed"},
         tags=["tripchoice"],
     ) as dag:
-        start = Command(task_id="start", work=partial(_start, form, {stage.name for stage in stages}))
+        start = Command(
+            task_id="start", work=partial(_start, form, {stage.name for stage in stages})
+        )
         tasks = {
-            stage.name: Command(task_id=stage.name.replace("@", "_"), work=partial(_stage, stage.name))
+            stage.name: Command(
+                task_id=stage.name.replace("@", "_"), work=partial(_stage, stage.name)
+            )
             for stage in stages
         }
         for stage in stages:
-            tasks[stage.name].set_upstream([tasks[other.name] for other in stages if stage.needs(other)] or start)
+            tasks[stage.name].set_upstream(
+                [tasks[other.name] for other in stages if stage.needs(other)] or start
+            )
         last_stages = [task for task in tasks.values() if not task.downstream_task_ids]
         challenge = Command(task_id="challenge", work=_challenge)
         approval = Approval(task_id="approval", work=_question, subject="Make this model live?")
@@ -61,7 +67,9 @@ def _start(form: dict[str, Param], with_tasks: set[str], call: Call, context: Co
     names = call("start", _run(context), json.dumps(request))
     for name in names:
         if name not in with_tasks:
-            raise AirflowFailException(f"Stage '{name}' has no task yet. Trigger again once Airflow has read dvc.yaml.")
+            raise AirflowFailException(
+                f"Stage '{name}' has no task yet. Trigger again once Airflow has read dvc.yaml."
+            )
     return names
 
 
@@ -89,7 +97,9 @@ def _question(call: Call, context: Context) -> tuple[str, str]:
     _skip_unless_promotable(context)
     if not context["params"]["approval"]:
         raise AirflowSkipException("No approval was asked for.")
-    test = call("retest", _run(context))  # the page's plugin clears this task when another version goes live
+    test = call(
+        "retest", _run(context)
+    )  # the page's plugin clears this task when another version goes live
     _skip_unless_passed(test)
     in_place = f" in place of version {test['against']}" if test["against"] else ""
     subject = f"Make version {test['version']} ({test['challenger']}) live{in_place}?"

@@ -13,7 +13,9 @@ from tripchoice.errors import InputError, suggest
 class Settings(BaseModel):
     """Base of every group of settings. A mistyped key is an error that suggests the right one."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -22,7 +24,11 @@ class Settings(BaseModel):
             return {}
         for key in values if isinstance(values, Mapping) else ():
             if key not in cls.model_fields:
-                hint = suggest(str(key), cls.model_fields) if cls.model_fields else "There are no settings here."
+                hint = (
+                    suggest(str(key), cls.model_fields)
+                    if cls.model_fields
+                    else "There are no settings here."
+                )
                 raise ValueError(f"unknown key '{key}'. {hint}")
         return values
 
@@ -44,7 +50,15 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             faults = [
-                ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
+                ": ".join(
+                    filter(
+                        None,
+                        [
+                            ".".join(map(str, fault["loc"])),
+                            fault["msg"].removeprefix("Value error, "),
+                        ],
+                    )
+                )
                 for fault in error.errors()
             ]
             raise InputError(f"{source}: {'; '.join(faults)}") from None

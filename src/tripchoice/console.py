@@ -12,7 +12,9 @@ from typing import Any
 
 from tripchoice.errors import TripchoiceError
 
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 @contextmanager
@@ -61,7 +63,9 @@ def _stopping_cleanly() -> Iterator[None]:
 
     earlier = {}
     if threading.current_thread() is threading.main_thread():
-        heeded = [number for number in _STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+        heeded = [
+            number for number in _STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN
+        ]
         earlier = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield

@@ -70,7 +70,9 @@ def suggest(name: str, known: Iterable[object]) -> str:
 def examples(values: Iterable[object], limit: int = 3) -> str:
     """The first few values, for a message."""
     texts = [str(value) for value in values]
-    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+    return ", ".join(texts[:limit]) + (
+        f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    )
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

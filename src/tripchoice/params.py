@@ -58,7 +58,9 @@ class Params(PipelineParams):
     def variant(self, name: str) -> Variant:
         """A choice model may also have `tune`, which is no setting of its family."""
         self.tuning(name)
-        return Variant.parse(name, {key: value for key, value in self.models[name].items() if key != "tune"})
+        return Variant.parse(
+            name, {key: value for key, value in self.models[name].items() if key != "tune"}
+        )
 
     def tuning(self, name: str) -> TuneSettings | None:
         """The budget for a search of one model's settings, if it has one."""

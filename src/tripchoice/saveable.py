@@ -22,8 +22,13 @@ def saveable(name: str) -> Callable[[Class], Class]:
 
     def add(kind: Class) -> Class:
         earlier = CLASSES.get(name, kind)
-        if (earlier.__module__, earlier.__qualname__) != (kind.__module__, kind.__qualname__):  # a cell may run twice
-            raise InputError(f"The name '{name}' belongs to {earlier.__module__}.{earlier.__name__}. Choose another.")
+        if (earlier.__module__, earlier.__qualname__) != (
+            kind.__module__,
+            kind.__qualname__,
+        ):  # a cell may run twice
+            raise InputError(
+                f"The name '{name}' belongs to {earlier.__module__}.{earlier.__name__}. Choose another."
+            )
         CLASSES[name], NAMES[kind] = kind, name
         return kind
 

@@ -12,7 +12,9 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
+def map_ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result]:
     """`work` on each item, in order, and never more than one item for each thread ahead of the consumer."""
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()

@@ -21,7 +21,13 @@ _INPUTS = (
     "hotels/inputs/events",
     "hotels/inputs/destinations",
 )
-_PLOTS = ("plots/top_n", "plots/calibration", "plots/figures", "hotels/plots/map_5", "hotels/plots/figures")
+_PLOTS = (
+    "plots/top_n",
+    "plots/calibration",
+    "plots/figures",
+    "hotels/plots/map_5",
+    "hotels/plots/figures",
+)
 _GITIGNORE = """\
 __pycache__/
 .venv/
@@ -47,7 +53,14 @@ _MADE = {
 }
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 _WITHOUT_GIT = "    no_scm = true\n"
-_AS_TRIPCHOICE = ("-c", "user.name=tripchoice", "-c", "user.email=tripchoice@localhost", "-c", "commit.gpgsign=false")
+_AS_TRIPCHOICE = (
+    "-c",
+    "user.name=tripchoice",
+    "-c",
+    "user.email=tripchoice@localhost",
+    "-c",
+    "commit.gpgsign=false",
+)
 
 
 def init_workspace(folder: str | Path) -> list[Path]:
@@ -78,7 +91,14 @@ def init_workspace(folder: str | Path) -> list[Path]:
     link_package(folder)
     if new_repository:
         _git(folder, "add", "--all")
-        _git(folder, *_AS_TRIPCHOICE, "commit", "--no-verify", "--message", "Start a tripchoice workspace")
+        _git(
+            folder,
+            *_AS_TRIPCHOICE,
+            "commit",
+            "--no-verify",
+            "--message",
+            "Start a tripchoice workspace",
+        )
     return [folder / name for name in added]
 
 

@@ -28,19 +28,25 @@ print(json.dumps({
 @pytest.fixture(scope="module")
 def parsed(tmp_path_factory):
     settings = ENVIRONMENT | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("home"))}
-    output = subprocess.check_output([sys.executable, "-c", PARSE], cwd=REPOSITORY, env=settings, text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-c", PARSE], cwd=REPOSITORY, env=settings, text=True
+    )
     return json.loads(output.splitlines()[-1])
 
 
 def test_parsing_imports_no_numerical_library(parsed):
-    assert not {"dvc", "duckdb", "pandas", "scipy", "sklearn", "torch", "xgboost"} & {*parsed["modules"]}
+    assert not {"dvc", "duckdb", "pandas", "scipy", "sklearn", "torch", "xgboost"} & {
+        *parsed["modules"]
+    }
 
 
 def test_every_field_has_a_type_and_a_description(parsed):
     assert all(field["description"] and field["schema"]["type"] for field in parsed["fields"])
 
 
-@pytest.mark.parametrize(("dag", "file"), [("flights_train", "dvc.yaml"), ("hotels_train", "hotels/dvc.yaml")])
+@pytest.mark.parametrize(
+    ("dag", "file"), [("flights_train", "dvc.yaml"), ("hotels_train", "hotels/dvc.yaml")]
+)
 def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
     from dvc.repo import Repo
 
@@ -53,7 +59,8 @@ def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
 
     names = {stage: stage.name.replace("@", "_") for stage in graph if needed(stage)}
     expected = {
-        name: {names[need] for need in graph[stage] if needed(need)} or {"start"} for stage, name in names.items()
+        name: {names[need] for need in graph[stage] if needed(need)} or {"start"}
+        for stage, name in names.items()
     }
     found = {task: {*upstream} for task, upstream in parsed["upstream"][dag].items()}
     assert {task: found[task] for task in found.keys() - AROUND_THE_STAGES} == expected
@@ -62,7 +69,11 @@ def test_tasks_and_edges_are_dvcs_own(parsed, dag, file, tmp_path):
 def test_airflow_dags_test_trains_hotels_with_no_server(tmp_path):
     workspace = small_workspace(tmp_path / "my workspace")
     hotels = yaml.safe_load((workspace / "hotels" / "params.yaml").read_text())
-    hotels |= {"models": {"popularity": {}}, "simulator": {"rows": 3000}, "evaluate": {"bootstrap_draws": 100}}
+    hotels |= {
+        "models": {"popularity": {}},
+        "simulator": {"rows": 3000},
+        "evaluate": {"bootstrap_draws": 100},
+    }
     (workspace / "hotels" / "params.yaml").write_text(yaml.safe_dump(hotels))
     existing = ExistingAirflow(tmp_path / "airflow", workspace)
     existing.run("airflow", "db", "migrate")

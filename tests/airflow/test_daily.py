@@ -36,7 +36,9 @@ def test_ingestion_catches_up_waits_for_bookings_and_rereads_what_changed(tmp_pa
 
 
 def test_the_simulator_delivers_a_day_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.chdir(small_workspace(tmp_path, simulator={"sessions": 280, "markets": 8, "noise": False}))
+    monkeypatch.chdir(
+        small_workspace(tmp_path, simulator={"sessions": 280, "markets": 8, "noise": False})
+    )
     assert [ingest(date(2026, 5, day)) for day in (1, 2, 1)] == [["2026-05-01"], ["2026-05-02"], []]
     assert read_table("store/sessions").chosen.sum() == 20
 
@@ -45,8 +47,12 @@ def test_the_simulator_delivers_a_day_at_a_time(tmp_path, monkeypatch):
 def season():
     """Tastes change on 6 April, after two quiet weeks that follow the live model's training."""
     common = {"markets": 8, "price_sensitivity": 0.2, "price_sensitivity_from": date(2026, 4, 6)}
-    model = make_model("mnl").fit(find_layout("flights").sets(simulate_sessions(SimulatorSettings(days=21, **common))))
-    return model, simulate_sessions(SimulatorSettings(start=date(2026, 3, 30), days=28, sessions=2800, **common))
+    model = make_model("mnl").fit(
+        find_layout("flights").sets(simulate_sessions(SimulatorSettings(days=21, **common)))
+    )
+    return model, simulate_sessions(
+        SimulatorSettings(start=date(2026, 3, 30), days=28, sessions=2800, **common)
+    )
 
 
 @pytest.fixture
@@ -62,10 +68,16 @@ def watched(season, tmp_path, monkeypatch):
 def test_one_lasting_drift_triggers_one_retraining_from_the_day_it_began(watched):
     days = [date(2026, 4, 4) + timedelta(step) for step in range(16)]
     checks = [monitor(str(day), until=day, least_sessions=400) for day in days]
-    assert [check["verdict"] for check in checks[:2] + checks[-9:]] == ["stable"] * 2 + ["retrain"] * 9
+    assert [check["verdict"] for check in checks[:2] + checks[-9:]] == ["stable"] * 2 + [
+        "retrain"
+    ] * 9
     (fired,) = [check for check in checks if check["retraining"]]
     form = fired["retraining"]
-    assert (form["since"], form["models"], form["settings"]) == ("2026-04-06", ["mnl"], {"segment": {"enabled": False}})
+    assert (form["since"], form["models"], form["settings"]) == (
+        "2026-04-06",
+        ["mnl"],
+        {"segment": {"enabled": False}},
+    )
     assert monitor(fired["run"])["retraining"] == form
     assert monitor("much later", until=date(2026, 4, 26))["retraining"]["since"] == "2026-04-06"
 
@@ -75,7 +87,11 @@ def test_a_data_fault_shows_on_its_first_day_and_triggers_no_retraining(watched,
     sound = (frame.index % 20 == 0) | (frame.searched_at < "2026-04-26")
     write_table(frame.assign(price=frame.price.where(sound)), "broken.parquet")
     check = monitor("fault", sessions="broken.parquet")
-    assert (check["verdict"], check["data_faults"][0]["column"], check["retraining"]) == ("data_fault", "price", None)
+    assert (check["verdict"], check["data_faults"][0]["column"], check["retraining"]) == (
+        "data_fault",
+        "price",
+        None,
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,13 @@ LAYOUT = "session: case\nchoice: choice\nprice: cost\nfeatures: [alt, ovt, freq]
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     """Where the demo's model is live."""
-    folder = small_workspace(tmp_path_factory.mktemp("first steps"), models={"shortest": {}, "mnl": {}})
+    folder = small_workspace(
+        tmp_path_factory.mktemp("first steps"), models={"shortest": {}, "mnl": {}}
+    )
     registry = Registry(folder / "registry" / "flights")
-    registry.promote(registry.add(REPOSITORY / "tests/fixtures/models/mnl.model", lineage={"simulated": True}))
+    registry.promote(
+        registry.add(REPOSITORY / "tests/fixtures/models/mnl.model", lineage={"simulated": True})
+    )
     return folder
 
 
@@ -53,7 +57,9 @@ def test_it_listens_on_loopback_with_a_private_password(started, workspace):
     assert airflow.password not in (workspace / ".airflow" / "api-server.log").read_text()
 
 
-def test_from_the_demo_to_a_live_model_of_ones_own_columns_with_a_browser_alone(real_data, started, workspace):
+def test_from_the_demo_to_a_live_model_of_ones_own_columns_with_a_browser_alone(
+    real_data, started, workspace
+):
     airflow, _ = started
     table = real_data / "choice" / "mode_canada.csv.gz"
     with browser_page() as page:

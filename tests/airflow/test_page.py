@@ -83,7 +83,9 @@ def alone(page, admin):
 
 def test_it_opens_with_what_is_live_its_health_and_what_waits(alone):
     flights, hotels = (alone.locator(f"#{name}-state") for name in ("flights", "hotels"))
-    expect(flights).to_contain_text(re.compile(r"Healthy.*Version 3 \(mnl\) has been live since \d{4}-", re.S))
+    expect(flights).to_contain_text(
+        re.compile(r"Healthy.*Version 3 \(mnl\) has been live since \d{4}-", re.S)
+    )
     expect(flights).to_contain_text("waits for approval")
     expect(flights).to_contain_text(f"The latest run failed. {NO_FILE}")
     expect(hotels).to_contain_text(re.compile(r"MAP@5 .* 0\.256\..*Nothing waits for you", re.S))
@@ -129,11 +131,19 @@ def test_the_chart_has_each_day_and_marks_drift_where_it_was(alone, workspace):
     tips = chart.locator("circle title").all_text_contents()
     assert len(tips) == 35
     day, row = next(
-        iter(json.loads((workspace / "drift/flights/000001.json").read_text())["performance"]["days"].items())
+        iter(
+            json.loads((workspace / "drift/flights/000001.json").read_text())["performance"][
+                "days"
+            ].items()
+        )
     )
-    assert tips[0].startswith(f"{day}: {row['top_1']:.0%}, where version 2 should achieve {row['expected_top_1']:.0%}")
+    assert tips[0].startswith(
+        f"{day}: {row['top_1']:.0%}, where version 2 should achieve {row['expected_top_1']:.0%}"
+    )
     for kind, first, days in [("drift", 14, 7), ("fault", 27, 1)]:
-        left, width = (float(chart.locator(f"rect.{kind}").get_attribute(key)[:-1]) for key in ("x", "width"))
+        left, width = (
+            float(chart.locator(f"rect.{kind}").get_attribute(key)[:-1]) for key in ("x", "width")
+        )
         assert (left, width) == pytest.approx((100 * first / 35, 100 * days / 35), abs=0.1)
     alone.get_by_label("NLL", exact=True).check()
     expect(chart).to_contain_text("Lower is better")
@@ -145,9 +155,16 @@ def test_a_check_opens_to_what_moved_and_users_text_stays_text(alone, workspace)
     alone.get_by_text("earlier checks").click()
     check = alone.locator("[data-check=day_21]")
     check.get_by_text("See what moved").click()
-    expect(check.locator("h3:visible")).to_have_text(["How travellers choose", "Markets", "days_to_trip"])
+    expect(check.locator("h3:visible")).to_have_text(
+        ["How travellers choose", "Markets", "days_to_trip"]
+    )
     expect(check).to_contain_text("<img src=x onerror=alert(1)>")
-    before, now = check.locator(".picture", has_text="days_to_trip").locator(".pairs > span").last.locator("i").all()
+    before, now = (
+        check.locator(".picture", has_text="days_to_trip")
+        .locator(".pairs > span")
+        .last.locator("i")
+        .all()
+    )
     assert now.bounding_box()["width"] > 1.5 * before.bounding_box()["width"] > 0
 
 
@@ -186,7 +203,9 @@ def test_links_lead_into_airflow_and_the_side_bar_leads_back(page, admin):
 
 def test_the_tab_of_a_refused_run_says_why(page, admin):
     page.goto(f"{admin.url}/tripchoice/runs/flights_train/typo/report")
-    expect(page.locator("#run-state")).to_contain_text(re.compile(f"Failed.*{re.escape(NO_FILE)}.*new run", re.S))
+    expect(page.locator("#run-state")).to_contain_text(
+        re.compile(f"Failed.*{re.escape(NO_FILE)}.*new run", re.S)
+    )
     page.goto(f"{admin.url}/tripchoice/runs/flights_train/unknown/report")
     expect(page.locator("main")).to_have_text("There is no such run, or it has not started yet.")
 
@@ -197,7 +216,9 @@ def nobody_waits(workspace):
     shutil.rmtree(workspace / "runs" / "flights" / "waiting")
 
 
-def test_rollback_is_a_button_and_a_stale_page_cannot_go_back_twice(page, admin, registry, nobody_waits):
+def test_rollback_is_a_button_and_a_stale_page_cannot_go_back_twice(
+    page, admin, registry, nobody_waits
+):
     inside = admin.open_page(page)
     inside.get_by_role("button", name="Roll back").click()
     expect(inside.get_by_role("dialog")).to_contain_text("Roll back to version 2?")
@@ -237,7 +258,9 @@ def test_another_site_cannot_roll_back(page, admin, registry):
             self.send_response(200)
             self.send_header("Content-Type", "text/html")
             self.end_headers()
-            self.wfile.write(f"<form method=post action='{address}'><button>Send</button></form>".encode())
+            self.wfile.write(
+                f"<form method=post action='{address}'><button>Send</button></form>".encode()
+            )
 
     with HTTPServer(("127.0.0.1", 0), Site) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
@@ -264,10 +287,18 @@ def test_a_user_who_may_read_one_dag_and_edit_none(page, existing, workspace):
     expect(page.locator("main button")).to_have_count(0)
     assert hotelier.client.get("/tripchoice/runs/hotels_train/stays/run.json").status_code == 200
     for name in ("report", "report.html", "run.json"):
-        assert hotelier.client.get(f"/tripchoice/runs/flights_train/logit/{name}").status_code == 403
+        assert (
+            hotelier.client.get(f"/tripchoice/runs/flights_train/logit/{name}").status_code == 403
+        )
     assert hotelier.client.get("/tripchoice/checks/1").status_code == 403
-    for action in ("hotels_train/rollback?live=2", "hotels_train/promote?version=1", "flights_train/rollback?live=3"):
-        refused = hotelier.client.post(f"/tripchoice/{action}", headers={"X-Requested-With": "tripchoice"})
+    for action in (
+        "hotels_train/rollback?live=2",
+        "hotels_train/promote?version=1",
+        "flights_train/rollback?live=3",
+    ):
+        refused = hotelier.client.post(
+            f"/tripchoice/{action}", headers={"X-Requested-With": "tripchoice"}
+        )
         assert refused.status_code == 403
     assert hotels.live() == 2
 
@@ -286,7 +317,11 @@ def test_the_records_of_the_first_release_still_show(page, admin, workspace):
     (workspace / "drift/flights/000005.json").write_text("{ damaged")
     page.goto(f"{admin.url}/tripchoice/")
     expect(page.locator("#flights-state")).to_contain_text("Version 1 (mnl) has been live")
-    for run, label in {"first": "Live", "drift__moved": "Rolled back", "unfinished": "Stopped"}.items():
+    for run, label in {
+        "first": "Live",
+        "drift__moved": "Rolled back",
+        "unfinished": "Stopped",
+    }.items():
         expect(page.locator(f"[data-run={run}] .badge")).to_have_text(label)
     for check, label in {
         "none": "Too little data",
@@ -299,4 +334,6 @@ def test_the_records_of_the_first_release_still_show(page, admin, workspace):
     expect(page.locator(".chart:visible circle")).to_have_count(2)
     page.locator("details").evaluate_all("all => all.forEach(details => details.open = true)")
     expect(page.locator("[data-check=moved] h3:visible")).to_have_text(["Markets"])
-    expect(page.locator("[data-check=broken] .picture:visible")).to_contain_text(re.compile(r"\(blank\)\s+0%\s+95%"))
+    expect(page.locator("[data-check=broken] .picture:visible")).to_contain_text(
+        re.compile(r"\(blank\)\s+0%\s+95%")
+    )

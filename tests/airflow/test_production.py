@@ -61,7 +61,9 @@ def shelf():
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, shelf):
-    folder = small_workspace(tmp_path_factory.mktemp("production"), source={"kind": "logs"}, segment={"enabled": False})
+    folder = small_workspace(
+        tmp_path_factory.mktemp("production"), source={"kind": "logs"}, segment={"enabled": False}
+    )
     with (folder / ".dvc" / "config").open("a") as config:
         config.write(f"['remote \"shelf\"']\n    url = http://127.0.0.1:{shelf.server_port}\n")
     return folder
@@ -99,22 +101,30 @@ def test_a_check_of_a_wrong_path_fails_once_and_is_in_the_history(airflow):
     assert "Check failed absent.csv: no such file" in airflow.page_text()
 
 
-def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live_model(airflow, workspace, shelf):
+def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live_model(
+    airflow, workspace, shelf
+):
     registry = Registry(workspace / "registry" / "flights")
-    earlier = find_layout("flights").sets(simulate_sessions(SimulatorSettings(days=7, sessions=1000, markets=8)))
+    earlier = find_layout("flights").sets(
+        simulate_sessions(SimulatorSettings(days=7, sessions=1000, markets=8))
+    )
     for family in ("cheapest", "mnl"):
         make_model(family).fit(earlier).save(workspace / "earlier.model")
         registry.promote(registry.add(workspace / "earlier.model", lineage={"simulated": True}))
 
     deliver_week(workspace, 1, 1200, price_sensitivity=0.2)
     airflow.call("PATCH", INGEST, {"is_paused": False})
-    (run,) = wait_for(lambda: [name for name in airflow.runs(TRAIN) if name.startswith("drift__")], pause=1)
+    (run,) = wait_for(
+        lambda: [name for name in airflow.runs(TRAIN) if name.startswith("drift__")], pause=1
+    )
     assert "Drifting" in airflow.page_text()
     wait_for(lambda: kill_stage("features"), pause=0.1)
 
     def question():
         if airflow.tasks(TRAIN, run)["approval"]["state"] == "awaiting_input":
-            return airflow.call("GET", f"{TRAIN}/dagRuns/{run}/taskInstances/approval/-1/hitlDetails")["subject"]
+            return airflow.call(
+                "GET", f"{TRAIN}/dagRuns/{run}/taskInstances/approval/-1/hitlDetails"
+            )["subject"]
         assert airflow.runs(TRAIN)[run] != "failed", airflow.page_text()
         return ""
 
@@ -123,7 +133,9 @@ def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live
     assert (len(registry.versions()), registry.live(), shelf.files) == (3, 2, {})
     shelf.up = True
 
-    button = airflow.client.post(f"/tripchoice/{TRAIN}/rollback?live=2", headers={"X-Requested-With": "tripchoice"})
+    button = airflow.client.post(
+        f"/tripchoice/{TRAIN}/rollback?live=2", headers={"X-Requested-With": "tripchoice"}
+    )
     assert button.is_success, button.text
     wait_for(lambda: "in place of version 1?" in question(), pause=1)
     registry.promote(2)
@@ -141,7 +153,9 @@ def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live
     (check,) = [json.loads(path.read_text()) for path in workspace.glob("drift/flights/*.json")]
     assert run == f"drift__{check['run']}"
     latest = read_table(workspace / "store" / "sessions").query("searched_at >= '2026-03-14'")
-    assert evaluate(registry.load(3), latest)["nll"] < evaluate(registry.load(2), latest)["nll"] - 0.1
+    assert (
+        evaluate(registry.load(3), latest)["nll"] < evaluate(registry.load(2), latest)["nll"] - 0.1
+    )
 
 
 def kill_stage(name):

@@ -20,7 +20,11 @@ AWKWARD_ID = "manual__2026-03-02T10:00:00+00:00 $(x)/../y"
 
 
 def users_files(workspace):
-    own = [path for path in workspace.rglob("*") if path.relative_to(workspace).parts[0] not in ("runs", "registry")]
+    own = [
+        path
+        for path in workspace.rglob("*")
+        if path.relative_to(workspace).parts[0] not in ("runs", "registry")
+    ]
     return {path: path.read_bytes() for path in own if path.is_file() and "cache" not in path.parts}
 
 
@@ -51,8 +55,14 @@ def test_a_run_records_itself_and_leaves_the_working_tree_alone(finished):
     record = one.record()
     assert users_files(one.workspace) == before
     assert one.folder.parent == one.workspace / "runs" / "flights"
-    assert (record["params"]["split"]["since"], next(iter(record["metrics"]))) == ("2026-03-04", "mnl")
-    assert record["data"]["inputs/given/sessions/my sessions.parquet"]["md5"] in record["files"]["dvc.lock"]
+    assert (record["params"]["split"]["since"], next(iter(record["metrics"]))) == (
+        "2026-03-04",
+        "mnl",
+    )
+    assert (
+        record["data"]["inputs/given/sessions/my sessions.parquet"]["md5"]
+        in record["files"]["dvc.lock"]
+    )
     assert record["code"]["digest"]
 
 
@@ -73,9 +83,14 @@ def test_a_laptop_reproduces_a_run_from_its_record_and_the_remote(finished, tmp_
     shutil.copy(finished[0].record_path, laptop)
     assert "--remote" in run("tripchoice", "reproduce", "run.json", cwd=laptop, ok=False).stderr
     run("dvc", "remote", "add", "far", finished[0].workspace.parent / "shelf", cwd=laptop)
-    done = run("tripchoice", "reproduce", "run.json", "--remote", "far", "--out", "again", cwd=laptop)
+    done = run(
+        "tripchoice", "reproduce", "run.json", "--remote", "far", "--out", "again", cwd=laptop
+    )
     assert "Training mnl" in done.stderr and "the same metrics" in done.stdout
-    assert json.loads((laptop / "again/work/evaluation/metrics.json").read_text()) == finished[0].record()["metrics"]
+    assert (
+        json.loads((laptop / "again/work/evaluation/metrics.json").read_text())
+        == finished[0].record()["metrics"]
+    )
 
 
 def test_metrics_that_differ_are_named(finished, tmp_path):
@@ -83,7 +98,9 @@ def test_metrics_that_differ_are_named(finished, tmp_path):
     copy = 'mkdir -p work/evaluation && echo \'{"mnl": {"nll": 9.0, "top_1": 0.0}}\' > work/evaluation/metrics.json'
     record["files"]["dvc.yaml"] = json.dumps({"stages": {"evaluate": {"cmd": copy}}})
     (tmp_path / "run.json").write_text(json.dumps(record))
-    failed = run("tripchoice", "reproduce", tmp_path / "run.json", cwd=finished[0].workspace, ok=False)
+    failed = run(
+        "tripchoice", "reproduce", tmp_path / "run.json", cwd=finished[0].workspace, ok=False
+    )
     assert "differ from the run" in failed.stderr and "metrics.mnl.top_1 was" in failed.stderr
 
 
@@ -104,7 +121,11 @@ def test_promotion_names_the_approver_and_a_repeat_does_not_undo_a_rollback(fini
     workspace = shutil.copytree(finished[0].workspace, tmp_path / "copy", symlinks=True)
     one = Run(workspace, "flights", AWKWARD_ID)
     registry = one.registry()
-    registry.promote(registry.add(REPOSITORY / "tests/fixtures/models/cheapest.model", lineage={"simulated": True}))
+    registry.promote(
+        registry.add(
+            REPOSITORY / "tests/fixtures/models/cheapest.model", lineage={"simulated": True}
+        )
+    )
     assert (one.record()["test"]["against"], release.current_test(one)["against"]) == (None, 2)
     assert release.promote(one, by="ada")["promoted"]
     assert (registry.live(), registry.history()[-1]["by"]) == (1, "ada")

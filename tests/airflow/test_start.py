@@ -23,7 +23,11 @@ OWN = {"sessions": "trips.csv", "layout": "mine"}
 
 
 def trips():
-    rows = [(trip, mode, 10 + trip % 7 + mode, int(trip % 3 == mode)) for trip in range(60) for mode in range(3)]
+    rows = [
+        (trip, mode, 10 + trip % 7 + mode, int(trip % 3 == mode))
+        for trip in range(60)
+        for mode in range(3)
+    ]
     return pd.DataFrame(rows, columns=["trip", "mode", "fare", "took"])
 
 
@@ -67,7 +71,10 @@ REFUSED = [
     ({"source": OWN | {"layout": "{session: trip"}}, "not valid YAML"),
     ({"source": OWN | {"layout": "{sesion: trip, price: fare}"}}, "Did you mean 'session'?"),
     ({"source": OWN | {"layout": "{session: trip, price: fare}"}}, "which offer was chosen"),
-    ({"source": OWN | {"layout": "{session: trip, choice: took, price: fares}"}}, "Did you mean 'fare'?"),
+    (
+        {"source": OWN | {"layout": "{session: trip, choice: took, price: fares}"}},
+        "Did you mean 'fare'?",
+    ),
     ({"source": {"sessions": "trips.csv"}}, "Layout of the sessions says which column is which"),
     ({"source": OWN | {"sessions": "words.csv"}}, "'free'"),
     ({"source": OWN | {"sessions": "unbooked.csv"}}, "unbooked.csv"),
@@ -78,7 +85,10 @@ REFUSED = [
     ({"source": LOGS | {"bookings": "trips.csv"}}, "trips.csv has no column"),
     ({"split": {"since": "2026-03-09", "until": "2026-03-02"}}, "2026-03-09"),
     ({"split": {"since": "2031-01-01"}}, "No search lies between"),
-    ({"source": {"sessions": "march.parquet"}, "split": {"until": "2020-01-01"}}, "The searches run from 2026-03"),
+    (
+        {"source": {"sessions": "march.parquet"}, "split": {"until": "2020-01-01"}},
+        "The searches run from 2026-03",
+    ),
     ({"source": OWN, "split": {"since": "2026-03-02"}}, "need the time of each search"),
     ({"split": {"test_shar": 0.3}}, "Did you mean 'test_share'"),
 ]
@@ -99,7 +109,9 @@ def test_a_bad_request_is_refused_and_not_retried(workspace, request_, message):
     assert not (workspace / "runs" / "flights" / "refused" / "run.json").exists()
 
 
-@pytest.mark.parametrize(("file", "message"), [("march.parquet", "has no column"), ("words.csv", "'free'")])
+@pytest.mark.parametrize(
+    ("file", "message"), [("march.parquet", "has no column"), ("words.csv", "'free'")]
+)
 def test_large_data_is_checked_by_its_first_rows(workspace, monkeypatch, file, message):
     monkeypatch.setattr(checks, "_READ_WHOLE_BELOW", 0)
     assert message in start("flights/large", settings={"source": OWN | {"sessions": file}})["error"]
@@ -126,14 +138,20 @@ def test_hotel_events_need_their_columns(workspace):
 )
 def test_a_layout_is_taken_by_any_path_or_name_or_written_out(workspace, given):
     run = Run(workspace, "flights", "layout")
-    run.start(Request(settings={"source": OWN | {"layout": given.replace("{workspace}", str(workspace))}}))
+    run.start(
+        Request(settings={"source": OWN | {"layout": given.replace("{workspace}", str(workspace))}})
+    )
     assert run.record()["params"]["source"]["layout"] == LAYOUT
 
 
 def test_a_log_layout_outside_the_workspace_travels_with_the_run(workspace, tmp_path):
     (tmp_path / "sales.yaml").write_text("date_order: day-first\n")
     run = Run(workspace, "flights", "logs")
-    run.start(Request(settings={"source": LOGS, "extract": {"booking_layout": str(tmp_path / "sales.yaml")}}))
+    run.start(
+        Request(
+            settings={"source": LOGS, "extract": {"booking_layout": str(tmp_path / "sales.yaml")}}
+        )
+    )
     assert run.record()["params"]["extract"]["booking_layout"] == {"date_order": "day-first"}
 
 
@@ -159,8 +177,12 @@ def test_clearing_a_failed_run_sees_what_was_corrected(workspace, tmp_path, monk
     assert (run.folder / "inputs/given/sessions/late.csv").read_bytes() == data.read_bytes()
 
 
-@pytest.mark.parametrize(("number", "retry"), [(errno.ESTALE, True), (errno.ENOSPC, True), (errno.EACCES, False)])
-def test_a_disk_that_is_away_or_full_is_retried_and_a_forbidden_one_is_not(workspace, monkeypatch, number, retry):
+@pytest.mark.parametrize(
+    ("number", "retry"), [(errno.ESTALE, True), (errno.ENOSPC, True), (errno.EACCES, False)]
+)
+def test_a_disk_that_is_away_or_full_is_retried_and_a_forbidden_one_is_not(
+    workspace, monkeypatch, number, retry
+):
     def fail(origin, target):
         raise OSError(number, os.strerror(number), str(origin))
 

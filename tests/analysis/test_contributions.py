@@ -13,7 +13,9 @@ def centred(values, sessions):
 def test_a_plain_logit_gives_coefficient_times_distance_from_the_mean(mode_logit, modes):
     found, estimates = contributions(mode_logit, modes), mode_logit.summary().estimate
     constants = modes["mode"].map(lambda mode: estimates.get(f"mode={mode}", 0))
-    np.testing.assert_allclose(found.cost, estimates["cost"] * centred(modes.cost, modes.case), atol=1e-9)
+    np.testing.assert_allclose(
+        found.cost, estimates["cost"] * centred(modes.cost, modes.case), atol=1e-9
+    )
     np.testing.assert_allclose(found["mode"], centred(constants, modes.case), atol=1e-9)
 
 
@@ -34,27 +36,41 @@ def test_derived_features_are_credited_to_their_column(families, few):
 
 
 def test_trees_come_close_to_exact_shapley_values(modes):
-    layout = Layout(session="case", choice="chosen", features=("cost", "wait", "mode"), engineered=False)
+    layout = Layout(
+        session="case", choice="chosen", features=("cost", "wait", "mode"), engineered=False
+    )
     model = BoostedTrees(max_trees=20, patience=20, learning_rate=0.3).fit(layout.sets(modes))
     offers = modes[modes.case < 20]
-    typical = offers.assign(mode="NO", **offers.groupby("case")[["cost", "wait"]].transform("median"))
+    typical = offers.assign(
+        mode="NO", **offers.groupby("case")[["cost", "wait"]].transform("median")
+    )
 
     def worth(restored):
         return centred(
-            offers.assign(p=np.log(model.predict_proba(typical.assign(**offers[[*restored]])))).p, offers.case
+            offers.assign(p=np.log(model.predict_proba(typical.assign(**offers[[*restored]])))).p,
+            offers.case,
         )
 
     orders = list(permutations(layout.features))
-    exact = sum(worth(o[: o.index("cost") + 1]) - worth(o[: o.index("cost")]) for o in orders) / len(orders)
+    exact = sum(
+        worth(o[: o.index("cost") + 1]) - worth(o[: o.index("cost")]) for o in orders
+    ) / len(orders)
     np.testing.assert_allclose(contributions(model, offers, orders=30).cost, exact, atol=0.02)
     assert np.corrcoef(contributions(model, offers).cost, exact)[0, 1] > 0.995
 
 
 def test_main_reasons_are_the_largest_contributions(mode_logit):
-    offers = {"case": [1, 2, 1], "cost": [10, 7, 40], "wait": [20, 7, 10], "mode": ["bus", "car", "bus"]}
+    offers = {
+        "case": [1, 2, 1],
+        "cost": [10, 7, 40],
+        "wait": [20, 7, 10],
+        "mode": ["bus", "car", "bus"],
+    }
     cheap, alone, dear = main_reasons(mode_logit, offers)
     assert [reason["feature"] for reason in cheap] == ["cost", "wait"]
-    assert cheap[0]["contribution"] == pytest.approx(-15 * mode_logit.summary().estimate["cost"], abs=1e-4)
+    assert cheap[0]["contribution"] == pytest.approx(
+        -15 * mode_logit.summary().estimate["cost"], abs=1e-4
+    )
     assert dear[0]["contribution"] < 0
     assert alone == []
 

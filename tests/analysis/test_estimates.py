@@ -7,11 +7,20 @@ from choice_data import as_sets, logit_choices
 from statsmodels.api import Logit
 from typer.testing import CliRunner
 
-from tripchoice import Cheapest, InputError, MultinomialLogit, NestedLogit, compare_estimates, likelihood_ratio_test
+from tripchoice import (
+    Cheapest,
+    InputError,
+    MultinomialLogit,
+    NestedLogit,
+    compare_estimates,
+    likelihood_ratio_test,
+)
 from tripchoice.cli import app
 from tripchoice.errors import FitWarning
 
-FRAME = logit_choices(600, most=2).assign(noise=lambda f: np.random.default_rng(3).normal(size=len(f)))
+FRAME = logit_choices(600, most=2).assign(
+    noise=lambda f: np.random.default_rng(3).normal(size=len(f))
+)
 FEW, ALL = ["price", "duration"], ["price", "duration", "stops", "noise"]
 
 
@@ -28,7 +37,12 @@ def binary(features):
 def test_statistics_agree_with_statsmodels():
     ours, theirs = fit(ALL).statistics(), binary(ALL).fit(disp=False)
     null = 600 * np.log(0.5)
-    expected = {"log_likelihood": theirs.llf, "aic": theirs.aic, "bic": theirs.bic, "null_log_likelihood": null}
+    expected = {
+        "log_likelihood": theirs.llf,
+        "aic": theirs.aic,
+        "bic": theirs.bic,
+        "null_log_likelihood": null,
+    }
     expected |= {"rho_squared": 1 - theirs.llf / null, "n_parameters": 4, "n_sessions": 600}
     assert ours[list(expected)].to_dict() == pytest.approx(expected)
     assert fit(ALL, settings={"fixed": {"noise": 0}}).statistics().n_parameters == 3
@@ -36,7 +50,9 @@ def test_statistics_agree_with_statsmodels():
 
 def test_copies_count_as_sessions():
     twice = pd.concat([FRAME, FRAME.assign(session=FRAME.session + 600)])
-    pd.testing.assert_series_equal(fit(ALL, FRAME.assign(n=2), copies="n").statistics(), fit(ALL, twice).statistics())
+    pd.testing.assert_series_equal(
+        fit(ALL, FRAME.assign(n=2), copies="n").statistics(), fit(ALL, twice).statistics()
+    )
 
 
 def test_the_likelihood_ratio_is_tested_by_chi_square():
@@ -73,7 +89,9 @@ def test_z_uses_the_errors_that_suit_the_data(people, kind):
 
 def test_models_stand_side_by_side_in_every_form(tmp_path):
     odd = "=a_b|50%"
-    full = fit([*FEW, "stops", odd], FRAME.rename(columns={"noise": odd}), {"fixed": {"stops": -0.7}})
+    full = fit(
+        [*FEW, "stops", odd], FRAME.rename(columns={"noise": odd}), {"fixed": {"stops": -0.7}}
+    )
     table = compare_estimates({"small": fit(FEW), "R&D": full})
     price = full.summary().loc["price"]
     assert table.loc["price", "R&D"] == f"{price.estimate:#.4g}*** ({price.std_error:#.3g})"
@@ -90,7 +108,9 @@ def test_models_stand_side_by_side_in_every_form(tmp_path):
 
 
 def test_a_dissimilarity_is_starred_for_differing_from_1():
-    model = NestedLogit(nest="carrier", bounds={"dissimilarity": (0, 2)}).fit(as_sets(logit_choices(400)))
+    model = NestedLogit(nest="carrier", bounds={"dissimilarity": (0, 2)}).fit(
+        as_sets(logit_choices(400))
+    )
     assert model.summary().p_value["dissimilarity"] < 0.001
     assert "*" not in compare_estimates({"nested": model}).loc["dissimilarity", "nested"]
 
@@ -99,10 +119,16 @@ def test_the_commands_print_statistics_and_tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     FRAME.to_csv("t.csv", index=False)
     train = "train t.csv --model mnl --session session --choice chosen --features price,duration,stops --out"
-    trained = CliRunner().invoke(app, [*train.split(), "few.model", "--set", "fixed={stops: 0}"]).stdout
+    trained = (
+        CliRunner().invoke(app, [*train.split(), "few.model", "--set", "fixed={stops: 0}"]).stdout
+    )
     assert f"BIC: {fit(FEW).statistics().bic:.1f}" in trained
     assert "stops: fixed" in trained
     CliRunner().invoke(app, [*train.split(), "more.model"])
-    shown = CliRunner().invoke(app, ["estimates", "few.model", "more.model", "--test", "--out", "t.tex"]).stdout
+    shown = (
+        CliRunner()
+        .invoke(app, ["estimates", "few.model", "more.model", "--test", "--out", "t.tex"])
+        .stdout
+    )
     assert f"more against few. {likelihood_ratio_test(fit(FEW), fit(ALL[:3]))}" in shown
     assert (tmp_path / "t.tex").read_text().startswith("\\begin{tabular}{lrr}")

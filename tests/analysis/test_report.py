@@ -9,7 +9,15 @@ import pandas as pd
 import pytest
 from support import browser_page
 
-from tripchoice import Comparison, Layout, MultinomialLogit, Report, Segmented, find_layout, make_model
+from tripchoice import (
+    Comparison,
+    Layout,
+    MultinomialLogit,
+    Report,
+    Segmented,
+    find_layout,
+    make_model,
+)
 from tripchoice.analysis.answers import Answers
 from tripchoice.analysis.cells import number
 from tripchoice.choice.splits import split
@@ -25,14 +33,21 @@ def write_inputs(models, frame, world):
     for folder in ("source", "matched", "features"):
         Path("work", folder).mkdir(parents=True)
     recorded = frame[frame.session_id != frame.session_id[0]]
-    recorded[["search_id", "offer_id", "true_probability"]].to_parquet("work/source/probabilities.parquet")
+    recorded[["search_id", "offer_id", "true_probability"]].to_parquet(
+        "work/source/probabilities.parquet"
+    )
     frame.drop(columns="true_probability").to_parquet("work/features/test.parquet")
     Path("work/features/layout.json").write_text(find_layout("flights").model_dump_json())
-    Path("work/features/data.json").write_text(json.dumps({"description": "the simulator", "simulated": True}))
+    Path("work/features/data.json").write_text(
+        json.dumps({"description": "the simulator", "simulated": True})
+    )
     Path("work/matched/funnel.json").write_text('{"bookings": 70, "no_search": 10, "matched": 60}')
     for name, model in models.items():
         model.save(f"work/models/{name}.model")
-    return Params.parse({"simulator": world, "models": dict.fromkeys(models), "evaluate": {"bootstrap_draws": 100}}, "")
+    return Params.parse(
+        {"simulator": world, "models": dict.fromkeys(models), "evaluate": {"bootstrap_draws": 100}},
+        "",
+    )
 
 
 def outputs():
@@ -57,7 +72,9 @@ def visit(page, path):
     return page.locator("h2").all_inner_texts()
 
 
-def test_the_stage_writes_the_same_whole_report_each_time(families, few, world, tmp_path, monkeypatch, page):
+def test_the_stage_writes_the_same_whole_report_each_time(
+    families, few, world, tmp_path, monkeypatch, page
+):
     monkeypatch.chdir(tmp_path)
     models = {"cheapest": families["cheapest"], "mnl": families["mnl by market"]}
     params = write_inputs(models | {name: families[name] for name in ("lcm", "rf")}, few, world)
@@ -67,17 +84,26 @@ def test_the_stage_writes_the_same_whole_report_each_time(families, few, world, 
     assert outputs() == first
 
     metrics = json.loads(Path("work/evaluation/metrics.json").read_text())
-    truth = Comparison(models, models["mnl"].sets_from(few), few.true_probability.to_numpy(), draws=10).metrics()
+    truth = Comparison(
+        models, models["mnl"].sets_from(few), few.true_probability.to_numpy(), draws=10
+    ).metrics()
     assert metrics["true probabilities"] == truth["true probabilities"]
-    assert re.search(rf"mnl .*{metrics['mnl']['nll']:.3f}", Path("work/evaluation/comparison.txt").read_text())
+    assert re.search(
+        rf"mnl .*{metrics['mnl']['nll']:.3f}", Path("work/evaluation/comparison.txt").read_text()
+    )
     figures = {path.stem for path in first if path.suffix == ".svg"}
     assert figures - {"top_n_market"} == {"top_n", "calibration", "shares", "classes"}
 
     assert visit(page, Path("work/evaluation/report.html"))[0] == "Which model to use"
     assert page.locator("img").count() == len(figures)
     assert "Simulated data" in page.locator("header .notice").first.inner_text()
-    assert page.locator(".answer").first.inner_text() == min(params.models, key=lambda name: metrics[name]["nll"])
-    assert f"{metrics['rf']['top_1']:.0%}" in page.locator("#part-1 .bar", has_text="rf").last.inner_text()
+    assert page.locator(".answer").first.inner_text() == min(
+        params.models, key=lambda name: metrics[name]["nll"]
+    )
+    assert (
+        f"{metrics['rf']['top_1']:.0%}"
+        in page.locator("#part-1 .bar", has_text="rf").last.inner_text()
+    )
     assert page.locator("header").get_by_text("Price effects are associations").is_visible()
     assert page.locator("table:visible").count() == 0
     page.get_by_text("The coefficients of mnl").click()
@@ -101,8 +127,12 @@ def assert_legible(page):
 
 
 def test_a_users_text_stays_text_on_any_choice_table(modes, tmp_path, page):
-    frame = modes.assign(mode=modes["mode"].replace("bus", HOSTILE), route=HOSTILE).rename(columns={"wait": "<b>wait"})
-    sets = Layout(session="case", choice="chosen", features=("cost", "<b>wait", "mode"), market=("route",)).sets(frame)
+    frame = modes.assign(mode=modes["mode"].replace("bus", HOSTILE), route=HOSTILE).rename(
+        columns={"wait": "<b>wait"}
+    )
+    sets = Layout(
+        session="case", choice="chosen", features=("cost", "<b>wait", "mode"), market=("route",)
+    ).sets(frame)
     comparison = Comparison({"mnl": MultinomialLogit().fit(sets)}, sets, draws=100)
     Report(comparison, {"description": HOSTILE}).save(tmp_path / "report.html")
     assert "What travellers would pay" in visit(page, tmp_path / "report.html")
@@ -114,8 +144,12 @@ def test_a_users_text_stays_text_on_any_choice_table(modes, tmp_path, page):
 
 @pytest.fixture
 def report_of(monkeypatch):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # drawing is most of the cost
-    return lambda models, sets: Report(Comparison(models, sets, draws=100), {"description": "a test"})
+    monkeypatch.setattr(
+        "matplotlib.figure.Figure.savefig", lambda *_, **__: None
+    )  # drawing is most of the cost
+    return lambda models, sets: Report(
+        Comparison(models, sets, draws=100), {"description": "a test"}
+    )
 
 
 def answers_of(report):
@@ -131,7 +165,10 @@ def trips(price=-0.08, cases=1_500, carriers="AB"):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"case": np.arange(cases).repeat(4)})
     frame["carrier"] = random.choice(list(carriers), len(frame))
-    frame["cost"], frame["minutes"] = random.uniform(30, 70, len(frame)), random.uniform(60, 200, len(frame))
+    frame["cost"], frame["minutes"] = (
+        random.uniform(30, 70, len(frame)),
+        random.uniform(60, 200, len(frame)),
+    )
     frame["route"] = np.where(frame.case < 3, "thin", "thick")
     utility = price * frame.cost - 0.02 * frame.minutes + random.gumbel(size=len(frame))
     utility -= 50 * ~frame.carrier.isin(["A", "B"])
@@ -143,7 +180,10 @@ def trips(price=-0.08, cases=1_500, carriers="AB"):
 def test_the_conclusions_are_the_truth_and_the_figures_of_explain(report_of):
     layout, frame = trips(price=-0.15)
     model = MultinomialLogit().fit(layout.sets(frame))
-    report = report_of({"cheapest": make_model("cheapest").fit(layout.sets(frame)), "mine": model}, layout.sets(frame))
+    report = report_of(
+        {"cheapest": make_model("cheapest").fit(layout.sets(frame)), "mine": model},
+        layout.sets(frame),
+    )
     explained = Answers.of(model, frame).data
     hour = explained["willingness_to_pay"].query("attribute == 'an hour saved'").iloc[0]
     own = explained["elasticities"].query("prices_of == bookings_of").iloc[0]
@@ -166,7 +206,9 @@ def test_a_model_that_likes_high_prices_is_never_quoted(report_of):
     assert list(answers_of(alone).values()) == ["wrong", "No figure"]
     both = report_of({"wrong": wrong, "right": right}, layout.sets(liking))
     assert "come from right" in both.basis
-    assert any(caution.startswith("wrong ranks above right, but do not price") for caution in both.cautions)
+    assert any(
+        caution.startswith("wrong ranks above right, but do not price") for caution in both.cautions
+    )
 
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
@@ -175,7 +217,10 @@ def test_families_that_disagree_are_a_caution(report_of):
     sets = layout.sets(frame)
     keen = make_model("nested", nest="carrier").fit(layout.sets(trips(price=-0.2, cases=600)[1]))
     report = report_of({"mnl": MultinomialLogit().fit(sets), "keen": keen}, sets)
-    assert re.search(r"disagree on the worth of an hour saved, from \S+ \(keen\) to \S+ \(mnl\)", str(report.cautions))
+    assert re.search(
+        r"disagree on the worth of an hour saved, from \S+ \(keen\) to \S+ \(mnl\)",
+        str(report.cautions),
+    )
 
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
@@ -206,12 +251,16 @@ def test_the_data_is_named_by_its_folder(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")
 def test_the_report_on_the_real_itineraries_is_coherent(real_data, report_of):
-    train, test = split(find_layout("amadeus").sets(pd.read_csv(real_data / "choice" / "itineraries.csv.gz")), 0.2)
+    train, test = split(
+        find_layout("amadeus").sets(pd.read_csv(real_data / "choice" / "itineraries.csv.gz")), 0.2
+    )
     models = {"mnl": MultinomialLogit(), "lcm": make_model("lcm", n_classes=2, n_starts=1)}
     report = report_of({name: model.fit(train) for name, model in models.items()}, test)
     answers = answers_of(report)
     assert float(answers["What an hour saved is worth"].replace(",", "")) > 0
-    charts = {block.get("caption"): block for section in report.sections for block in section.blocks}
+    charts = {
+        block.get("caption"): block for section in report.sections for block in section.blocks
+    }
     assert all(bar.is_negative for bar in charts["Own price elasticity, by airlines"]["chart"].bars)
     assert not re.search("unbounded|one more of|nan", words_of(report))
 
@@ -221,14 +270,22 @@ def test_the_hotel_report_opens_with_the_best_model(tmp_path, page):
     precisions = {"svm": 0.1, "popularity": 0.2, "boosted": 0.25}
     sweep = [{"C": 1, "gamma": gamma, "top_1": 0.1, "map_5": 0.1} for gamma in (1, 2)]
     outcomes = {
-        name: hotels.Outcome(dict.fromkeys(hotels.LABELS, value), pd.Series(), (0.1, 0.1), sweep * (name == "svm"))
+        name: hotels.Outcome(
+            dict.fromkeys(hotels.LABELS, value), pd.Series(), (0.1, 0.1), sweep * (name == "svm")
+        )
         for name, value in precisions.items()
     }
     draws = {name: random.normal(value, 0.005, 100) for name, value in precisions.items()}
     data = defaultdict(int, test_bookings=5_000, split="time", description="events")
-    points = pd.DataFrame(random.random((9, 5)), columns=["first", "second", "third", "all", "downsampled"])
-    points = points.assign(hotel_cluster=range(9), components=range(1, 10), energy=np.linspace(0.2, 1, 9))
-    report = hotels.Report(outcomes, draws, data, dict.fromkeys(["priors", "energy", "projections"], points), 3)
+    points = pd.DataFrame(
+        random.random((9, 5)), columns=["first", "second", "third", "all", "downsampled"]
+    )
+    points = points.assign(
+        hotel_cluster=range(9), components=range(1, 10), energy=np.linspace(0.2, 1, 9)
+    )
+    report = hotels.Report(
+        outcomes, draws, data, dict.fromkeys(["priors", "energy", "projections"], points), 3
+    )
     assert list(answers_of(report).values()) == ["boosted", "25%", "+25% in MAP@5"]
     assert "ahead of popularity by 0.050" in report.conclusions[0].text
     assert report.cautions[0].startswith("Avoid svm:")
@@ -237,4 +294,6 @@ def test_the_hotel_report_opens_with_the_best_model(tmp_path, page):
     visit(page, tmp_path / "report.html")
     assert_legible(page)
     page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("[...document.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth)")
+    assert page.evaluate(
+        "[...document.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth)"
+    )

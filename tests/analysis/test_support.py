@@ -40,21 +40,31 @@ def test_a_model_that_likes_high_prices_gives_no_answers():
     assert "higher price puts travellers off" in answers.hour.reason
     with pytest.warns(DataWarning, match="higher price"):
         outcome = what_if(model, frame, {"changes": [{"price_percent": 5}]})
-    assert outcome.by_carrier.revenue_after.isna().all() and outcome.by_carrier.revenue_before.notna().all()
+    assert (
+        outcome.by_carrier.revenue_after.isna().all()
+        and outcome.by_carrier.revenue_before.notna().all()
+    )
     assert "Do not quote this model" in Answers.of(model, frame).text()
 
 
 def test_one_carrier_that_gains_by_being_dearer_is_withheld():
     frame = offers(600)
-    frame = choose(frame, np.where(frame.carrier == "AF", 0.006 * (frame.price - 900), -0.03 * frame.price), 0)
+    frame = choose(
+        frame, np.where(frame.carrier == "AF", 0.006 * (frame.price - 900), -0.03 * frame.price), 0
+    )
     model = logit(frame, "price:carrier + carrier")
-    assert elasticities(model, frame).isna().all(axis=1).to_dict() == {"AF": True, "BA": False, "NA": False}
+    assert elasticities(model, frame).isna().all(axis=1).to_dict() == {
+        "AF": True,
+        "BA": False,
+        "NA": False,
+    }
     with pytest.warns(DataWarning, match="lose bookings by being better"):
         assert what_if(model, frame, fares(-20)).text().startswith("No figures.")
 
 
 @pytest.mark.parametrize(
-    ("euro", "minute", "words"), [(-0.02, 0.005, "a longer trip puts"), (-0.0004, -0.01, "too uncertain")]
+    ("euro", "minute", "words"),
+    [(-0.02, 0.005, "a longer trip puts"), (-0.0004, -0.01, "too uncertain")],
 )
 def test_a_wrong_sign_or_an_unbounded_ratio_gets_a_sentence(euro, minute, words):
     frame = offers(300)
@@ -65,12 +75,16 @@ def test_a_wrong_sign_or_an_unbounded_ratio_gets_a_sentence(euro, minute, words)
 
 
 def test_a_carrier_with_five_bookings_gets_a_sentence():
-    rare = FRAME.index.isin([*FRAME.index[FRAME.chosen == 1][:5], *FRAME.index[FRAME.chosen == 0][:40]])
+    rare = FRAME.index.isin(
+        [*FRAME.index[FRAME.chosen == 1][:5], *FRAME.index[FRAME.chosen == 0][:40]]
+    )
     frame = FRAME.assign(carrier=FRAME.carrier.mask(rare, "ZZ"))
     model = logit(frame)
     answers = price_answers(model, frame)
     values = answers.willingness[answers.willingness.value.isna()]
-    assert values.reason.tolist() == ["carrier ZZ has too few bookings in the model's training data to tell: 5."]
+    assert values.reason.tolist() == [
+        "carrier ZZ has too few bookings in the model's training data to tell: 5."
+    ]
     pairs = answers.elasticities
     assert (pairs.value.isna() == ((pairs.prices_of == "ZZ") | (pairs.bookings_of == "ZZ"))).all()
     assert answers.passes
@@ -96,7 +110,9 @@ def test_a_scenario_outside_the_prices_seen_has_no_figures_unless_asked(change):
 
 def test_fourfold_fares_lie_outside_the_flights_too_but_ordinary_changes_do_not(linear, flights):
     carrier = flights.airline.mode()[0]
-    assert not any(what_if(linear, flights, fares(percent, carrier)).reason for percent in (-30, 40))
+    assert not any(
+        what_if(linear, flights, fares(percent, carrier)).reason for percent in (-30, 40)
+    )
     with pytest.warns(DataWarning, match="outside the data"):
         what_if(linear, flights, fares(300, carrier))
 

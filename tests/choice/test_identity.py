@@ -9,7 +9,9 @@ from tripchoice import InputError, MultinomialLogit, evaluate, rank_table, read_
 
 FRAME = logit_choices(240)
 TASKS = FRAME.assign(person=FRAME.session // 8, session=FRAME.session % 8 + 1)
-DAYS = [FRAME[FRAME.session // 80 == day].assign(session=lambda f: f.session % 80) for day in range(3)]
+DAYS = [
+    FRAME[FRAME.session // 80 == day].assign(session=lambda f: f.session % 80) for day in range(3)
+]
 MODEL = MultinomialLogit().fit(as_sets(FRAME))
 
 
@@ -41,7 +43,9 @@ def test_scoring_takes_people_without_a_name():
     np.testing.assert_allclose(model.predict_proba(strangers), model.predict_proba(named))
 
 
-@pytest.mark.parametrize("order", [lambda f: f, lambda f: f.sort_values("session"), lambda f: f.sample(frac=1)])
+@pytest.mark.parametrize(
+    "order", [lambda f: f, lambda f: f.sort_values("session"), lambda f: f.sample(frac=1)]
+)
 def test_days_joined_into_one_table_are_refused(order):
     with pytest.raises(InputError, match="reuses ids"):
         as_sets(order(pd.concat(DAYS)))
@@ -73,4 +77,6 @@ def test_files_that_could_be_either_are_refused(tmp_path):
 def test_a_table_made_of_one_block_per_carrier_is_ordinary():
     blocks = FRAME.sort_values(["carrier", "session"])
     assert len(as_sets(blocks)) == 240
-    np.testing.assert_allclose(MODEL.predict_proba(blocks), MODEL.predict_proba(FRAME)[blocks.index])
+    np.testing.assert_allclose(
+        MODEL.predict_proba(blocks), MODEL.predict_proba(FRAME)[blocks.index]
+    )

@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tripchoice import ChoiceSets, MultinomialLogit, evaluate, find_layout, load_model, make_model, rank_table
+from tripchoice import (
+    ChoiceSets,
+    MultinomialLogit,
+    evaluate,
+    find_layout,
+    load_model,
+    make_model,
+    rank_table,
+)
 from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 
@@ -39,11 +47,17 @@ def with_impossible_offers(search):
 
 @pytest.mark.parametrize("name", ["new", "mnl", "cheapest", "shortest", "boosted", "segmented"])
 def test_impossible_offers_come_last_and_move_no_other(sessions, name):
-    model = MultinomialLogit().fit(FLIGHTS.sets(sessions)) if name == "new" else load_model(RELEASED / f"{name}.model")
+    model = (
+        MultinomialLogit().fit(FLIGHTS.sets(sessions))
+        if name == "new"
+        else load_model(RELEASED / f"{name}.model")
+    )
     search = sessions[sessions.session_id == sessions.session_id.iloc[0]]
     with pytest.warns(DataWarning, match=f"{len(IMPOSSIBLE)} of .* offers are impossible"):
         ranked = rank_table(model, with_impossible_offers(search))
-        np.testing.assert_array_equal(model.predict_proba(with_impossible_offers(search)), ranked.probability)
+        np.testing.assert_array_equal(
+            model.predict_proba(with_impossible_offers(search)), ranked.probability
+        )
     odd, others = ranked[: len(IMPOSSIBLE)], ranked[len(IMPOSSIBLE) :]
     assert (odd.probability == 0).all() and odd["rank"].min() > others["rank"].max()
     np.testing.assert_allclose(others.probability, model.predict_proba(search), rtol=1e-6)
@@ -63,18 +77,24 @@ def test_training_and_evaluation_leave_impossible_offers_out_and_count_them(sess
         model = MultinomialLogit().fit(FLIGHTS.sets(dirty))
         nll = evaluate(model, dirty)["nll"]
     clean = sessions[~spoilt]
-    assert nll == pytest.approx(evaluate(MultinomialLogit().fit(FLIGHTS.sets(clean)), clean)["nll"], abs=1e-6)
+    assert nll == pytest.approx(
+        evaluate(MultinomialLogit().fit(FLIGHTS.sets(clean)), clean)["nll"], abs=1e-6
+    )
 
 
 @pytest.fixture
 def modes():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"case": np.arange(900) // 3, "mode": ["rail", "bus", "home"] * 300})
-    return frame.assign(fare=random.uniform(5, 30, 900), minutes=random.uniform(10, 60, 900), leaves=480)
+    return frame.assign(
+        fare=random.uniform(5, 30, 900), minutes=random.uniform(10, 60, 900), leaves=480
+    )
 
 
 def fitted(frame, **roles):
-    utility = np.random.default_rng(1).gumbel(size=len(frame)) - (frame.fare / 20 + frame.minutes / 50).fillna(0)
+    utility = np.random.default_rng(1).gumbel(size=len(frame)) - (
+        frame.fare / 20 + frame.minutes / 50
+    ).fillna(0)
     frame = frame.assign(took=utility == utility.groupby(frame.case).transform("max"))
     roles |= {"price": "fare", "duration": "minutes"}
     return make_model("mnl").fit(
@@ -86,10 +106,16 @@ def fitted(frame, **roles):
 @pytest.mark.parametrize("roles", [{}, {"carrier": "mode"}])
 def test_zeros_are_ordinary_where_travellers_choose_them(modes, roles):
     at_home, on_pass = modes["mode"] == "home", (modes["mode"] == "rail") & (modes.case % 8 == 0)
-    zeros = modes.assign(fare=modes.fare.mask(at_home | on_pass, 0), minutes=modes.minutes.mask(at_home, 0))
+    zeros = modes.assign(
+        fare=modes.fare.mask(at_home | on_pass, 0), minutes=modes.minutes.mask(at_home, 0)
+    )
     blanks = modes.assign(fare=modes.fare.mask(at_home), minutes=modes.minutes.mask(at_home))
     standardised = modes.assign(fare=modes.fare - 17, minutes=modes.minutes - 35)
-    for trained_on, scored in [(zeros, zeros), (blanks, blanks.fillna(0)), (standardised, standardised)]:
+    for trained_on, scored in [
+        (zeros, zeros),
+        (blanks, blanks.fillna(0)),
+        (standardised, standardised),
+    ]:
         assert (fitted(trained_on, **roles).predict_proba(scored) > 0).all()
 
 

@@ -21,30 +21,42 @@ def test_interleaved_rows_come_together_and_lead_back(frame):
 
 
 def test_canonical_order_ignores_the_order_of_rows(frame):
-    one, other = as_sets(frame).canonical(), as_sets(frame.sample(frac=1, random_state=1)).canonical()
+    one, other = (
+        as_sets(frame).canonical(),
+        as_sets(frame.sample(frac=1, random_state=1)).canonical(),
+    )
     np.testing.assert_array_equal(one.features["price"], other.features["price"])
     np.testing.assert_array_equal(one.chosen, other.chosen)
 
 
 def test_text_ids_and_a_carrier_called_na_survive_a_file(frame, tmp_path):
-    frame.assign(session="0" + frame.session.astype(str)).to_csv(tmp_path / "offers.csv", index=False)
+    frame.assign(session="0" + frame.session.astype(str)).to_csv(
+        tmp_path / "offers.csv", index=False
+    )
     sets = read_sets(tmp_path / "offers.csv", as_sets(frame).layout)
     assert sets.features["carrier"].levels == ["AF", "BA", "NA"]
     assert sets.ids[7] == "07"
 
 
 def test_letter_case_and_padding_make_no_new_level(frame):
-    sloppy = frame.assign(carrier=frame.carrier.where(frame.index % 7 > 0, " " + frame.carrier.str.lower()))
+    sloppy = frame.assign(
+        carrier=frame.carrier.where(frame.index % 7 > 0, " " + frame.carrier.str.lower())
+    )
     model = MultinomialLogit().fit(as_sets(sloppy))
     pd.testing.assert_frame_equal(model.summary(), MultinomialLogit().fit(as_sets(frame)).summary())
     np.testing.assert_array_equal(
-        model.predict_proba(frame.assign(carrier=frame.carrier.str.lower())), model.predict_proba(frame)
+        model.predict_proba(frame.assign(carrier=frame.carrier.str.lower())),
+        model.predict_proba(frame),
     )
 
 
-@pytest.mark.parametrize("spell", [bool, float, lambda c: "Yes" if c else "no", lambda c: "TRUE" if c else "FALSE"])
+@pytest.mark.parametrize(
+    "spell", [bool, float, lambda c: "Yes" if c else "no", lambda c: "TRUE" if c else "FALSE"]
+)
 def test_choices_may_be_spelt_in_many_ways(frame, spell):
-    np.testing.assert_array_equal(as_sets(frame.assign(chosen=frame.chosen.map(spell))).chosen, frame.chosen)
+    np.testing.assert_array_equal(
+        as_sets(frame.assign(chosen=frame.chosen.map(spell))).chosen, frame.chosen
+    )
 
 
 def test_sessions_with_no_choice_are_counted_left_out_of_training_and_still_scored(frame):
@@ -103,7 +115,9 @@ def test_splits_go_by_time_and_else_keep_people_whole(frame):
 
 
 def test_wide_tables_become_long():
-    wide = pd.DataFrame({"mode": [1, 2], "car_cost": [5, 6], "bus_cost": [2, 3], "wait": [9, 8], "has_car": [1, 0]})
+    wide = pd.DataFrame(
+        {"mode": [1, 2], "car_cost": [5, 6], "bus_cost": [2, 3], "wait": [9, 8], "has_car": [1, 0]}
+    )
     shape = {
         "alternatives": {1: {"cost": "car_cost"}, 2: {"cost": "bus_cost", "wait": "wait"}},
         "available": {1: "has_car"},

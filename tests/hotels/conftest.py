@@ -11,5 +11,7 @@ def frame():
 @pytest.fixture(scope="session")
 def later():
     """Other users, two years on."""
-    settings = SimulatorSettings(rows=1500, destinations=40, booking_share=0.6, seed=1, start="2015-01-02")
+    settings = SimulatorSettings(
+        rows=1500, destinations=40, booking_share=0.6, seed=1, start="2015-01-02"
+    )
     return simulate_events(settings)

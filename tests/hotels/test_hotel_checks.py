@@ -22,23 +22,51 @@ def with_row(frame, **cells):
 
 SPOILT = {
     "totals": (lambda frame: with_row(frame, **frame.sum(numeric_only=True)), "totals"),
-    "total of the clusters": (lambda frame: with_row(frame, hotel_cluster=frame.hotel_cluster.sum()), "totals"),
+    "total of the clusters": (
+        lambda frame: with_row(frame, hotel_cluster=frame.hotel_cluster.sum()),
+        "totals",
+    ),
     "code for unknown": (lambda frame: frame.replace({"hotel_cluster": {7: 999}}), "holds 999"),
-    "bookings as 1 and 2": (lambda frame: frame.assign(is_booking=frame.is_booking + 1), "'is_booking' holds 2"),
-    "packages as 1 and 2": (lambda frame: frame.assign(is_package=frame.is_package + 1), "'is_package' holds 2"),
-    "rare Y": (lambda frame: frame.assign(is_booking=np.where(frame.index < 20, "Y", "")), "is_booking"),
-    "renamed flag": (lambda frame: frame.rename(columns={"is_booking": "booked"}), "'booked' may tell"),
+    "bookings as 1 and 2": (
+        lambda frame: frame.assign(is_booking=frame.is_booking + 1),
+        "'is_booking' holds 2",
+    ),
+    "packages as 1 and 2": (
+        lambda frame: frame.assign(is_package=frame.is_package + 1),
+        "'is_package' holds 2",
+    ),
+    "rare Y": (
+        lambda frame: frame.assign(is_booking=np.where(frame.index < 20, "Y", "")),
+        "is_booking",
+    ),
+    "renamed flag": (
+        lambda frame: frame.rename(columns={"is_booking": "booked"}),
+        "'booked' may tell",
+    ),
     "flag in words": (
-        lambda frame: frame.assign(event=frame.is_booking.map({0: "click", 1: "sale"})).drop(columns="is_booking"),
+        lambda frame: frame.assign(event=frame.is_booking.map({0: "click", 1: "sale"})).drop(
+            columns="is_booking"
+        ),
         "'event' may tell",
     ),
-    "signed hashes": (lambda frame: frame.assign(user_id=frame.user_id - 50), "'user_id' holds values such as -50"),
-    "long hashes": (lambda frame: frame.assign(user_id=frame.user_id.astype(int) * 2**52), "at most 15 digits"),
+    "signed hashes": (
+        lambda frame: frame.assign(user_id=frame.user_id - 50),
+        "'user_id' holds values such as -50",
+    ),
+    "long hashes": (
+        lambda frame: frame.assign(user_id=frame.user_id.astype(int) * 2**52),
+        "at most 15 digits",
+    ),
     "some ids as text": (
-        lambda frame: frame.assign(user_id=frame.user_id.astype(str).mask(frame.index % 3 == 0, "guest")),
+        lambda frame: frame.assign(
+            user_id=frame.user_id.astype(str).mask(frame.index % 3 == 0, "guest")
+        ),
         "user_id",
     ),
-    "swapped dates": (lambda frame: frame.assign(srch_ci=frame.srch_co, srch_co=frame.srch_ci), "swapped"),
+    "swapped dates": (
+        lambda frame: frame.assign(srch_ci=frame.srch_co, srch_co=frame.srch_ci),
+        "swapped",
+    ),
     "old dates": (lambda frame: frame.assign(date_time=pd.Timestamp("1970-01-01")), "outside 1990"),
 }
 
@@ -55,18 +83,22 @@ def test_misleading_events_are_refused(frame, tmp_path, fault, door):
 
 
 def test_a_row_of_totals_among_searches_gets_no_recommendation(model, frame, tmp_path):
-    with_row(frame[:50].astype({"date_time": str}), date_time="Total", site_name=9).to_csv(tmp_path / "searches.csv")
+    with_row(frame[:50].astype({"date_time": str}), date_time="Total", site_name=9).to_csv(
+        tmp_path / "searches.csv"
+    )
     with pytest.raises(InputError, match="row 52: this is a row of totals"):
         recommend_file(model, tmp_path / "searches.csv", tmp_path / "five.csv")
 
 
 SAME = {
     "true and false": lambda frame: frame.assign(is_booking=frame.is_booking == 1),
-    "1 and blank": lambda frame: frame.assign(is_booking=frame.is_booking.where(frame.is_booking == 1)),
-    "1 and -1": lambda frame: frame.assign(is_booking=2 * frame.is_booking.astype(int) - 1),
-    "ids as 1.0": lambda frame: frame.astype({"hotel_market": float, "hotel_cluster": float}).astype(
-        {"hotel_market": str}
+    "1 and blank": lambda frame: frame.assign(
+        is_booking=frame.is_booking.where(frame.is_booking == 1)
     ),
+    "1 and -1": lambda frame: frame.assign(is_booking=2 * frame.is_booking.astype(int) - 1),
+    "ids as 1.0": lambda frame: frame.astype(
+        {"hotel_market": float, "hotel_cluster": float}
+    ).astype({"hotel_market": str}),
     "capitals": lambda frame: frame.rename(columns=str.upper),
 }
 
@@ -87,7 +119,9 @@ def test_clicks_stay_clicks_in_a_partitioned_folder(frame, tmp_path, extension):
         write = getattr(part.drop(columns=["is_booking", "hotel_continent"]), f"to_{extension}")
         write(folder / f"part-0.{extension}", index=False)
     events = read_events(tmp_path)
-    assert sorted(events.bookings()["hotel_cluster"]) == sorted(frame[:300].query("is_booking == 1").hotel_cluster)
+    assert sorted(events.bookings()["hotel_cluster"]) == sorted(
+        frame[:300].query("is_booking == 1").hotel_cluster
+    )
     assert sorted(events["hotel_continent"]) == sorted(frame[:300].hotel_continent)
 
 
@@ -118,11 +152,15 @@ def test_a_table_numbered_unlike_the_training_events_is_refused(model, later):
         with pytest.raises(InputError, match="Only 0% of these searches"):
             use(renumbered)
     assert model.recommend(renumbered[:3]).shape == (3, 5)
-    with pytest.raises(InputError, match=r"100% of the bookings have a 'hotel_cluster' that the model was not"):
+    with pytest.raises(
+        InputError, match=r"100% of the bookings have a 'hotel_cluster' that the model was not"
+    ):
         evaluate(model, later.assign(hotel_cluster=later.hotel_cluster.astype(int) + 100))
 
 
 def test_descriptions_of_other_destinations_are_refused(frame):
-    described = Destinations().fit(pd.DataFrame({"srch_destination_id": [90_001, 90_002], "d1": [0.1, 0.2]}))
+    described = Destinations().fit(
+        pd.DataFrame({"srch_destination_id": [90_001, 90_002], "d1": [0.1, 0.2]})
+    )
     with pytest.raises(InputError, match="among the destinations described"):
         make_hotel_model("popularity").fit(frame, described)

@@ -14,7 +14,17 @@ from tripchoice.workspace import init_workspace
 def folder(frame, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hotels")
     (folder / "events.csv").write_text(frame.to_csv()[:-30])
-    done = run("tripchoice", "hotels", "train", "events.csv", "--model", "jaccard", "--out", "model", cwd=folder)
+    done = run(
+        "tripchoice",
+        "hotels",
+        "train",
+        "events.csv",
+        "--model",
+        "jaccard",
+        "--out",
+        "model",
+        cwd=folder,
+    )
     assert "1 rows that are cut short" in done.stderr
     return folder
 
@@ -26,14 +36,25 @@ def test_recommend_keeps_ids_or_numbers_the_rows(folder, later):
     (folder / "plain.csv").write_text("\n".join([*lines[:3], "cut,short", *lines[3:]]))
     expected = [" ".join(map(str, row)) for row in load_model(folder / "model").recommend(searches)]
     for name, ids in {"named": searches.id, "plain": [0, 1, 3, 4, 5, 6]}.items():
-        run("tripchoice", "hotels", "recommend", "model", f"{name}.csv", "--out", "out.csv", cwd=folder)
+        run(
+            "tripchoice",
+            "hotels",
+            "recommend",
+            "model",
+            f"{name}.csv",
+            "--out",
+            "out.csv",
+            cwd=folder,
+        )
         rows = [f"{key},{clusters}" for key, clusters in zip(ids, expected, strict=True)]
         assert (folder / "out.csv").read_text().splitlines() == ["id,hotel_cluster", *rows]
 
 
 def test_drift_reads_events(folder, later):
     later.to_csv(folder / "later.csv")
-    result = json.loads(run("tripchoice", "drift", "model", "later.csv", "--json", cwd=folder).stdout)
+    result = json.loads(
+        run("tripchoice", "drift", "model", "later.csv", "--json", cwd=folder).stdout
+    )
     assert result["sessions"] == later.is_booking.sum() and "nights" in result["inputs"]
 
 
@@ -50,7 +71,10 @@ def test_mistakes_get_one_message(folder, words, message):
 
 def test_the_pipeline_runs_under_dvc(tmp_path):
     init_workspace(tmp_path)
-    models = {"popularity": {}, "svm-rbf": {"gamma": [0.05, 0.2], "C": 1, "landmarks": 10, "sweep_rows": 200}}
+    models = {
+        "popularity": {},
+        "svm-rbf": {"gamma": [0.05, 0.2], "C": 1, "landmarks": 10, "sweep_rows": 200},
+    }
     params = yaml.safe_load((tmp_path / "hotels/params.yaml").read_text())
     (tmp_path / "hotels/params.yaml").write_text(
         yaml.safe_dump(params | {"simulator": {"rows": 1500}, "models": models})
@@ -58,8 +82,12 @@ def test_the_pipeline_runs_under_dvc(tmp_path):
     run("dvc", "repro", "hotels/dvc.yaml", cwd=tmp_path)
     work = tmp_path / "hotels/work"
     metrics = json.loads((work / "evaluation/metrics.json").read_bytes())
-    assert all(0.023 < metrics[name]["map_5"] < metrics[name]["map_5_high"] for name in models)  # chance is 0.023
+    assert all(
+        0.023 < metrics[name]["map_5"] < metrics[name]["map_5_high"] for name in models
+    )  # chance is 0.023
     assert "SIMULATED" in (work / "evaluation/report.html").read_text()
     figures = {path.stem for path in (work / "evaluation/figures").iterdir()}
     assert figures == {"priors", "energy", "projection_2d", "projection_3d", "sweeps"}
-    assert len(pd.read_csv(work / "study/energy.csv")) == 21  # with three components of the destination
+    assert (
+        len(pd.read_csv(work / "study/energy.csv")) == 21
+    )  # with three components of the destination

@@ -58,7 +58,9 @@ def test_files_frames_and_dicts_give_the_same_events(frame, tmp_path):
     events.to_frame().to_parquet(tmp_path / "b.parquet")
     assert_same(read_events(tmp_path / "a.csv"), events)
     assert_same(read_events(tmp_path / "b.parquet"), events)
-    rows = frame[:3].astype(dict.fromkeys(["date_time", "srch_ci", "srch_co"], str)).to_dict("records")
+    rows = (
+        frame[:3].astype(dict.fromkeys(["date_time", "srch_ci", "srch_co"], str)).to_dict("records")
+    )
     assert_same(as_events(rows), events.searches().take(slice(3)))
     assert_same(as_events(rows[0]), events.searches().take(slice(1)))
 
@@ -68,7 +70,10 @@ def test_files_frames_and_dicts_give_the_same_events(frame, tmp_path):
     [
         (lambda frame: frame.drop(columns="hotel_cluster"), "hotel_cluster"),
         (lambda frame: frame.drop(columns="srch_destination_id"), "srch_destination_id"),
-        (lambda frame: frame.assign(hotel_market="Paris"), "row 2: 'Paris' in column 'hotel_market'"),
+        (
+            lambda frame: frame.assign(hotel_market="Paris"),
+            "row 2: 'Paris' in column 'hotel_market'",
+        ),
         (lambda frame: frame[:0], "no rows"),
     ],
 )
@@ -86,7 +91,9 @@ def test_a_bad_value_in_a_search_names_its_field():
 
 
 def test_a_destination_with_two_descriptions_is_refused(tmp_path):
-    pd.DataFrame({"srch_destination_id": [1, 2, 2], "d1": [0.1, 0.2, 0.3]}).to_csv(tmp_path / "d.csv", index=False)
+    pd.DataFrame({"srch_destination_id": [1, 2, 2], "d1": [0.1, 0.2, 0.3]}).to_csv(
+        tmp_path / "d.csv", index=False
+    )
     with pytest.raises(InputError, match=r"d\.csv: Destination 2"):
         read_destinations(tmp_path / "d.csv")
 
@@ -99,13 +106,21 @@ def test_splits_keep_the_future_and_the_test_users_out(frame):
     assert unused["undated_rows"] == 7
     assert len(train) + len(test) + sum(unused.values()) == len(frame)
     train, test, _ = split_events(events, SplitSettings(by="user", fold=1))
-    assert set(test["user_id"] % 5) == {1} and 1 not in train["user_id"] % 5 and test["is_booking"].all()
+    assert (
+        set(test["user_id"] % 5) == {1}
+        and 1 not in train["user_id"] % 5
+        and test["is_booking"].all()
+    )
 
 
 def test_the_real_files_load(real_data):
     census = read_events(real_data / "hotels/events.csv.gz").census
     raw = pd.read_csv(real_data / "hotels/events.csv.gz")
-    assert (census["rows"], census["missing_distance"], census["missing_dates"]) == (55_566, 19_063, 6)
+    assert (census["rows"], census["missing_distance"], census["missing_dates"]) == (
+        55_566,
+        19_063,
+        6,
+    )
     assert census["check_out_before_check_in"] == (raw.srch_co < raw.srch_ci).sum() > 0
     assert len(read_events(real_data / "hotels/unlabelled.csv", labelled=False)) == 1_000
 

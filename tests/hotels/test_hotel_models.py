@@ -41,7 +41,9 @@ def test_it_beats_chance(model, later):
 
 
 def test_unseen_and_blank_searches_get_five_clusters(model, later):
-    strangers = later[:4].assign(user_id=2**40, srch_destination_id=10**7, hotel_market=70_000, hotel_country=999)
+    strangers = later[:4].assign(
+        user_id=2**40, srch_destination_id=10**7, hotel_market=70_000, hotel_country=999
+    )
     blank = dict.fromkeys(["srch_destination_id", "hotel_market", "hotel_country"])
     for row in [*model.recommend(strangers), *model.recommend(blank)]:
         assert len(set(row)) == 5 and set(row) <= set(model.clusters_)
@@ -67,7 +69,9 @@ def test_recommendations_read_neither_the_outcome_nor_the_exact_distance(model, 
 
 def test_the_order_of_training_rows_does_not_matter(model, frame, later):
     shuffled = fitted(model.family, frame.sample(frac=1, random_state=0))
-    np.testing.assert_allclose(shuffled.predict_proba(later[:200]), model.predict_proba(later[:200]), atol=1e-6)
+    np.testing.assert_allclose(
+        shuffled.predict_proba(later[:200]), model.predict_proba(later[:200]), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", family_names("hotels"))
@@ -82,7 +86,9 @@ def test_a_handful_of_rows_is_enough(name, frame):
 def test_models_saved_by_the_first_release_predict_the_same(name):
     expected = json.loads((FIXTURES / "expected.json").read_bytes())[name]
     searches = pd.read_csv(FIXTURES / "searches.csv")
-    clusters, probabilities = load_model(FIXTURES / f"{name}.model").recommend_with_probabilities(searches)
+    clusters, probabilities = load_model(FIXTURES / f"{name}.model").recommend_with_probabilities(
+        searches
+    )
     assert clusters.tolist() == expected["clusters"]
     np.testing.assert_allclose(probabilities, expected["probabilities"], atol=1e-5)
 
@@ -105,19 +111,29 @@ def test_descriptions_tell_unseen_destinations_apart(name, frame):
     destinations = Destinations().fit(simulate_destinations(SimulatorSettings(destinations=40)))
     model = fitted(name, frame[frame.srch_destination_id < 30], destinations)
     searches = frame[:1].merge(pd.Series(range(30, 40), name="id"), how="cross")
-    assert model.predict_proba(searches.assign(srch_destination_id=searches.id)).std(axis=0).max() > 1e-4
+    assert (
+        model.predict_proba(searches.assign(srch_destination_id=searches.id)).std(axis=0).max()
+        > 1e-4
+    )
 
 
 def test_drift_and_promotion_work_on_hotel_models(tmp_path):
     def events(seed, **changes):
-        return simulate_events(SimulatorSettings(destinations=40, seed=seed, **{"rows": 6000} | changes))
+        return simulate_events(
+            SimulatorSettings(destinations=40, seed=seed, **{"rows": 6000} | changes)
+        )
 
-    old, shifted = fitted("popularity", events(0, rows=30_000)), {"taste_shift": 1, "start": "2015-02-01", "days": 30}
+    old, shifted = (
+        fitted("popularity", events(0, rows=30_000)),
+        {"taste_shift": 1, "start": "2015-02-01", "days": 30},
+    )
     assert check_drift(old, events(1))["verdict"] == "stable"
     events(2, **shifted | {"start": "2015-06-01"}).to_csv(tmp_path / "recent.csv")
     assert check_drift(old, old.read_sets(tmp_path / "recent.csv"))["verdict"] == "retrain"
     registry = Registry(tmp_path / "registry")
     old.save(tmp_path / "old")
     registry.promote(registry.add(tmp_path / "old"))
-    assert judge(registry, {"new": fitted("popularity", events(3, **shifted))}, tmp_path / "recent.csv")["passed"]
+    assert judge(
+        registry, {"new": fitted("popularity", events(3, **shifted))}, tmp_path / "recent.csv"
+    )["passed"]
     assert not judge(registry, {"same": old}, tmp_path / "recent.csv")["passed"]

@@ -15,14 +15,18 @@ def week():
     def simulate(number, sessions=2000, price_sensitivity=1.0):
         start = date.fromordinal(date(2026, 3, 23).toordinal() + 7 * number)
         changes = {"sessions": sessions, "price_sensitivity": price_sensitivity}
-        return simulate_sessions(SimulatorSettings(start=start, days=7, seed=abs(number), markets=12, **changes))
+        return simulate_sessions(
+            SimulatorSettings(start=start, days=7, seed=abs(number), markets=12, **changes)
+        )
 
     return simulate
 
 
 @pytest.fixture(scope="session")
 def fit():
-    return lambda frame, name="mnl", **settings: make_model(name, **settings).fit(find_layout("flights").sets(frame))
+    return lambda frame, name="mnl", **settings: make_model(name, **settings).fit(
+        find_layout("flights").sets(frame)
+    )
 
 
 @pytest.fixture(scope="session")

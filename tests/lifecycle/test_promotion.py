@@ -31,7 +31,9 @@ class Arena:
         if training is None:
             return self.registry.add(self.folder / "added.model", lineage=lineage)
         files = {"training": self.file(training, "learnt"), "held_out": self.file(held_out, "held")}
-        return register(self.registry, self.folder / "added.model", **files, metrics={}, lineage=lineage)
+        return register(
+            self.registry, self.folder / "added.model", **files, metrics={}, lineage=lineage
+        )
 
     def with_live(self, model, *data, **lineage):
         self.registry.promote(self.add(model, *data, **lineage))
@@ -40,7 +42,12 @@ class Arena:
     def judge(self, candidates, recent, training=None, **options):
         if training is not None:
             options["training"] = self.file(training, "training")
-        return judge(self.registry, {one.name: one for one in candidates}, self.file(recent, "recent"), **options)
+        return judge(
+            self.registry,
+            {one.name: one for one in candidates},
+            self.file(recent, "recent"),
+            **options,
+        )
 
 
 @pytest.fixture
@@ -70,12 +77,17 @@ def test_a_better_model_passes_with_scipys_paired_interval(arena, model, cheapes
     expected = stats.ttest_rel(log_chances(model, recent), log_chances(cheapest, recent))
     assert (test["passed"], test["outcome"]) == (True, "better")
     assert test["interval"] == pytest.approx(tuple(expected.confidence_interval()))
-    assert test["reason"].startswith("It is better than version 1. On 300 unseen sessions its NLL is")
+    assert test["reason"].startswith(
+        "It is better than version 1. On 300 unseen sessions its NLL is"
+    )
 
 
 def test_a_worse_or_equal_model_does_not_pass(arena, model, cheapest, week):
     arena.with_live(model)
-    for challenger, words in [(cheapest, "It is worse than"), (model, "It is not clearly better than")]:
+    for challenger, words in [
+        (cheapest, "It is worse than"),
+        (model, "It is not clearly better than"),
+    ]:
         test = arena.judge([challenger], week(1, sessions=300), replace=True)
         assert (test["passed"], test["outcome"]) == (False, "not_better")
         assert test["reason"].startswith(words)
@@ -106,7 +118,9 @@ def test_without_times_sessions_are_known_by_their_content(arena, week, fit, mod
 
 def test_a_survey_that_repeats_its_questions_is_tested_on_the_held_out_people(arena):
     questions = offers(10)
-    asked = pd.concat([questions.assign(session=questions.session + 10 * person) for person in range(40)])
+    asked = pd.concat(
+        [questions.assign(session=questions.session + 10 * person) for person in range(40)]
+    )
     survey = choose(asked.reset_index(drop=True), true_utility(asked))
     training, held_out = survey[survey.session < 300], survey[survey.session >= 300]
     arena.with_live(make_model("cheapest").fit(as_sets(training)), training, held_out)
@@ -123,7 +137,10 @@ def test_a_gain_that_comes_from_display_position_does_not_count(arena):
     training, recent = shown(600, 0), shown(600, 1)
     live = make_model("mnl").fit(as_sets(training))
     challenger = make_model("mnl").fit(as_sets(training, position="position"))
-    assert log_chances(challenger, recent, as_displayed=True).mean() > log_chances(live, recent).mean() + 0.2
+    assert (
+        log_chances(challenger, recent, as_displayed=True).mean()
+        > log_chances(live, recent).mean() + 0.2
+    )
     test = arena.with_live(live).judge([challenger], recent, unseen=True)
     assert test["outcome"] == "not_better"
     assert test["score"] == pytest.approx(-log_chances(challenger, recent).mean())
@@ -162,11 +179,15 @@ def test_one_day_of_blank_fares_bars_a_model_that_would_win(arena, cheapest, wee
 
 def test_a_first_model_is_barred_by_blank_fares_too(arena, week, fit):
     training, recent = (week(number, sessions=300) for number in (1, 2))
-    training, recent = (part.assign(price=part.price.where(part.index % 20 == 0)) for part in (training, recent))
+    training, recent = (
+        part.assign(price=part.price.where(part.index % 20 == 0)) for part in (training, recent)
+    )
     assert arena.judge([fit(training)], recent, training)["data_fault"]
 
 
-def test_a_real_model_of_other_columns_or_older_dates_replaces_a_simulated_one(arena, model, own, week, fit):
+def test_a_real_model_of_other_columns_or_older_dates_replaces_a_simulated_one(
+    arena, model, own, week, fit
+):
     arena.with_live(model, simulated=True)
     older = [fit(week(-2, sessions=300))], week(-1, sessions=300), week(-2, sessions=300)
     for challenge in (own, older):
@@ -181,10 +202,15 @@ def test_a_real_model_must_still_beat_equal_chances(arena, model, own):
     assert (test["passed"], test["outcome"]) == (False, "no_better_than_chance")
 
 
-def test_a_real_model_is_replaced_without_a_comparison_only_on_request(arena, model, own, week, fit):
+def test_a_real_model_is_replaced_without_a_comparison_only_on_request(
+    arena, model, own, week, fit
+):
     arena.with_live(model, simulated=False)
     older = [fit(week(-2, sessions=300))], week(-1, sessions=300), week(-2, sessions=300)
-    for challenge, obstacle in [(own, "reads columns that this data lacks: 'session_id'"), (older, "up to 2026-03-29")]:
+    for challenge, obstacle in [
+        (own, "reads columns that this data lacks: 'session_id'"),
+        (older, "up to 2026-03-29"),
+    ]:
         test = arena.judge(*challenge)
         assert (test["passed"], test["outcome"]) == (False, "incomparable")
         assert obstacle in test["reason"]
@@ -194,7 +220,9 @@ def test_a_real_model_is_replaced_without_a_comparison_only_on_request(arena, mo
 
 def test_a_model_of_another_currency_cannot_be_compared(arena, model, week, fit):
     training, recent = (week(number, sessions=300) for number in (1, 2))
-    training, recent = (part.assign(price=part.price * 160, currency="JPY") for part in (training, recent))
+    training, recent = (
+        part.assign(price=part.price * 160, currency="JPY") for part in (training, recent)
+    )
     test = arena.with_live(model).judge([fit(training)], recent, training)
     assert (test["outcome"], "JPY" in test["reason"]) == ("incomparable", True)
 
@@ -217,14 +245,21 @@ def test_too_few_sessions_are_said_to_be_so(arena, own):
 
 def test_a_simulated_model_never_replaces_a_real_one_in_silence(arena, model, cheapest, week):
     registry = arena.with_live(cheapest, simulated=False).registry
-    assert arena.judge([model], week(1, sessions=300), simulated=True, replace=True)["outcome"] == "simulated"
+    assert (
+        arena.judge([model], week(1, sessions=300), simulated=True, replace=True)["outcome"]
+        == "simulated"
+    )
     recent = arena.file(week(1, sessions=300), "recent")
     marked, unmarked = arena.add(model, simulated=True), arena.add(model)
     (arena.folder / "SIMULATED.txt").touch()
     for version in (marked, unmarked):
-        with pytest.raises(TripchoiceError, match=r"simulated data does not replace version 1.*--force"):
+        with pytest.raises(
+            TripchoiceError, match=r"simulated data does not replace version 1.*--force"
+        ):
             promote_version(registry, version, recent)
-    assert "learnt from SIMULATED data, unlike version 1" in promote_version(registry, marked, force=True)
+    assert "learnt from SIMULATED data, unlike version 1" in promote_version(
+        registry, marked, force=True
+    )
     assert "SIMULATED" not in promote_version(registry, 1, force=True)
     registry.rollback()
     assert "learnt from SIMULATED data, unlike version 1" in registry.history()[-1]["reason"]

@@ -22,7 +22,12 @@ def registry(tmp_path, model):
     """Three versions, none of them live."""
     model.save(tmp_path / "m.model")
     made = Registry(tmp_path / "registry")
-    assert [made.add(tmp_path / "m.model", {"nll": 2.5}, {"run": run}) for run in "abca"] == [1, 2, 3, 1]
+    assert [made.add(tmp_path / "m.model", {"nll": 2.5}, {"run": run}) for run in "abca"] == [
+        1,
+        2,
+        3,
+        1,
+    ]
     return made
 
 
@@ -88,9 +93,17 @@ def test_a_newer_or_damaged_registry_is_refused(registry, text, message):
 def test_a_registry_of_format_1_still_opens(tmp_path):
     registry = Registry(shutil.copytree(FIXTURE, tmp_path / "old"))
     expected = read_table(FIXTURE / "expected.csv")
-    np.testing.assert_allclose(registry.load().predict_proba(expected), expected.version_2, rtol=1e-9)
-    assert (registry.live(), registry.rollback(), registry.describe()["model"]) == (2, 1, "cheapest")
-    np.testing.assert_allclose(registry.load().predict_proba(expected), expected.version_1, rtol=1e-9)
+    np.testing.assert_allclose(
+        registry.load().predict_proba(expected), expected.version_2, rtol=1e-9
+    )
+    assert (registry.live(), registry.rollback(), registry.describe()["model"]) == (
+        2,
+        1,
+        "cheapest",
+    )
+    np.testing.assert_allclose(
+        registry.load().predict_proba(expected), expected.version_1, rtol=1e-9
+    )
 
 
 def test_the_commands(tmp_path, monkeypatch, model, week, fit):

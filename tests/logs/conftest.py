@@ -38,12 +38,20 @@ class Desk:
 
     def write(self, offers=({},), bookings=({},), **options):
         pd.DataFrame([OFFER | row for row in offers]).to_csv(self.searches, index=False, **options)
-        pd.DataFrame([BOOKING | row for row in bookings]).to_csv(self.bookings, index=False, **options)
+        pd.DataFrame([BOOKING | row for row in bookings]).to_csv(
+            self.bookings, index=False, **options
+        )
         return self
 
     def match(self, extract=None, **settings):
         """Each booking's (search, offer), or its reason."""
-        match_files(self.searches, self.bookings, self.out, ExtractSettings(**extract or {}), MatchSettings(**settings))
+        match_files(
+            self.searches,
+            self.bookings,
+            self.out,
+            ExtractSettings(**extract or {}),
+            MatchSettings(**settings),
+        )
         matches = self.read("matches").astype(object).replace({float("nan"): None})
         matched = {row.session_id: (row.search_id, row.offer_id) for row in matches.itertuples()}
         return matched | dict(self.read("unmatched").to_numpy())
@@ -60,7 +68,9 @@ def desk(tmp_path):
 @pytest.fixture(scope="session")
 def crowded(tmp_path_factory):
     """Three noisy days in which few offices sell few routes, so that bookings compete for searches."""
-    settings = SimulatorSettings(sessions=300, days=3, markets=2, offices=2, local_currencies=True, seed=3)
+    settings = SimulatorSettings(
+        sessions=300, days=3, markets=2, offices=2, local_currencies=True, seed=3
+    )
     return simulate_logs(tmp_path_factory.mktemp("crowded"), settings, "csv", by_day=True)
 
 

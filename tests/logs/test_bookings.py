@@ -20,26 +20,42 @@ TRIPS = {
 def itinerary(trip):
     destination, flight, departure, _ = TRIPS[trip]
     one_way = {"origin": "CDG", "inbound_flights": "", "inbound_departure": ""}
-    return one_way | {"destination": destination, "outbound_flights": flight, "outbound_departure": departure}
+    return one_way | {
+        "destination": destination,
+        "outbound_flights": flight,
+        "outbound_departure": departure,
+    }
 
 
 def sale(trip, passengers=1, **more):
-    return itinerary(trip) | {"booked_at": f"{TRIPS[trip][3]} 10:10", "passengers": passengers} | more
+    return (
+        itinerary(trip) | {"booked_at": f"{TRIPS[trip][3]} 10:10", "passengers": passengers} | more
+    )
 
 
 def cancel(trip, at, passengers=1, **more):
-    named = itinerary(trip) if trip else dict.fromkeys([*itinerary("Rome"), "office", "price", "currency"], "")
+    named = (
+        itinerary(trip)
+        if trip
+        else dict.fromkeys([*itinerary("Rome"), "office", "price", "currency"], "")
+    )
     return named | {"booked_at": at, "passengers": -passengers} | more
 
 
 def party(trip):
-    return [sale(trip, name=name, ticket=f"057-{number}") for number, name in enumerate(["Ann", "Bob", "Cy"])]
+    return [
+        sale(trip, name=name, ticket=f"057-{number}")
+        for number, name in enumerate(["Ann", "Bob", "Cy"])
+    ]
 
 
 EXCHANGE = "2026-03-09 10:10"
 # The rows of one record locator, and each of its bookings in order of time: the trip matched, or the reason.
 CASES = {
-    "used again in autumn": ([sale("Madrid"), sale("Rome in autumn")], ["Madrid", "Rome in autumn"]),
+    "used again in autumn": (
+        [sale("Madrid"), sale("Rome in autumn")],
+        ["Madrid", "Rome in autumn"],
+    ),
     "used again at once": ([sale("Madrid"), sale("Rome")], ["Madrid", "Rome"]),
     "used again at another office": (
         [sale("Madrid"), sale("Madrid", office="ELSE", booked_at="2026-03-05 10:11")],
@@ -50,7 +66,12 @@ CASES = {
         ["Madrid", "cancelled"],
     ),
     "the later one cancelled twice by bare rows": (
-        [sale("Madrid"), sale("Rome in autumn"), cancel(None, "2026-09-03 09:00"), cancel(None, "2026-09-04 09:00")],
+        [
+            sale("Madrid"),
+            sale("Rome in autumn"),
+            cancel(None, "2026-09-03 09:00"),
+            cancel(None, "2026-09-04 09:00"),
+        ],
         ["Madrid", "cancelled"],
     ),
     "the earlier one cancelled by a bare row": (
@@ -66,24 +87,39 @@ CASES = {
         ["Madrid", "cancelled"],
     ),
     "a cancellation after a change of schedule": (
-        [sale("Madrid"), cancel("Madrid", "2026-03-20 09:00", outbound_departure="2026-04-16 08:45")],
+        [
+            sale("Madrid"),
+            cancel("Madrid", "2026-03-20 09:00", outbound_departure="2026-04-16 08:45"),
+        ],
         ["cancelled"],
     ),
     "a cancellation by another office": (
         [sale("Madrid"), cancel("Madrid", "2026-03-20 09:00", office="ELSE")],
         ["cancelled"],
     ),
-    "a cancellation with a bare date": ([sale("Madrid"), cancel(None, "2026-03-05")], ["cancelled"]),
-    "one of three passengers cancels": ([*party("Madrid"), cancel("Madrid", "2026-03-20 09:00")], ["Madrid"]),
+    "a cancellation with a bare date": (
+        [sale("Madrid"), cancel(None, "2026-03-05")],
+        ["cancelled"],
+    ),
+    "one of three passengers cancels": (
+        [*party("Madrid"), cancel("Madrid", "2026-03-20 09:00")],
+        ["Madrid"],
+    ),
     "three passengers delivered twice cancel": (
         [*party("Madrid") * 2, cancel(None, "2026-03-20 09:00", 3)],
         ["cancelled"],
     ),
     "three passengers cancel by name": (
-        [*party("Madrid"), *(row | cancel("Madrid", "2026-03-20 09:00") for row in party("Madrid"))],
+        [
+            *party("Madrid"),
+            *(row | cancel("Madrid", "2026-03-20 09:00") for row in party("Madrid")),
+        ],
         ["cancelled"],
     ),
-    "a cancellation delivered twice": ([sale("Madrid", 2), *[cancel("Madrid", "2026-03-20 09:00")] * 2], ["Madrid"]),
+    "a cancellation delivered twice": (
+        [sale("Madrid", 2), *[cancel("Madrid", "2026-03-20 09:00")] * 2],
+        ["Madrid"],
+    ),
     "a row exported twice": (
         [
             *(sale("Madrid", batch_id=night, as_of=f"2026-03-0{night}") for night in (6, 7)),
@@ -92,27 +128,52 @@ CASES = {
         ["cancelled"],
     ),
     "two passengers known by their birthdays": (
-        [sale("Madrid", born="1980-05-01"), sale("Madrid", born="02/06/1983"), cancel("Madrid", "2026-03-20 09:00")],
+        [
+            sale("Madrid", born="1980-05-01"),
+            sale("Madrid", born="02/06/1983"),
+            cancel("Madrid", "2026-03-20 09:00"),
+        ],
         ["Madrid"],
     ),
     "a passenger added later": (
-        [sale("Madrid"), sale("Madrid", booked_at="2026-03-08 09:00"), cancel("Madrid", "2026-03-20 09:00")],
+        [
+            sale("Madrid"),
+            sale("Madrid", booked_at="2026-03-08 09:00"),
+            cancel("Madrid", "2026-03-20 09:00"),
+        ],
         ["Madrid"],
     ),
-    "exchanged": ([sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid later")], ["Madrid later"]),
-    "exchanged by a bare row": ([sale("Madrid"), cancel(None, EXCHANGE), sale("Madrid later")], ["Madrid later"]),
+    "exchanged": (
+        [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid later")],
+        ["Madrid later"],
+    ),
+    "exchanged by a bare row": (
+        [sale("Madrid"), cancel(None, EXCHANGE), sale("Madrid later")],
+        ["Madrid later"],
+    ),
     "exchanged, the sale first": (
         [sale("Madrid"), sale("Madrid later"), cancel(None, "2026-03-09 10:12")],
         ["Madrid later"],
     ),
-    "exchanged for another city": ([sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Rome")], ["Rome"]),
+    "exchanged for another city": (
+        [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Rome")],
+        ["Rome"],
+    ),
     "exchanged for the same minute": (
         [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid on IB")],
         ["Madrid on IB"],
     ),
-    "exchanged, with no first sale": ([cancel("Madrid", "2026-03-09 10:11"), sale("Madrid later")], ["Madrid later"]),
+    "exchanged, with no first sale": (
+        [cancel("Madrid", "2026-03-09 10:11"), sale("Madrid later")],
+        ["Madrid later"],
+    ),
     "exchanged, then cancelled": (
-        [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid later"), cancel(None, "2026-03-20 09:00")],
+        [
+            sale("Madrid"),
+            cancel("Madrid", EXCHANGE),
+            sale("Madrid later"),
+            cancel(None, "2026-03-20 09:00"),
+        ],
         ["cancelled"],
     ),
     "one of two exchanges": (
@@ -121,12 +182,22 @@ CASES = {
     ),
     "exchanged and back": (
         [
-            *(sale("Madrid"), cancel("Madrid", "2026-03-05 10:20"), sale("Madrid later", booked_at="2026-03-05 10:20")),
-            *(cancel("Madrid later", "2026-03-05 10:30"), sale("Madrid", booked_at="2026-03-05 10:30")),
+            *(
+                sale("Madrid"),
+                cancel("Madrid", "2026-03-05 10:20"),
+                sale("Madrid later", booked_at="2026-03-05 10:20"),
+            ),
+            *(
+                cancel("Madrid later", "2026-03-05 10:30"),
+                sale("Madrid", booked_at="2026-03-05 10:30"),
+            ),
         ],
         ["Madrid"],
     ),
-    "a row of no passengers": ([sale("Madrid"), sale("Madrid", 0, booked_at="2026-03-08 10:00")], ["Madrid"]),
+    "a row of no passengers": (
+        [sale("Madrid"), sale("Madrid", 0, booked_at="2026-03-08 10:00")],
+        ["Madrid"],
+    ),
     "reissued": (
         [sale("Madrid"), cancel("Madrid", EXCHANGE), sale("Madrid", booked_at="2026-03-09 10:11")],
         ["Madrid"],
@@ -169,7 +240,10 @@ def outcomes(tmp_path_factory, new_desk):
         rows += [own | {"booking_id": name} | row for row in booked]
     desk.write(offers, rows).match()
     for day, late in (("2026-09-04", True), ("2026-03-08", False)):
-        desk.write(offers if late else offers[:1], [row for row in rows if (row["booked_at"] > "2026-03-09") == late])
+        desk.write(
+            offers if late else offers[:1],
+            [row for row in rows if (row["booked_at"] > "2026-03-09") == late],
+        )
         ingest_day(desk.searches, desk.bookings, desk.folder / "store", day)
     return outcomes_by_id(desk.out, ".parquet"), outcomes_by_id(desk.folder / "store", "")
 
@@ -192,7 +266,9 @@ def test_a_party_is_matched_by_the_adult_s_fare_or_by_its_total(desk):
 
 
 def test_a_layout_says_which_columns_tell_passengers_apart(desk):
-    desk.write(bookings=[{"coupon": 1}, {"coupon": 2}, {"passengers": -1, "booked_at": "2026-03-09 10:00"}])
+    desk.write(
+        bookings=[{"coupon": 1}, {"coupon": 2}, {"passengers": -1, "booked_at": "2026-03-09 10:00"}]
+    )
     assert desk.match() == {"B1": ("S1", "1")}
     assert desk.match({"booking_layout": {"passenger_columns": []}}) == {"B1": "cancelled"}
     with pytest.raises(InputError, match="no column 'ticket'"):
@@ -209,11 +285,20 @@ def test_a_person_cannot_be_followed_from_booking_to_booking(desk):
 
 def leg(day, route, departure, pax=1):
     places = {"brd_port": route[:3], "off_port": route[3:], "route": route}
-    return {"act_date": day, "brd_time": departure, "pax": pax, "carrier": "AF", "pos_oid": "OFF1"} | places
+    return {
+        "act_date": day,
+        "brd_time": departure,
+        "pax": pax,
+        "carrier": "AF",
+        "pos_oid": "OFF1",
+    } | places
 
 
 def round_trip(day, city, month, pax=1):
-    return [leg(day, f"CDG{city}", f"{month}-16 08:30", pax), leg(day, f"{city}CDG", f"{month}-20 17:00", pax)]
+    return [
+        leg(day, f"CDG{city}", f"{month}-16 08:30", pax),
+        leg(day, f"{city}CDG", f"{month}-20 17:00", pax),
+    ]
 
 
 def test_midt_rows_of_a_reused_locator(desk):
@@ -241,7 +326,11 @@ def test_midt_rows_of_a_reused_locator(desk):
             "outbound_departure": f"{month}-16 08:30",
             "outbound_arrival": f"{month}-16 10:30",
         }
-        | {"inbound_flights": "AF2", "inbound_departure": f"{month}-20 17:00", "inbound_arrival": f"{month}-20 19:00"}
+        | {
+            "inbound_flights": "AF2",
+            "inbound_departure": f"{month}-20 17:00",
+            "inbound_arrival": f"{month}-20 19:00",
+        }
         for day, city, month in [
             ("2026-03-05", "MAD", "2026-04"),
             ("2026-03-09", "FCO", "2026-05"),
@@ -249,7 +338,9 @@ def test_midt_rows_of_a_reused_locator(desk):
         ]
     ]
     desk.write(offers)
-    pd.DataFrame([{"rloc": name} | row for name, rows in histories.items() for row in rows]).to_csv(desk.bookings)
+    pd.DataFrame([{"rloc": name} | row for name, rows in histories.items() for row in rows]).to_csv(
+        desk.bookings
+    )
     assert match_files(desk.searches, desk.bookings, desk.out)["bookings"] == 9
     assert outcomes_by_id(desk.out, ".parquet") == {
         "twice": ["2026-04", "2026-10"],

@@ -5,7 +5,13 @@ import pandas as pd
 import pytest
 
 from tripchoice.errors import InputError
-from tripchoice.flights.logs import ExtractSettings, MatchSettings, ingest_day, match_files, score_matches
+from tripchoice.flights.logs import (
+    ExtractSettings,
+    MatchSettings,
+    ingest_day,
+    match_files,
+    score_matches,
+)
 from tripchoice.flights.simulator import SimulatorSettings, simulate_logs
 from tripchoice.tables import read_table
 
@@ -32,7 +38,11 @@ def on_clock(logs, folder, table, zone, office=None):
 @pytest.mark.parametrize(
     ("table", "zone", "words"),
     [
-        ("bookings", "America/New_York", r"before the searches.*UTC-0[45]:00.*America/\w+.*--booking-layout"),
+        (
+            "bookings",
+            "America/New_York",
+            r"before the searches.*UTC-0[45]:00.*America/\w+.*--booking-layout",
+        ),
         ("bookings", "Europe/Paris", r"1 hour after.*UTC\+01:00.*Europe/\w+.*--booking-layout"),
         ("bookings", "Asia/Kolkata", r"UTC\+05:30.*Asia/Kolkata"),
         ("searches", "Asia/Tokyo", r"searched_at.*UTC\+09:00.*Asia/Tokyo.*--search-layout"),

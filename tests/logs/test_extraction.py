@@ -22,7 +22,11 @@ def test_bad_rows_are_listed_and_counted_and_leak_nothing(desk, caplog):
         {"outbound_departure": "2026-04-31 08:30"},
         {"inbound_arrival": ""},
     ]
-    bookings = [{}, {"booking_id": "B2", "passengers": SECRETS["passenger"]}, {"booking_id": "B3", "passengers": 1.5}]
+    bookings = [
+        {},
+        {"booking_id": "B2", "passengers": SECRETS["passenger"]},
+        {"booking_id": "B3", "passengers": 1.5},
+    ]
     desk.write([row | SECRETS for row in offers], [row | SECRETS for row in bookings])
     with desk.searches.open("a") as file:
         file.write(f"\n{SECRETS['passenger']},{SECRETS['card']}\n")
@@ -48,18 +52,25 @@ def test_bad_rows_are_listed_and_counted_and_leak_nothing(desk, caplog):
     rows = json.loads((desk.out / "extract.json").read_text())["rows"]
     assert rows["searches"] == {"read": 6, "kept": 1, "rejected": 5, "empty": 1}
 
-    extract_logs(desk.searches, desk.bookings, desk.out / "typed", ExtractSettings(max_reject_share=0.9))
+    extract_logs(
+        desk.searches, desk.bookings, desk.out / "typed", ExtractSettings(max_reject_share=0.9)
+    )
     written = [
-        read_table(path).to_csv() if path.suffix == ".parquet" else path.read_text() for path in desk.out.rglob("*.*")
+        read_table(path).to_csv() if path.suffix == ".parquet" else path.read_text()
+        for path in desk.out.rglob("*.*")
     ]
     assert not any(
-        secret in text for secret in SECRETS.values() for text in [*written, caplog.text, str(refusal.value)]
+        secret in text
+        for secret in SECRETS.values()
+        for text in [*written, caplog.text, str(refusal.value)]
     )
 
 
 def test_row_numbers_run_on_through_a_file_that_is_read_in_pieces(desk, monkeypatch):
     monkeypatch.setattr("tripchoice.flights.logs.files.PIECE_BYTES", (2000, 2000))
-    desk.write([{"offer_id": row, "price": "?" if row in (7, 180) else 600} for row in range(2, 200)]).match()
+    desk.write(
+        [{"offer_id": row, "price": "?" if row in (7, 180) else 600} for row in range(2, 200)]
+    ).match()
     assert desk.read("rejects.csv")["row"].tolist() == [7, 180]
 
 
@@ -75,7 +86,10 @@ def test_a_layout_maps_an_agency_s_own_export(desk):
         "  outbound_departure: Leaves, inbound_flights: Back on, inbound_departure: Returns, price: Fare}\n"
         "values: {office: off1, currency: EUR, passengers: 1}\ntime_zone: Europe/Paris\n"
     )
-    layouts = {"booking_layout": str(desk.folder / "sales.yaml"), "search_layout": {"keep": {"cost": "number"}}}
+    layouts = {
+        "booking_layout": str(desk.folder / "sales.yaml"),
+        "search_layout": {"keep": {"cost": "number"}},
+    }
     assert desk.match(layouts) == MATCHED
     assert desk.read("matches")["confidence"][0] > 0.999
     assert desk.read("sessions")["cost"].tolist() == [3.5]
@@ -84,7 +98,9 @@ def test_a_layout_maps_an_agency_s_own_export(desk):
 def test_an_ambiguous_date_asks_for_the_order(desk):
     desk.write(bookings=[{"booked_at": "05/03/2026 10:12"}])
     done = run("tripchoice", "match", desk.searches, desk.bookings, "--out", desk.out, ok=False)
-    assert all(words in done.stderr for words in ("bookings.csv", "booked_at", "ambiguous", "--date-order"))
+    assert all(
+        words in done.stderr for words in ("bookings.csv", "booked_at", "ambiguous", "--date-order")
+    )
     assert desk.match({"date_order": "day-first"}) == MATCHED
 
 
@@ -113,7 +129,12 @@ def test_real_midt_bookings(real_data, desk):
     """The third row's booking flew SAL-ATL-CLT on 12 April and back on 15 July, on the carrier coded NV."""
     desk.write().bookings = real_data / "formats" / "midt_bookings.csv.bz2"
     raw = pd.read_csv(desk.bookings, sep="^", dtype=str).rename(columns=str.strip)
-    offer = {"office": raw["pos_oid"][1], "searched_at": "2013-03-26 15:00", "origin": "SAL", "destination": "CLT"}
+    offer = {
+        "office": raw["pos_oid"][1],
+        "searched_at": "2013-03-26 15:00",
+        "origin": "SAL",
+        "destination": "CLT",
+    }
     offer |= {
         "outbound_flights": "NV1/NV2",
         "outbound_departure": "2013-04-12 13:04",
@@ -128,7 +149,11 @@ def test_real_midt_bookings(real_data, desk):
     outcomes = desk.match()
     assert set(outcomes) == set(raw["rloc"].str.strip())
     assert desk.read("funnel")["bookings"].sum() == len(raw[["rloc", "cre_date"]].drop_duplicates())
-    assert [outcomes[raw["rloc"][row].strip()] for row in (0, 1, 7)] == ["cancelled", ("S1", "1"), "multi_city"]
+    assert [outcomes[raw["rloc"][row].strip()] for row in (0, 1, 7)] == [
+        "cancelled",
+        ("S1", "1"),
+        "multi_city",
+    ]
     assert desk.read("rejects.csv").empty
 
 
@@ -139,8 +164,20 @@ def test_real_requests_without_offers_are_refused(real_data, desk):
 
 
 def test_a_layout_splits_a_route_in_one_column(desk):
-    routes = ["PARJFK", "par-jfk", "CDGJFK/EWRORY", "PAR-JFK-PAR", "PAR → JFK", "PAR-AMS-JFK", "PARJFK/BOSPAR", "Paris"]
-    desk.write([{"offer_id": number, "Route": route} for number, route in enumerate(routes)], [{"Route": "PARNYC"}])
+    routes = [
+        "PARJFK",
+        "par-jfk",
+        "CDGJFK/EWRORY",
+        "PAR-JFK-PAR",
+        "PAR → JFK",
+        "PAR-AMS-JFK",
+        "PARJFK/BOSPAR",
+        "Paris",
+    ]
+    desk.write(
+        [{"offer_id": number, "Route": route} for number, route in enumerate(routes)],
+        [{"Route": "PARNYC"}],
+    )
     for path in (desk.searches, desk.bookings):
         pd.read_csv(path).drop(columns=["origin", "destination"]).to_csv(path, index=False)
     with pytest.raises(InputError, match="route_column"):
@@ -160,8 +197,19 @@ def test_logs_in_another_encoding(desk):
     desk.write([{"office": "ЯЛ1"}], [{"office": "ял1"}], encoding="cp1251")
     with pytest.raises(InputError, match="--encoding"):
         desk.match()
-    assert desk.match({key: {"encoding": "cp1251"} for key in ("search_layout", "booking_layout")}) == MATCHED
-    words = ["match", str(desk.searches), str(desk.bookings), "--out", str(desk.out), "--encoding", "cp1251"]
+    assert (
+        desk.match({key: {"encoding": "cp1251"} for key in ("search_layout", "booking_layout")})
+        == MATCHED
+    )
+    words = [
+        "match",
+        str(desk.searches),
+        str(desk.bookings),
+        "--out",
+        str(desk.out),
+        "--encoding",
+        "cp1251",
+    ]
     assert CliRunner().invoke(app, words).exit_code == 0
     assert desk.read("sessions")["office"].tolist() == ["ЯЛ1"]
 
@@ -169,7 +217,9 @@ def test_logs_in_another_encoding(desk):
 def test_logs_partitioned_by_office_and_currency(desk):
     desk.write([{}, {"office": "OFF2", "currency": "USD"}], [{"office": "OFF2", "currency": "USD"}])
     for table in ("searches", "bookings"):
-        pd.read_csv(getattr(desk, table)).to_parquet(desk.folder / table, partition_cols=["office", "currency"])
+        pd.read_csv(getattr(desk, table)).to_parquet(
+            desk.folder / table, partition_cols=["office", "currency"]
+        )
         setattr(desk, table, desk.folder / table)
     assert desk.match() == MATCHED
     assert desk.read("sessions")[["office", "currency"]].to_numpy().tolist() == [["OFF2", "USD"]]

@@ -26,7 +26,11 @@ CASES = {
         {},
         {512.4: 1, 480: 0},
     ),
-    "the id on another route at the same instant": ([{}, DELTA | SECOND | {"destination": "BOS"}], {}, {512.4: 1}),
+    "the id on another route at the same instant": (
+        [{}, DELTA | SECOND | {"destination": "BOS"}],
+        {},
+        {512.4: 1},
+    ),
     "the id again for other dates": ([{}, DELTA | NEXT_DAY | SECOND | at("10:02")], {}, {512.4: 1}),
     "the id again for the same dates": (
         [KLM, SECOND, DELTA | at("10:02"), KLM | SECOND | at("10:02") | {"price": 490}],
@@ -39,15 +43,26 @@ CASES = {
         {512.4: 1, 480: 0},
     ),
     "the id again an hour before": ([{}, DELTA | SECOND | at("09:00")], {}, {512.4: 1}),
-    "the id again the day before": ([{}, DELTA | SECOND | {"searched_at": "2026-03-04 10:00"}], {}, {512.4: 1}),
+    "the id again the day before": (
+        [{}, DELTA | SECOND | {"searched_at": "2026-03-04 10:00"}],
+        {},
+        {512.4: 1},
+    ),
     "the id at another office": ([{}, DELTA | SECOND | {"office": "ELSE"}], {}, {512.4: 1}),
     "a one-way half beside the round trip": (
-        [{}, SECOND | {"inbound_flights": "", "inbound_departure": "", "inbound_arrival": "", "price": 200}],
+        [
+            {},
+            SECOND
+            | {"inbound_flights": "", "inbound_departure": "", "inbound_arrival": "", "price": 200},
+        ],
         {},
         {512.4: 1},
     ),
     "flights spelt otherwise in each log": (
-        [{"inbound_flights": "KL642-AF1241"}, SECOND | {"inbound_flights": "DL9 DL2241", "price": 500}],
+        [
+            {"inbound_flights": "KL642-AF1241"},
+            SECOND | {"inbound_flights": "DL9 DL2241", "price": 500},
+        ],
         {"inbound_flights": "klm 0642 + AFR1241", "price": ""},
         {512.4: 1, 500: 0},
     ),
@@ -56,18 +71,38 @@ CASES = {
         {"inbound_flights": "KL/AF", "price": ""},
         {512.4: 1, 500: 0},
     ),
-    "an impossible offer": ([{}, KLM | SECOND | {"outbound_arrival": "2026-04-15 10:45"}], {}, {512.4: 1}),
+    "an impossible offer": (
+        [{}, KLM | SECOND | {"outbound_arrival": "2026-04-15 10:45"}],
+        {},
+        {512.4: 1},
+    ),
     "flexible dates": ([{}, DELTA | NEXT_DAY | SECOND], {}, {512.4: 1, 610: 0}),
     "three pages, past midnight": (
-        [KLM | at("23:54"), SECOND | at("23:58"), DELTA | {"offer_id": 3, "searched_at": "2026-03-06 00:02"}],
+        [
+            KLM | at("23:54"),
+            SECOND | at("23:58"),
+            DELTA | {"offer_id": 3, "searched_at": "2026-03-06 00:02"},
+        ],
         {"booked_at": "2026-03-06 00:10"},
         {480: 0, 512.4: 1, 610: 0},
     ),
     "one offer id for three itineraries": ([KLM, {}, DELTA], {}, {480: 0, 512.4: 1, 610: 0}),
     "an offer logged twice": ([{}, KLM | SECOND, at("10:01")], {"price": ""}, {512.4: 1, 480: 0}),
-    "two fares and no price": ([{"price": 500}, SECOND | {"price": 540}], {"price": ""}, {500: 0.5, 540: 0.5}),
-    "two fares, the dearer first": ([{"price": 540}, SECOND | {"price": 500}], {"price": ""}, {540: 0.5, 500: 0.5}),
-    "two fares under one offer id": ([{"price": 500}, {"price": 540}], {"price": ""}, {500: 0.5, 540: 0.5}),
+    "two fares and no price": (
+        [{"price": 500}, SECOND | {"price": 540}],
+        {"price": ""},
+        {500: 0.5, 540: 0.5},
+    ),
+    "two fares, the dearer first": (
+        [{"price": 540}, SECOND | {"price": 500}],
+        {"price": ""},
+        {540: 0.5, 500: 0.5},
+    ),
+    "two fares under one offer id": (
+        [{"price": 500}, {"price": 540}],
+        {"price": ""},
+        {500: 0.5, 540: 0.5},
+    ),
     "two fares, stamped a second apart": (
         [{"price": 500}, SECOND | {"price": 540} | at("10:00:01")],
         {"price": ""},
@@ -104,11 +139,15 @@ def sessions(tmp_path_factory, new_desk):
 def test_the_session_and_its_labels(sessions, name):
     for table in sessions:
         session = table[table["session_id"] == name]
-        assert sorted(zip(session["price"], session["chosen"], strict=True)) == sorted(CASES[name][2].items())
+        assert sorted(zip(session["price"], session["chosen"], strict=True)) == sorted(
+            CASES[name][2].items()
+        )
 
 
 def test_a_match_in_doubt_names_its_search_and_no_offer(desk):
-    assert desk.write([{"price": 500}, SECOND | {"price": 540}], [{"price": ""}]).match() == {"B1": ("S1", None)}
+    assert desk.write([{"price": 500}, SECOND | {"price": 540}], [{"price": ""}]).match() == {
+        "B1": ("S1", None)
+    }
     match = desk.read("matches").iloc[0]
     assert match["search_confidence"] > 0.99
     assert match["confidence"] == pytest.approx(0.5, abs=0.01)
@@ -129,9 +168,19 @@ def test_midt_rows_tell_journeys_apart_by_their_arrival(desk):
     """The route names one stop of two. Another journey leaves at the same minute, with one stop."""
     one_way = dict.fromkeys(["inbound_flights", "inbound_departure", "inbound_arrival"], "")
     quick = one_way | {"outbound_flights": "AF1/AF2", "outbound_arrival": "2026-04-16 14:00"}
-    slow = one_way | SECOND | {"outbound_flights": "AF1/AF3/AF4", "outbound_arrival": "2026-04-17 02:00"}
+    slow = (
+        one_way
+        | SECOND
+        | {"outbound_flights": "AF1/AF3/AF4", "outbound_arrival": "2026-04-17 02:00"}
+    )
     desk.write([quick, slow])
-    row = {"act_date": "2026-03-05", "pos_oid": "OFF1", "brd_port": "CDG", "off_port": "JFK", "route": "CDGAMSJFK"}
+    row = {
+        "act_date": "2026-03-05",
+        "pos_oid": "OFF1",
+        "brd_port": "CDG",
+        "off_port": "JFK",
+        "route": "CDGAMSJFK",
+    }
     row |= {"carrier": "AF", "pax": 1}
     timed = {"rloc": "timed", "brd_time": "2026-04-16 08:30", "off_time": "2026-04-17 02:00"}
     dated = {"rloc": "dated", "brd_time": "2026-04-16 00:00", "off_time": "2026-04-17 00:00"}

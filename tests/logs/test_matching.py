@@ -3,7 +3,13 @@ import pytest
 from support import run
 
 from tripchoice.errors import DataWarning
-from tripchoice.flights.logs import MatchSettings, extract_logs, match_files, match_logs, score_matches
+from tripchoice.flights.logs import (
+    MatchSettings,
+    extract_logs,
+    match_files,
+    match_logs,
+    score_matches,
+)
 from tripchoice.flights.simulator.logs import simulate_logs
 from tripchoice.flights.simulator.sessions import simulate_sessions
 from tripchoice.flights.simulator.settings import SimulatorSettings
@@ -17,10 +23,26 @@ FIRST = ("S1", "1")
 # The offers shown, the booking's rows, and what must come of it.
 CASES = {
     "airport and city": ([{}], [{"origin": "cdg", "destination": "NYC"}], FIRST),
-    "padded flights": ([TWIN | {"price": 512.4}, {"offer_id": 3}], [{"outbound_flights": "af 0022"}], ("S1", "3")),
-    "codeshare": ([{}], [{"outbound_flights": "DL8517", "inbound_flights": "DL9/KL2241", "price": ""}], FIRST),
-    "both numbers on sale": ([{}, TWIN], [{"outbound_flights": "DL 8517", "price": ""}], ("S1", "2")),
-    "no flights": ([{}, TWIN], [{"outbound_flights": "", "inbound_flights": "", "price": 530}], ("S1", "2")),
+    "padded flights": (
+        [TWIN | {"price": 512.4}, {"offer_id": 3}],
+        [{"outbound_flights": "af 0022"}],
+        ("S1", "3"),
+    ),
+    "codeshare": (
+        [{}],
+        [{"outbound_flights": "DL8517", "inbound_flights": "DL9/KL2241", "price": ""}],
+        FIRST,
+    ),
+    "both numbers on sale": (
+        [{}, TWIN],
+        [{"outbound_flights": "DL 8517", "price": ""}],
+        ("S1", "2"),
+    ),
+    "no flights": (
+        [{}, TWIN],
+        [{"outbound_flights": "", "inbound_flights": "", "price": 530}],
+        ("S1", "2"),
+    ),
     "offset": ([{}], [{"booked_at": "2026-03-05 02:12:00-08:00"}], FIRST),
     "offset that puts it before": ([{}], [{"booked_at": "2026-03-05 10:12:00+01:00"}], "no_search"),
     "next day": ([{}], [{"booked_at": "2026-03-06 08:00", "price": 549}], FIRST),
@@ -29,7 +51,11 @@ CASES = {
     "another traveller": ([{}, AGAIN], [{}], FIRST),
     "price of the party": ([{}, AGAIN], [{"price": 1024.8, "passengers": 2}], FIRST),
     "same figure in another currency": ([{}, AGAIN], [{"currency": "CHF"}], ("S2", "1")),
-    "converted": ([{}, AGAIN | {"searched_at": "2026-03-05 10:01"}], [{"currency": "USD", "price": 640.5}], FIRST),
+    "converted": (
+        [{}, AGAIN | {"searched_at": "2026-03-05 10:01"}],
+        [{"currency": "USD", "price": 640.5}],
+        FIRST,
+    ),
     "one way": ([{}, ONE_WAY | {"offer_id": 2, "inbound_arrival": ""}], [ONE_WAY], ("S1", "2")),
     "duplicates": ([{}, {}], [{}, {}], FIRST),
     "duplicate, cancelled": ([{}], [{}, {}, {"passengers": -1, "booked_at": LATER}], "cancelled"),
@@ -46,8 +72,19 @@ CASES = {
     ),
     "cancellation alone": ([{}], [{"passengers": -1}], "cancelled"),
     "exchange": (
-        [{}, {"search_id": "S2", "searched_at": "2026-03-07 08:55", "outbound_departure": "2026-04-16 06:00"}],
-        [{}, {"passengers": -1, "booked_at": LATER}, {"booked_at": LATER, "outbound_departure": "2026-04-16 06:00"}],
+        [
+            {},
+            {
+                "search_id": "S2",
+                "searched_at": "2026-03-07 08:55",
+                "outbound_departure": "2026-04-16 06:00",
+            },
+        ],
+        [
+            {},
+            {"passengers": -1, "booked_at": LATER},
+            {"booked_at": LATER, "outbound_departure": "2026-04-16 06:00"},
+        ],
         ("S2", "1"),
     ),
     "another office": ([{}], [{"office": "OFF2"}], "no_search"),
@@ -60,11 +97,18 @@ CASES = {
         ("S1", None),
     ),
     "the last of three searches": (
-        [{"searched_at": f"2026-03-05 10:{minute:02}", "search_id": f"S{minute}"} for minute in (1, 2, 3)],
+        [
+            {"searched_at": f"2026-03-05 10:{minute:02}", "search_id": f"S{minute}"}
+            for minute in (1, 2, 3)
+        ],
         [{"booked_at": "2026-03-05 10:12"}],
         ("S3", "1"),
     ),
-    "the very flights, though another airline has the fare": ([{"price": 499}, TWIN | {"price": 512.4}], [{}], FIRST),
+    "the very flights, though another airline has the fare": (
+        [{"price": 499}, TWIN | {"price": 512.4}],
+        [{}],
+        FIRST,
+    ),
 }
 
 
@@ -78,11 +122,15 @@ def outcomes(tmp_path_factory, new_desk):
             (bookings, desk.booking | {"booking_id": name}, booked),
         ):
             rows += [
-                row | {"office": row["office"] and f"{row['office']}-{number}"} for row in map(base.__or__, changes)
+                row | {"office": row["office"] and f"{row['office']}-{number}"}
+                for row in map(base.__or__, changes)
             ]
     offers = [row | {"search_id": f"{row['search_id']} {row['office']}"} for row in offers]
     found = desk.write(offers, bookings).match(rates={"usd": 0.8})
-    return {name: end if isinstance(end, str) else (end[0].split()[0], end[1]) for name, end in found.items()}
+    return {
+        name: end if isinstance(end, str) else (end[0].split()[0], end[1])
+        for name, end in found.items()
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -99,14 +147,30 @@ def test_true_durations_across_zones_and_a_clock_change(desk):
         "inbound_departure": "2026-04-07 18:55",
     }
     offer = trip | {"outbound_arrival": "2026-03-29 08:10", "inbound_arrival": "2026-04-07 20:40"}
-    one_way = offer | ONE_WAY | {"search_id": "S2", "inbound_arrival": "", "outbound_arrival": "2026-03-29T06:10Z"}
+    one_way = (
+        offer
+        | ONE_WAY
+        | {"search_id": "S2", "inbound_arrival": "", "outbound_arrival": "2026-03-29T06:10Z"}
+    )
     desk.write([one_way, offer], [trip, trip | ONE_WAY | {"booking_id": "B2"}]).match()
     sessions = desk.read("sessions").astype(object).where(lambda frame: frame.notna(), None)
     assert sessions.loc[:, "chosen":].drop(columns="searched_at").to_dict("list") == {
-        **{name: [value] * 2 for name, value in {"origin": "NYC", "destination": "CDG", "office": "OFF1"}.items()},
-        **{name: [value] * 2 for name, value in {"days_to_trip": 23, "trip_weekday": 5, "airline": "AF"}.items()},
-        **{name: [value] * 2 for name, value in {"continental": False, "domestic": False, "price": 512.4}.items()},
-        **{name: [value] * 2 for name, value in {"departure_minute": 1165, "arrival_minute": 490}.items()},
+        **{
+            name: [value] * 2
+            for name, value in {"origin": "NYC", "destination": "CDG", "office": "OFF1"}.items()
+        },
+        **{
+            name: [value] * 2
+            for name, value in {"days_to_trip": 23, "trip_weekday": 5, "airline": "AF"}.items()
+        },
+        **{
+            name: [value] * 2
+            for name, value in {"continental": False, "domestic": False, "price": 512.4}.items()
+        },
+        **{
+            name: [value] * 2
+            for name, value in {"departure_minute": 1165, "arrival_minute": 490}.items()
+        },
         "chosen": [1, 1],
         "stays_saturday": [True, False],
         "stay_minutes": [9 * 1440 + 645, None],
@@ -134,7 +198,9 @@ def test_a_session_never_mixes_currencies(desk):
 
 def test_the_command_on_logs_from_another_simulator(real_data, tmp_path):
     logs = real_data / "logs"
-    done = run("tripchoice", "match", logs / "searches.csv.gz", logs / "bookings.csv", "--out", tmp_path)
+    done = run(
+        "tripchoice", "match", logs / "searches.csv.gz", logs / "bookings.csv", "--out", tmp_path
+    )
     assert score_matches(tmp_path / "matches.parquet", logs / "truth.csv")[:2] == (1, 1)
     assert done.stdout.split()[-3:-1] == ["matched", "175"]
     funnel = read_table(tmp_path / "funnel.parquet")
@@ -172,13 +238,20 @@ def test_accuracy_sessions_and_reruns_on_noisy_logs(tmp_path):
     match_logs(again.folder, tmp_path / "two", MatchSettings(memory_mb=300))
     for first, second in (("typed", "again"), ("one", "two")):
         for file in (tmp_path / first).rglob("*.*"):
-            assert file.read_bytes() == (tmp_path / second / file.relative_to(tmp_path / first)).read_bytes(), file
+            assert (
+                file.read_bytes()
+                == (tmp_path / second / file.relative_to(tmp_path / first)).read_bytes()
+            ), file
 
 
 @pytest.mark.parametrize(("style", "least"), [("midt", 0.88), ("midt_dates", 0.05)])
 def test_confidence_is_calibrated_on_midt_bookings(tmp_path, style, least):
-    logs = simulate_logs(tmp_path, SimulatorSettings(sessions=1500, seed=11, bookings=style), "parquet")
-    match_files(logs["searches"], logs["bookings"], tmp_path / "out", match=MatchSettings(min_confidence=0))
+    logs = simulate_logs(
+        tmp_path, SimulatorSettings(sessions=1500, seed=11, bookings=style), "parquet"
+    )
+    match_files(
+        logs["searches"], logs["bookings"], tmp_path / "out", match=MatchSettings(min_confidence=0)
+    )
     score = score_matches(tmp_path / "out" / "matches.parquet", logs["truth"])
     assert score.recall > least
     assert score.calibration_error < 0.06

@@ -32,7 +32,10 @@ def test_extracted_logs_match_as_their_raw_files_do(whole, tmp_path):
 def test_a_store_is_rebuilt_with_the_booking_that_it_had_lost(whole, tmp_path):
     store = shutil.copytree(RELEASED / "store", tmp_path / "store")
     before = set(read_table(store / "sessions")["session_id"])
-    for day in ("2026-03-03", "2026-03-02"):  # the first run migrates the store, and the second updates it
+    for day in (
+        "2026-03-03",
+        "2026-03-02",
+    ):  # the first run migrates the store, and the second updates it
         ingest_day(*RAW, store, day)
         assert_same(store, whole)
         assert set(read_table(store / "sessions")["session_id"]) == {*before, "B2051400000002~2"}
@@ -44,10 +47,15 @@ def test_stored_offers_pass_today_s_gate(whole, tmp_path):
     [part] = store.glob("logs/2026-03-02/searches/*")
     offers = pq.read_table(part)
     free = offers[:1].to_pylist()[0] | {"offer_id": "free", "price": 0.0}
-    respelt = [row | {"outbound_flights": row["outbound_flights"].replace("/", "-")} for row in offers.to_pylist()]
+    respelt = [
+        row | {"outbound_flights": row["outbound_flights"].replace("/", "-")}
+        for row in offers.to_pylist()
+    ]
     assert respelt != offers.to_pylist()
     pq.write_table(pa.Table.from_pylist([*respelt, free], offers.schema), part)
     with pytest.warns(DataWarning, match="1 offers .* are impossible"):
         ingest_day(*RAW, store, "2026-03-03")
     assert_same(store, whole)
-    assert read_table(store / "logs/2026-03-02/impossible-offers.parquet")["offer_id"].tolist() == ["free"]
+    assert read_table(store / "logs/2026-03-02/impossible-offers.parquet")["offer_id"].tolist() == [
+        "free"
+    ]

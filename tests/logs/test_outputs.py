@@ -30,7 +30,9 @@ def test_an_input_is_never_replaced(desk):
     with pytest.raises(InputError, match="one of the inputs"):
         extract_logs(desk.out / "searches", desk.bookings, desk.out)
     with pytest.raises(InputError, match="one of the inputs"):
-        ingest_day(desk.out / "searches", desk.bookings, desk.out / "searches" / "store", "2026-03-05")
+        ingest_day(
+            desk.out / "searches", desk.bookings, desk.out / "searches" / "store", "2026-03-05"
+        )
 
 
 def test_a_store_takes_no_logs_from_among_its_own_files(desk):
@@ -42,7 +44,12 @@ def test_a_store_takes_no_logs_from_among_its_own_files(desk):
 
 
 @pytest.mark.parametrize(
-    ("write", "name"), [(match_files, "rejects.csv"), (match_files, "sessions.parquet"), (extract_logs, "rejects.csv")]
+    ("write", "name"),
+    [
+        (match_files, "rejects.csv"),
+        (match_files, "sessions.parquet"),
+        (extract_logs, "rejects.csv"),
+    ],
 )
 def test_only_what_we_wrote_is_replaced(desk, write, name):
     desk.write().out.mkdir()
@@ -59,7 +66,9 @@ def test_only_what_we_wrote_is_replaced(desk, write, name):
 def test_the_outputs_of_format_1_are_known_as_ours(desk, write, name):
     shutil.copytree(RELEASED / name, desk.out)
     write(desk.write().searches, desk.bookings, desk.out)
-    assert len(read_table(desk.out / ("searches" if name == "extracted" else "sessions.parquet"))) == 1
+    assert (
+        len(read_table(desk.out / ("searches" if name == "extracted" else "sessions.parquet"))) == 1
+    )
 
 
 def test_a_failed_run_leaves_the_earlier_outputs_as_they_were(desk):
@@ -88,9 +97,13 @@ match_files(*sys.argv[1:])
 def test_a_killed_run_leaves_the_outputs_of_one_run(desk):
     desk.write().match()
     desk.write(bookings=[{"booking_id": "B2"}])
-    killed = subprocess.run([sys.executable, "-c", KILL, desk.searches, desk.bookings, desk.out], check=False)
+    killed = subprocess.run(
+        [sys.executable, "-c", KILL, desk.searches, desk.bookings, desk.out], check=False
+    )
     assert killed.returncode == 9
-    assert desk.read("matches")["session_id"].tolist() == desk.read("sessions")["session_id"].tolist()
+    assert (
+        desk.read("matches")["session_id"].tolist() == desk.read("sessions")["session_id"].tolist()
+    )
     assert desk.match() == {"B2": ("S1", "1")}
 
 
@@ -101,7 +114,9 @@ def test_the_mark_of_simulated_logs_follows_them(desk):
     match_files(logs["searches"], logs["bookings"], folder)
     assert (folder / "SIMULATED.txt").read_text() == note
 
-    match_logs(extract_logs(logs["searches"], logs["bookings"], desk.folder / "extracted").folder, desk.out)
+    match_logs(
+        extract_logs(logs["searches"], logs["bookings"], desk.folder / "extracted").folder, desk.out
+    )
     assert is_simulated(desk.out / "sessions.parquet")
     desk.write().match()
     assert not is_simulated(desk.out / "sessions.parquet")

@@ -7,7 +7,13 @@ import pytest
 from support import need_program
 
 from tripchoice.errors import InputError
-from tripchoice.flights.logs import ExtractSettings, MatchSettings, extract_logs, match_files, match_logs
+from tripchoice.flights.logs import (
+    ExtractSettings,
+    MatchSettings,
+    extract_logs,
+    match_files,
+    match_logs,
+)
 from tripchoice.tables import read_table
 
 pytest.importorskip("pyspark")
@@ -39,7 +45,9 @@ def tangle(bookings, searches, folder):
     rows.to_parquet(folder, partition_cols=["office"])
     offers = pd.read_csv(searches / "2026-03-03.csv")
     offers["search_id"] = pd.factorize(offers["search_id"])[0] % 7
-    offers["searched_at"] = pd.to_datetime(offers["searched_at"]) + pd.to_timedelta(offers["offer_id"] // 20 * 9, "s")
+    offers["searched_at"] = pd.to_datetime(offers["searched_at"]) + pd.to_timedelta(
+        offers["offer_id"] // 20 * 9, "s"
+    )
     offers.to_csv(searches / "2026-03-03.csv", index=False)
     return folder
 
@@ -57,11 +65,22 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
 
     spark = start_spark(MatchSettings(**SPARK))
     try:
-        extracted = extract_logs(searches, bookings, tmp_path / "typed [1]", ExtractSettings(**SPARK))
+        extracted = extract_logs(
+            searches, bookings, tmp_path / "typed [1]", ExtractSettings(**SPARK)
+        )
         counts = match_logs(extracted.folder, tmp_path / "spark", MatchSettings(**SPARK, **rates))
         store = spark.sparkContext._jsc.sc().statusStore().executorList(True)
         executors = [store.apply(number) for number in range(store.size())]
-        assert len([executor for executor in executors if executor.id() != "driver" and executor.completedTasks()]) == 2
+        assert (
+            len(
+                [
+                    executor
+                    for executor in executors
+                    if executor.id() != "driver" and executor.completedTasks()
+                ]
+            )
+            == 2
+        )
 
         desk.write([{"searched_at": "03/04/2026 10:00"}])
         with pytest.raises(InputError, match="ambiguous"):
@@ -80,5 +99,7 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
     assert sessions["chosen"].between(0, 1, "neither").any()
     assert extracted.rows["searches"]["rejected"] == 2
     for file in (tmp_path / "duckdb").glob("[!.]*"):
-        twin = (extracted.folder if file.name in ("rejects.csv", "extract.json") else tmp_path / "spark") / file.name
+        twin = (
+            extracted.folder if file.name in ("rejects.csv", "extract.json") else tmp_path / "spark"
+        ) / file.name
         assert twin.read_bytes() == file.read_bytes(), file.name

@@ -25,7 +25,9 @@ def deliveries(crowded, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deliveries")
     for table, time, late in (("searches", "searched_at", 97), ("bookings", "booked_at", 10)):
         rows = read_table(crowded[table], text=["search_id", "offer_id"], times=[time])
-        arrives = (rows[time].dt.normalize() + pd.to_timedelta((rows.index % late == 0) * 1, "D")).clip(upper=DAYS[-1])
+        arrives = (
+            rows[time].dt.normalize() + pd.to_timedelta((rows.index % late == 0) * 1, "D")
+        ).clip(upper=DAYS[-1])
         (folder / table).mkdir()
         for day in DAYS:
             rows[arrives == day].to_csv(folder / table / f"{day}.csv", index=False)
@@ -34,7 +36,13 @@ def deliveries(crowded, tmp_path_factory):
 
 
 def ingest(deliveries, store, day):
-    return ingest_day(deliveries / "searches/{day}.csv", deliveries / "bookings/{day}.csv", store, day, match=RATES)
+    return ingest_day(
+        deliveries / "searches/{day}.csv",
+        deliveries / "bookings/{day}.csv",
+        store,
+        day,
+        match=RATES,
+    )
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1, 2)])
@@ -59,9 +67,21 @@ def test_a_late_cancellation_corrects_its_day_without_opening_old_searches(desk)
     later = {"search_id": "S2", "searched_at": "2026-03-20 09:00"}
     desk.write(
         [later],
-        [{"booked_at": "2026-03-20 09:05", "booking_id": "B2"}, {"booked_at": "2026-03-20 11:00", "passengers": -1}],
+        [
+            {"booked_at": "2026-03-20 09:05", "booking_id": "B2"},
+            {"booked_at": "2026-03-20 11:00", "passengers": -1},
+        ],
     )
-    done = run("tripchoice", "ingest", desk.searches, desk.bookings, "--store", store, "--day", "2026-03-20")
+    done = run(
+        "tripchoice",
+        "ingest",
+        desk.searches,
+        desk.bookings,
+        "--store",
+        store,
+        "--day",
+        "2026-03-20",
+    )
     assert "corrected 1 bookings" in done.stderr
     assert read_table(store / "sessions")["session_id"].tolist() == ["B2"]
     assert read_table(store / "unmatched").to_numpy().tolist() == [["B1", "cancelled"]]
@@ -70,7 +90,10 @@ def test_a_late_cancellation_corrects_its_day_without_opening_old_searches(desk)
 def test_a_rival_on_the_next_day_changes_a_match(desk):
     """B1 has no price and takes the later search, until B2 proves that search to be someone else's."""
     store = desk.folder / "store"
-    offers = [{"searched_at": "2026-03-05 23:40"}, {"search_id": "S2", "searched_at": "2026-03-05 23:45", "price": 530}]
+    offers = [
+        {"searched_at": "2026-03-05 23:40"},
+        {"search_id": "S2", "searched_at": "2026-03-05 23:45", "price": 530},
+    ]
     first, second = (
         {"booked_at": "2026-03-05 23:50", "price": ""},
         {"booking_id": "B2", "booked_at": "2026-03-06 00:30", "price": 530},
@@ -82,9 +105,14 @@ def test_a_rival_on_the_next_day_changes_a_match(desk):
     ingest_day(desk.searches, desk.bookings, store, "2026-03-06")
     assert read_table(store / "sessions")["search_id"].tolist() == ["S1", "S2"]
 
-    desk.write([{"search_id": "S3", "searched_at": "2026-03-06 12:00"}], [second | {"booking_id": "B3", "office": "X"}])
+    desk.write(
+        [{"search_id": "S3", "searched_at": "2026-03-06 12:00"}],
+        [second | {"booking_id": "B3", "office": "X"}],
+    )
     ingest_day(desk.searches, desk.bookings, store, "2026-03-06")  # the day again, now without B2
-    assert read_table(store / "sessions")[["session_id", "search_id"]].to_numpy().tolist() == [["B1", "S2"]]
+    assert read_table(store / "sessions")[["session_id", "search_id"]].to_numpy().tolist() == [
+        ["B1", "S2"]
+    ]
 
 
 KILL = """
@@ -105,7 +133,12 @@ ingest_day(*sys.argv[2:], match=MatchSettings(rates={"USD": 0.9, "GBP": 1.2}))
 def test_a_killed_run_does_no_harm(deliveries, tmp_path, during):
     ingest(deliveries, tmp_path, DAYS[0])
     paths = [deliveries / "searches/{day}.csv", deliveries / "bookings/{day}.csv", tmp_path]
-    assert subprocess.run([sys.executable, "-c", KILL, during, *paths, DAYS[1]], check=False).returncode == 9
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", KILL, during, *paths, DAYS[1]], check=False
+        ).returncode
+        == 9
+    )
     assert read_table(tmp_path / "sessions").groupby("session_id")["chosen"].sum().eq(1).all()
     ingest(deliveries, tmp_path, DAYS[2])
     if during == ".incoming":
@@ -117,7 +150,9 @@ def test_other_settings_a_newer_format_and_a_strange_folder_are_refused(desk):
     store = desk.write().folder / "store"
     ingest_day(desk.searches, desk.bookings, store, "2026-03-05")
     with pytest.raises(InputError, match="window_hours = 24"):
-        ingest_day(desk.searches, desk.bookings, store, "2026-03-06", match=MatchSettings(window_hours=2))
+        ingest_day(
+            desk.searches, desk.bookings, store, "2026-03-06", match=MatchSettings(window_hours=2)
+        )
     (store / "store.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="format 3"):
         ingest_day(desk.searches, desk.bookings, store, "2026-03-06")
@@ -150,11 +185,18 @@ def test_a_day_may_lack_one_of_its_logs_but_not_by_a_mistyped_path(desk):
 
 
 def test_every_simulated_day_can_be_ingested(tmp_path):
-    logs = simulate_logs(tmp_path / "daily", SimulatorSettings(sessions=25, days=1, seed=4), by_day=True)
+    logs = simulate_logs(
+        tmp_path / "daily", SimulatorSettings(sessions=25, days=1, seed=4), by_day=True
+    )
     days = sorted(file.stem for file in logs["bookings"].iterdir())
     assert len(days) > 1
     for day in days:
-        ingest_day(logs["searches"] / f"{day}.csv.gz", logs["bookings"] / f"{day}.csv", tmp_path / "store", day)
+        ingest_day(
+            logs["searches"] / f"{day}.csv.gz",
+            logs["bookings"] / f"{day}.csv",
+            tmp_path / "store",
+            day,
+        )
     match_files(logs["searches"], logs["bookings"], tmp_path / "whole")
     assert_same(tmp_path / "store", tmp_path / "whole")
     assert is_simulated(tmp_path / "store" / "sessions")

@@ -45,7 +45,9 @@ def test_a_dearer_or_longer_offer_never_gains(name, perverse):
         assert change.min() < -1e-3
 
 
-@pytest.mark.parametrize("settings", [{"formula": "price * income"}, {"interactions": True, "monotone_price": False}])
+@pytest.mark.parametrize(
+    "settings", [{"formula": "price * income"}, {"interactions": True, "monotone_price": False}]
+)
 def test_what_a_user_writes_is_estimated_as_written(settings, perverse):
     model = make_model("mnl", **settings).fit(as_sets(perverse, **ROLES))
     assert gains(model, perverse, "price").max() > 0.01
@@ -63,7 +65,11 @@ def test_among_named_alternatives_the_default_logit_takes_its_columns_as_given()
 def test_markets_keep_deviations_only_where_they_differ(name, settings, spread):
     def sessions(seed):
         frame = offers(1_600, seed).assign(market=lambda f: f.session % 4)
-        return choose(frame, -(0.02 + spread * (frame.market - 1.5)) * frame.price - 0.01 * frame.duration, seed)
+        return choose(
+            frame,
+            -(0.02 + spread * (frame.market - 1.5)) * frame.price - 0.01 * frame.duration,
+            seed,
+        )
 
     model = Segmented(model=name, settings=settings).fit(as_sets(sessions(0), market="market"))
     test = sessions(1)

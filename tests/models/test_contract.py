@@ -89,7 +89,9 @@ def test_awkward_and_unseen_values_are_scored(model):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_awkward_and_degenerate_columns_are_learnt_from(name):
-    frame = awkward(TRAIN[TRAIN.session < 150], unit=50_000).assign(twice=lambda f: 2 * f.stops, flat=1.0, blank=np.nan)
+    frame = awkward(TRAIN[TRAIN.session < 150], unit=50_000).assign(
+        twice=lambda f: 2 * f.stops, flat=1.0, blank=np.nan
+    )
     features = ["price", "duration", "stops", "carrier", "twice", "flat", "blank"]
     sets = as_sets(frame, features=features, market="market")
     assert_probabilities(new_model(name).fit(sets).predict_proba(sets), frame)

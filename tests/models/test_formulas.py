@@ -23,7 +23,10 @@ from tripchoice.cli import app
 from tripchoice.errors import UnlikeTableError
 
 FRAME = offers(1200).assign(purpose=lambda f: np.where(f.session % 3, "leisure", "business"))
-FRAME = choose(FRAME, np.sqrt(FRAME.price) * np.where(FRAME.purpose == "leisure", -0.8, -0.3) - 0.01 * FRAME.duration)
+FRAME = choose(
+    FRAME,
+    np.sqrt(FRAME.price) * np.where(FRAME.purpose == "leisure", -0.8, -0.3) - 0.01 * FRAME.duration,
+)
 COLUMNS = {"context": ["income", "purpose"]}
 SETS = as_sets(FRAME, **COLUMNS)
 
@@ -43,10 +46,14 @@ def test_the_mtc_model_is_one_formula(real_data):
 
 
 def test_the_published_canadian_model_is_one_formula(real_data, tmp_path):
-    pd.read_csv(real_data / "choice/mode_canada.csv.gz").query("noalt == 4").to_csv(tmp_path / "modes.csv")
+    pd.read_csv(real_data / "choice/mode_canada.csv.gz").query("noalt == 4").to_csv(
+        tmp_path / "modes.csv"
+    )
     formula = "cost + freq + ovt + C(alt) + income:C(alt) + ivt:C(alt)"
     options = ["--model", "mnl", "--session", "case", "--choice", "choice", "--formula", formula]
-    result = CliRunner().invoke(app, ["train", str(tmp_path / "modes.csv"), *options, "--out", str(tmp_path / "m")])
+    result = CliRunner().invoke(
+        app, ["train", str(tmp_path / "modes.csv"), *options, "--out", str(tmp_path / "m")]
+    )
     assert "-1874.34" in result.stdout, result.exception
     table = load_model(tmp_path / "m").summary()
     assert table.estimate["cost"] == pytest.approx(-0.03334, abs=1e-5)
@@ -68,14 +75,23 @@ def by_session(column, how):
         ("income:C(carrier)", lambda f: [f.income * (f.carrier == c) for c in ("BA", "NA")]),
         ("C(carrier, Treatment('BA'))", lambda f: [f.carrier == "AF", f.carrier == "NA"]),
         ("C(stops)", lambda f: [f.stops == 1, f.stops == 2]),
-        ("I(carrier != 'af') + I(100 < price <= 200)", lambda f: [f.carrier != "AF", f.price.between(101, 200)]),
-        ("I((stops == 0) & (carrier in ['AF', 'BA']))", lambda f: [(f.stops == 0) & (f.carrier != "NA")]),
+        (
+            "I(carrier != 'af') + I(100 < price <= 200)",
+            lambda f: [f.carrier != "AF", f.price.between(101, 200)],
+        ),
+        (
+            "I((stops == 0) & (carrier in ['AF', 'BA']))",
+            lambda f: [(f.stops == 0) & (f.carrier != "NA")],
+        ),
         ("where(stops > 0, duration, 0)", lambda f: [f.duration * (f.stops > 0)]),
         ("log(stops):I(stops > 0)", lambda f: [np.log(f.stops.clip(1))]),
         ("piecewise(price, [150])", lambda f: [f.price.clip(upper=150), (f.price - 150).clip(0)]),
         ("rank(price)", lambda f: [f.groupby("session").price.rank(method="min")]),
         ("log1p(above_min(price))", lambda f: [np.log1p(f.price - by_session("price", "min"))]),
-        ("is_min(`price` + duration)", lambda f: [(f.price + f.duration).groupby(f.session).rank(method="min") == 1]),
+        (
+            "is_min(`price` + duration)",
+            lambda f: [(f.price + f.duration).groupby(f.session).rank(method="min") == 1],
+        ),
     ],
 )
 def test_a_formula_equals_its_hand_made_columns(formula, columns):
@@ -101,14 +117,19 @@ def test_no_level_is_left_in_that_the_others_determine(formula, parameters):
 
 
 def test_a_cubic_spline_without_knots_is_a_cubic():
-    spline, cubic = (MultinomialLogit(formula=f).fit(SETS) for f in ("bs(price)", "price + I(price**2) + I(price**3)"))
+    spline, cubic = (
+        MultinomialLogit(formula=f).fit(SETS)
+        for f in ("bs(price)", "price + I(price**2) + I(price**3)")
+    )
     assert spline.log_likelihood_ == pytest.approx(cubic.log_likelihood_)
 
 
 def test_terms_follow_a_price_that_an_analysis_changes(tmp_path):
     MultinomialLogit(formula="sqrt(price):purpose + duration").fit(SETS).save(tmp_path / "model")
     model = load_model(tmp_path / "model")
-    outcome = what_if(model, FRAME, {"changes": [{"where": {"carrier": "AF"}, "price_percent": 20}]})
+    outcome = what_if(
+        model, FRAME, {"changes": [{"where": {"carrier": "AF"}, "price_percent": 20}]}
+    )
     dearer = FRAME.assign(price=FRAME.price * np.where(FRAME.carrier == "AF", 1.2, 1))
     expected = model.predict_proba(dearer)[FRAME.carrier == "AF"].sum()
     assert outcome.by_carrier.bookings_after["AF"] == pytest.approx(expected)
@@ -122,18 +143,24 @@ def test_every_family_sees_the_formula_and_nothing_else(name, tmp_path):
     settings = QUICK[name] | ({"nest": "carrier"} if name == "nested" else {})
     make_model(name, formula="sqrt(price):purpose", **settings).fit(SETS).save(tmp_path / "model")
     model = load_model(tmp_path / "model")
-    np.testing.assert_allclose(model.predict_proba(FRAME.assign(duration=200)), model.predict_proba(FRAME), atol=1e-6)
+    np.testing.assert_allclose(
+        model.predict_proba(FRAME.assign(duration=200)), model.predict_proba(FRAME), atol=1e-6
+    )
     assert evaluate(model, FRAME)["nll"] < 1.25
 
 
 def test_a_rule_sorts_by_its_formula():
-    probability = make_model("cheapest", formula="I(price + 1000 * stops)").fit(SETS).predict_proba(FRAME)
+    probability = (
+        make_model("cheapest", formula="I(price + 1000 * stops)").fit(SETS).predict_proba(FRAME)
+    )
     first = FRAME.loc[pd.Series(probability).groupby(FRAME.session).idxmax()]
     assert (first.stops == by_session("stops", "min")[first.index]).all()
 
 
 def test_a_formula_joins_the_recipe_if_features_are_given_too():
-    names = set(MultinomialLogit(formula="log(duration)", features="given").fit(SETS).summary().index)
+    names = set(
+        MultinomialLogit(formula="log(duration)", features="given").fit(SETS).summary().index
+    )
     assert names == {"price", "duration", "stops", "carrier=BA", "carrier=NA", "log(duration)"}
 
 
@@ -152,7 +179,10 @@ def test_a_label_nests_and_gets_no_coefficient():
 def test_an_unseen_level_is_average_and_a_recoded_column_is_refused():
     model = MultinomialLogit(formula="price:purpose").fit(SETS)
     one = FRAME[FRAME.session == 0]
-    cheapest = [model.predict_proba(one.assign(purpose=p))[one.price.argmin()] for p in ("business", "new", "leisure")]
+    cheapest = [
+        model.predict_proba(one.assign(purpose=p))[one.price.argmin()]
+        for p in ("business", "new", "leisure")
+    ]
     assert cheapest == sorted(cheapest)
     with pytest.raises(UnlikeTableError, match="'purpose'"):
         model.predict_proba(FRAME.assign(purpose=FRAME.purpose.str[0]))
@@ -209,7 +239,9 @@ def test_a_formula_runs_no_code(formula, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-@pytest.mark.parametrize("call", [["eval", "1"], ["apply", ["__import__", "os"]], ["number", {"a": 1}]])
+@pytest.mark.parametrize(
+    "call", [["eval", "1"], ["apply", ["__import__", "os"]], ["number", {"a": 1}]]
+)
 def test_a_term_can_name_our_operations_only(call):
     with pytest.raises(InputError, match="call"):
         MultinomialLogit(features=[{"name": "x", "call": call}])

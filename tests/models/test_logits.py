@@ -12,14 +12,20 @@ from tripchoice import ChoiceSets, LatentClassLogit, MultinomialLogit, NestedLog
 from tripchoice.errors import FitError, FitWarning
 
 NUMBERS = list(TASTES)
-ELECTRICITY = {"session": "chid", "choice": "choice", "features": ["pf", "cl", "loc", "wk", "tod", "seas"]}
+ELECTRICITY = {
+    "session": "chid",
+    "choice": "choice",
+    "features": ["pf", "cl", "loc", "wk", "tod", "seas"],
+}
 
 
 def test_published_results_on_passenger_counts(real_data):
     frame = pd.read_csv(real_data / "choice/arc.csv.gz")
     levels = ["timeperiod", "carrier", "equipment"]
     features = [*levels, "fare_hy", "fare_ly", "elapsed_time", "nb_cnxs"]
-    sets = ChoiceSets.from_frame(frame, session="id_case", choice="choice", features=features, categorical=levels)
+    sets = ChoiceSets.from_frame(
+        frame, session="id_case", choice="choice", features=features, categorical=levels
+    )
     model = MultinomialLogit().fit(sets)  # larch's example 301
     assert model.log_likelihood_ == pytest.approx(-777770.0689, abs=1e-3)
     assert model.summary().estimate[["nb_cnxs", "elapsed_time"]].tolist() == pytest.approx(
@@ -29,7 +35,9 @@ def test_published_results_on_passenger_counts(real_data):
 
 def test_a_popular_carrier_is_no_leak_where_most_offers_have_passengers(real_data):
     frame = pd.read_csv(real_data / "choice/arc.csv.gz").assign(fifth=lambda f: f.carrier == 5)
-    sets = ChoiceSets.from_frame(frame, session="id_case", choice="choice", features=["fifth", "nb_cnxs"])
+    sets = ChoiceSets.from_frame(
+        frame, session="id_case", choice="choice", features=["fifth", "nb_cnxs"]
+    )
     assert MultinomialLogit().fit(sets).converged_
 
 
@@ -38,16 +46,24 @@ def test_published_results_on_a_panel(real_data):
     pooled = MultinomialLogit().fit(ChoiceSets.from_frame(frame, **ELECTRICITY))  # R's mlogit
     assert pooled.log_likelihood_ == pytest.approx(-4958.649, abs=1e-3)
     panel = ChoiceSets.from_frame(frame[:3000], panel="id", **ELECTRICITY)
-    assert -792.86 < LatentClassLogit(n_classes=2, n_starts=1).fit(panel).log_likelihood_ < -790  # R's gmnl
+    assert (
+        -792.86 < LatentClassLogit(n_classes=2, n_starts=1).fit(panel).log_likelihood_ < -790
+    )  # R's gmnl
 
 
 def test_published_results_on_mode_choice(real_data):
     frame = pd.read_csv(real_data / "choice/mode_canada.csv.gz").query("noalt == 4")
-    by_mode = {f"ivt_{mode}": frame.ivt * (frame.alt == mode) for mode in ("air", "bus", "car", "train")}
-    by_mode |= {f"income_{mode}": frame.income * (frame.alt == mode) for mode in ("bus", "car", "train")}
+    by_mode = {
+        f"ivt_{mode}": frame.ivt * (frame.alt == mode) for mode in ("air", "bus", "car", "train")
+    }
+    by_mode |= {
+        f"income_{mode}": frame.income * (frame.alt == mode) for mode in ("bus", "car", "train")
+    }
     features = ["cost", "freq", "ovt", "alt", *by_mode]
     model = MultinomialLogit().fit(
-        ChoiceSets.from_frame(frame.assign(**by_mode), session="case", choice="choice", features=features)
+        ChoiceSets.from_frame(
+            frame.assign(**by_mode), session="case", choice="choice", features=features
+        )
     )
     assert model.log_likelihood_ == pytest.approx(-1874.343, abs=1e-3)
     assert model.summary().estimate["cost"] == pytest.approx(-0.03334, abs=1e-5)
@@ -56,7 +72,9 @@ def test_published_results_on_mode_choice(real_data):
 def test_estimates_and_errors_agree_with_statsmodels():
     frame = logit_choices(150)
     ours = MultinomialLogit().fit(as_sets(frame, features=NUMBERS)).summary()
-    theirs = ConditionalLogit(frame.chosen, frame[NUMBERS], groups=frame.session).fit(method="newton", disp=False)
+    theirs = ConditionalLogit(frame.chosen, frame[NUMBERS], groups=frame.session).fit(
+        method="newton", disp=False
+    )
     np.testing.assert_allclose(ours.estimate, theirs.params, rtol=1e-5)
     np.testing.assert_allclose(ours.std_error, theirs.bse, rtol=1e-3)
     np.testing.assert_allclose(ours.p_value, theirs.pvalues, rtol=0.05)
@@ -66,11 +84,18 @@ def test_robust_and_clustered_errors_agree_with_statsmodels():
     """With two offers a session, the model is a binary logit on their difference."""
     frame = logit_choices(600, most=2).assign(person=lambda f: f.session // 6)
     ours = MultinomialLogit().fit(as_sets(frame, features=NUMBERS, panel="person")).summary()
-    binary = Logit(frame.chosen[::2].to_numpy(), frame[NUMBERS][::2].to_numpy() - frame[NUMBERS][1::2].to_numpy())
-    np.testing.assert_allclose(ours.robust_std_error, binary.fit(disp=False, cov_type="HC0").bse, rtol=1e-3)
+    binary = Logit(
+        frame.chosen[::2].to_numpy(),
+        frame[NUMBERS][::2].to_numpy() - frame[NUMBERS][1::2].to_numpy(),
+    )
+    np.testing.assert_allclose(
+        ours.robust_std_error, binary.fit(disp=False, cov_type="HC0").bse, rtol=1e-3
+    )
     clusters = {"groups": frame.person[::2], "use_correction": False}
     np.testing.assert_allclose(
-        ours.clustered_std_error, binary.fit(disp=False, cov_type="cluster", cov_kwds=clusters).bse, rtol=1e-3
+        ours.clustered_std_error,
+        binary.fit(disp=False, cov_type="cluster", cov_kwds=clusters).bse,
+        rtol=1e-3,
     )
 
 
@@ -83,24 +108,38 @@ def test_known_tastes_are_recovered_from_many_sessions(ridge):
 
 def test_copies_and_counts_equal_repeated_sessions():
     frame = logit_choices(200).assign(times=lambda f: 1 + f.session % 2)
-    repeated = pd.concat([frame, frame[frame.times == 2].assign(session=lambda f: f.session + 1000)])
+    repeated = pd.concat(
+        [frame, frame[frame.times == 2].assign(session=lambda f: f.session + 1000)]
+    )
     expected = MultinomialLogit().fit(as_sets(repeated)).summary()[["estimate", "std_error"]]
-    for sets in as_sets(frame, copies="times"), as_sets(frame.assign(chosen=frame.chosen * frame.times)):
-        pd.testing.assert_frame_equal(MultinomialLogit().fit(sets).summary()[expected.columns], expected, rtol=1e-4)
+    for sets in (
+        as_sets(frame, copies="times"),
+        as_sets(frame.assign(chosen=frame.chosen * frame.times)),
+    ):
+        pd.testing.assert_frame_equal(
+            MultinomialLogit().fit(sets).summary()[expected.columns], expected, rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize("ridge", [0, 5, "auto"])
 def test_the_unit_of_price_changes_no_prediction(ridge):
     frame = logit_choices(200)
-    small, large = (as_sets(frame.assign(price=frame.price * unit + 1e3 * unit)) for unit in (1, 1e6))
+    small, large = (
+        as_sets(frame.assign(price=frame.price * unit + 1e3 * unit)) for unit in (1, 1e6)
+    )
     np.testing.assert_allclose(
-        *(MultinomialLogit(ridge=ridge).fit(sets).predict_proba(sets) for sets in (small, large)), atol=1e-6
+        *(MultinomialLogit(ridge=ridge).fit(sets).predict_proba(sets) for sets in (small, large)),
+        atol=1e-6,
     )
 
 
 def test_a_ridge_shrinks():
     sets = as_sets(logit_choices(100))
-    assert MultinomialLogit().fit(sets).coefficients_[0] < MultinomialLogit(ridge=50).fit(sets).coefficients_[0] < 0
+    assert (
+        MultinomialLogit().fit(sets).coefficients_[0]
+        < MultinomialLogit(ridge=50).fit(sets).coefficients_[0]
+        < 0
+    )
 
 
 @pytest.mark.parametrize("ridge", [0, "auto"])
@@ -113,7 +152,11 @@ def test_a_ridge_shrinks():
     ],
 )
 def test_a_feature_that_spoils_the_fit_is_named(make, message, ridge):
-    sets = as_sets(logit_choices(400).assign(extra=make), features=[*NUMBERS, "extra"], known_before_choice=["extra"])
+    sets = as_sets(
+        logit_choices(400).assign(extra=make),
+        features=[*NUMBERS, "extra"],
+        known_before_choice=["extra"],
+    )
     with pytest.warns(FitWarning, match=message):
         model = MultinomialLogit(ridge=ridge).fit(sets)
     assert np.isfinite(model.predict_proba(sets)).all()
@@ -129,7 +172,11 @@ def test_a_level_that_is_never_chosen_is_named():
 def test_non_convergence_and_nothing_to_learn_are_named():
     frame = logit_choices(200)
     with pytest.warns(FitWarning, match="did not converge: 'price'"):
-        assert not MultinomialLogit(max_iterations=1).fit(as_sets(frame, features=["price"])).converged_
+        assert (
+            not MultinomialLogit(max_iterations=1)
+            .fit(as_sets(frame, features=["price"]))
+            .converged_
+        )
     with pytest.warns(FitWarning), pytest.raises(FitError, match="'income' is constant"):
         MultinomialLogit().fit(as_sets(frame, features=["income"], context=[]))
 
@@ -137,12 +184,18 @@ def test_non_convergence_and_nothing_to_learn_are_named():
 def two_classes(people, repeats):
     frame = offers(people * repeats).assign(person=lambda f: f.session // repeats)
     frame["income"] = frame.groupby("person").income.transform("first")
-    hurried = np.random.default_rng(5).random(people)[frame.person] < 1 / (1 + np.exp(8.5 - 0.15 * frame.income))
+    hurried = np.random.default_rng(5).random(people)[frame.person] < 1 / (
+        1 + np.exp(8.5 - 0.15 * frame.income)
+    )
     utility = np.where(
-        hurried, -0.003 * frame.price - 0.03 * frame.duration, -0.04 * frame.price - 0.002 * frame.duration
+        hurried,
+        -0.003 * frame.price - 0.03 * frame.duration,
+        -0.04 * frame.price - 0.002 * frame.duration,
     )
     frame = choose(frame, utility)
-    return frame, as_sets(frame, features=["price", "duration"], panel="person" if repeats > 1 else None)
+    return frame, as_sets(
+        frame, features=["price", "duration"], panel="person" if repeats > 1 else None
+    )
 
 
 @pytest.mark.parametrize(("people", "repeats"), [(9_000, 1), (700, 4)])
@@ -162,7 +215,9 @@ def test_the_number_of_classes_is_chosen_on_validation_data():
 def numerical_errors(log_likelihood, table):
     """Standard errors from a likelihood written out afresh, differentiated numerically."""
     scale = table.std_error.to_numpy()
-    hessian = approx_hess3(table.estimate.to_numpy() / scale, lambda x: log_likelihood(x * scale), epsilon=0.01)
+    hessian = approx_hess3(
+        table.estimate.to_numpy() / scale, lambda x: log_likelihood(x * scale), epsilon=0.01
+    )
     return np.sqrt(np.diag(np.linalg.inv(-hessian))) * scale
 
 
@@ -193,12 +248,17 @@ def nested_probabilities(frame, utility, dissimilarity):
 
 def test_the_nested_logit_recovers_its_parameters_with_right_errors():
     frame = offers(2_500)
-    frame = choose(frame, np.log(nested_probabilities(frame, frame[NUMBERS].to_numpy() @ [*TASTES.values()], 0.5)))
+    frame = choose(
+        frame,
+        np.log(nested_probabilities(frame, frame[NUMBERS].to_numpy() @ [*TASTES.values()], 0.5)),
+    )
     sets = as_sets(frame, features=NUMBERS, carrier="carrier")
     model = NestedLogit(nest="carrier").fit(sets)
     table = model.summary()
     assert (np.abs(table.estimate - [*TASTES.values(), 0, 0, 0.5]) < 3.5 * table.std_error).all()
-    x = np.column_stack([frame[NUMBERS], frame.carrier == "BA", frame.carrier == "NA"]).astype(float)
+    x = np.column_stack([frame[NUMBERS], frame.carrier == "BA", frame.carrier == "NA"]).astype(
+        float
+    )
 
     def probabilities(p):
         return nested_probabilities(frame, x @ p[:-1], p[-1])

@@ -67,16 +67,22 @@ def test_larchs_mtc_example_22(real_data):
 
 
 def test_biogemes_cross_nests_on_swissmetro(real_data):
-    wide = pd.read_csv(real_data / "choice/swissmetro.dat.gz", sep="\t").query("PURPOSE in (1, 3) and CHOICE != 0")
+    wide = pd.read_csv(real_data / "choice/swissmetro.dat.gz", sep="\t").query(
+        "PURPOSE in (1, 3) and CHOICE != 0"
+    )
     wide.loc[wide.GA == 1, ["TRAIN_CO", "SM_CO"]] = 0
     modes = ["train", "sm", "car"]
     frame = wide_to_long(
         wide.assign(CHOICE=np.array(modes)[wide.CHOICE - 1]),
         choice="CHOICE",
-        alternatives={mode: {"time": f"{mode.upper()}_TT", "cost": f"{mode.upper()}_CO"} for mode in modes},
+        alternatives={
+            mode: {"time": f"{mode.upper()}_TT", "cost": f"{mode.upper()}_CO"} for mode in modes
+        },
         available={mode: f"{mode.upper()}_AV" for mode in modes},
     )
-    sets = ChoiceSets.from_frame(frame, session="session", choice="chosen", features=["alternative", "time", "cost"])
+    sets = ChoiceSets.from_frame(
+        frame, session="session", choice="chosen", features=["alternative", "time", "cost"]
+    )
     assert MultinomialLogit().fit(sets).log_likelihood_ == pytest.approx(-5331.252, abs=1e-3)
     nests = {"existing": ["train", "car"], "public": ["train", "sm"]}
     model = CrossNestedLogit(nest="alternative", nests=nests).fit(sets)
@@ -88,7 +94,9 @@ def test_biogemes_cross_nests_on_swissmetro(real_data):
 def table(sessions, seed=0):
     frame = offers(sessions, seed, most=12)
     random = np.random.default_rng(seed + 1)
-    return frame.assign(period=random.integers(4, size=len(frame)), mode=random.choice([*"abcde"], len(frame)))
+    return frame.assign(
+        period=random.integers(4, size=len(frame)), mode=random.choice([*"abcde"], len(frame))
+    )
 
 
 def gev(frame, tastes, nests):
@@ -102,7 +110,9 @@ def gev(frame, tastes, nests):
         dissimilarity, children = nest
         parts = [generate(child) for child in children]
         powers = [
-            part * total(part) ** (1 / dissimilarity - 1) if isinstance(child, tuple) else part ** (1 / dissimilarity)
+            part * total(part) ** (1 / dissimilarity - 1)
+            if isinstance(child, tuple)
+            else part ** (1 / dissimilarity)
             for part, child in zip(parts, children, strict=True)
         ]
         return sum(powers) * total(sum(powers)) ** (dissimilarity - 1)
@@ -119,13 +129,21 @@ def each(f, p):
 
 
 def levels(f, p):
-    return [(p[0], [(p[1], [(f.carrier == c) & (f.stops == s)]) for s in range(3)]) for c in ["AF", "BA", "NA"]]
+    return [
+        (p[0], [(p[1], [(f.carrier == c) & (f.stops == s)]) for s in range(3)])
+        for c in ["AF", "BA", "NA"]
+    ]
 
 
 def named(f, p):
     a, b, c, d, e = ((f["mode"] == mode) * 1.0 for mode in "abcde")
     rest = 1 - p[3]
-    return [(p[0], [p[3] * a + b]), (p[1], [rest * p[4] * a + c]), (p[2], [rest * (1 - p[4]) * a + d]), e]
+    return [
+        (p[0], [p[3] * a + b]),
+        (p[1], [rest * p[4] * a + c]),
+        (p[2], [rest * (1 - p[4]) * a + d]),
+        e,
+    ]
 
 
 def columns(f, p):
@@ -178,27 +196,37 @@ def test_a_saved_model_gives_the_formulas_probabilities(fitted, tmp_path):
     model.save(tmp_path / "m")
     loaded, expected = load_model(tmp_path / "m"), probabilities(frame, model.estimates_)
     np.testing.assert_allclose(loaded.predict_proba(frame), expected)
-    np.testing.assert_allclose(loaded.predict_proba(frame[frame.session == 1]), expected[frame.session == 1])
-    np.testing.assert_allclose(loaded.with_estimates(truth).predict_proba(frame), probabilities(frame, truth))
+    np.testing.assert_allclose(
+        loaded.predict_proba(frame[frame.session == 1]), expected[frame.session == 1]
+    )
+    np.testing.assert_allclose(
+        loaded.with_estimates(truth).predict_proba(frame), probabilities(frame, truth)
+    )
     assert model.log_likelihood_ == pytest.approx(np.log(expected) @ frame.chosen)
 
 
 def test_derivatives_agree_with_numerical_ones(fitted):
     """Away from the optimum, with counts and weights, and in the units in which one dissimilarity is estimated."""
     model, frame, probabilities, truth = fitted
-    frame = frame[frame.session < 8].assign(chosen=lambda f: f.chosen + (f.stops == 1), n=lambda f: 1 + f.session % 3)
+    frame = frame[frame.session < 8].assign(
+        chosen=lambda f: f.chosen + (f.stops == 1), n=lambda f: 1 + f.session % 3
+    )
     sets = sets_of(frame, copies="n")
     blocks = [NestBlock(make_blocks(sets, model.design_)[0], model._graph(sets), len(truth) - 3)]
     likelihood = NestLikelihood(blocks, np.arange(len(truth)), scale=3 if len(truth) == 4 else None)
 
     def by_session(multiples):
         estimates = likelihood.estimates(multiples * truth)[0]
-        return np.bincount(frame.session, np.log(probabilities(frame, estimates)) * frame.chosen * frame.n)
+        return np.bincount(
+            frame.session, np.log(probabilities(frame, estimates)) * frame.chosen * frame.n
+        )
 
     point, ones = likelihood.point(truth), np.ones(len(truth))
     scores = approx_fprime(ones, by_session, centered=True)
     np.testing.assert_allclose(point.scores.T * truth, scores, atol=1e-4)
-    np.testing.assert_allclose(likelihood.value_and_gradient(truth)[1] * truth, scores.sum(axis=0), atol=1e-4)
+    np.testing.assert_allclose(
+        likelihood.value_and_gradient(truth)[1] * truth, scores.sum(axis=0), atol=1e-4
+    )
     hessian = approx_hess3(ones, lambda multiples: by_session(multiples).sum())
     np.testing.assert_allclose(point.information * np.outer(truth, truth), -hessian, atol=2e-3)
 
@@ -214,7 +242,9 @@ def test_an_inner_dissimilarity_never_exceeds_the_outer():
         model = NestedLogit(nest=["carrier", "stops"]).fit(sets_of(frame))
     one_level = NestedLogit(nest="carrier").fit(sets_of(frame))
     assert model.dissimilarity_.tolist() == pytest.approx([one_level.dissimilarity_] * 2, abs=1e-4)
-    assert model.summary().std_error.iloc[3] == pytest.approx(one_level.summary().std_error.iloc[3], rel=0.01)
+    assert model.summary().std_error.iloc[3] == pytest.approx(
+        one_level.summary().std_error.iloc[3], rel=0.01
+    )
     assert model.notes_ == {"dissimilarity(stops)": "on its bound"}
 
 
@@ -236,7 +266,9 @@ def test_a_table_whose_nests_are_spelt_otherwise_is_refused():
 
 def test_a_nest_of_one_offer_is_named():
     frame = FRAME.assign(carrier=FRAME.carrier.where(FRAME.session.duplicated(), "rail"))
-    with pytest.warns(FitWarning, match=r"cannot identify 'dissimilarity\(carrier=rail\)', so it is held at 1"):
+    with pytest.warns(
+        FitWarning, match=r"cannot identify 'dissimilarity\(carrier=rail\)', so it is held at 1"
+    ):
         model = NestedLogit(nest="carrier", shared=False).fit(sets_of(frame))
     assert model.notes_ == {"dissimilarity(carrier=rail)": "not identified"}
     assert model.statistics().n_parameters == 6
@@ -244,7 +276,9 @@ def test_a_nest_of_one_offer_is_named():
 
 def test_an_allocation_without_effect_is_named():
     fixed = {f"dissimilarity({name})": 1 for name in NAMED}
-    with pytest.warns(FitWarning, match=r"cannot identify 'allocation\(a, x\)', 'allocation\(a, y\)'"):
+    with pytest.warns(
+        FitWarning, match=r"cannot identify 'allocation\(a, x\)', 'allocation\(a, y\)'"
+    ):
         model = CrossNestedLogit(nest="mode", nests=NAMED, fixed=fixed).fit(SETS)
     assert model.log_likelihood_ == pytest.approx(MultinomialLogit().fit(SETS).log_likelihood_)
 
@@ -252,11 +286,15 @@ def test_an_allocation_without_effect_is_named():
 def test_the_families_agree_where_their_graphs_do():
     nested = NestedLogit(nest="carrier").fit(SETS)
     for model in [
-        CrossNestedLogit(nest="carrier", nests={name: [name] for name in ["AF", "BA", "NA"]}, shared=True),
+        CrossNestedLogit(
+            nest="carrier", nests={name: [name] for name in ["AF", "BA", "NA"]}, shared=True
+        ),
         OrderedNestedLogit(order="carrier", levels=["NA", "AF", "BA"], window=1),
         NestedLogit(nest="carrier", bounds={"price": (-1, 1)}),
     ]:
-        pd.testing.assert_frame_equal(model.fit(SETS).summary().iloc[:, :3], nested.summary().iloc[:, :3], rtol=2e-3)
+        pd.testing.assert_frame_equal(
+            model.fit(SETS).summary().iloc[:, :3], nested.summary().iloc[:, :3], rtol=2e-3
+        )
 
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
@@ -271,7 +309,9 @@ def test_periods_come_from_a_clock_from_numbers_as_text_or_from_levels():
         (np.array(words)[frame.period], {"order": "period", "levels": words}, {}),
         (frame.period * 1000 + frame.price, {"order": "period", "period": 1000}, {}),
     ]:
-        model = OrderedNestedLogit(formula=formula, **settings).fit(sets_of(frame.assign(period=period), **layout))
+        model = OrderedNestedLogit(formula=formula, **settings).fit(
+            sets_of(frame.assign(period=period), **layout)
+        )
         assert model.log_likelihood_ == pytest.approx(expected)
 
 
@@ -282,7 +322,10 @@ def test_periods_come_from_a_clock_from_numbers_as_text_or_from_levels():
         (lambda: NestedLogit(nest="price", shared=False), "Set shared=True"),
         (lambda: NestedLogit(fixed={"dissimilarity": 0}), "must lie above 0"),
         (lambda: CrossNestedLogit(nest="carrier"), "set nests"),
-        (lambda: CrossNestedLogit(nest="carrier", nests={"x": ["AF", "BAA"]}), "lists 'BAA'.*Did you mean 'BA'"),
+        (
+            lambda: CrossNestedLogit(nest="carrier", nests={"x": ["AF", "BAA"]}),
+            "lists 'BAA'.*Did you mean 'BA'",
+        ),
         (lambda: OrderedNestedLogit(order="mode"), "Set levels"),
         (lambda: OrderedNestedLogit(order="price"), "Set period"),
     ],
@@ -306,7 +349,9 @@ def test_analyses_and_drift_follow_the_nests(name):
 
     cross = np.log(bookings(1e-4) / bookings(0)) / 1e-4
     assert elasticities(model, sets, by="carrier").loc["BA", "AF"] == pytest.approx(cross, rel=0.02)
-    outcome = what_if(model, sets, {"changes": [{"where": {"carrier": "BA"}, "price_percent": 20}]}, by="carrier")
+    outcome = what_if(
+        model, sets, {"changes": [{"where": {"carrier": "BA"}, "price_percent": 20}]}, by="carrier"
+    )
     assert outcome.by_carrier.loc["AF", "share_after"] == pytest.approx(bookings(0.2) / len(sets))
     stops = willingness_to_pay(model, sets).query("feature == 'stops'").value
     assert abs(stops.iloc[0]) == pytest.approx(tastes[2] / tastes[0], rel=1e-3)

@@ -26,7 +26,11 @@ from tripchoice.errors import CurrencyError, UnlikeTableError
 
 FRAME = offers(400).assign(bag=lambda f: f.index % 2, currency="EUR")
 FRAME = choose(FRAME, true_utility(FRAME) + 2 * FRAME.bag)
-COLUMNS = {"features": ["price", "duration", "carrier", "bag"], "categorical": ["bag"], "currency": "currency"}
+COLUMNS = {
+    "features": ["price", "duration", "carrier", "bag"],
+    "categorical": ["bag"],
+    "currency": "currency",
+}
 SPELLINGS = [
     lambda bag: bag,
     lambda bag: bag.astype(float).astype(str),
@@ -43,7 +47,9 @@ def model(request):
 @pytest.mark.parametrize("trained", SPELLINGS)
 @pytest.mark.parametrize("name", ["mnl", "rf"])
 def test_the_spellings_of_a_level_are_one_level(name, trained):
-    model = make_model(name, **QUICK[name]).fit(as_sets(FRAME.assign(bag=trained(FRAME.bag)), **COLUMNS))
+    model = make_model(name, **QUICK[name]).fit(
+        as_sets(FRAME.assign(bag=trained(FRAME.bag)), **COLUMNS)
+    )
     results = [evaluate(model, FRAME.assign(bag=spell(FRAME.bag)))["nll"] for spell in SPELLINGS]
     assert results == [results[0]] * len(SPELLINGS)
     assert results[0] < evaluate(model, FRAME.assign(bag=1 - FRAME.bag))["nll"] - 0.5
@@ -70,14 +76,17 @@ def test_an_unlike_table_is_refused(model, change, cause, sessions):
 
 
 @pytest.mark.parametrize(
-    ("change", "cause"), [({"duration": lambda f: f.duration / 60}, "another unit"), ({"price": np.nan}, "blank")]
+    ("change", "cause"),
+    [({"duration": lambda f: f.duration / 60}, "another unit"), ({"price": np.nan}, "blank")],
 )
 def test_a_whole_table_is_held_to_more_than_one_search(model, change, cause):
     with pytest.raises(UnlikeTableError, match=cause):
         model.predict_proba(FRAME.assign(**change))
 
 
-@pytest.mark.parametrize("change", [{"price": lambda f: f.price * 4}, {"carrier": "ZZ"}, {"currency": None}])
+@pytest.mark.parametrize(
+    "change", [{"price": lambda f: f.price * 4}, {"carrier": "ZZ"}, {"currency": None}]
+)
 def test_dear_fares_and_a_new_carrier_are_ordinary(model, change):
     assert model.predict_proba(FRAME.assign(**change)).sum() == pytest.approx(400)
 
@@ -86,7 +95,9 @@ def test_a_renamed_alternative_is_refused_and_a_further_one_is_not():
     modes = FRAME.drop_duplicates(["session", "carrier"])
     modes = choose(modes, true_utility(modes))
     model = MultinomialLogit().fit(as_sets(modes))
-    with pytest.raises(UnlikeTableError, match="has rail, which the model does not know, in place of AF"):
+    with pytest.raises(
+        UnlikeTableError, match="has rail, which the model does not know, in place of AF"
+    ):
         model.predict_proba(modes.replace({"carrier": {"AF": "rail"}}))
     further = pd.concat([modes, modes.drop_duplicates("session").assign(carrier="rail")])
     assert model.predict_proba(further).sum() == pytest.approx(400)
@@ -94,7 +105,10 @@ def test_a_renamed_alternative_is_refused_and_a_further_one_is_not():
 
 def test_a_model_knows_its_currency_and_converts_others(model, tmp_path):
     model.save(tmp_path / "model")
-    loaded, in_yen = load_model(tmp_path / "model"), FRAME.assign(price=FRAME.price * 128, currency="JPY")
+    loaded, in_yen = (
+        load_model(tmp_path / "model"),
+        FRAME.assign(price=FRAME.price * 128, currency="JPY"),
+    )
     assert loaded.currency == "EUR"
     converted = rank_table(loaded, in_yen, rates={"jpy": 1 / 128})
     np.testing.assert_allclose(converted.probability, model.predict_proba(FRAME))
@@ -108,13 +122,17 @@ def test_the_commands_take_rates(tmp_path):
     command = ["evaluate", str(tmp_path / "model"), str(tmp_path / "yen.csv")]
     assert isinstance(CliRunner().invoke(app, command).exception, CurrencyError)
     assert (
-        f"{evaluate(model, FRAME)['nll']:.3f}" in CliRunner().invoke(app, [*command, "--rate", "JPY=0.0078125"]).stdout
+        f"{evaluate(model, FRAME)['nll']:.3f}"
+        in CliRunner().invoke(app, [*command, "--rate", "JPY=0.0078125"]).stdout
     )
 
 
 @pytest.mark.parametrize("convert", [polars.from_pandas, pa.Table.from_pandas, pd.DataFrame])
 def test_tables_of_other_libraries_are_ranked_and_keep_their_own_rank(convert):
-    model, frame = MultinomialLogit().fit(as_sets(convert(FRAME))), convert(FRAME.assign(rank="captain"))
+    model, frame = (
+        MultinomialLogit().fit(as_sets(convert(FRAME))),
+        convert(FRAME.assign(rank="captain")),
+    )
     ranked = rank_table(model, frame)
     assert type(ranked) is type(frame)
     ranked = pd.DataFrame.from_arrow(ranked)
@@ -126,7 +144,9 @@ def test_tables_of_other_libraries_are_ranked_and_keep_their_own_rank(convert):
 def test_stops_are_stops_in_the_real_itineraries(real_data):
     sets = read_sets(real_data / "choice/itineraries.csv.gz", find_layout("amadeus"))
     outcome = what_if(
-        MultinomialLogit().fit(sets), sets, {"changes": [{"where": {"stops": {"min": 1}}, "remove": True}]}
+        MultinomialLogit().fit(sets),
+        sets,
+        {"changes": [{"where": {"stops": {"min": 1}}, "remove": True}]},
     )
     assert f"removes {np.count_nonzero(sets.features['nFlights'] > 2):,} offers" in outcome.notes[0]
 

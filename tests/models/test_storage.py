@@ -12,14 +12,27 @@ from support import REPOSITORY
 from tripchoice import InputError, MultinomialLogit, load_model
 from tripchoice.models.storage import FORMAT_VERSION
 
-RELEASED = ["cheapest", "shortest", "mnl", "nested", "lcm", "rf", "boosted", "pointer", "attention", "ensemble"]
+RELEASED = [
+    "cheapest",
+    "shortest",
+    "mnl",
+    "nested",
+    "lcm",
+    "rf",
+    "boosted",
+    "pointer",
+    "attention",
+    "ensemble",
+]
 FIXTURES = REPOSITORY / "tests/fixtures/models"
 
 
 @pytest.mark.parametrize("name", [*RELEASED, "segmented"])
 def test_a_model_of_format_1_gives_the_predictions_that_it_gave(name):
     offers = pd.read_parquet(FIXTURES / "simulated_offers.parquet")
-    np.testing.assert_allclose(load_model(FIXTURES / f"{name}.model").predict_proba(offers), offers[name], atol=1e-5)
+    np.testing.assert_allclose(
+        load_model(FIXTURES / f"{name}.model").predict_proba(offers), offers[name], atol=1e-5
+    )
 
 
 @pytest.fixture
@@ -45,6 +58,10 @@ def test_a_damaged_model_is_refused(saved, damage):
 
 
 def test_a_newer_format_is_refused(saved):
-    saved.write_bytes(safetensors.numpy.save({}, metadata={"tripchoice": json.dumps({"format": FORMAT_VERSION + 1})}))
+    saved.write_bytes(
+        safetensors.numpy.save(
+            {}, metadata={"tripchoice": json.dumps({"format": FORMAT_VERSION + 1})}
+        )
+    )
     with pytest.raises(InputError, match="Upgrade tripchoice"):
         load_model(saved)

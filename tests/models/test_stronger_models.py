@@ -28,7 +28,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
 def bent_choices(sessions, seed, most=9):
     """Tastes that no logit on these columns can express."""
     frame = offers(sessions, seed, most)
-    return choose(frame, -0.01 * frame.price + 2.5 * frame.duration.between(150, 220) * (frame.income > 50), seed)
+    return choose(
+        frame,
+        -0.01 * frame.price + 2.5 * frame.duration.between(150, 220) * (frame.income > 50),
+        seed,
+    )
 
 
 def test_the_forest_is_as_accurate_as_that_of_scikit_learn():
@@ -38,12 +42,17 @@ def test_the_forest_is_as_accurate_as_that_of_scikit_learn():
         ours.design_.matrix(train).T, train.chosen
     )
     scores = np.log(theirs.predict_proba(ours.design_.matrix(test).T)[:, 1] + 1e-3)
-    assert evaluate(ours, test)["nll"] < min(nll(test, power * scores) for power in (1, 1.2, 1.4, 1.6)) + 0.015
+    assert (
+        evaluate(ours, test)["nll"]
+        < min(nll(test, power * scores) for power in (1, 1.2, 1.4, 1.6)) + 0.015
+    )
     by_column = ours.feature_importance().groupby(lambda name: name.split("_")[0]).sum()
     assert min(by_column.price, by_column.duration) > 3 * max(by_column.stops, by_column.carrier)
 
 
-@pytest.mark.parametrize(("sessions", "most"), [(2_000, 9), (6_000, 45)], ids=["all offers", "sampled rivals"])
+@pytest.mark.parametrize(
+    ("sessions", "most"), [(2_000, 9), (6_000, 45)], ids=["all offers", "sampled rivals"]
+)
 def test_boosting_finds_what_a_logit_misses_and_stays_calibrated(sessions, most):
     train, test = as_sets(bent_choices(sessions, 0, most)), as_sets(bent_choices(2_000, 1, most))
     model = BoostedTrees(learning_rate=0.3, patience=5).fit(train)
@@ -55,14 +64,18 @@ def test_boosting_finds_what_a_logit_misses_and_stays_calibrated(sessions, most)
 
 @pytest.mark.parametrize("by_market", [False, True])
 def test_a_higher_price_never_helps_even_where_the_data_says_it_does(by_market):
-    frame = simulate_sessions(SimulatorSettings(sessions=500, markets=4)).rename(columns={"session_id": "session"})
+    frame = simulate_sessions(SimulatorSettings(sessions=500, markets=4)).rename(
+        columns={"session_id": "session"}
+    )
     ratio = frame.price / frame.groupby("session").price.transform("min")
     frame = choose(frame, 2 * np.sin(8 * ratio)).rename(columns={"session": "session_id"})
     sets, first = find_layout("flights").sets(frame), frame.groupby("session_id").cumcount() == 2
 
     def largest_gain(monotone):
         settings = {"monotone_price": monotone, "max_trees": 15, "learning_rate": 0.3}
-        model = (Segmented(model="boosted", settings=settings) if by_market else BoostedTrees(**settings)).fit(sets)
+        model = (
+            Segmented(model="boosted", settings=settings) if by_market else BoostedTrees(**settings)
+        ).fit(sets)
         shares = [
             model.predict_proba(frame.assign(price=frame.price * np.where(first, rise, 1)))[first]
             for rise in (0.7, 1, 1.1, 1.5)
@@ -80,21 +93,32 @@ def test_display_position_is_a_control_in_training_and_neutral_in_ranking():
     naive = MultinomialLogit().fit(as_sets(frame)).summary().estimate["price"]
     model = MultinomialLogit().fit(as_sets(frame, position="place"))
     assert naive < -0.026
-    assert model.summary().estimate[["price", "display_position"]].tolist() == pytest.approx([-0.02, -1], rel=0.15)
-    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(frame.assign(place=-frame.place)))
+    assert model.summary().estimate[["price", "display_position"]].tolist() == pytest.approx(
+        [-0.02, -1], rel=0.15
+    )
+    np.testing.assert_array_equal(
+        model.predict_proba(frame), model.predict_proba(frame.assign(place=-frame.place))
+    )
 
 
 def test_the_ensemble_leans_on_its_better_member():
     train, test = as_sets(bent_choices(1_500, 0)), as_sets(bent_choices(1_500, 1))
     model = Ensemble(members={"cheapest": {}, "rf": {"trees": 30}}, folds=2).fit(train)
     assert model.members_[int(model.weights_.argmax())].name == "rf"
-    assert evaluate(model, test)["nll"] < evaluate(RandomForest(trees=30).fit(train), test)["nll"] + 0.01
+    assert (
+        evaluate(model, test)["nll"]
+        < evaluate(RandomForest(trees=30).fit(train), test)["nll"] + 0.01
+    )
 
 
 def market_choices(seed):
     frame = offers(6_010, seed)
-    frame["market"] = np.where(frame.session < 6_000, "M" + (frame.session % 12).astype(str), "thin")
-    return choose(frame, -(0.01 + 0.002 * (frame.session % 12)) * frame.price - 0.01 * frame.duration, seed)
+    frame["market"] = np.where(
+        frame.session < 6_000, "M" + (frame.session % 12).astype(str), "thin"
+    )
+    return choose(
+        frame, -(0.01 + 0.002 * (frame.session % 12)) * frame.price - 0.01 * frame.duration, seed
+    )
 
 
 def test_markets_get_their_own_tastes_and_thin_or_unseen_ones_the_pooled_model():
@@ -120,7 +144,9 @@ def test_with_little_shrinkage_a_market_has_the_logit_of_its_own_sessions():
 
 def test_tuning_improves_on_a_bad_setting_and_repeats_exactly():
     sets = as_sets(logit_choices(300))
-    first, second = (tune_settings(sets, "mnl", {"ridge": 5_000}, TuneSettings(trials=4)) for _ in range(2))
+    first, second = (
+        tune_settings(sets, "mnl", {"ridge": 5_000}, TuneSettings(trials=4)) for _ in range(2)
+    )
     assert first == second
     assert first["validation_nll"] < first["trials"]["0"]["validation_nll"] - 0.1
 
@@ -129,7 +155,9 @@ def test_tuning_improves_on_a_bad_setting_and_repeats_exactly():
 def test_accuracy_on_real_itineraries(real_data, name, most):
     sets = read_sets(real_data / "choice/itineraries.csv.gz", find_layout("amadeus"))
     folds = [(sets.take(sets.ids % 5 != k), sets.take(sets.ids % 5 == k)) for k in range(5)]
-    scores = [session_scores(test, make_model(name).fit(train).utilities(test)) for train, test in folds]
+    scores = [
+        session_scores(test, make_model(name).fit(train).utilities(test)) for train, test in folds
+    ]
     assert 2.2 < mean_scores(pd.concat(scores)).nll <= most
 
 

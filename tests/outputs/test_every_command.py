@@ -37,19 +37,27 @@ HARMFUL = {
         "rank model *.csv --out ranked.csv",
         "rank model.json offers.csv --out model.json",
     ],
-    "explain": ["explain model days --out days/why.csv", "explain model.json offers.csv --out model.json"],
+    "explain": [
+        "explain model days --out days/why.csv",
+        "explain model.json offers.csv --out model.json",
+    ],
     "what-if": [
         "what-if model offers.csv scenario.json --out alias.csv",
         "what-if model offers.csv scenario.json --out scenario.json",
     ],
     "estimates": ["estimates model model.json --out model.json"],
-    "simulate": ["simulate --sessions 9 --out theirs", "simulate --sessions 9 --by-day --out theirs"],
+    "simulate": [
+        "simulate --sessions 9 --out theirs",
+        "simulate --sessions 9 --by-day --out theirs",
+    ],
     "match": [
         "match data/sessions.parquet logs/bookings.csv --out data",
         MATCH + " --out theirs",
         "match theirs/searches logs/bookings.csv --out theirs/searches/matched",
     ],
-    "ingest": ["ingest theirs/searches logs/bookings.csv --day 2026-03-02 --store theirs/searches/store"],
+    "ingest": [
+        "ingest theirs/searches logs/bookings.csv --day 2026-03-02 --store theirs/searches/store"
+    ],
     "hotels train": [
         "hotels train hotels/events.csv --out hotels/events.csv",
         "hotels train hotels/events.csv --destinations hotels/destinations.csv --out hotels/destinations.csv",
@@ -91,14 +99,18 @@ def desk(tmp_path_factory):
     frame.to_csv(desk / "offers.csv", index=False)
     frame.to_csv(desk / "days/1.csv", index=False)
     (desk / "alias.csv").hardlink_to(desk / "offers.csv")
-    (desk / "layout.yaml").write_text("{session: session, choice: chosen, features: [price, duration]}")
+    (desk / "layout.yaml").write_text(
+        "{session: session, choice: chosen, features: [price, duration]}"
+    )
     (desk / "scenario.json").write_text('{"changes": [{"price_percent": 5}]}')
     for name in ("model", "model.json"):
         MultinomialLogit().fit(as_sets(frame, context=[])).save(desk / name)
 
     small = SimulatorSettings(sessions=20, days=2, markets=3)
     logs = simulate_logs(desk / "logs", small, "csv")
-    simulate_logs(desk / "typed", small, "parquet")["searches"].rename(desk / "data/sessions.parquet")
+    simulate_logs(desk / "typed", small, "parquet")["searches"].rename(
+        desk / "data/sessions.parquet"
+    )
     shutil.copy(logs["searches"], desk / "theirs/searches/real.csv")
     for name in ("bookings.csv", "rejects.csv", "destinations.csv"):
         (desk / "theirs" / name).write_text("the user's own\n")
@@ -114,14 +126,18 @@ def desk(tmp_path_factory):
 def test_every_command_with_an_output_option_is_tried_below():
     for name, command in commands(typer.main.get_command(app)):
         options = {option for parameter in command.params for option in parameter.opts}
-        assert name in HARMFUL or not options & OUTPUT_OPTIONS, f"Guard the output of `{name}`, and list it in HARMFUL."
+        assert name in HARMFUL or not options & OUTPUT_OPTIONS, (
+            f"Guard the output of `{name}`, and list it in HARMFUL."
+        )
 
 
 @pytest.mark.parametrize("line", [line for lines in HARMFUL.values() for line in lines])
 def test_a_harmful_output_is_refused_and_nothing_changes(desk, monkeypatch, line):
     monkeypatch.chdir(desk)
     before = contents(desk)
-    with pytest.raises(InputError, match=r"one of the inputs|was not written by this command|is not empty"):
+    with pytest.raises(
+        InputError, match=r"one of the inputs|was not written by this command|is not empty"
+    ):
         invoke(line)
     assert contents(desk) == before
 
@@ -132,7 +148,9 @@ def test_a_harmful_output_is_refused_and_nothing_changes(desk, monkeypatch, line
     ids=["simulate", "hotels", "match"],
 )
 @pytest.mark.parametrize("recorded", [True, False], ids=["today's", "first release's"])
-def test_a_folder_is_written_again_around_the_users_files(desk, tmp_path, monkeypatch, line, recorded):
+def test_a_folder_is_written_again_around_the_users_files(
+    desk, tmp_path, monkeypatch, line, recorded
+):
     monkeypatch.chdir(desk)
     (tmp_path / "notes.csv").write_text("mine")
     assert invoke(f"{line} --out {tmp_path}").exit_code == 0
@@ -157,7 +175,10 @@ def test_real_destinations_among_simulated_files_are_kept(tmp_path, recorded):
 
 def test_logs_are_matched_into_the_folder_that_they_were_simulated_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for line in ["simulate --sessions 9 --days 2 --markets 2", "match searches.csv.gz bookings.csv"] * 2:
+    for line in [
+        "simulate --sessions 9 --days 2 --markets 2",
+        "match searches.csv.gz bookings.csv",
+    ] * 2:
         assert invoke(f"{line} --out .").exit_code == 0
     assert Path("sessions.parquet").exists() and Path("truth.csv").exists()
 
@@ -168,7 +189,9 @@ def test_every_simulated_day_can_be_ingested(tmp_path, monkeypatch):
     days = sorted(file.stem for file in Path("logs/bookings").iterdir())
     assert len(days) > 1
     for day in days:
-        line = f"ingest logs/searches/{day}.csv.gz logs/bookings/{day}.csv --store store --day {day}"
+        line = (
+            f"ingest logs/searches/{day}.csv.gz logs/bookings/{day}.csv --store store --day {day}"
+        )
         assert invoke(line).exit_code == 0
 
 
@@ -177,7 +200,9 @@ def stopped(desk, words, stop, ready):
     # A test runner in the background ignores Ctrl-C, and its children would too.
     start = "import signal; signal.signal(2, signal.default_int_handler); from tripchoice.cli import main; main()"
     command = [sys.executable, "-c", start, *words]
-    with subprocess.Popen(command, cwd=desk, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=desk, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True
+    ) as process:
         ready(process)
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
@@ -215,13 +240,20 @@ def test_a_command_that_is_stopped_while_writing_leaves_the_old_output(desk, tmp
     simulate_logs(tmp_path, SimulatorSettings(sessions=9, days=1, markets=2))
     before = contents(tmp_path), set(tmp_path.iterdir())
     assert (
-        stopped(desk, ["simulate", "--sessions", "900000", "--days", "300", "--out", tmp_path], stop, while_writing)
+        stopped(
+            desk,
+            ["simulate", "--sessions", "900000", "--days", "300", "--out", tmp_path],
+            stop,
+            while_writing,
+        )
         == -stop
     )
     assert (contents(tmp_path), set(tmp_path.iterdir())) == before
 
 
-@pytest.mark.parametrize(("stop", "raised"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
+@pytest.mark.parametrize(
+    ("stop", "raised"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
+)
 def test_lightning_hides_no_signal_from_a_program(monkeypatch, stop, raised):
     from tripchoice.models.base import make_model
     from tripchoice.models.networks.training import Training

@@ -19,7 +19,9 @@ STEPS = ("rename", "replace", "link", "symlink", "unlink", "rmdir", "mkdir")
 
 
 def write(folder, files, writer="test", **inputs):
-    with OutputFolder(folder, writer, {name.split("/")[0] for name in files}, **inputs).draft() as draft:
+    with OutputFolder(
+        folder, writer, {name.split("/")[0] for name in files}, **inputs
+    ).draft() as draft:
         for name, text in files.items():
             (draft / name).parent.mkdir(exist_ok=True)
             (draft / name).write_text(text)
@@ -32,7 +34,9 @@ def shown(folder):
 
 
 def is_tidy(folder):
-    return not any(path.is_symlink() or path.name.startswith(".partial") for path in folder.rglob("*"))
+    return not any(
+        path.is_symlink() or path.name.startswith(".partial") for path in folder.rglob("*")
+    )
 
 
 @pytest.fixture
@@ -62,7 +66,9 @@ def states_during(monkeypatch, folder, work):
     def copy():
         if not copying:
             copying.append(True)
-            copies.append(shutil.copytree(folder, folder.with_name(f"killed-{len(copies)}"), symlinks=True))
+            copies.append(
+                shutil.copytree(folder, folder.with_name(f"killed-{len(copies)}"), symlinks=True)
+            )
             copying.clear()
 
     with monkeypatch.context() as patch:
@@ -107,7 +113,10 @@ def test_a_changed_file_that_is_not_in_the_way_stays(folder):
 
 
 def test_a_file_that_appears_during_the_run_is_kept(folder):
-    with pytest.raises(InputError, match="was not written"), OutputFolder(folder, "test", ["c.csv"]).draft() as draft:
+    with (
+        pytest.raises(InputError, match="was not written"),
+        OutputFolder(folder, "test", ["c.csv"]).draft() as draft,
+    ):
         (draft / "c.csv").write_text("ours")
         (folder / "c.csv").write_text("theirs")
     assert shown(folder) == OLD | THEIRS | {"c.csv": "theirs"}
@@ -148,7 +157,9 @@ def test_equal_outputs_make_equal_folders(tmp_path):
     write(tmp_path / "one", OLD)
     for name in ("one", "two"):
         write(tmp_path / name, NEW)
-    assert (tmp_path / "one/.tripchoice-test").read_bytes() == (tmp_path / "two/.tripchoice-test").read_bytes()
+    assert (tmp_path / "one/.tripchoice-test").read_bytes() == (
+        tmp_path / "two/.tripchoice-test"
+    ).read_bytes()
 
 
 def test_a_failure_leaves_no_folder(tmp_path):
@@ -167,7 +178,9 @@ def test_a_kill_at_any_point_leaves_the_old_or_the_new(folder, monkeypatch):
         assert not any(path.is_symlink() for path in state.rglob("*"))
 
 
-def test_without_links_a_kill_never_mixes_the_sets_and_the_next_run_restores_one(folder, monkeypatch):
+def test_without_links_a_kill_never_mixes_the_sets_and_the_next_run_restores_one(
+    folder, monkeypatch
+):
     def unsupported(*_, **__):
         raise PermissionError
 

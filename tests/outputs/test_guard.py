@@ -26,7 +26,9 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("out", ["in.csv", "./days/../in.csv", "new/../in.csv", "link.csv", "hard.csv", "{}/in.csv"])
+@pytest.mark.parametrize(
+    "out", ["in.csv", "./days/../in.csv", "new/../in.csv", "link.csv", "hard.csv", "{}/in.csv"]
+)
 @pytest.mark.parametrize("source", ["in.csv", "link.csv", "~/in.csv"])
 @pytest.mark.parametrize("role", ["tables", "files"])
 def test_an_input_is_known_by_any_spelling(here, out, source, role):
@@ -71,11 +73,15 @@ def test_an_output_beside_the_inputs_is_allowed(here, source, out):
     assert find_files(source) == before
 
 
-@pytest.mark.parametrize("source", ["days", "days/*", "*/*.csv", "**/*.csv", "days/**", "da?s", "days/[0-9]*"])
+@pytest.mark.parametrize(
+    "source", ["days", "days/*", "*/*.csv", "**/*.csv", "days/**", "da?s", "days/[0-9]*"]
+)
 def test_the_guard_refuses_whatever_the_reader_would_find(tmp_path, source):
     write_text(tmp_path / "days/1.csv", "a\n1\n")
     folders = [".", "days", "days/sub", "days/_own", "days/.hidden", "other"]
-    for folder, name in product(folders, ["2.csv", "x.csv", "x.parquet", "x.model", "_x.csv", ".x.csv"]):
+    for folder, name in product(
+        folders, ["2.csv", "x.csv", "x.parquet", "x.model", "_x.csv", ".x.csv"]
+    ):
         out = tmp_path / folder / name
         write_text(out, "a\n1\n")
         is_read = out in find_files(tmp_path / source)
@@ -85,7 +91,9 @@ def test_the_guard_refuses_whatever_the_reader_would_find(tmp_path, source):
                 guard_output(out, tables=[tmp_path / source])
 
 
-@pytest.mark.parametrize(("out", "cause"), [("days", "is a folder"), ("in.csv/x", "is a file"), ("pipe", "a pipe")])
+@pytest.mark.parametrize(
+    ("out", "cause"), [("days", "is a folder"), ("in.csv/x", "is a file"), ("pipe", "a pipe")]
+)
 def test_a_path_that_is_no_place_for_a_file_is_refused(here, out, cause):
     os.mkfifo("pipe")
     with pytest.raises(InputError, match=cause):

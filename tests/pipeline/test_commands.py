@@ -12,7 +12,14 @@ from support import run
 from tripchoice import MultinomialLogit, load_model
 from tripchoice.cli import main
 
-COLUMNS = ["--session", "session", "--choice", "chosen", "--features", "price,duration,stops,carrier"]
+COLUMNS = [
+    "--session",
+    "session",
+    "--choice",
+    "chosen",
+    "--features",
+    "price,duration,stops,carrier",
+]
 FRAME = logit_choices(200).assign(note="=keep me")
 
 
@@ -44,9 +51,13 @@ def test_train_rank_and_evaluate_agree_with_the_library(folder):
     FRAME.drop(columns="chosen").to_parquet("unlabelled.parquet")
     run("tripchoice", "rank", "new", "unlabelled.parquet", "--out", "ranked.parquet")
     ranked = pd.read_parquet("ranked.parquet")
-    pd.testing.assert_frame_equal(ranked.drop(columns=["probability", "rank"]), FRAME.drop(columns="chosen"))
+    pd.testing.assert_frame_equal(
+        ranked.drop(columns=["probability", "rank"]), FRAME.drop(columns="chosen")
+    )
     np.testing.assert_allclose(ranked.probability, model.predict_proba(FRAME))
-    np.testing.assert_array_equal(ranked["rank"], ranked.groupby("session").probability.rank("first", ascending=False))
+    np.testing.assert_array_equal(
+        ranked["rank"], ranked.groupby("session").probability.rank("first", ascending=False)
+    )
     result = json.loads(run("tripchoice", "evaluate", "new", "offers.csv", "--json").stdout)
     assert result["nll"] == pytest.approx(-model.log_likelihood_ / 200)
     assert result["top_1"] == pytest.approx((ranked["rank"][FRAME.chosen == 1] == 1).mean())
@@ -57,15 +68,30 @@ def test_train_rank_and_evaluate_agree_with_the_library(folder):
     [
         (["train", "offers.csv", "--model", "mln", "--out", "out"], "Did you mean 'mnl'"),
         (["train", "offers.csv", "--model", "mnl", "--out", "out"], "session_id"),
-        (["train", "offers.csv", "--model", "rf", "--out", "out", "--set", "tres=3", *COLUMNS], "Did you mean 'trees'"),
-        (["train", "offers.csv", "--model", "mnl", "--out", "out", "--features", "price"], "--session and --choice"),
-        (["train", "offers.csv", "--model", "mnl", "--out", "offers.csv", *COLUMNS], "one of the inputs"),
-        (["train", "offers.csv", "--model", "mnl", "--out", "out", "--by-market", *COLUMNS], "--market"),
+        (
+            ["train", "offers.csv", "--model", "rf", "--out", "out", "--set", "tres=3", *COLUMNS],
+            "Did you mean 'trees'",
+        ),
+        (
+            ["train", "offers.csv", "--model", "mnl", "--out", "out", "--features", "price"],
+            "--session and --choice",
+        ),
+        (
+            ["train", "offers.csv", "--model", "mnl", "--out", "offers.csv", *COLUMNS],
+            "one of the inputs",
+        ),
+        (
+            ["train", "offers.csv", "--model", "mnl", "--out", "out", "--by-market", *COLUMNS],
+            "--market",
+        ),
         (["train", "nowhere.csv", "--model", "mnl", "--out", "out", *COLUMNS], "nowhere.csv"),
         (["train", "empty.csv", "--model", "mnl", "--out", "out", *COLUMNS], "empty.csv"),
         (["train", "header.csv", "--model", "mnl", "--out", "out", *COLUMNS], "header.csv"),
         (["train", "model", "--model", "mnl", "--out", "out", *COLUMNS], "model"),
-        (["rank", "offers.csv", "offers.csv", "--out", "out.csv"], "offers.csv is not a tripchoice model"),
+        (
+            ["rank", "offers.csv", "offers.csv", "--out", "out.csv"],
+            "offers.csv is not a tripchoice model",
+        ),
         (["rank", "model", "offers.csv", "--out", "out.doc"], "out.doc"),
         (["rank", "model", "cut.parquet", "--out", "out.csv"], "cut.parquet"),
         (["rank", "model", "priceless.csv", "--out", "out.csv"], "'price'"),
@@ -84,9 +110,21 @@ def test_bad_input_ends_on_one_message_and_writes_nothing(folder, tripchoice, wo
 
 
 def test_a_missing_extra_is_named(folder):
-    without_torch = "import sys; sys.modules['torch'] = None; from tripchoice.cli import main; main()"
+    without_torch = (
+        "import sys; sys.modules['torch'] = None; from tripchoice.cli import main; main()"
+    )
     done = run(
-        "python", "-c", without_torch, "train", "offers.csv", "--model", "pointer", "--out", "x", *COLUMNS, ok=False
+        "python",
+        "-c",
+        without_torch,
+        "train",
+        "offers.csv",
+        "--model",
+        "pointer",
+        "--out",
+        "x",
+        *COLUMNS,
+        ok=False,
     )
     assert "tripchoice[networks]" in done.stderr
 

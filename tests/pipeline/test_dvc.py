@@ -47,7 +47,9 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
 
     set_params(tmp_path, models=MODELS | {"mnl": {"tune": {"trials": 3}}})
     assert stages_run(tmp_path) == ["plugins", "train@mnl", "evaluate", "plots"]
-    assert len(json.loads((tmp_path / "work/training/mnl.json").read_text())["tuning"]["trials"]) == 3
+    assert (
+        len(json.loads((tmp_path / "work/training/mnl.json").read_text())["tuning"]["trials"]) == 3
+    )
 
     with (tmp_path / "src/tripchoice/models/rules.py").open("a") as code:
         code.write("# edited\n")
@@ -59,7 +61,11 @@ def test_the_pipeline_reruns_what_changed_and_nothing_else(tmp_path):
 
 def test_the_pipeline_runs_on_the_real_itineraries(tmp_path, real_data):
     init_workspace(tmp_path)
-    source = {"kind": "sessions", "sessions": str(real_data / "choice/itineraries.csv.gz"), "layout": "amadeus"}
+    source = {
+        "kind": "sessions",
+        "sessions": str(real_data / "choice/itineraries.csv.gz"),
+        "layout": "amadeus",
+    }
     set_params(tmp_path, source=source, models={"mnl": {}})
     run("dvc", "repro", cwd=tmp_path)
     data = json.loads((tmp_path / "work/features/data.json").read_text())
@@ -69,7 +75,11 @@ def test_the_pipeline_runs_on_the_real_itineraries(tmp_path, real_data):
 
 def test_a_users_own_layout_with_degenerate_columns_and_no_duration(tmp_path):
     init_workspace(tmp_path)
-    frame = logit_choices(300).assign(twice=lambda f: 2 * f.stops, flat=1).rename(columns={"price": "Fare"})
+    frame = (
+        logit_choices(300)
+        .assign(twice=lambda f: 2 * f.stops, flat=1)
+        .rename(columns={"price": "Fare"})
+    )
     frame.loc[frame.session < 4, "chosen"] = 0
     frame.to_csv(tmp_path / "inputs/sessions/offers.csv", sep=";", index=False)
     layout = {
@@ -79,7 +89,11 @@ def test_a_users_own_layout_with_degenerate_columns_and_no_duration(tmp_path):
         "features": ["stops", "twice", "flat", "carrier"],
     }
     (tmp_path / "inputs/layouts/own.yaml").write_text(yaml.safe_dump(layout))
-    set_params(tmp_path, source={"kind": "sessions", "layout": "own.yaml"}, models={"shortest": {}, "mnl": {}})
+    set_params(
+        tmp_path,
+        source={"kind": "sessions", "layout": "own.yaml"},
+        models={"shortest": {}, "mnl": {}},
+    )
     messages = run("dvc", "repro", cwd=tmp_path).stderr
     assert "4 of 300 sessions have no choice" in messages
     assert "'twice' is collinear with 'stops'" in messages
@@ -93,7 +107,16 @@ def test_a_users_own_layout_with_degenerate_columns_and_no_duration(tmp_path):
 def imports():
     """The library's imports, less the modules that check settings, name paths, write files and print messages."""
     graph = grimp.build_graph("tripchoice", exclude_type_checking_imports=True, cache_dir=None)
-    neutral = ["params", "config", "console", "errors", "atomic", "outputs", "workspace", "simulated"]
+    neutral = [
+        "params",
+        "config",
+        "console",
+        "errors",
+        "atomic",
+        "outputs",
+        "workspace",
+        "simulated",
+    ]
     neutral += ["openmp", "threads", "saveable", "hotels.params"]
     for name in [*neutral, "stages.common", "stages.hotels.common"]:
         for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:
@@ -110,7 +133,11 @@ def test_each_stage_depends_on_the_library_code_that_it_imports(pipeline, import
     for name, stage in stages.items():
         stage = stage.get("do", stage)
         entry = stage["cmd"].split()[2]
-        code = [((REPOSITORY / pipeline).parent / dep).resolve() for dep in stage["deps"] if "src/" in dep]
+        code = [
+            ((REPOSITORY / pipeline).parent / dep).resolve()
+            for dep in stage["deps"]
+            if "src/" in dep
+        ]
         assert all(path.exists() for path in code)
         for module in sorted({entry, *imports.find_upstream_modules(entry)}):
             file = REPOSITORY / "src" / f"{module.replace('.', '/')}.py"

@@ -26,7 +26,11 @@ def run_stage(workspace, stage):
 
 
 def outputs(workspace):
-    files = [path for path in (workspace / "work").rglob("*") if path.is_file() and ".partial-" not in str(path)]
+    files = [
+        path
+        for path in (workspace / "work").rglob("*")
+        if path.is_file() and ".partial-" not in str(path)
+    ]
     return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
@@ -53,7 +57,9 @@ def test_a_stage_survives_a_kill_and_a_full_disk(workspace, stage):
     assert killed.returncode < 0
     assert outputs(workspace) == before
 
-    full = run(sys.executable, "-B", "-c", LIMITED, "SIG_IGN", *stage.split(), cwd=workspace, ok=False)
+    full = run(
+        sys.executable, "-B", "-c", LIMITED, "SIG_IGN", *stage.split(), cwd=workspace, ok=False
+    )
     assert "free space" in full.stderr
     assert outputs(workspace) == before
 
@@ -79,7 +85,9 @@ def test_a_truncated_input_is_named(workspace, stage, damaged):
     try:
         assert (
             path.name
-            in run(sys.executable, "-m", *f"tripchoice.stages.{stage}".split(), cwd=workspace, ok=False).stderr
+            in run(
+                sys.executable, "-m", *f"tripchoice.stages.{stage}".split(), cwd=workspace, ok=False
+            ).stderr
         )
     finally:
         path.write_bytes(whole)

@@ -22,7 +22,13 @@ def test_a_built_wheel_makes_a_workspace_that_runs(tmp_path):
     )
 
     def from_wheel(*command, cwd):
-        subprocess.run(command, cwd=cwd, env=ENVIRONMENT | {"PYTHONPATH": str(site)}, check=True, capture_output=True)
+        subprocess.run(
+            command,
+            cwd=cwd,
+            env=ENVIRONMENT | {"PYTHONPATH": str(site)},
+            check=True,
+            capture_output=True,
+        )
 
     from_wheel(sys.executable, "-m", "tripchoice", "init", workspace, cwd=tmp_path)
     assert (workspace / "src/tripchoice").resolve() == (site / "tripchoice").resolve()

@@ -25,7 +25,10 @@ def shipped(name="params.yaml"):
 )
 def test_every_family_is_listed_with_its_defaults(name, families):
     models = shipped(name)["models"]
-    assert set(models) == set(families) - {"cross-nested", "ordered-nested"}  # those are trained when asked for
+    assert set(models) == set(families) - {
+        "cross-nested",
+        "ordered-nested",
+    }  # those are trained when asked for
     for model, settings in models.items():
         assert families[model].parse(settings, model) == families[model](), model
 
@@ -41,7 +44,10 @@ def test_the_other_sections_hold_their_defaults_too():
     ("change", "message"),
     [
         ({"splt": {}}, "unknown key 'splt'. Did you mean 'split'"),
-        ({"simulator": {"sesions": 5}}, "simulator: unknown key 'sesions'. Did you mean 'sessions'"),
+        (
+            {"simulator": {"sesions": 5}},
+            "simulator: unknown key 'sesions'. Did you mean 'sessions'",
+        ),
         ({"models": {"rf": {"tres": 5}}}, "rf: unknown key 'tres'. Did you mean 'trees'"),
         ({"models": {"boostd": {}}}, "Did you mean 'boosted'"),
         ({"split": {"test_share": 2}}, "split.test_share"),
@@ -54,7 +60,9 @@ def test_a_mistake_in_params_is_named(change, message):
 
 def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, monkeypatch):
     def layout_read(given):
-        (tmp_path / "params.yaml").write_text(yaml.safe_dump(shipped() | {"source": {"layout": str(given)}}))
+        (tmp_path / "params.yaml").write_text(
+            yaml.safe_dump(shipped() | {"source": {"layout": str(given)}})
+        )
         return read_params().source.layout
 
     monkeypatch.chdir(tmp_path)
@@ -66,7 +74,10 @@ def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, m
     for given in ("own.yaml", "inputs/layouts/own.yaml", layouts / "own.yaml"):
         assert layout_read(given) == "inputs/layouts/own.yaml"
     assert layout_read("linked.yaml") == "inputs/layouts/link.yaml"
-    for given, message in [("outside.yaml", "Move or link it into"), ("onw.yaml", "Did you mean 'own.yaml'")]:
+    for given, message in [
+        ("outside.yaml", "Move or link it into"),
+        ("onw.yaml", "Did you mean 'own.yaml'"),
+    ]:
         with pytest.raises(InputError, match=message):
             layout_read(given)
 

@@ -16,7 +16,9 @@ from tripchoice.lifecycle.performance_drift import performance_drift
 from tripchoice.params import Params
 from tripchoice.workspace import init_workspace
 
-EXAMPLE = re.search(r"<<'PYTHON'\n(.*?)^PYTHON", (REPOSITORY / "docs/extending.md").read_text(), re.S | re.M)[1]
+EXAMPLE = re.search(
+    r"<<'PYTHON'\n(.*?)^PYTHON", (REPOSITORY / "docs/extending.md").read_text(), re.S | re.M
+)[1]
 LEAST = """
 from tripchoice import ChoiceModel, register
 
@@ -63,11 +65,18 @@ def own_workspace(folder):
     logit_choices(600).to_csv(folder / "inputs/sessions/offers.csv", index=False)
     (folder / "my_models.py").write_text(EXAMPLE)
     (folder / "least.py").write_text(LEAST)
-    layout = {"session": "session", "choice": "chosen", "price": "price", "features": ["duration", "stops", "carrier"]}
+    layout = {
+        "session": "session",
+        "choice": "chosen",
+        "price": "price",
+        "features": ["duration", "stops", "carrier"],
+    }
     models = {"cheapest": {}, "least": {}, "cautious": {"family": "discriminant", "shrinkage": 0.2}}
     set_params(folder, source={"kind": "sessions", "layout": layout}, models=models)
     params = yaml.safe_load((folder / "params.yaml").read_text())
-    (folder / "params.yaml").write_text(yaml.safe_dump(params | {"plugins": ["my_models", "least"]}))
+    (folder / "params.yaml").write_text(
+        yaml.safe_dump(params | {"plugins": ["my_models", "least"]})
+    )
     return folder
 
 
@@ -82,15 +91,24 @@ def test_a_users_family_goes_through_the_pipeline_the_report_the_registry_and_ht
     def tripchoice(words, **options):
         return run("tripchoice", *words.split(), cwd=tmp_path, **options)
 
-    assert "--plugin my_models" in tripchoice("registry add work/models/cautious.model", ok=False).stderr
+    assert (
+        "--plugin my_models"
+        in tripchoice("registry add work/models/cautious.model", ok=False).stderr
+    )
     tripchoice("registry add work/models/cautious.model --plugin my_models")
     tripchoice("registry promote 1 --force --plugin my_models")
     logit_choices(600, seed=1).to_csv(tmp_path / "later.csv", index=False)
-    drift = json.loads(tripchoice("drift registry/flights later.csv --json --plugin my_models").stdout)
+    drift = json.loads(
+        tripchoice("drift registry/flights later.csv --json --plugin my_models").stdout
+    )
     assert drift["verdict"] == "stable"
 
-    offers = [{"price": price, "duration": 100, "stops": 0, "carrier": "AF"} for price in (250, 100)]
-    answer = run(sys.executable, "-c", ASK_OVER_HTTP, json.dumps({"offers": offers}), cwd=tmp_path).stdout
+    offers = [
+        {"price": price, "duration": 100, "stops": 0, "carrier": "AF"} for price in (250, 100)
+    ]
+    answer = run(
+        sys.executable, "-c", ASK_OVER_HTTP, json.dumps({"offers": offers}), cwd=tmp_path
+    ).stdout
     dear, cheap = json.loads(answer)["offers"]
     assert (dear["rank"], cheap["rank"]) == (2, 1)
     assert cheap["probability"] > 0.8
@@ -120,7 +138,9 @@ def test_an_entry_point_needs_no_option_and_a_hotel_family_registers_alike(tmp_p
     (tmp_path / "theirs.py").write_text(HOTEL)
     (tmp_path / "theirs-1.dist-info").mkdir()
     (tmp_path / "theirs-1.dist-info/METADATA").write_text("Name: theirs\nVersion: 1\n")
-    (tmp_path / "theirs-1.dist-info/entry_points.txt").write_text("[tripchoice.families]\ntheirs = theirs\n")
+    (tmp_path / "theirs-1.dist-info/entry_points.txt").write_text(
+        "[tripchoice.families]\ntheirs = theirs\n"
+    )
     program = """
 from tripchoice import load_model
 from tripchoice.hotels import SimulatorSettings, make_hotel_model, simulate_events
@@ -144,7 +164,9 @@ def test_a_family_that_is_not_calibrated_drifts_only_when_tastes_change(sharpnes
             self.tastes_ = TASTES
 
         def _utilities(self, sets):
-            return sharpness * sum(taste * sets.features[name] for name, taste in self.tastes_.items())
+            return sharpness * sum(
+                taste * sets.features[name] for name, taste in self.tastes_.items()
+            )
 
     model = Miscalibrated().fit(as_sets(logit_choices(3000).assign(day="2026-01-01"), time="day"))
     later = logit_choices(3000, seed=1).assign(day="2026-02-01")
@@ -162,7 +184,10 @@ MISTAKES = {
     "broken": (LEAST + "np.zeros(1)\n", "line 11 of"),
     "unregistered": (LEAST.replace('@register("least")', ""), "needs @register"),
     "lost_state": (LEAST.replace("slope_", "slope"), "Call it self.slope_"),
-    "odd_state": (LEAST.replace("= -0.02", "= -0.02; self.other_ = object()"), "cannot be saved without running"),
+    "odd_state": (
+        LEAST.replace("= -0.02", "= -0.02; self.other_ = object()"),
+        "cannot be saved without running",
+    ),
     "per_session": (LEAST.replace('sets.features["price"]', "sets.weight"), "one number for each"),
 }
 TRY_EACH = """
@@ -199,7 +224,9 @@ def test_a_newcomers_mistakes_name_their_cure(tmp_path):
 
 def test_a_variant_has_its_familys_settings_in_either_pipeline():
     for schema in (Params, HotelParams):
-        params = schema.parse({"models": {"deep": {"family": "boosted", "max_depth": 8}, "boosted": None}}, "params")
+        params = schema.parse(
+            {"models": {"deep": {"family": "boosted", "max_depth": 8}, "boosted": None}}, "params"
+        )
         assert params.variant("deep") == ("boosted", {"max_depth": 8})
         assert params.variant("boosted") == ("boosted", {})
 
@@ -207,13 +234,19 @@ def test_a_variant_has_its_familys_settings_in_either_pipeline():
 @pytest.mark.parametrize(
     ("models", "message"),
     [
-        *(({name: {"family": "mnl"}}, "cannot name a model") for name in ["a b", "../a", "a;b", "-a", "a.b", "a\n"]),
+        *(
+            ({name: {"family": "mnl"}}, "cannot name a model")
+            for name in ["a b", "../a", "a;b", "-a", "a.b", "a\n"]
+        ),
         ({"deep": {"max_depth": 8}}, "A variant needs its `family`"),
         ({"deep": {"family": "boostd"}}, "Did you mean 'boosted'"),
         ({"deep": {"family": "boosted", "depth": 8}}, "deep: unknown key 'depth'"),
         ({"mnl": {"family": "boosted"}}, "'mnl' is a family"),
         ({"deep": {"family": "rf"}, "Deep": {"family": "rf"}}, "differ only in case"),
-        ({"ensemble": {"members": {"deep": {"family": "rf", "tres": 5}}}}, "deep: unknown key 'tres'"),
+        (
+            {"ensemble": {"members": {"deep": {"family": "rf", "tres": 5}}}},
+            "deep: unknown key 'tres'",
+        ),
     ],
 )
 def test_a_faulty_variant_is_refused(models, message):

@@ -16,7 +16,10 @@ from tripchoice.workspace import init_workspace
 
 STAGES = {
     "write": {"cmd": "echo done > out.txt", "outs": ["out.txt"]},
-    "wait": {"cmd": "touch started; while [ ! -e stop ]; do sleep 0.1; done; touch waited", "outs": ["waited"]},
+    "wait": {
+        "cmd": "touch started; while [ ! -e stop ]; do sleep 0.1; done; touch waited",
+        "outs": ["waited"],
+    },
     "refuse": {"cmd": "echo 'Error: The fare is blank.' >&2; echo 'Fill it in.' >&2; exit 1"},
     "crash": {"cmd": "python -c 'raise MemoryError(\"no room\")'"},
     "die": {"cmd": "kill -9 $$"},
@@ -33,13 +36,19 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def folder(workspace):
-    project.create(workspace / "runs/one", workspace, {"dvc.yaml": yaml.safe_dump({"stages": STAGES})})
+    project.create(
+        workspace / "runs/one", workspace, {"dvc.yaml": yaml.safe_dump({"stages": STAGES})}
+    )
     return workspace / "runs/one"
 
 
 @pytest.mark.parametrize(
     ("stage", "message", "refused"),
-    [("refuse", "^The fare is blank. Fill it in.$", True), ("crash", "no room$", False), ("die", "was killed", False)],
+    [
+        ("refuse", "^The fare is blank. Fill it in.$", True),
+        ("crash", "no room$", False),
+        ("die", "was killed", False),
+    ],
 )
 def test_a_failed_stage_says_why(folder, stage, message, refused):
     with pytest.raises(project.StageFailed, match=message) as failure:
@@ -53,7 +62,9 @@ def test_a_lock_whose_pid_now_belongs_to_another_process_is_cleared(folder):
     holder = {"pid": os.getpid(), "cmd": "dvc --wait-for-lock repro --single-item -- write"}
     on_another_host = {str(folder / "other.txt"): {"pid": os.getpid(), "cmd": "dvc repro other"}}
     output = str(folder / "out.txt")
-    locks.write_text(json.dumps({"write": {output: holder} | on_another_host, "read": {output: [holder]}}))
+    locks.write_text(
+        json.dumps({"write": {output: holder} | on_another_host, "read": {output: [holder]}})
+    )
     project.run_stage(folder, "write")
     assert json.loads(locks.read_text())["write"] == on_another_host
 
@@ -92,10 +103,14 @@ def test_a_push_that_fails_can_be_repeated(folder, workspace, tmp_path):
         project.push(folder, workspace, "shelf")
     (tmp_path / "mount").unlink()
     assert [project.push(folder, workspace, "shelf") for _ in range(2)] == [1, 0]
-    assert [path.read_text() for path in (tmp_path / "mount").rglob("*") if path.is_file()] == ["done\n"]
+    assert [path.read_text() for path in (tmp_path / "mount").rglob("*") if path.is_file()] == [
+        "done\n"
+    ]
 
 
-@pytest.mark.parametrize(("remote", "message"), [("shelve", "Did you mean 'shelf'"), (None, "no default")])
+@pytest.mark.parametrize(
+    ("remote", "message"), [("shelve", "Did you mean 'shelf'"), (None, "no default")]
+)
 def test_a_remote_that_can_never_work_is_bad_input(folder, workspace, remote, message):
     with pytest.raises(InputError, match=message):
         project.push(folder, workspace, remote)

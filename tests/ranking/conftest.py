@@ -19,7 +19,11 @@ def rank(tmp_path, monkeypatch):
         assert not list(tmp_path.glob(".partial-*"))
         if out.endswith(".csv"):
             ranked = pd.read_csv(out, dtype=str, keep_default_na=False)
-            return ranked.astype({"probability": float}) if "predicted_probability" not in ranked else ranked
+            return (
+                ranked.astype({"probability": float})
+                if "predicted_probability" not in ranked
+                else ranked
+            )
         return out
 
     return call

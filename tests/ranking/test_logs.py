@@ -38,7 +38,9 @@ def client(model):
 
 @pytest.fixture(scope="module")
 def log(tmp_path_factory):
-    paths = simulate_logs(tmp_path_factory.mktemp("logs"), SimulatorSettings(sessions=6, **WORLD), "csv")
+    paths = simulate_logs(
+        tmp_path_factory.mktemp("logs"), SimulatorSettings(sessions=6, **WORLD), "csv"
+    )
     rows = pd.read_csv(paths["searches"], dtype=str, keep_default_na=False)
     return rows[rows.search_id.isin(rows.search_id.unique()[:8])]
 
@@ -47,7 +49,9 @@ def served(client, log):
     """The answers to a request for each search."""
     answers = []
     for _, search in log.groupby("search_id"):
-        response = client.post("/rank", json={"offers": search.astype({"price": float}).to_dict("records")})
+        response = client.post(
+            "/rank", json={"offers": search.astype({"price": float}).to_dict("records")}
+        )
         assert response.status_code == 200, response.text
         answers.append(pd.DataFrame(response.json()["offers"], search.index))
     return pd.concat(answers).loc[log.index]
@@ -78,7 +82,9 @@ def test_a_log_keeps_its_meaning_in_parquet(rank, model, client, log):
 
 def test_searches_that_reuse_an_id_stay_apart(rank, model, client, log, any_block_size):
     Path("days").mkdir()
-    hours_apart = pd.Timestamp("2026-03-02") + pd.to_timedelta(log.groupby("search_id").ngroup(), "h")
+    hours_apart = pd.Timestamp("2026-03-02") + pd.to_timedelta(
+        log.groupby("search_id").ngroup(), "h"
+    )
     log = log.assign(searched_at=hours_apart.astype(str))
     for number, (_, search) in enumerate(log.groupby("search_id")):
         search.assign(search_id="1").to_csv(f"days/{number}.csv", index=False)
@@ -86,9 +92,15 @@ def test_searches_that_reuse_an_id_stay_apart(rank, model, client, log, any_bloc
 
 
 def test_a_log_layout_maps_other_columns(rank, model, client, log):
-    theirs = log.assign(od=log.origin + log.destination).drop(columns=["origin", "destination", "offer_id"])
-    theirs.rename(columns={"price": "Fare", "outbound_flights": "Legs"}).to_csv("log.csv", index=False, sep=";")
-    Path("mine.yaml").write_text("{route_column: od, columns: {price: Fare, outbound_flights: Legs}}")
+    theirs = log.assign(od=log.origin + log.destination).drop(
+        columns=["origin", "destination", "offer_id"]
+    )
+    theirs.rename(columns={"price": "Fare", "outbound_flights": "Legs"}).to_csv(
+        "log.csv", index=False, sep=";"
+    )
+    Path("mine.yaml").write_text(
+        "{route_column: od, columns: {price: Fare, outbound_flights: Legs}}"
+    )
     assert_same(rank(model, "log.csv", "--search-layout", "mine.yaml"), served(client, log))
 
 
@@ -108,7 +120,11 @@ def test_bad_rows_keep_their_place_and_say_why(rank, model, client, log):
     with pytest.warns(DataWarning, match=f"3 of {len(log)} offers are rejected"):
         ranked = rank(model, "log.csv")
     assert (ranked.probability[:3] == 0).all() and (ranked["rank"][:3] != "1").all()
-    assert "price" in ranked.rejected[0] and "outbound_arrival" in ranked.rejected[1] and ranked.rejected[2]
+    assert (
+        "price" in ranked.rejected[0]
+        and "outbound_arrival" in ranked.rejected[1]
+        and ranked.rejected[2]
+    )
     assert_same(ranked[3:], served(client, log[3:]))
 
 
@@ -136,16 +152,31 @@ def test_a_model_of_another_table_cannot_rank_a_log(rank, log):
 
 def test_amadeus_responses_are_ranked_as_over_http(rank, model, client, real_data, any_block_size):
     responses = [
-        json.loads(path.read_text()) for path in sorted(real_data.glob("formats/flight_offers_search_v2*.json"))
+        json.loads(path.read_text())
+        for path in sorted(real_data.glob("formats/flight_offers_search_v2*.json"))
     ]
     responses.append(
-        {"data": json.loads(gzip.decompress((real_data / "formats/flight_offers_250.json.gz").read_bytes()))}
+        {
+            "data": json.loads(
+                gzip.decompress((real_data / "formats/flight_offers_250.json.gz").read_bytes())
+            )
+        }
     )
-    responses = [response | {"searched_at": "2019-01-01 10:00", "search_id": 1} for response in responses]
-    Path("log.jsonl").write_text("\n".join(map(json.dumps, [{"errors": [{"status": 500}]}, *responses])))
+    responses = [
+        response | {"searched_at": "2019-01-01 10:00", "search_id": 1} for response in responses
+    ]
+    Path("log.jsonl").write_text(
+        "\n".join(map(json.dumps, [{"errors": [{"status": 500}]}, *responses]))
+    )
     with pytest.warns(DataWarning, match="offers are rejected"):
         ranked = rank(model, "log.jsonl", *RATE_OPTIONS)
-    answers = [offer for response in responses for offer in client.post("/rank", json=response).json()["data"]]
+    answers = [
+        offer
+        for response in responses
+        for offer in client.post("/rank", json=response).json()["data"]
+    ]
     assert ranked.rejected[0] == "the response is an error"
-    np.testing.assert_allclose(ranked.probability[1:], [float(offer["choiceProbability"]) for offer in answers])
+    np.testing.assert_allclose(
+        ranked.probability[1:], [float(offer["choiceProbability"]) for offer in answers]
+    )
     assert ranked.offer_id[1:].tolist() == [offer["id"] for offer in answers]

@@ -41,7 +41,9 @@ ODD = {
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "mnl.model"
     MultinomialLogit().fit(
-        Layout(**COLUMNS, price="price", panel="person", currency="currency", engineered=False).sets(TRAINING)
+        Layout(
+            **COLUMNS, price="price", panel="person", currency="currency", engineered=False
+        ).sets(TRAINING)
     ).save(path)
     return path
 
@@ -58,9 +60,15 @@ def records(path):
     if path.endswith(".jsonl"):
         return [json.loads(line) for line in Path(path).read_text().splitlines()]
     if path.endswith(".xlsx"):
-        header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        header, *rows = (
+            CalamineWorkbook.from_path(path)
+            .get_sheet_by_index(0, load_merged_cells=False)
+            .to_python()
+        )
         return [dict(zip(header, row, strict=True)) for row in rows]
-    return pd.read_csv(path, dtype=str, keep_default_na=False, sep="\t" if ".tsv" in path else ",").to_dict("records")
+    return pd.read_csv(
+        path, dtype=str, keep_default_na=False, sep="\t" if ".tsv" in path else ","
+    ).to_dict("records")
 
 
 @pytest.mark.parametrize("out", ["o.csv", "o.tsv.gz", "o.parquet", "o.jsonl", "o.xlsx"])
@@ -91,7 +99,12 @@ def test_plain_numbers_get_a_type_that_fits_the_whole_file(rank, model, any_bloc
     def ending_in(last):
         return ["1"] * (len(FRAME) - 1) + [last]
 
-    extra = {"seats": ending_in(""), "tax": ending_in("2.5"), "zip": ending_in("01234"), "web": "True"}
+    extra = {
+        "seats": ending_in(""),
+        "tax": ending_in("2.5"),
+        "zip": ending_in("01234"),
+        "web": "True",
+    }
     FRAME.assign(**extra, price=FRAME.price.map("{:.2f}".format)).to_csv("in.csv", index=False)
     rows = records(rank(model, "in.csv", out="o.parquet"))
     assert [rows[0][name] for name in [*extra, "price"]] == [1, 1.0, "1", True, FRAME.price[0]]
@@ -120,11 +133,16 @@ def test_a_users_rank_and_probability_are_never_overwritten(rank, model, expecte
         ranked = rank(model, "in.csv")
     assert (set(ranked.Rank), set(ranked.probability)) == ({"gold"}, {"high"})
     np.testing.assert_allclose(ranked.predicted_probability.astype(float), expected)
-    assert ranked.predicted_rank.astype(int).tolist() == expected.groupby(FRAME.session).rank(ascending=False).tolist()
+    assert (
+        ranked.predicted_rank.astype(int).tolist()
+        == expected.groupby(FRAME.session).rank(ascending=False).tolist()
+    )
 
 
 @pytest.mark.parametrize("order", ["adjacent", "shuffled", "one row late"])
-def test_sessions_are_ranked_whole_wherever_their_rows_lie(rank, model, expected, any_block_size, monkeypatch, order):
+def test_sessions_are_ranked_whole_wherever_their_rows_lie(
+    rank, model, expected, any_block_size, monkeypatch, order
+):
     rows = {
         "adjacent": FRAME,
         "shuffled": FRAME.sample(frac=1, random_state=0),
@@ -140,16 +158,22 @@ def test_sessions_are_ranked_whole_wherever_their_rows_lie(rank, model, expected
 
 @pytest.mark.parametrize("by", ["person", "session"])
 def test_tasks_numbered_within_each_person_are_sessions(rank, model, expected, any_block_size, by):
-    tasks = FRAME.assign(person=FRAME.session // 6, session=FRAME.session % 6 + 1).sort_values(by, kind="stable")
+    tasks = FRAME.assign(person=FRAME.session // 6, session=FRAME.session % 6 + 1).sort_values(
+        by, kind="stable"
+    )
     tasks.to_csv("in.csv", index=False)
     np.testing.assert_allclose(rank(model, "in.csv").probability, expected[tasks.index])
 
 
 @pytest.mark.parametrize("days", [2, 9])
-def test_daily_files_that_each_number_their_sessions_stay_apart(rank, model, expected, any_block_size, days):
+def test_daily_files_that_each_number_their_sessions_stay_apart(
+    rank, model, expected, any_block_size, days
+):
     Path("days").mkdir()
     for day, rows in FRAME.groupby(FRAME.session // (36 // days)):
-        rows.assign(session=rows.session - rows.session.min()).to_csv(f"days/{day}.csv", index=False)
+        rows.assign(session=rows.session - rows.session.min()).to_csv(
+            f"days/{day}.csv", index=False
+        )
     ranked = rank(model, "days")
     assert ranked.session.astype(int).max() == 36 // days - 1
     np.testing.assert_allclose(ranked.probability, expected)
@@ -172,7 +196,9 @@ def test_a_column_that_only_a_later_file_has_is_kept(rank, model, any_block_size
 def test_another_currency_is_converted_or_refused(rank, model, expected, any_block_size):
     in_yen = FRAME.session == 35
     prices = FRAME.price.where(~in_yen, FRAME.price * 160)
-    FRAME.assign(price=prices, currency=np.where(in_yen, "JPY", "EUR")).to_csv("in.csv", index=False)
+    FRAME.assign(price=prices, currency=np.where(in_yen, "JPY", "EUR")).to_csv(
+        "in.csv", index=False
+    )
     with pytest.raises(CurrencyError, match="--rate JPY"):
         rank(model, "in.csv")
     ranked = rank(model, "in.csv", "--rate", f"jpy={1 / 160}")
@@ -181,7 +207,9 @@ def test_another_currency_is_converted_or_refused(rank, model, expected, any_blo
 
 
 @pytest.mark.parametrize(
-    "command", [["explain"], ["what-if", "scenario.yaml", "--by", "carrier"]], ids=lambda words: words[0]
+    "command",
+    [["explain"], ["what-if", "scenario.yaml", "--by", "carrier"]],
+    ids=lambda words: words[0],
 )
 def test_the_analyses_take_rates_and_an_encoding_too(rank, model, command):
     def answer(source, *options):
@@ -191,8 +219,12 @@ def test_the_analyses_take_rates_and_an_encoding_too(rank, model, command):
 
     Path("scenario.yaml").write_text("changes: [{where: {carrier: AF}, price_percent: -10}]")
     FRAME.to_csv("euros.csv", index=False)
-    FRAME.assign(price=FRAME.price * 100, currency="RUB", city="Москва").to_csv("r.csv", index=False, encoding="cp1251")
-    pd.testing.assert_frame_equal(answer("r.csv", "--rate", "RUB=0.01", "--encoding", "cp1251"), answer("euros.csv"))
+    FRAME.assign(price=FRAME.price * 100, currency="RUB", city="Москва").to_csv(
+        "r.csv", index=False, encoding="cp1251"
+    )
+    pd.testing.assert_frame_equal(
+        answer("r.csv", "--rate", "RUB=0.01", "--encoding", "cp1251"), answer("euros.csv")
+    )
 
 
 def test_an_impossible_offer_is_last(rank, model):
@@ -208,7 +240,9 @@ def test_a_named_encoding_is_read(rank, model):
 
 
 def test_a_blank_id_is_named_by_its_row(rank, model, any_block_size):
-    FRAME.assign(session=FRAME.session.astype(str).mask(FRAME.index == 99)).to_csv("in.csv", index=False)
+    FRAME.assign(session=FRAME.session.astype(str).mask(FRAME.index == 99)).to_csv(
+        "in.csv", index=False
+    )
     with pytest.raises(InputError, match="'session' is blank in row 100"):
         rank(model, "in.csv")
 
@@ -220,6 +254,8 @@ def test_a_workbook_on_a_full_disk_gives_one_line(rank, model):
     )
     for rows in (FRAME[:4], FRAME):  # the disk fills when the workbook is packed, and before
         rows.to_csv("in.csv", index=False)
-        done = run(sys.executable, "-B", "-c", full, "rank", model, "in.csv", "--out", "o.xlsx", ok=False)
+        done = run(
+            sys.executable, "-B", "-c", full, "rank", model, "in.csv", "--out", "o.xlsx", ok=False
+        )
         assert done.stderr.count("\n") == 1 and "free space" in done.stderr
         assert [path.name for path in Path().iterdir()] == ["in.csv"]

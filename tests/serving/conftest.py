@@ -36,7 +36,9 @@ def served_models(flight_sessions, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def as_rows():
-    return lambda frame: json.loads(frame.to_json(orient="records", date_format="iso", double_precision=15))
+    return lambda frame: json.loads(
+        frame.to_json(orient="records", date_format="iso", double_precision=15)
+    )
 
 
 @pytest.fixture
@@ -65,7 +67,11 @@ def running():
     def run_server(model, **environment):
         command = ["tripchoice", "serve", str(model), "--port", "0"]
         process = subprocess.Popen(
-            command, env=ENVIRONMENT | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command,
+            env=ENVIRONMENT | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
         )
         try:
             log = ""

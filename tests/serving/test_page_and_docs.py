@@ -42,14 +42,19 @@ def open_search(page, client, number=0):
     ranked = client.post("/rank", json=search["body"]).json()["offers"]
     page.goto(str(client.base_url))
     page.get_by_label("Search").select_option(label=search["title"])
-    expect(page.locator("tr[data-offer='0'] .probability")).to_have_text(f"{ranked[0]['probability']:.1%}")
+    expect(page.locator("tr[data-offer='0'] .probability")).to_have_text(
+        f"{ranked[0]['probability']:.1%}"
+    )
     return search["body"]["offers"], ranked
 
 
 def test_changing_a_fare_moves_the_probabilities(page, server):
     offers, ranked = open_search(page, server, 1)
     at = next(at for at, offer in enumerate(ranked) if offer["rank"] == 4)
-    row, probability = page.locator(f"tr[data-offer='{at}']"), page.locator(f"tr[data-offer='{at}'] .probability")
+    row, probability = (
+        page.locator(f"tr[data-offer='{at}']"),
+        page.locator(f"tr[data-offer='{at}'] .probability"),
+    )
     expect(page.locator("tbody .rank")).to_have_text([str(rank + 1) for rank in range(len(ranked))])
     assert row.locator(".reasons span").count() == 3
 
@@ -58,7 +63,9 @@ def test_changing_a_fare_moves_the_probabilities(page, server):
     expect(row.locator(".reasons span").first).to_contain_text("price +")
     expect(page.get_by_role("alert")).to_be_hidden()
     assert percent(probability) > 100 * ranked[at]["probability"]
-    assert sum(map(percent, page.locator("tbody .probability").all())) == pytest.approx(100, abs=1.5)
+    assert sum(map(percent, page.locator("tbody .probability").all())) == pytest.approx(
+        100, abs=1.5
+    )
     page.get_by_role("button", name="Sort by rank").click()
     expect(page.locator("tbody tr").first).to_have_attribute("data-offer", str(at))
 
@@ -96,7 +103,9 @@ def test_a_phone_shows_each_price_beside_its_probability(page, server):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_a_promotion_is_no_effect_of_a_fare_and_a_stopped_server_is_named(page, running, served_models, tmp_path):
+def test_a_promotion_is_no_effect_of_a_fare_and_a_stopped_server_is_named(
+    page, running, served_models, tmp_path
+):
     registry = Registry(tmp_path / "registry")
     registry.promote(registry.add(served_models["mnl"]))
     with running(registry.folder) as client:
@@ -106,7 +115,9 @@ def test_a_promotion_is_no_effect_of_a_fare_and_a_stopped_server_is_named(page, 
             page.wait_for_timeout(50)
         page.get_by_label("price of offer 1").fill(str(offers[0]["price"] + 1))
         expect(page.get_by_role("alert")).to_contain_text("has gone live")
-        assert set(page.locator("tbody .change").all_inner_texts()) == {""}  # this model pays no heed to fares
+        assert set(page.locator("tbody .change").all_inner_texts()) == {
+            ""
+        }  # this model pays no heed to fares
     page.get_by_label("price of offer 1").fill("99")
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
 
@@ -114,13 +125,17 @@ def test_a_promotion_is_no_effect_of_a_fare_and_a_stopped_server_is_named(page, 
 def test_both_pages_ask_for_the_token_and_name_a_wrong_one(page, running, served_models):
     with running(served_models["hotels"], TRIPCHOICE_API_TOKEN="secret") as client:
         client.headers["Authorization"] = "Bearer secret"
-        expected = client.post("/rank", json=client.get("/examples").json()["searches"][0]["body"]).json()["clusters"]
+        expected = client.post(
+            "/rank", json=client.get("/examples").json()["searches"][0]["body"]
+        ).json()["clusters"]
         page.goto(str(client.base_url))
         expect(page.get_by_role("alert")).to_have_text("Enter this server's API token.")
         for token in ("wrong", "secret"):
             page.get_by_label("API token").fill(token)
             page.get_by_role("button", name="Connect").click()
-            expect(page.get_by_role("alert", include_hidden=True)).to_have_text(WRONG if token == "wrong" else "")
+            expect(page.get_by_role("alert", include_hidden=True)).to_have_text(
+                WRONG if token == "wrong" else ""
+            )
         expect(page.locator(".cluster")).to_have_text([str(cluster) for cluster in expected])
 
         page.goto(str(client.base_url.join("/docs")))
@@ -150,5 +165,14 @@ def test_the_api_docs_work_offline(page, server):
 
 def test_schemathesis_finds_no_server_error(server, tmp_path):
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
-    options = ["--checks", checks, "--phases", "examples,fuzzing", "--max-examples", 15, "--seed", 1]
+    options = [
+        "--checks",
+        checks,
+        "--phases",
+        "examples,fuzzing",
+        "--max-examples",
+        15,
+        "--seed",
+        1,
+    ]
     run("schemathesis", "run", server.base_url.join("/openapi.json"), *options, cwd=tmp_path)

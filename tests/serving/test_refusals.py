@@ -23,7 +23,10 @@ def refusal(response):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        *(("price", value) for value in ["cheap", None, True, -1, float("nan"), float("inf"), 10**400, [1], ...]),
+        *(
+            ("price", value)
+            for value in ["cheap", None, True, -1, float("nan"), float("inf"), 10**400, [1], ...]
+        ),
         ("trip_minutes", 1e300),
         ("trip_minutes", ...),
         ("airline", {"str": "BA"}),
@@ -33,8 +36,13 @@ def refusal(response):
     ids=lambda value: str(value)[:12],
 )
 def test_a_malformed_field_is_named(client, offers, field, value):
-    offers[7] = {key: given for key, given in (offers[7] | {field: value}).items() if given is not ...}
-    assert refusal(client.post("/rank", content=json.dumps({"offers": offers}))) == (422, f"offers[7].{field}")
+    offers[7] = {
+        key: given for key, given in (offers[7] | {field: value}).items() if given is not ...
+    }
+    assert refusal(client.post("/rank", content=json.dumps({"offers": offers}))) == (
+        422,
+        f"offers[7].{field}",
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,18 +82,29 @@ def test_the_limits_lie_above_real_searches(client, offers):
 
 
 def test_a_large_body_is_refused_before_it_is_sent(server):
-    with socket.create_connection((server.base_url.host, server.base_url.port), timeout=60) as connection:
-        connection.sendall(b"POST /rank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 32000001\r\n\r\n")
+    with socket.create_connection(
+        (server.base_url.host, server.base_url.port), timeout=60
+    ) as connection:
+        connection.sendall(
+            b"POST /rank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 32000001\r\n\r\n"
+        )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
 def test_a_large_body_of_undeclared_length_is_refused(server, offers):
-    assert refusal(server.post("/rank", content=(b" " * 1_000_000 for _ in range(33)))) == (413, "body")
+    assert refusal(server.post("/rank", content=(b" " * 1_000_000 for _ in range(33)))) == (
+        413,
+        "body",
+    )
     assert server.post("/rank", json={"offers": offers}).status_code == 200
 
 
-def test_bodies_that_never_finish_hold_bounded_memory_for_a_bounded_time(client_of, served_models, offers):
-    transport = httpx.ASGITransport(client_of(served_models["shortest"], max_body_mb=2, body_seconds=0.3).app)
+def test_bodies_that_never_finish_hold_bounded_memory_for_a_bounded_time(
+    client_of, served_models, offers
+):
+    transport = httpx.ASGITransport(
+        client_of(served_models["shortest"], max_body_mb=2, body_seconds=0.3).app
+    )
 
     async def unfinished():
         yield b" " * 1_900_000
@@ -95,7 +114,10 @@ def test_bodies_that_never_finish_hold_bounded_memory_for_a_bounded_time(client_
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             stalled = [client.post("/rank", content=unfinished()) for _ in range(12)]
             answers = await asyncio.gather(*stalled, client.post("/rank", json={"offers": offers}))
-            return [answer.status_code for answer in [*answers, await client.post("/rank", content=unfinished())]]
+            return [
+                answer.status_code
+                for answer in [*answers, await client.post("/rank", content=unfinished())]
+            ]
 
     assert asyncio.run(statuses()) == [408] * 9 + [429] * 3 + [200, 408]
 
@@ -138,24 +160,53 @@ def test_any_other_address_than_loopback_needs_a_token(host):
 
 def test_the_command_says_why_it_cannot_start(server, served_models, tmp_path):
     assert server.base_url.host == "127.0.0.1"
-    assert "TRIPCHOICE_API_TOKEN" in run("tripchoice", "serve", tmp_path / "none", "--host", "0.0.0.0", ok=False).stderr
+    assert (
+        "TRIPCHOICE_API_TOKEN"
+        in run("tripchoice", "serve", tmp_path / "none", "--host", "0.0.0.0", ok=False).stderr
+    )
     assert (
         "--port"
-        in run("tripchoice", "serve", served_models["shortest"], "--port", server.base_url.port, ok=False).stderr
+        in run(
+            "tripchoice",
+            "serve",
+            served_models["shortest"],
+            "--port",
+            server.base_url.port,
+            ok=False,
+        ).stderr
     )
 
 
 def test_the_token_guards_all_that_the_model_knows(client_of, served_models, offers):
     with client_of(served_models["mnl"], token="secret") as client:
-        for given, status in {"": 401, "secret": 401, "Bearer secre": 401, "Bearer secret": 200}.items():
+        for given, status in {
+            "": 401,
+            "secret": 401,
+            "Bearer secre": 401,
+            "Bearer secret": 200,
+        }.items():
             headers = {"Authorization": given, "Host": "ranker.example"}
-            assert client.post("/rank", json={"offers": offers}, headers=headers).status_code == status
-            assert [client.get(path, headers=headers).status_code for path in ("/metrics", "/examples")] == [status] * 2
-        assert {client.get(path).status_code for path in ("/health", "/", "/docs", "/page/page.js")} == {200}
+            assert (
+                client.post("/rank", json={"offers": offers}, headers=headers).status_code == status
+            )
+            assert [
+                client.get(path, headers=headers).status_code for path in ("/metrics", "/examples")
+            ] == [status] * 2
+        assert {
+            client.get(path).status_code for path in ("/health", "/", "/docs", "/page/page.js")
+        } == {200}
         operation = client.get("/openapi.json").json()["paths"]["/rank"]["post"]
-        assert operation["security"] and "example" not in operation["requestBody"]["content"]["application/json"]
+        assert (
+            operation["security"]
+            and "example" not in operation["requestBody"]["content"]["application/json"]
+        )
 
 
 def test_without_a_token_only_local_names_are_answered(client):
-    for host, status in {"localhost:80": 200, "[::1]:80": 200, "127.0.0.1": 200, "localhost.example": 403}.items():
+    for host, status in {
+        "localhost:80": 200,
+        "[::1]:80": 200,
+        "127.0.0.1": 200,
+        "localhost.example": 403,
+    }.items():
         assert client.get("/examples", headers={"Host": host}).status_code == status

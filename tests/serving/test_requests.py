@@ -17,12 +17,20 @@ from tripchoice.serving.live import ranker_for
 from tripchoice.serving.ranker import Options
 from tripchoice.serving.settings import ServingSettings
 
-TRIP = {"searched_at": "2026-03-05T22:42:43Z", "office": "OFF001", "origin": "MAD", "destination": "NCE"}
+TRIP = {
+    "searched_at": "2026-03-05T22:42:43Z",
+    "office": "OFF001",
+    "origin": "MAD",
+    "destination": "NCE",
+}
 LOGGED = [
     TRIP
     | {"outbound_flights": flights, "price": price, "currency": "EUR"}
     | {"outbound_departure": f"2026-03-13 {leaves}", "outbound_arrival": f"2026-03-13 {lands}"}
-    for flights, leaves, lands, price in [("IB10", "07:10", "09:00", 120), ("AF1/AF2", "13:40", "18:30", 99.5)]
+    for flights, leaves, lands, price in [
+        ("IB10", "07:10", "09:00", 120),
+        ("AF1/AF2", "13:40", "18:30", 99.5),
+    ]
 ]
 
 
@@ -32,8 +40,14 @@ def as_amadeus(logged):
         places = [row["origin"], *["CDG"] * (len(flights) - 1), row["destination"]]
         segments = [
             {
-                "departure": {"iataCode": places[at], "at": row["outbound_departure"].replace(" ", "T") + ":00"},
-                "arrival": {"iataCode": places[at + 1], "at": row["outbound_arrival"].replace(" ", "T") + ":00"},
+                "departure": {
+                    "iataCode": places[at],
+                    "at": row["outbound_departure"].replace(" ", "T") + ":00",
+                },
+                "arrival": {
+                    "iataCode": places[at + 1],
+                    "at": row["outbound_arrival"].replace(" ", "T") + ":00",
+                },
                 "carrierCode": flight[:2],
                 "number": flight[2:],
             }
@@ -42,7 +56,10 @@ def as_amadeus(logged):
         price = {"currency": row["currency"], "total": str(row["price"])}
         return {"id": str(number), "itineraries": [{"segments": segments}], "price": price}
 
-    return {"meta": {"count": len(logged)}, "data": [offer(number, row) for number, row in enumerate(logged, 1)]}
+    return {
+        "meta": {"count": len(logged)},
+        "data": [offer(number, row) for number, row in enumerate(logged, 1)],
+    }
 
 
 def probabilities(response):
@@ -66,11 +83,20 @@ def test_other_spellings_of_the_same_search_get_the_same_answer(client, offers):
     expected = probabilities(client.post("/rank", json={"offers": offers}))
     respelt = [
         offer
-        | {"stay_minutes": float("nan"), "price": str(offer["price"]), "trip_weekday": float(offer["trip_weekday"])}
+        | {
+            "stay_minutes": float("nan"),
+            "price": str(offer["price"]),
+            "trip_weekday": float(offer["trip_weekday"]),
+        }
         | {"continental": int(offer["continental"]), "anything": {"else": []}}
         for offer in offers
     ]
-    assert probabilities(client.post("/rank", content=json.dumps({"offers": respelt}).encode("utf-8-sig"))) == expected
+    assert (
+        probabilities(
+            client.post("/rank", content=json.dumps({"offers": respelt}).encode("utf-8-sig"))
+        )
+        == expected
+    )
 
 
 def test_unseen_markets_and_single_offers_are_ranked(client, offers):
@@ -80,13 +106,22 @@ def test_unseen_markets_and_single_offers_are_ranked(client, offers):
 
 
 def test_reasons_are_those_of_the_library(client, offers, served_models):
-    expected = main_reasons(load_model(served_models["mnl"]), pd.DataFrame(offers).assign(session_id=1), 2)
+    expected = main_reasons(
+        load_model(served_models["mnl"]), pd.DataFrame(offers).assign(session_id=1), 2
+    )
     for asked in (
         client.post("/rank?reasons=2", json={"offers": offers}),
         client.post("/rank", json={"offers": offers, "reasons": 2}),
     ):
         assert [offer["reasons"] for offer in asked.json()["offers"]] == expected
-    assert len(client.post("/rank?reasons=true", json={"offers": offers}).json()["offers"][0]["reasons"]) == 3
+    assert (
+        len(
+            client.post("/rank?reasons=true", json={"offers": offers}).json()["offers"][0][
+                "reasons"
+            ]
+        )
+        == 3
+    )
 
 
 def test_an_amadeus_response_is_scored_like_the_same_offers_as_logged(client):
@@ -134,7 +169,10 @@ def test_prices_in_two_currencies_need_a_rate(client, client_of, served_models):
     [
         (lambda rows: rows[1].pop("outbound_arrival"), "offers[1].outbound_arrival"),
         (lambda rows: rows[1].update(outbound_departure="soon"), "offers[1].outbound_departure"),
-        (lambda rows: rows[0].update(inbound_departure="2026-03-20 10:00"), "offers[0].inbound_arrival"),
+        (
+            lambda rows: rows[0].update(inbound_departure="2026-03-20 10:00"),
+            "offers[0].inbound_arrival",
+        ),
         (lambda rows: rows[0].update(price="cheap"), "offers[0].price"),
     ],
 )
@@ -148,7 +186,10 @@ def test_the_fault_is_named_where_no_amadeus_offer_is_whole(client):
     body = as_amadeus(LOGGED)
     del body["data"][1]["itineraries"][0]["segments"][1]["arrival"]["at"]
     del body["data"][0]
-    assert client.post("/rank", json=body).json()["field"] == "data[0].itineraries[0].segments[1].arrival.at"
+    assert (
+        client.post("/rank", json=body).json()["field"]
+        == "data[0].itineraries[0].segments[1].arrival.at"
+    )
 
 
 def test_a_model_of_any_table_is_served_and_documented(client_of, as_rows, tmp_path):
@@ -189,7 +230,10 @@ def test_real_itineraries_in_their_own_layout(client_of, real_data, as_rows, tmp
 
 
 def test_a_hotel_model_answers_with_five_clusters(client_of, served_models, as_rows):
-    events, model = simulate_events(SimulatorSettings(rows=200, seed=1))[::40], load_model(served_models["hotels"])
+    events, model = (
+        simulate_events(SimulatorSettings(rows=200, seed=1))[::40],
+        load_model(served_models["hotels"]),
+    )
     expected, searches = model.recommend(events).tolist(), as_rows(events)
     with client_of(served_models["hotels"]) as client:
         several = client.post("/rank", json={"searches": searches}).json()["searches"]
@@ -198,7 +242,8 @@ def test_a_hotel_model_answers_with_five_clusters(client_of, served_models, as_r
             assert client.post("/rank", json=body).json() == {"model": model.version, **several[0]}
         for field, value in {"hotel_market": None, "srch_ci": "soon", "user_id": -1}.items():
             assert (
-                client.post("/rank", json={"search": searches[0] | {field: value}}).json()["field"] == f"search.{field}"
+                client.post("/rank", json={"search": searches[0] | {field: value}}).json()["field"]
+                == f"search.{field}"
             )
         assert client.post("/rank", json={"offers": LOGGED}).json()["field"] == "search"
         assert "HotelSearch" in client.get("/openapi.json").json()["components"]["schemas"]
@@ -207,7 +252,9 @@ def test_a_hotel_model_answers_with_five_clusters(client_of, served_models, as_r
 def test_searches_that_queue_share_a_model_call_and_nothing_else(served_models, offers):
     settings, calls = ServingSettings(), []
     ranker = ranker_for(load_model(served_models["mnl"]), None, settings)
-    bodies = [{"offers": [row | {"session_id": 1} for row in offers[at : 2 * at]]} for at in (3, 7, 20)]
+    bodies = [
+        {"offers": [row | {"session_id": 1} for row in offers[at : 2 * at]]} for at in (3, 7, 20)
+    ]
     alone = [json.loads(ranker.answer(body, Options()))["offers"] for body in bodies]
     utilities = ranker.model.utilities
 
@@ -219,13 +266,19 @@ def test_searches_that_queue_share_a_model_call_and_nothing_else(served_models, 
 
     async def together(bodies):
         dispatcher = Dispatcher(settings)
-        answers = (dispatcher.answer(ranker, json.dumps(body).encode(), Options()) for body in bodies)
+        answers = (
+            dispatcher.answer(ranker, json.dumps(body).encode(), Options()) for body in bodies
+        )
         return await asyncio.gather(*answers, return_exceptions=True)
 
     ranker.model.utilities = counted
     answers = asyncio.run(together(bodies))
     assert calls == [3]
-    failed, *beside_a_fault = asyncio.run(together([{"offers": [offers[0] | {"price": 77.77}]}, *bodies]))
+    failed, *beside_a_fault = asyncio.run(
+        together([{"offers": [offers[0] | {"price": 77.77}]}, *bodies])
+    )
     assert isinstance(failed, FitError)
     for answer, expected in zip(answers + beside_a_fault, alone * 2, strict=True):
-        pd.testing.assert_frame_equal(pd.DataFrame(json.loads(answer)["offers"]), pd.DataFrame(expected), rtol=1e-9)
+        pd.testing.assert_frame_equal(
+            pd.DataFrame(json.loads(answer)["offers"]), pd.DataFrame(expected), rtol=1e-9
+        )

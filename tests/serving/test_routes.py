@@ -33,7 +33,9 @@ def test_an_id_for_two_routes_is_refused(flight_sessions, served_models, client,
 
 
 @pytest.mark.parametrize("places", [("CDG", "ory", "PAR"), ("CDG", None), ("Heathrow", "Gatwick")])
-def test_airports_of_one_city_are_one_route(places, flight_sessions, served_models, client, as_rows):
+def test_airports_of_one_city_are_one_route(
+    places, flight_sessions, served_models, client, as_rows
+):
     search = going_to(flight_sessions, *places)
     assert load_model(served_models["mnl"]).predict_proba(search).sum() == pytest.approx(1)
     assert client.post("/rank", json={"offers": as_rows(search)}).status_code == 200

@@ -39,7 +39,13 @@ def workspace(tmp_path_factory):
     }
     params = Params.parse(given, "the test")
     with chdir(folder):
-        for stage in (source.source, extract.extract, match.match, features.features, segment.segment):
+        for stage in (
+            source.source,
+            extract.extract,
+            match.match,
+            features.features,
+            segment.segment,
+        ):
             stage(params)
         for name in params.models:
             train.train(params, name)
@@ -59,7 +65,9 @@ def test_pipeline_command_and_server_agree(name, workspace, client_of, as_rows, 
     sessions, model = pd.read_parquet(table), load_model(path)
     in_pipeline = model.predict_proba(read_split("test"))
 
-    done = CliRunner().invoke(app, ["rank", str(path), str(table), "--out", f"{name}.parquet"], catch_exceptions=False)
+    done = CliRunner().invoke(
+        app, ["rank", str(path), str(table), "--out", f"{name}.parquet"], catch_exceptions=False
+    )
     assert done.exit_code == 0, done.output
     from_command = pd.read_parquet(f"{name}.parquet")
 
@@ -67,7 +75,9 @@ def test_pipeline_command_and_server_agree(name, workspace, client_of, as_rows, 
     with client_of(path) as client:
         at_once = probabilities(client.post("/rank", json={"offers": as_rows(shown)}))
         one_by_one = pd.concat(
-            probabilities(client.post("/rank", json={"offers": as_rows(rows.drop(columns="session_id"))}))
+            probabilities(
+                client.post("/rank", json={"offers": as_rows(rows.drop(columns="session_id"))})
+            )
             for _, rows in shown.groupby("session_id", sort=False)
         )
         assert client.get("/health").json()["model"] == model.version
@@ -80,9 +90,15 @@ def test_pipeline_command_and_server_agree(name, workspace, client_of, as_rows, 
     assert served == pytest.approx(reported, abs=1e-4)
 
 
-def test_offers_as_logged_get_the_probabilities_of_their_matched_sessions(workspace, client_of, as_rows):
-    sessions = pd.read_parquet(workspace / FEATURES / "test.parquet").drop_duplicates(["search_id", "offer_id"])
-    logged = pd.read_parquet(workspace / SOURCE / "searches.parquet").astype({"search_id": str, "offer_id": str})
+def test_offers_as_logged_get_the_probabilities_of_their_matched_sessions(
+    workspace, client_of, as_rows
+):
+    sessions = pd.read_parquet(workspace / FEATURES / "test.parquet").drop_duplicates(
+        ["search_id", "offer_id"]
+    )
+    logged = pd.read_parquet(workspace / SOURCE / "searches.parquet").astype(
+        {"search_id": str, "offer_id": str}
+    )
     logged = sessions[["search_id", "offer_id"]].merge(logged)
     assert logged.inbound_flights.isna().any() and logged.inbound_flights.notna().any()
     expected = load_model(workspace / MODELS / "boosted.model").predict_proba(sessions)

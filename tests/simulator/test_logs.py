@@ -15,7 +15,10 @@ SMALL = SimulatorSettings(sessions=60, days=3)
 
 
 def read(paths):
-    return {name: (pd.read_parquet if path.suffix == ".parquet" else pd.read_csv)(path) for name, path in paths.items()}
+    return {
+        name: (pd.read_parquet if path.suffix == ".parquet" else pd.read_csv)(path)
+        for name, path in paths.items()
+    }
 
 
 def beside_their_offers(logs):
@@ -29,7 +32,11 @@ def logs(tmp_path_factory):
 
 
 def test_the_files_have_the_layout_of_the_independent_logs(logs, real_data):
-    for name, file in {"searches": "searches.csv.gz", "bookings": "bookings.csv", "truth": "truth.csv"}.items():
+    for name, file in {
+        "searches": "searches.csv.gz",
+        "bookings": "bookings.csv",
+        "truth": "truth.csv",
+    }.items():
         assert list(logs[name]) == list(pd.read_csv(real_data / "logs" / file, nrows=1))
 
 
@@ -47,7 +54,12 @@ def test_logs_and_sessions_hold_the_same_travellers(logs):
 
 def test_flight_times_are_local_and_durations_true(logs):
     def instant(clock, place):
-        return pd.Timestamp(clock).to_pydatetime().replace(tzinfo=ZoneInfo(places()[place].zone)).timestamp()
+        return (
+            pd.Timestamp(clock)
+            .to_pydatetime()
+            .replace(tzinfo=ZoneInfo(places()[place].zone))
+            .timestamp()
+        )
 
     for offer in logs["truth"].dropna().merge(logs["searches"]).itertuples():
         leaves = instant(offer.outbound_departure, offer.origin)
@@ -112,18 +124,26 @@ def test_midt_bookings_have_the_real_columns_and_a_row_per_direction(tmp_path, r
 
 
 def test_daily_files_hold_the_same_rows_each_on_its_day(tmp_path):
-    whole, daily = read(simulate_logs(tmp_path / "whole", SMALL)), simulate_logs(tmp_path, SMALL, "csv", by_day=True)
+    whole, daily = (
+        read(simulate_logs(tmp_path / "whole", SMALL)),
+        simulate_logs(tmp_path, SMALL, "csv", by_day=True),
+    )
     for name, time in {"searches": "searched_at", "bookings": "booked_at"}.items():
         days = {file.stem: pd.read_csv(file, dtype=str) for file in sorted(daily[name].iterdir())}
         for day, rows in days.items():
-            assert (pd.to_datetime(rows[time], format="ISO8601", utc=True).dt.strftime("%F") == day).all()
+            assert (
+                pd.to_datetime(rows[time], format="ISO8601", utc=True).dt.strftime("%F") == day
+            ).all()
         assert pd.concat(days.values())[time].tolist() == whole[name][time].tolist()
 
 
 @pytest.mark.parametrize("format", ["csv.gz", "parquet"])
 def test_the_command_and_the_library_write_the_same_bytes(tmp_path, format):
     (tmp_path / "settings.yaml").write_text("days: 3\nsessions: 5")
-    run(*f"tripchoice simulate --out a --settings settings.yaml --sessions 60 --format {format}".split(), cwd=tmp_path)
+    run(
+        *f"tripchoice simulate --out a --settings settings.yaml --sessions 60 --format {format}".split(),
+        cwd=tmp_path,
+    )
     for path in simulate_logs(tmp_path / "b", SMALL, format).values():
         assert path.read_bytes() == (tmp_path / "a" / path.name).read_bytes()
     assert "simulated" in (tmp_path / "a" / "SIMULATED.txt").read_text()
@@ -131,7 +151,9 @@ def test_the_command_and_the_library_write_the_same_bytes(tmp_path, format):
 
 @pytest.mark.parametrize("bookings", ["full", "midt_dates"])
 def test_days_without_searches(tmp_path, bookings):
-    paths = simulate_logs(tmp_path, SimulatorSettings(sessions=1, days=3, bookings=bookings), "parquet")
+    paths = simulate_logs(
+        tmp_path, SimulatorSettings(sessions=1, days=3, bookings=bookings), "parquet"
+    )
     assert pd.read_csv(paths["truth"]).search_id.count() == 1
 
 
@@ -143,4 +165,7 @@ def test_a_users_own_logs_are_never_overwritten(tmp_path):
 
 
 def test_a_bad_setting_is_named(tmp_path):
-    assert "sessions" in run("tripchoice", "simulate", "--out", tmp_path, "--sessions", 0, ok=False).stderr
+    assert (
+        "sessions"
+        in run("tripchoice", "simulate", "--out", tmp_path, "--sessions", 0, ok=False).stderr
+    )

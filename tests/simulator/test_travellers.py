@@ -33,7 +33,9 @@ def offers_of(sessions):
 
 def share_won_by_highest(sessions, score):
     best = score == score.groupby(sessions.session_id).transform("max")
-    return (best * sessions.chosen / best.groupby(sessions.session_id).transform("sum")).sum() / sessions.chosen.sum()
+    return (
+        best * sessions.chosen / best.groupby(sessions.session_id).transform("sum")
+    ).sum() / sessions.chosen.sum()
 
 
 def test_sessions_are_as_many_and_as_hard_as_the_papers(sessions):
@@ -63,15 +65,21 @@ def test_the_truth_is_recomputed_from_shuffled_or_edited_sessions(sessions):
     dearer = true_probabilities(shuffled.assign(price=shuffled.price * (1 + 0.1 * ours)), SETTINGS)
     assert dearer[ours].sum() < 0.95 * shuffled.true_probability[ours].sum()
     strangers = shuffled.assign(airline="ZZ", origin="XXX", office=None)
-    assert true_probabilities(strangers, SETTINGS).sum() == pytest.approx(shuffled.session_id.nunique())
+    assert true_probabilities(strangers, SETTINGS).sum() == pytest.approx(
+        shuffled.session_id.nunique()
+    )
 
 
 def test_business_travellers_book_late_and_mind_time_more_than_price(sessions):
     some = sessions.head(20_000)
     business = true_class_shares(some, SETTINGS).business
-    assert business[some.days_to_trip < 7].mean() > 0.6 > 0.2 > business[some.days_to_trip > 60].mean()
+    assert (
+        business[some.days_to_trip < 7].mean() > 0.6 > 0.2 > business[some.days_to_trip > 60].mean()
+    )
     before = true_utilities(some, SETTINGS)
-    slower = (before - true_utilities(some.assign(trip_minutes=some.trip_minutes + 60), SETTINGS)).mean()
+    slower = (
+        before - true_utilities(some.assign(trip_minutes=some.trip_minutes + 60), SETTINGS)
+    ).mean()
     dearer = (before - true_utilities(some.assign(price=some.price * 1.1), SETTINGS)).mean()
     assert slower.business / dearer.business > 5 * slower.leisure / dearer.leisure > 0
 
@@ -80,9 +88,18 @@ def test_an_outside_logit_recovers_the_tastes_of_logit_travellers():
     settings = SimulatorSettings(sessions=500, days=2, travellers="logit")
     sessions, tastes = simulate_sessions(settings), true_tastes(settings)["everyone"]
     sessions = sessions[sessions.groupby("session_id").chosen.transform("size") > 1]
-    columns = [sessions.price / 100, sessions.trip_minutes / 60, sessions.airline.map(carrier_appeal(settings))]
-    fit = ConditionalLogit(sessions.chosen, np.c_[*columns, sessions.connections], groups=sessions.session_id).fit()
-    assert (abs(fit.params - [100 * tastes.euro, tastes.hour, tastes.carrier, tastes.connection]) < 3 * fit.bse).all()
+    columns = [
+        sessions.price / 100,
+        sessions.trip_minutes / 60,
+        sessions.airline.map(carrier_appeal(settings)),
+    ]
+    fit = ConditionalLogit(
+        sessions.chosen, np.c_[*columns, sessions.connections], groups=sessions.session_id
+    ).fit()
+    assert (
+        abs(fit.params - [100 * tastes.euro, tastes.hour, tastes.carrier, tastes.connection])
+        < 3 * fit.bse
+    ).all()
 
 
 def test_price_sensitivity_changes_choices_and_not_offers():
@@ -101,7 +118,11 @@ def test_price_sensitivity_changes_choices_and_not_offers():
 def test_only_the_world_seed_changes_the_schedules():
     def schedule(**settings):
         sessions = simulate(1500, markets=3, **settings)
-        return set(sessions[["origin", "destination", "airline", "departure_minute"]].itertuples(index=False))
+        return set(
+            sessions[["origin", "destination", "airline", "departure_minute"]].itertuples(
+                index=False
+            )
+        )
 
     usual = schedule()
     assert schedule(seed=5, start=date(2031, 12, 30)) == usual
@@ -131,7 +152,9 @@ def test_fares_respond_to_demand_and_to_an_independent_instrument():
 def test_a_position_effect_draws_choices_to_the_top():
     assert simulate().position.isna().all()
     sessions = simulate(position_effect=0.8)
-    neutral = true_probabilities(sessions.assign(position=np.nan), SimulatorSettings(position_effect=0.8))
+    neutral = true_probabilities(
+        sessions.assign(position=np.nan), SimulatorSettings(position_effect=0.8)
+    )
     assert sessions.chosen @ sessions.position < 0.8 * neutral @ sessions.position
     assert not sessions.groupby("session_id").price.is_monotonic_increasing.all()
 

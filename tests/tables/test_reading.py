@@ -14,7 +14,9 @@ from tripchoice.errors import InputError
 from tripchoice.tables import iter_table, read_table, table_columns
 from tripchoice.tables.formats import open_source
 
-CLEAN = "trip_id,country,fare,seen\n007,NA,1234.5,2026-03-04 18:05:00\n8,Zürich,,2026-03-25 00:30:00\n"
+CLEAN = (
+    "trip_id,country,fare,seen\n007,NA,1234.5,2026-03-04 18:05:00\n8,Zürich,,2026-03-25 00:30:00\n"
+)
 EXPECTED = pd.DataFrame(
     {
         "trip_id": ["007", "8"],
@@ -23,7 +25,12 @@ EXPECTED = pd.DataFrame(
         "seen": pd.to_datetime(["2026-03-04 18:05", "2026-03-25 00:30"]),
     }
 )
-ASK = {"columns": list(EXPECTED), "text": ["trip_id", "country"], "numbers": ["fare"], "times": ["seen"]}
+ASK = {
+    "columns": list(EXPECTED),
+    "text": ["trip_id", "country"],
+    "numbers": ["fare"],
+    "times": ["seen"],
+}
 SAVED = {
     **{
         name: CLEAN.replace(",", mark)
@@ -69,7 +76,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, way):
     check(saved(tmp_path, SAVED[way]))
 
 
-@pytest.mark.parametrize("way", ["semicolon", "caret", "decimal comma", "title", "sep line", "index"])
+@pytest.mark.parametrize(
+    "way", ["semicolon", "caret", "decimal comma", "title", "sep line", "index"]
+)
 def test_the_header_is_found_without_names_to_look_for(tmp_path, way):
     frame = read_table(saved(tmp_path, SAVED[way]))
     pd.testing.assert_frame_equal(frame.drop(columns="seen"), EXPECTED.drop(columns="seen"))
@@ -82,7 +91,9 @@ def test_encodings(tmp_path, encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_first_accent_far_down_the_file(tmp_path, encoding):
-    path = saved(tmp_path, ("city,n\n" + "Nice,1\n" * 40_000 + "Genève,2\nshört\n").encode(encoding))
+    path = saved(
+        tmp_path, ("city,n\n" + "Nice,1\n" * 40_000 + "Genève,2\nshört\n").encode(encoding)
+    )
     bad = []
     assert read_table(path, on_bad_row=bad.append, encoding=encoding)["city"].iloc[-1] == "Genève"
     assert [row.row for row in bad] == [40_003]
@@ -100,15 +111,17 @@ def test_compression_folders_and_globs(tmp_path):
 
 
 def test_parquet_json_and_workbooks(tmp_path):
-    EXPECTED.assign(seen=EXPECTED["seen"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")).to_parquet(
-        tmp_path / "t.parquet"
-    )
+    EXPECTED.assign(
+        seen=EXPECTED["seen"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ).to_parquet(tmp_path / "t.parquet")
     check(tmp_path / "t.parquet")
     records = json.loads(EXPECTED.to_json(orient="records", date_format="iso"))
     del records[1]["fare"]
     check(saved(tmp_path, "\n".join(map(json.dumps, records)), "t.jsonl"))
     check(saved(tmp_path, json.dumps(records, indent=1), "t.json"))
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+    with xlsxwriter.Workbook(
+        tmp_path / "t.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}
+    ) as book:
         book.add_worksheet().write_row(0, 0, ["Notes", "on the export"])
         sheet = book.add_worksheet()
         for row, cells in enumerate(
@@ -134,8 +147,14 @@ def test_inference_keeps_codes_and_long_ids(tmp_path):
         ),
         (SAVED["semicolon"].replace("1234.5", "1.234"), "'1.234' is ambiguous"),
         (CLEAN.replace("1234.5", '"1,234"'), "'1,234' is ambiguous"),
-        ("Title\n\n" + CLEAN.replace("1234.5", "about 9"), "row 4: 'about 9' in column 'fare' is not a number"),
-        (CLEAN.replace("03-25", "02-30"), "row 3: '2026-02-30 00:30:00' in column 'seen' is not a date"),
+        (
+            "Title\n\n" + CLEAN.replace("1234.5", "about 9"),
+            "row 4: 'about 9' in column 'fare' is not a number",
+        ),
+        (
+            CLEAN.replace("03-25", "02-30"),
+            "row 3: '2026-02-30 00:30:00' in column 'seen' is not a date",
+        ),
         (CLEAN + "9,FR", "row 4: the row has 2 fields where the header has 4"),
         (CLEAN + "Total,,1234.5,", "row 4: this is a row of totals"),
         (CLEAN.replace("fare", "fares"), "no column 'fare'. Did you mean 'fares'"),
@@ -158,13 +177,28 @@ def test_bad_rows_and_values_can_be_counted(tmp_path):
     path, rows, values = saved(tmp_path, "a,b\n1,2\nshort\n\n3,x\n5,6\n7"), [], []
     assert read_table(path, numbers=["b"], on_bad_row=rows.append)["a"].tolist() == [1, 5]
     assert [(bad.row, bad.column) for bad in rows] == [(3, None), (5, "b"), (7, None)]
-    frame = read_table(path, numbers=["b"], on_bad_row=rows.append, on_bad_value=values.append, row_numbers="id")
-    assert (frame["id"].tolist(), frame["b"].isna().tolist(), len(values)) == ([0, 2, 3], [False, True, False], 1)
+    frame = read_table(
+        path, numbers=["b"], on_bad_row=rows.append, on_bad_value=values.append, row_numbers="id"
+    )
+    assert (frame["id"].tolist(), frame["b"].isna().tolist(), len(values)) == (
+        [0, 2, 3],
+        [False, True, False],
+        1,
+    )
 
 
 def test_a_stray_quote_swallows_no_other_row(tmp_path):
-    path, bad = saved(tmp_path, 'a,b,c,name\n1,2,3,"Bob\n4,5,6,Al\n7,8,9,"Di\nand Jo"\n10,11,12,"Ed, Jr"\n'), []
-    assert read_table(path, on_bad_row=bad.append)["name"].tolist() == ["Al", "Di\nand Jo", "Ed, Jr"]
+    path, bad = (
+        saved(
+            tmp_path, 'a,b,c,name\n1,2,3,"Bob\n4,5,6,Al\n7,8,9,"Di\nand Jo"\n10,11,12,"Ed, Jr"\n'
+        ),
+        [],
+    )
+    assert read_table(path, on_bad_row=bad.append)["name"].tolist() == [
+        "Al",
+        "Di\nand Jo",
+        "Ed, Jr",
+    ]
     assert [(row.row, row.reason) for row in bad] == [(2, "the row has a quote that is not closed")]
 
 
@@ -183,9 +217,14 @@ def test_a_header_alone_gives_one_empty_frame(tmp_path):
     assert (len(frame), list(frame)) == (0, list(EXPECTED))
 
 
-@given(st.lists(st.sampled_from(["1,a,b", '2,"x\ny,z",b', "", "short", '3,"""",c']), max_size=60), st.integers(8, 80))
+@given(
+    st.lists(st.sampled_from(["1,a,b", '2,"x\ny,z",b', "", "short", '3,"""",c']), max_size=60),
+    st.integers(8, 80),
+)
 def test_pieces_read_like_the_whole_file(tmp_path_factory, lines, size):
-    path = saved(tmp_path_factory.mktemp("pieces"), "\n".join(["id,one,two", *["0,a,b"] * 41, *lines, ""]))
+    path = saved(
+        tmp_path_factory.mktemp("pieces"), "\n".join(["id,one,two", *["0,a,b"] * 41, *lines, ""])
+    )
     source = open_source(path, ["id"])
 
     def read(pieces):

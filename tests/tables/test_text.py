@@ -28,7 +28,11 @@ def saved(folder, content, name="t.csv"):
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.csv.xz", "t.jsonl"])
 def test_text_in_a_legacy_encoding_is_refused_until_that_is_named(tmp_path, encoding, name):
     city = CITIES[encoding]
-    text = json.dumps({"n": 1, "city": city}, ensure_ascii=False) if "json" in name else f"n,city\n1,{city}\n"
+    text = (
+        json.dumps({"n": 1, "city": city}, ensure_ascii=False)
+        if "json" in name
+        else f"n,city\n1,{city}\n"
+    )
     compress = {"gz": gzip.compress, "xz": lzma.compress}.get(name[-2:], bytes)
     path = saved(tmp_path, compress(text.encode(encoding)), name)
     with pytest.raises(InputError, match=f"{name} holds text that is not UTF-8.*--encoding"):
@@ -45,9 +49,13 @@ def test_a_legacy_encoding_matters_only_in_the_header_and_the_columns_read(tmp_p
     assert table_columns(path, encoding="windows-1251") == ["цена", "n"]
 
 
-@pytest.mark.parametrize(("name", "line"), [("t.csv", "{}"), ("office=1/t.csv", "{}"), ("t.jsonl", '{{"name": "{}"}}')])
+@pytest.mark.parametrize(
+    ("name", "line"), [("t.csv", "{}"), ("office=1/t.csv", "{}"), ("t.jsonl", '{{"name": "{}"}}')]
+)
 def test_names_in_a_legacy_encoding_can_still_be_told_apart(tmp_path, name, line):
-    lines = ["name"] * name.endswith("csv") + [line.format(person) for person in ("Müller", "Möller", "Müller")]
+    lines = ["name"] * name.endswith("csv") + [
+        line.format(person) for person in ("Müller", "Möller", "Müller")
+    ]
     source = open_source(saved(tmp_path, "\n".join(lines).encode("cp1252"), name))
     source.opaque = ["name"]
     first, second, third = next(source.batches(["name"])).table["name"].to_pylist()
@@ -88,11 +96,15 @@ CELLS = st.sampled_from(
     line_end=st.sampled_from(["\n", "\r\n"]),
     size=st.integers(8, 200),
 )
-def test_valid_csv_reads_the_same_however_it_is_cut(tmp_path_factory, rows, quoting, separator, line_end, size):
+def test_valid_csv_reads_the_same_however_it_is_cut(
+    tmp_path_factory, rows, quoting, separator, line_end, size
+):
     text = io.StringIO()
     writer = csv.writer(text, quoting=quoting, delimiter=separator, lineterminator=line_end)
     writer.writerows([("id", "one", "two"), *rows])
-    source = open_source(saved(tmp_path_factory.mktemp("cut"), text.getvalue()), ["id", "one", "two"])
+    source = open_source(
+        saved(tmp_path_factory.mktemp("cut"), text.getvalue()), ["id", "one", "two"]
+    )
     assert rows_by_piece(source, source.pieces(size)) == list(map(list, rows))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tripchoice.tables.delimited.BLOCK_BYTES", 4096)
@@ -101,27 +113,44 @@ def test_valid_csv_reads_the_same_however_it_is_cut(tmp_path_factory, rows, quot
 
 def test_line_breaks_in_cells_survive_the_blocks_of_a_large_file(tmp_path, monkeypatch):
     monkeypatch.setattr("tripchoice.tables.delimited.BLOCK_BYTES", 1 << 18)
-    frame = pd.DataFrame({"a": range(30_000), "b": 2, "c": 3, "rules": "Fare rules:\nbag, seat, meal, wifi"})
+    frame = pd.DataFrame(
+        {"a": range(30_000), "b": 2, "c": 3, "rules": "Fare rules:\nbag, seat, meal, wifi"}
+    )
     frame.to_csv(tmp_path / "t.csv", index=False)
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv"), frame)
 
 
 UNCLOSED = "the row has a quote that is not closed"
-LINES = {"1,a,b": ["1", "a", "b"], '2,"x\ny,z",b': ["2", "x\ny,z", "b"], '3,a,"Bob': UNCLOSED, '"4,a,b': UNCLOSED}
+LINES = {
+    "1,a,b": ["1", "a", "b"],
+    '2,"x\ny,z",b': ["2", "x\ny,z", "b"],
+    '3,a,"Bob': UNCLOSED,
+    '"4,a,b': UNCLOSED,
+}
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.lists(st.sampled_from(list(LINES)), min_size=1, max_size=20), st.sampled_from(["\n", ""]), st.integers(8, 80))
+@given(
+    st.lists(st.sampled_from(list(LINES)), min_size=1, max_size=20),
+    st.sampled_from(["\n", ""]),
+    st.integers(8, 80),
+)
 def test_an_unclosed_quote_costs_only_its_own_row(tmp_path_factory, lines, ending, size):
     lines = ["1,a,b"] * 41 + lines
-    source = open_source(saved(tmp_path_factory.mktemp("open"), "\n".join(["id,one,two", *lines]) + ending), ["id"])
+    source = open_source(
+        saved(tmp_path_factory.mktemp("open"), "\n".join(["id,one,two", *lines]) + ending), ["id"]
+    )
     for pieces in ([None], source.pieces(size)):
         assert rows_by_piece(source, pieces) == [LINES[line] for line in lines]
 
 
 @pytest.mark.parametrize("extension", ["parquet", "csv", "csv.gz", "jsonl"])
 def test_partition_columns_are_read_and_codes_stay_text(tmp_path, extension):
-    for office, booked, fare in [("007", 0, 5), ("A%2FB", 1, 6), ("__HIVE_DEFAULT_PARTITION__", 1, 7)]:
+    for office, booked, fare in [
+        ("007", 0, 5),
+        ("A%2FB", 1, 6),
+        ("__HIVE_DEFAULT_PARTITION__", 1, 7),
+    ]:
         path = saved(tmp_path, "", f"office={office}/is_booking={booked}/part-0.{extension}")
         frame = pd.DataFrame({"fare": [fare]})
         if extension == "parquet":
@@ -130,7 +159,9 @@ def test_partition_columns_are_read_and_codes_stay_text(tmp_path, extension):
             frame.to_json(path, orient="records", lines=True)
         else:
             frame.to_csv(path, index=False)
-    expected = pd.DataFrame({"fare": [5, 6, 7], "office": ["007", "A/B", None], "is_booking": [0, 1, 1]})
+    expected = pd.DataFrame(
+        {"fare": [5, 6, 7], "office": ["007", "A/B", None], "is_booking": [0, 1, 1]}
+    )
     for frame in (read_table(tmp_path), *iter_table(tmp_path / "office=*/*/*")):
         pd.testing.assert_frame_equal(frame, expected)
     assert read_table(tmp_path, ["Is Booking"])["Is Booking"].tolist() == [0, 1, 1]
@@ -140,7 +171,9 @@ def test_partition_columns_are_read_and_codes_stay_text(tmp_path, extension):
 def test_a_folder_in_the_given_path_is_a_column_only_when_asked_for(tmp_path):
     saved(tmp_path, "fare,n\n5,1\n", "seed=1/fare=high/day=3/t.csv")
     assert read_table(tmp_path / "seed=1").to_dict("records") == [{"fare": 5, "n": 1, "day": 3}]
-    assert read_table(tmp_path / "seed=1", ["seed", "n"]).to_dict("records") == [{"seed": 1, "n": 1}]
+    assert read_table(tmp_path / "seed=1", ["seed", "n"]).to_dict("records") == [
+        {"seed": 1, "n": 1}
+    ]
 
 
 def test_cells_come_back_as_given_under_one_header(tmp_path):
@@ -149,7 +182,30 @@ def test_cells_come_back_as_given_under_one_header(tmp_path):
     batches = iter_as_given(tmp_path, ["price"], numbers=["price"], file_names="file", batch_rows=2)
     parsed, (first, second) = zip(*batches, strict=True)
     assert [table["price"].to_pylist() for table in parsed] == [[100, 5], [7]]
-    assert [table["file"][0].as_py() for table in parsed] == [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
-    assert first.column_names == second.column_names == ["", "Price ", "tel", "tel", "a_b", "ab", "new"]
-    assert [column[0].as_py() for column in first.columns] == ["0", "1E2", "+33 1 ", "NULL", "x", "y", None]
-    assert [column[0].as_py() for column in second.columns] == [None, "7", "007", None, None, None, "z"]
+    assert [table["file"][0].as_py() for table in parsed] == [
+        str(tmp_path / "a.csv"),
+        str(tmp_path / "b.csv"),
+    ]
+    assert (
+        first.column_names
+        == second.column_names
+        == ["", "Price ", "tel", "tel", "a_b", "ab", "new"]
+    )
+    assert [column[0].as_py() for column in first.columns] == [
+        "0",
+        "1E2",
+        "+33 1 ",
+        "NULL",
+        "x",
+        "y",
+        None,
+    ]
+    assert [column[0].as_py() for column in second.columns] == [
+        None,
+        "7",
+        "007",
+        None,
+        None,
+        None,
+        "z",
+    ]

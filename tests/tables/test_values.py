@@ -9,7 +9,9 @@ from tripchoice.tables import iter_table, read_table
 
 
 def saved(folder, cells, name="t.csv", separator=";"):
-    (folder / name).write_text(f"x{separator}n\n" + "".join(f'"{cell}"{separator}1\n' for cell in cells))
+    (folder / name).write_text(
+        f"x{separator}n\n" + "".join(f'"{cell}"{separator}1\n' for cell in cells)
+    )
     return folder / name
 
 
@@ -115,9 +117,14 @@ def test_each_file_of_a_folder_has_its_own_habits(tmp_path):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_change_of_decimal_mark_is_refused_where_it_leaves_doubt(tmp_path, separator):
-    assert read_table(saved(tmp_path, ["12.5", "1.234,5"], separator=separator))["x"].tolist() == [12.5, 1234.5]
+    assert read_table(saved(tmp_path, ["12.5", "1.234,5"], separator=separator))["x"].tolist() == [
+        12.5,
+        1234.5,
+    ]
     with pytest.raises(InputError, match=r"'1\.234' is ambiguous.*others a decimal comma"):
-        read_table(saved(tmp_path, ["12.5", "1.234", "7,25"], separator=separator), on_bad_value=print)
+        read_table(
+            saved(tmp_path, ["12.5", "1.234", "7,25"], separator=separator), on_bad_value=print
+        )
 
 
 def test_a_decimal_comma_in_one_column_explains_the_points_in_another(tmp_path):
@@ -130,7 +137,13 @@ def test_a_decimal_comma_in_one_column_explains_the_points_in_another(tmp_path):
 @pytest.fixture
 def fares():
     random = np.random.default_rng(0)
-    return pd.DataFrame({"trip": list("abcdefghij"), "fare": random.uniform(50, 90, 10).round(2), "stops": [0, 1] * 5})
+    return pd.DataFrame(
+        {
+            "trip": list("abcdefghij"),
+            "fare": random.uniform(50, 90, 10).round(2),
+            "stops": [0, 1] * 5,
+        }
+    )
 
 
 @pytest.mark.parametrize("extension", ["csv", "parquet"])
@@ -143,7 +156,9 @@ def fares():
         lambda fares: fares.sum().to_dict(),
     ],
 )
-def test_a_last_row_of_totals_is_refused_with_or_without_a_label(tmp_path, fares, totals, extension):
+def test_a_last_row_of_totals_is_refused_with_or_without_a_label(
+    tmp_path, fares, totals, extension
+):
     frame = pd.concat([fares, pd.DataFrame([totals(fares)])], ignore_index=True)
     getattr(frame, f"to_{extension}")(tmp_path / f"t.{extension}", index=False)
     with pytest.raises(InputError, match=r"row 1[12]: this is a row of totals"):
@@ -157,5 +172,7 @@ def test_a_subtotal_is_found_by_a_label_in_a_column_that_is_not_read(tmp_path):
 
 
 def test_a_brand_called_total_and_a_chance_sum_are_data(tmp_path):
-    (tmp_path / "t.csv").write_text("brand,price,n,note\nEsso,5,1,x\nTotal,6,1,\nShell,7,1,\nTotal,5,3,y\n")
+    (tmp_path / "t.csv").write_text(
+        "brand,price,n,note\nEsso,5,1,x\nTotal,6,1,\nShell,7,1,\nTotal,5,3,y\n"
+    )
     assert len(read_table(tmp_path / "t.csv")) == 4

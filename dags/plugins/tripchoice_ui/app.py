@@ -6,7 +6,11 @@ from typing import Annotated, Any, Literal
 import jinja2
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag, requires_authenticated
+from airflow.api_fastapi.core_api.security import (
+    GetUserDep,
+    requires_access_dag,
+    requires_authenticated,
+)
 from airflow.models.dag import DagModel
 from airflow.models.log import Log
 from airflow.utils.session import create_session
@@ -23,13 +27,23 @@ from tripchoice_ui.runs import find_run
 Dag = Literal["flights_train", "hotels_train"]
 _HERE = Path(__file__).parent
 # These pages share Airflow's origin and hold text from users' data, so only our own file may run as a script.
-_POLICY = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
-_OWN_FILES = "style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; frame-src 'self'"
-_PAGE_HEADERS = {"Content-Security-Policy": f"{_POLICY}; {_OWN_FILES}", "Cache-Control": "private, no-store"}
+_POLICY = (
+    "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
+_OWN_FILES = (
+    "style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; frame-src 'self'"
+)
+_PAGE_HEADERS = {
+    "Content-Security-Policy": f"{_POLICY}; {_OWN_FILES}",
+    "Cache-Control": "private, no-store",
+}
 _FILE_HEADERS = _PAGE_HEADERS | {"Content-Security-Policy": f"{_POLICY}; style-src 'unsafe-inline'"}
 
 _templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    loader=jinja2.FileSystemLoader(_HERE / "templates"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 _templates.globals |= {"links": links, "when": notes.when, "by_whom": notes.by_whom}
 
@@ -57,13 +71,17 @@ def overview(user: GetUserDep) -> Response:
 
     names = [name for name in ("flights", "hotels") if may("GET", f"{name}_train")]
     if not names:
-        return _render("message.html", 403, text="You may read neither flights_train nor hotels_train.")
+        return _render(
+            "message.html", 403, text="You may read neither flights_train nor hotels_train."
+        )
     with create_session(scoped=False) as session:
         pipelines = [Overview(session, name, may) for name in names]
     return _render("overview.html", pipelines=pipelines)
 
 
-@app.get("/checks/{number}", dependencies=[Depends(requires_access_dag("GET", param_dag_id=MONITOR))])
+@app.get(
+    "/checks/{number}", dependencies=[Depends(requires_access_dag("GET", param_dag_id=MONITOR))]
+)
 def check(number: int) -> Response:
     record = records.check_record(number)
     if not record:
@@ -104,7 +122,14 @@ def _change(dag_id: str, user: Any, *words: str) -> None:
     except actions.RefusedError as error:
         raise HTTPException(409, str(error)) from None
     with create_session(scoped=False) as session:
-        session.add(Log(f"tripchoice_{words[0]}", owner=user.get_name(), extra=" ".join(words), dag_id=dag_id))
+        session.add(
+            Log(
+                f"tripchoice_{words[0]}",
+                owner=user.get_name(),
+                extra=" ".join(words),
+                dag_id=dag_id,
+            )
+        )
         questions.ask_again(session, dag_id)
 
 

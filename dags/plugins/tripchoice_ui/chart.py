@@ -23,8 +23,18 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure("top_1", "Top-1", "How often the offer ranked first was the one chosen. Higher is better.", ".0%"),
-    Measure("nll", "NLL", "How much the choices surprised the model. Lower is better. Drift is judged by it.", ".2f"),
+    Measure(
+        "top_1",
+        "Top-1",
+        "How often the offer ranked first was the one chosen. Higher is better.",
+        ".0%",
+    ),
+    Measure(
+        "nll",
+        "NLL",
+        "How much the choices surprised the model. Lower is better. Drift is judged by it.",
+        ".2f",
+    ),
 )
 
 
@@ -126,7 +136,9 @@ def _by_day(checks: list[Record]) -> dict[int, Record]:
         rows = {_ordinal(day): row for day, row in performance.get("days", {}).items()}
         for day, row in (rows or {_last_day(check): _as_one_day(performance)}).items():
             held = days.get(day)
-            if held is None or (held["version"] == check["version"] and row["sessions"] >= held["sessions"]):
+            if held is None or (
+                held["version"] == check["version"] and row["sessions"] >= held["sessions"]
+            ):
                 days[day] = row | {"version": check["version"]}
     return dict(sorted(days.items()))
 
@@ -138,7 +150,9 @@ def _as_one_day(performance: Record) -> Record:
     return performance | {"nll_error": performance["std_error"], "top_1_error": top_1_error}
 
 
-def _lines(measure: Measure, rows: dict[int, Record], axis: _Days) -> tuple[list[list[Point]], list[Tick]]:
+def _lines(
+    measure: Measure, rows: dict[int, Record], axis: _Days
+) -> tuple[list[list[Point]], list[Tick]]:
     key, style = measure.key, measure.style
     # A day with a handful of sessions must not set the scale.
     typical = sorted(row["sessions"] for row in rows.values())[len(rows) // 2]
@@ -146,7 +160,11 @@ def _lines(measure: Measure, rows: dict[int, Record], axis: _Days) -> tuple[list
     for row in rows.values():
         if row["sessions"] >= typical / 5:
             margin = _Z * row[f"{key}_error"]
-            extremes += [row[key], max(row[f"expected_{key}"] - margin, 0), row[f"expected_{key}"] + margin]
+            extremes += [
+                row[key],
+                max(row[f"expected_{key}"] - margin, 0),
+                row[f"expected_{key}"] + margin,
+            ]
     levels = _round_levels(min(extremes), max(extremes))
 
     def height(value: float) -> float:
@@ -170,7 +188,9 @@ def _round_levels(lowest: float, highest: float) -> list[float]:
     """A few round numbers that enclose the range."""
     steps = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
     step = next((step for step in steps if (highest - lowest) / step <= 4), highest - lowest)
-    return [step * count for count in range(math.floor(lowest / step), math.floor(highest / step) + 2)]
+    return [
+        step * count for count in range(math.floor(lowest / step), math.floor(highest / step) + 2)
+    ]
 
 
 def _spans(checks: list[Record], axis: _Days) -> list[Span]:
@@ -182,7 +202,9 @@ def _spans(checks: list[Record], axis: _Days) -> list[Span]:
             first = _ordinal(check["since"]) if check.get("since") else last
             kinds |= dict.fromkeys(range(max(first, axis.first), last + 1), "drift")
         elif verdict_of(check) == "data_fault":
-            days = [_ordinal(day) for fault in check["data_faults"] for day in fault.get("days", ())]
+            days = [
+                _ordinal(day) for fault in check["data_faults"] for day in fault.get("days", ())
+            ]
             kinds |= dict.fromkeys(days or [last], "fault")
     spans = []
     for kind, stretch in groupby(range(axis.first, axis.last + 1), key=kinds.get):
@@ -196,7 +218,9 @@ def _spans(checks: list[Record], axis: _Days) -> list[Span]:
 def _marks(checks: list[Record], changes: list[Record], axis: _Days) -> list[Mark]:
     dated = [(_day_of(change, checks), change) for change in changes]
     earlier = [one for one in dated if one[0] < axis.first]
-    shown = earlier[-1:] + sorted((one for one in dated if one[0] >= axis.first), key=lambda one: one[0])
+    shown = earlier[-1:] + sorted(
+        (one for one in dated if one[0] >= axis.first), key=lambda one: one[0]
+    )
     marks: list[Mark] = []
     for day, change in shown:
         x = axis.place(day)

@@ -43,7 +43,8 @@ def latest_checks(session: Session) -> list[Check]:
     """Newest first."""
     runs = dag_runs.latest_runs(session, MONITOR, MOST_CHECKS)
     checks = {
-        record["run"]: _recorded(record, runs.get(record["run"])) for record in records.latest_checks(MOST_CHECKS)
+        record["run"]: _recorded(record, runs.get(record["run"]))
+        for record in records.latest_checks(MOST_CHECKS)
     }
     for run in runs.values():
         if run.id not in checks and (run.failures or run.state == "failed"):
@@ -56,7 +57,9 @@ def _recorded(record: Record, run: AirflowRun | None) -> Check:
     verdict = verdict_of(record)
     label, tone = _VERDICTS.get(verdict, (verdict, "plain"))
     notes = [Note(" ".join(record["reasons"]) or _STABLE)]
-    failed_triggers = [failure for failure in run.failures if failure.task == "retrain"] if run else []
+    failed_triggers = (
+        [failure for failure in run.failures if failure.task == "retrain"] if run else []
+    )
     if failed_triggers:
         notes += [failure_note(MONITOR, record["run"], failure) for failure in failed_triggers]
     elif record["retraining"]:
@@ -64,7 +67,9 @@ def _recorded(record: Record, run: AirflowRun | None) -> Check:
         notes.append(Note("It triggered a retraining.", link=link))
     elif record["action"]:
         notes.append(Note(record["action"]))
-    return Check(record["run"], records.time_of(record["checked_at"]), State(label, tone, notes), record)
+    return Check(
+        record["run"], records.time_of(record["checked_at"]), State(label, tone, notes), record
+    )
 
 
 def _failed(run: AirflowRun) -> Check:
@@ -72,5 +77,7 @@ def _failed(run: AirflowRun) -> Check:
     if run.unfinished and not any(failure.final for failure in run.failures):
         state = State("Retrying", "warning", notes)
     else:
-        state = State("Check failed", "bad", notes or [Note("It was marked as failed in Airflow.", "bad")])
+        state = State(
+            "Check failed", "bad", notes or [Note("It was marked as failed in Airflow.", "bad")]
+        )
     return Check(run.id, run.started_at, state, {})

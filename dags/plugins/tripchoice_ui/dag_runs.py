@@ -51,7 +51,9 @@ def is_paused(session: Session, dag_id: str) -> bool:
 
 def latest_runs(session: Session, dag_id: str, count: int) -> dict[str, AirflowRun]:
     """The newest runs of a DAG by their ids, and any older one that has not ended."""
-    ids = select(DagRun.run_id).where(DagRun.dag_id == dag_id).order_by(DagRun.id.desc()).limit(count)
+    ids = (
+        select(DagRun.run_id).where(DagRun.dag_id == dag_id).order_by(DagRun.id.desc()).limit(count)
+    )
     newest = session.scalars(ids).all()
     unfinished = session.scalars(ids.where(DagRun.state.in_(_UNFINISHED))).all()
     return runs_by_id(session, dag_id, [*newest, *unfinished])
@@ -59,19 +61,29 @@ def latest_runs(session: Session, dag_id: str, count: int) -> dict[str, AirflowR
 
 def runs_by_id(session: Session, dag_id: str, ids: list[str]) -> dict[str, AirflowRun]:
     """Those of the runs that Airflow has."""
-    found = select(DagRun).where(DagRun.dag_id == dag_id, DagRun.run_id.in_(ids)).order_by(DagRun.id)
+    found = (
+        select(DagRun).where(DagRun.dag_id == dag_id, DagRun.run_id.in_(ids)).order_by(DagRun.id)
+    )
     runs = {
-        run.run_id: AirflowRun(run.run_id, run.state, run.start_date or run.run_after, run.conf or {})
+        run.run_id: AirflowRun(
+            run.run_id, run.state, run.start_date or run.run_after, run.conf or {}
+        )
         for run in session.scalars(found)
     }
     of_these_runs = (TaskInstance.dag_id == dag_id, TaskInstance.run_id.in_(ids))
-    tasks = select(TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state, TaskInstance.try_number)
-    for run_id, task_id, state, attempt in session.execute(tasks.where(*of_these_runs).order_by(TaskInstance.task_id)):
+    tasks = select(
+        TaskInstance.run_id, TaskInstance.task_id, TaskInstance.state, TaskInstance.try_number
+    )
+    for run_id, task_id, state, attempt in session.execute(
+        tasks.where(*of_these_runs).order_by(TaskInstance.task_id)
+    ):
         runs[run_id].tasks[task_id] = state
         if state in ("failed", "up_for_retry"):
             final = state == "failed"
             # A task that waits for its retry may already bear the next try's number.
-            cause = records.cause_of_failure(dag_id, run_id, task_id, attempt if final else attempt - 1)
+            cause = records.cause_of_failure(
+                dag_id, run_id, task_id, attempt if final else attempt - 1
+            )
             runs[run_id].failures.append(Failure(task_id, cause, final))
     answers = select(TaskInstance.run_id, HITLDetail.chosen_options, HITLDetail.responded_by)
     answers = answers.join(HITLDetail, HITLDetail.ti_id == TaskInstance.id)

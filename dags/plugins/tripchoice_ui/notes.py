@@ -58,5 +58,7 @@ def failure_note(dag_id: str, run_id: str, failure: Failure) -> Note:
         cause += "."
     if not failure.final:
         return Note(cause, "warning", link, "Airflow will try again by itself.")
-    cure = _CURES.get(failure.task, _STAGE_CURE) if failure.cause else "Clear the task to try again."
+    cure = (
+        _CURES.get(failure.task, _STAGE_CURE) if failure.cause else "Clear the task to try again."
+    )
     return Note(cause, "bad", link, cure)

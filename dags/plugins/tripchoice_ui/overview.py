@@ -58,8 +58,14 @@ class Overview:
             return f"No model is live yet. Trigger {self.dag_id} to make one."
         change = registry.history[-1]
         family = registry.version(registry.live).get("model", "unknown").removeprefix("hotels.")
-        how = f", when version {change['replaced']} was rolled back" if change["action"] == "rollback" else ""
-        simulated = " It learnt from simulated data." if registry.is_simulated(registry.live) else ""
+        how = (
+            f", when version {change['replaced']} was rolled back"
+            if change["action"] == "rollback"
+            else ""
+        )
+        simulated = (
+            " It learnt from simulated data." if registry.is_simulated(registry.live) else ""
+        )
         return f"Version {registry.live} ({family}) has been live since {when(change['at'])} UTC{how}.{simulated}"
 
     @cached_property
@@ -70,7 +76,9 @@ class Overview:
             unwatched = [Note("Hotel models have no daily check.")] if self.name == "hotels" else []
             return State("Live", "good", [Note(self._test_scores()), *unwatched])
         since = records.time_of(self.registry.history[-1]["at"])
-        current = [check for check in self.checks if check.checked_at >= since and self._is_of_live(check)]
+        current = [
+            check for check in self.checks if check.checked_at >= since and self._is_of_live(check)
+        ]
         state = _health_after(current[0]) if current else State("Not checked yet", "plain", [])
         off = [
             Note("The daily checks are off.", link=Link(f"Unpause {dag_id}", links.dag(dag_id)))
@@ -86,8 +94,12 @@ class Overview:
         if ended:
             notes += self._aftermath(ended[0])
         for ingestion in self._ingestions:
-            failures = [failure_note(_INGEST, ingestion.id, one) for one in ingestion.failures if one.final]
-            notes += [note._replace(text=f"The latest ingestion failed. {note.text}") for note in failures]
+            failures = [
+                failure_note(_INGEST, ingestion.id, one) for one in ingestion.failures if one.final
+            ]
+            notes += [
+                note._replace(text=f"The latest ingestion failed. {note.text}") for note in failures
+            ]
         return notes
 
     @property
@@ -107,13 +119,21 @@ class Overview:
 
     def _approval(self, run: runs.Run) -> Note:
         link = Link("Approve or reject", links.question(self.dag_id, run.id))
-        return Note(f"Version {run.test.get('version')} has passed its test, and waits for approval.", "warning", link)
+        return Note(
+            f"Version {run.test.get('version')} has passed its test, and waits for approval.",
+            "warning",
+            link,
+        )
 
     def _aftermath(self, run: runs.Run) -> list[Note]:
         """Of the latest run that has ended."""
         failures = [note for note in run.state.notes if note.tone == "bad"]
         if failures:
-            opening = "The latest run failed." if run.state.label == "Failed" else "A task of the latest run failed."
+            opening = (
+                "The latest run failed."
+                if run.state.label == "Failed"
+                else "A task of the latest run failed."
+            )
             return [failures[0]._replace(text=f"{opening} {failures[0].text}")]
         if run.state.label == "Cannot be compared":
             link = Link("Decide", links.report_tab(self.dag_id, run.id))
@@ -126,14 +146,26 @@ def _health_after(check: Check) -> State:
     first, *others = check.state.notes
     day = when(check.checked_at)[:10]
     if check.verdict == "stable" and datetime.now(UTC) - check.checked_at > _STALE_AFTER:
-        return State("Not checked lately", "warning", [Note(f"It was healthy on {day}, and has had no check since.")])
+        return State(
+            "Not checked lately",
+            "warning",
+            [Note(f"It was healthy on {day}, and has had no check since.")],
+        )
     if check.verdict == "stable":
-        return State("Healthy", "good", [Note(f"At its latest check, on {day}, there was no drift.")])
+        return State(
+            "Healthy", "good", [Note(f"At its latest check, on {day}, there was no drift.")]
+        )
     if check.verdict == "retrain":
         began = f" since {check.record['since']}" if check.record.get("since") else ""
-        return State("Drifting", "warning", [Note(f"New sessions have been unlike its training data{began}."), *others])
+        return State(
+            "Drifting",
+            "warning",
+            [Note(f"New sessions have been unlike its training data{began}."), *others],
+        )
     if check.verdict == "too_little_data":
         return State("Not checked yet", "plain", [first])
     if check.verdict == "data_fault":
         return State("Data fault", "bad", [first._replace(tone="bad")])
-    return check.state._replace(notes=[first._replace(text=f"Its latest check failed. {first.text}")])
+    return check.state._replace(
+        notes=[first._replace(text=f"Its latest check failed. {first.text}")]
+    )

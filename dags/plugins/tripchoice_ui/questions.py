@@ -16,7 +16,9 @@ def ask_again(session: Session, dag_id: str) -> None:
     """Clear each waiting `approval` task whose test was against another version than the live one."""
     pipeline = dag_id.removesuffix("_train")
     waiting = select(TaskInstance).where(
-        TaskInstance.dag_id == dag_id, TaskInstance.task_id == "approval", TaskInstance.state == WAITING
+        TaskInstance.dag_id == dag_id,
+        TaskInstance.task_id == "approval",
+        TaskInstance.state == WAITING,
     )
     live = records.Registry(pipeline).live
     outdated = [
@@ -29,7 +31,9 @@ def ask_again(session: Session, dag_id: str) -> None:
 
 
 def _after(dag_run: DagRun) -> None:
-    session = object_session(dag_run)  # the scheduler's own, whose transaction a second one would wait for
+    session = object_session(
+        dag_run
+    )  # the scheduler's own, whose transaction a second one would wait for
     if session is not None and dag_run.dag_id in _TRAINING:
         ask_again(session, dag_run.dag_id)
 

@@ -35,7 +35,9 @@ class Registry:
 
     def last_change_of(self, number: int) -> Record | None:
         """The latest change that made this version live, or that ended its being so."""
-        changes = [change for change in self.history if number in (change["version"], change["replaced"])]
+        changes = [
+            change for change in self.history if number in (change["version"], change["replaced"])
+        ]
         return changes[-1] if changes else None
 
 
@@ -80,14 +82,23 @@ def check_record(number: int) -> Record:
 
 def latest_checks(count: int) -> list[Record]:
     """Oldest first."""
-    numbers = sorted(int(path.stem) for path in WORKSPACE.glob("drift/flights/*.json") if path.stem.isdecimal())
+    numbers = sorted(
+        int(path.stem) for path in WORKSPACE.glob("drift/flights/*.json") if path.stem.isdecimal()
+    )
     checks = filter(None, map(check_record, numbers[-count:]))
     return sorted(checks, key=lambda check: check["checked_at"])
 
 
 def cause_of_failure(dag_id: str, run_id: str, task_id: str, attempt: int) -> str | None:
     """What a task said as it failed, on that try or a later one."""
-    failure = read(WORKSPACE / "runs" / ".failures" / dag_id / f"run={quote(run_id, safe='')}" / f"{task_id}.json")
+    failure = read(
+        WORKSPACE
+        / "runs"
+        / ".failures"
+        / dag_id
+        / f"run={quote(run_id, safe='')}"
+        / f"{task_id}.json"
+    )
     return failure["cause"] if failure.get("try", -1) >= attempt else None
 
 

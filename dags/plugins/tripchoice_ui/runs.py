@@ -12,7 +12,11 @@ from tripchoice_ui.notes import Link, Note, State, by_whom, failure_note, when
 from tripchoice_ui.records import Record, Registry
 
 MOST_RUNS = 50
-_LOSSES = {"not_better": "Not better", "incomparable": "Cannot be compared", "data_fault": "Data fault"}
+_LOSSES = {
+    "not_better": "Not better",
+    "incomparable": "Cannot be compared",
+    "data_fault": "Data fault",
+}
 _WAY_TO_REPLACE = (
     "To put it in place of the live model, use Make live, or trigger again with "
     "“Replace a model that cannot be compared”."
@@ -36,7 +40,9 @@ class Run:
 
     @property
     def started_at(self) -> datetime:
-        return self.airflow.started_at if self.airflow else records.time_of(self.record["started_at"])
+        return (
+            self.airflow.started_at if self.airflow else records.time_of(self.record["started_at"])
+        )
 
     @property
     def test(self) -> Record:
@@ -62,7 +68,9 @@ class Run:
 
     @cached_property
     def state(self) -> State:
-        label, tone, notes = self._as_a_version() or self._as_airflow_has_it() or self._as_it_ended()
+        label, tone, notes = (
+            self._as_a_version() or self._as_airflow_has_it() or self._as_it_ended()
+        )
         failures = self.airflow.failures if self.airflow else []
         troubles = [failure_note(self.dag_id, self.id, failure) for failure in failures]
         distinct = {note.text: note for note in troubles}  # the train tasks often fail alike
@@ -86,8 +94,16 @@ class Run:
             how = "Live again since a rollback" if change["action"] == "rollback" else "Promoted"
             return State("Live", "good", [Note(f"{how} {stamp}. {self.test['reason']}")])
         if change["action"] == "rollback":
-            return State("Rolled back", "warning", [Note(f"Rolled back to version {change['version']} {stamp}.")])
-        return State("Replaced", "plain", [Note(f"It was live until version {change['version']} replaced it {stamp}.")])
+            return State(
+                "Rolled back",
+                "warning",
+                [Note(f"Rolled back to version {change['version']} {stamp}.")],
+            )
+        return State(
+            "Replaced",
+            "plain",
+            [Note(f"It was live until version {change['version']} replaced it {stamp}.")],
+        )
 
     def _as_airflow_has_it(self) -> State | None:
         """If it has failed, or has not yet come to a decision."""
@@ -100,12 +116,18 @@ class Run:
         if run.waiting:
             return State("Waiting for approval", "warning", [self._question()])
         if run.state == "failed" and not run.failures:
-            return State("Failed", "bad", [Note("It was marked as failed in Airflow. Clear it to try again.", "bad")])
+            return State(
+                "Failed",
+                "bad",
+                [Note("It was marked as failed in Airflow. Clear it to try again.", "bad")],
+            )
         if not self._undecided:
             return None
         if self.paused:
             link = Link(self.dag_id, links.dag(self.dag_id))
-            return State("Paused", "warning", [Note("It goes on when its DAG is unpaused.", "warning", link)])
+            return State(
+                "Paused", "warning", [Note("It goes on when its DAG is unpaused.", "warning", link)]
+            )
         if failures:
             return State("Retrying", "warning", [])
         if run.state == "queued":
@@ -121,19 +143,33 @@ class Run:
 
     def _as_it_ended(self) -> State:
         if not self.record:
-            return State("No record", "plain", [Note("Its folder under runs/ was deleted, or it was marked as done.")])
+            return State(
+                "No record",
+                "plain",
+                [Note("Its folder under runs/ was deleted, or it was marked as done.")],
+            )
         if not self.test:
-            return State("Stopped", "plain", [Note("It ended before its model was tested. Trigger a new run.")])
+            return State(
+                "Stopped",
+                "plain",
+                [Note("It ended before its model was tested. Trigger a new run.")],
+            )
         reason = self.test["reason"]
         if not self.test["passed"]:
             outcome = self.test.get("outcome")
             cure = _WAY_TO_REPLACE if outcome == "incomparable" else ""
             return State(_LOSSES.get(outcome, "Not promoted"), "plain", [Note(reason, cure=cure)])
         if self.airflow and self.airflow.rejected_by:
-            return State("Rejected", "plain", [Note(f"Rejected by {self.airflow.rejected_by}. {reason}")])
+            return State(
+                "Rejected", "plain", [Note(f"Rejected by {self.airflow.rejected_by}. {reason}")]
+            )
         if self.airflow and self.airflow.conf.get("promote") is False:
-            return State("Promote was off", "plain", [Note(f"It passed, and was not to go live. {reason}")])
-        return State("Not promoted", "plain", [Note(f"It passed, but the run did not promote it. {reason}")])
+            return State(
+                "Promote was off", "plain", [Note(f"It passed, and was not to go live. {reason}")]
+            )
+        return State(
+            "Not promoted", "plain", [Note(f"It passed, but the run did not promote it. {reason}")]
+        )
 
 
 def latest_runs(session: Session, pipeline: str, registry: Registry) -> list[Run]:
@@ -144,7 +180,14 @@ def latest_runs(session: Session, pipeline: str, registry: Registry) -> list[Run
     known |= dag_runs.runs_by_id(session, dag_id, list(recorded.keys() - known.keys()))
     paused = dag_runs.is_paused(session, dag_id)
     runs = [
-        Run(pipeline, name, known.get(name), recorded.get(name) or records.run_record(pipeline, name), registry, paused)
+        Run(
+            pipeline,
+            name,
+            known.get(name),
+            recorded.get(name) or records.run_record(pipeline, name),
+            registry,
+            paused,
+        )
         for name in known | recorded
     ]
     runs.sort(key=lambda run: run.started_at, reverse=True)
@@ -157,7 +200,9 @@ def find_run(session: Session, pipeline: str, run_id: str) -> Run | None:
     record = records.run_record(pipeline, run_id)
     if known is None and not record:
         return None
-    return Run(pipeline, run_id, known, record, Registry(pipeline), dag_runs.is_paused(session, dag_id))
+    return Run(
+        pipeline, run_id, known, record, Registry(pipeline), dag_runs.is_paused(session, dag_id)
+    )
 
 
 def _progress(run: AirflowRun) -> str:

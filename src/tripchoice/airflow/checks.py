@@ -30,7 +30,9 @@ def check_flights(params: "Params", paths: Mapping[str, Path]) -> None:
     """
     limits = params.split
     if limits.since and limits.until and limits.since > limits.until:
-        raise InputError(f"Since ({limits.since}) is after Until ({limits.until}). Swap them, or leave one blank.")
+        raise InputError(
+            f"Since ({limits.since}) is after Until ({limits.until}). Swap them, or leave one blank."
+        )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the stages give them
         if params.source.kind == "sessions":
@@ -49,7 +51,11 @@ def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
         from tripchoice.tables import iter_table
 
         columns = [*REQUIRED, CLUSTER]
-        next(iter_table(paths["events"], columns, text=columns, on_bad_row=lambda _: None, batch_rows=1))
+        next(
+            iter_table(
+                paths["events"], columns, text=columns, on_bad_row=lambda _: None, batch_rows=1
+            )
+        )
 
 
 def _check_logs(params: "Params", paths: Mapping[str, Path]) -> None:
@@ -68,7 +74,9 @@ def _check_sessions(params: "Params", path: Path) -> None:
 
     layout = params.source.session_layout("The layout")
     if not layout.choice:
-        raise InputError("The layout does not say which offer was chosen. Name that column as `choice`.")
+        raise InputError(
+            "The layout does not say which offer was chosen. Name that column as `choice`."
+        )
     limits = params.split
     if (limits.since or limits.until) and not layout.time:
         raise InputError(
@@ -90,7 +98,12 @@ def _check_sessions(params: "Params", path: Path) -> None:
 def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:
     from tripchoice.tables import iter_table
 
-    needed = [*layout.required_columns, layout.choice, layout.instrument, layout.time if needs_time else None]
+    needed = [
+        *layout.required_columns,
+        layout.choice,
+        layout.instrument,
+        layout.time if needs_time else None,
+    ]
     columns = list(dict.fromkeys(filter(None, needed)))
     try:
         next(iter_table(path, columns, text=columns, encoding=layout.encoding, batch_rows=1))
@@ -106,9 +119,20 @@ def _check_first_rows(path: Path, layout: "Layout") -> None:
 
     types = column_types(layout)
     typed = [*types["numbers"], *types["times"]]
-    next(iter_table(path, [layout.session], optional=typed, encoding=layout.encoding, batch_rows=_FIRST_ROWS, **types))
+    next(
+        iter_table(
+            path,
+            [layout.session],
+            optional=typed,
+            encoding=layout.encoding,
+            batch_rows=_FIRST_ROWS,
+            **types,
+        )
+    )
 
 
 def _check_period(limits: "SplitSettings", first: date, last: date) -> None:
     if (limits.since and limits.since > last) or (limits.until and limits.until < first):
-        raise InputError(f"No search lies between Since and Until. The searches run from {first} to {last}.")
+        raise InputError(
+            f"No search lies between Since and Until. The searches run from {first} to {last}."
+        )

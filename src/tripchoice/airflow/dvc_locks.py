@@ -25,11 +25,16 @@ def clear_stale_locks(root: Path, complaint: str) -> bool:
     Returns:
         Whether anything was removed, so that the command is worth repeating.
     """
-    if "is busy, it is being blocked by" not in complaint and "Unable to read RWLock-file" not in complaint:
+    if (
+        "is busy, it is being blocked by" not in complaint
+        and "Unable to read RWLock-file" not in complaint
+    ):
         return False
 
     def stays(holder: dict[str, Any]) -> bool:
-        return f"(PID {holder['pid']}): {holder['cmd']}" not in complaint or _is_at_work(holder, root)
+        return f"(PID {holder['pid']}): {holder['cmd']}" not in complaint or _is_at_work(
+            holder, root
+        )
 
     path = root / ".dvc" / "tmp" / "rwlock"
     with import_extra("dvc.lock", "dvc").make_lock(f"{path}.lock", wait=True):

@@ -14,7 +14,11 @@ from tripchoice.flights.logs import layouts as log_layouts
 
 _FOLDER = Path("inputs", "layouts")
 _SUFFIXES = (".yaml", ".yml")
-KINDS = {("source", "layout"): "sessions", ("extract", "search_layout"): "logs", ("extract", "booking_layout"): "logs"}
+KINDS = {
+    ("source", "layout"): "sessions",
+    ("extract", "search_layout"): "logs",
+    ("extract", "booking_layout"): "logs",
+}
 """Where params.yaml names a layout, and the kind of data that it describes."""
 _TABLES: dict[str, log_layouts.Table] = {"search_layout": "searches", "booking_layout": "bookings"}
 
@@ -49,7 +53,9 @@ def _written_out(text: str) -> dict[str, Any]:
     try:
         layout = yaml.safe_load(text)
     except yaml.YAMLError as error:
-        raise InputError(f"The layout is not valid YAML: {' '.join(str(error).split())}. {cure}") from None
+        raise InputError(
+            f"The layout is not valid YAML: {' '.join(str(error).split())}. {cure}"
+        ) from None
     if not isinstance(layout, dict):
         raise InputError(f"The layout has no keys. {cure}")
     return layout
@@ -62,8 +68,12 @@ def _find(name: str, workspace: Path, shipped: list[str]) -> Path:
             if path.is_file() and path.suffix.lower() in _SUFFIXES:
                 return path
     if (workspace / Path(name).expanduser()).is_file():
-        raise InputError(f"{name} is not a layout. A layout's file is YAML, and its name ends in .yaml.")
-    files = sorted(path.name for path in (workspace / _FOLDER).glob("*") if path.suffix.lower() in _SUFFIXES)
+        raise InputError(
+            f"{name} is not a layout. A layout's file is YAML, and its name ends in .yaml."
+        )
+    files = sorted(
+        path.name for path in (workspace / _FOLDER).glob("*") if path.suffix.lower() in _SUFFIXES
+    )
     hint = suggest(Path(name).name, [*shipped, *files])
     raise InputError(
         f"There is no layout '{name}', by name or as a file. {hint} It can also be written out in its field."

@@ -77,7 +77,9 @@ def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
         InputError: The request cannot succeed. The message names the cause and the cure.
     """
     if "plugins" in request.settings:
-        raise InputError("A run cannot set `plugins`, since that would run code. List them in params.yaml.")
+        raise InputError(
+            "A run cannot set `plugins`, since that would run code. List them in params.yaml."
+        )
     home = workspace / pipeline.folder
     schema = resolve_name(pipeline.schema)
     base = read_yaml(home / "params.yaml")
@@ -89,7 +91,10 @@ def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
     parsed = schema.parse(params, "The run's settings")
     params["models"] = _chosen_models(params["models"], request.models, usual.models, home)
 
-    given = {key: _existing(home, key, getattr(parsed.source, key)) for key in pipeline.inputs.get(kind, ())}
+    given = {
+        key: _existing(home, key, getattr(parsed.source, key))
+        for key in pipeline.inputs.get(kind, ())
+    }
     pipeline.check(parsed, given)
     defaults = type(parsed.source)()
     origins: dict[str, Path | None] = {}
@@ -104,7 +109,9 @@ def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
 def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:
     section = settings.get(name) or {}
     if not isinstance(section, dict):
-        raise InputError(f"The run's settings: `{name}` must hold keys and values, as it does in params.yaml.")
+        raise InputError(
+            f"The run's settings: `{name}` must hold keys and values, as it does in params.yaml."
+        )
     return section
 
 
@@ -114,10 +121,14 @@ def _with_store(settings: dict[str, Any], workspace: Path) -> dict[str, Any]:
     if source.get("kind") != "ingested":
         return settings
     if len(source) > 1:
-        raise InputError("The run asks for the ingested sessions, and also describes other data. Leave one out.")
+        raise InputError(
+            "The run asks for the ingested sessions, and also describes other data. Leave one out."
+        )
     if not (workspace / deliveries.SESSIONS).is_dir():
         raise InputError("Nothing has been ingested yet. Run flights_ingest first.")
-    return settings | {"source": {"kind": "sessions", "sessions": str(deliveries.SESSIONS), "layout": "flights"}}
+    return settings | {
+        "source": {"kind": "sessions", "sessions": str(deliveries.SESSIONS), "layout": "flights"}
+    }
 
 
 def _kind(pipeline: Pipeline, asked: dict[str, Any], usual: str) -> str:
@@ -126,7 +137,9 @@ def _kind(pipeline: Pipeline, asked: dict[str, Any], usual: str) -> str:
     if asked.get("kind"):
         meant.add(str(asked["kind"]))
     if len(meant) > 1:
-        raise InputError(f"The run asks for two kinds of data: {' and '.join(sorted(meant))}. Leave one out.")
+        raise InputError(
+            f"The run asks for two kinds of data: {' and '.join(sorted(meant))}. Leave one out."
+        )
     return meant.pop() if meant else usual
 
 
@@ -142,16 +155,22 @@ def _resolve_layouts(params: dict[str, Any], asked: dict[str, Any], workspace: P
                 f"A layout of {described} is given, but the run would train on {using}. "
                 f"Fill in {fields} too, or clear the layout."
             )
-        layout = requested or _section(params, section).get(key)  # one layout is never merged into another
+        layout = requested or _section(params, section).get(
+            key
+        )  # one layout is never merged into another
         if layout and kind == described:
             params[section] = params[section] | {key: layouts.resolve(key, layout, workspace)}
 
 
-def _chosen_models(models: dict[str, Any], chosen: list[str] | None, known: Mapping[str, Any], home: Path) -> dict:
+def _chosen_models(
+    models: dict[str, Any], chosen: list[str] | None, known: Mapping[str, Any], home: Path
+) -> dict:
     """Only the models of the workspace's params.yaml have tasks."""
     for name in [*(chosen or ()), *models]:
         if name not in known:
-            raise InputError(f"{home / 'params.yaml'} has no model '{name}'. Add it there. {suggest(name, known)}")
+            raise InputError(
+                f"{home / 'params.yaml'} has no model '{name}'. Add it there. {suggest(name, known)}"
+            )
     return {name: models[name] for name in chosen or known}
 
 
@@ -164,7 +183,11 @@ def _existing(home: Path, key: str, given: str) -> Path:
     else:
         beside = [entry.name for entry in path.parent.glob("[!.]*")] if path.parent.is_dir() else []
         close = suggest(path.name, beside)
-        cure = close if close.startswith("Did") else "Name a file or a folder that Airflow's workers can read."
+        cure = (
+            close
+            if close.startswith("Did")
+            else "Name a file or a folder that Airflow's workers can read."
+        )
     raise InputError(f"{key.capitalize()}: {path} does not exist. {cure}")
 
 

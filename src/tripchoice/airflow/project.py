@@ -34,7 +34,9 @@ class RemoteUnavailable(TripchoiceError):
 
 def require_workspace(workspace: Path) -> Path:
     if not ((workspace / "dvc.yaml").is_file() and (workspace / ".dvc").is_dir()):
-        raise InputError(f"{workspace.resolve()} is not a workspace. Go to one, or make one with `tripchoice init`.")
+        raise InputError(
+            f"{workspace.resolve()} is not a workspace. Go to one, or make one with `tripchoice init`."
+        )
     return workspace.resolve()
 
 
@@ -42,7 +44,9 @@ def create(folder: Path, workspace: Path, files: Mapping[str, str]) -> None:
     """Write the project's text files, given by their paths within it."""
     for name, text in files.items():
         if not (folder / name).resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"The run names {name}, which lies outside its folder. Restore its run.json from a copy.")
+            raise InputError(
+                f"The run names {name}, which lies outside its folder. Restore its run.json from a copy."
+            )
         write_text(folder / name, text)
     (folder / ".dvc").mkdir(exist_ok=True)
     theirs = _configuration(workspace)
@@ -69,9 +73,15 @@ def opened(folder: Path, workspace: Path) -> Iterator[Any]:
     os.environ["DVC_NO_ANALYTICS"] = "1"
     dvc, theirs = import_extra("dvc.repo", "dvc"), _configuration(workspace)
     logging.getLogger("dvc").setLevel(logging.ERROR)
-    lent = {"remote": theirs["remote"], "core": {key: name for key, name in theirs["core"].items() if key == "remote"}}
+    lent = {
+        "remote": theirs["remote"],
+        "core": {key: name for key, name in theirs["core"].items() if key == "remote"},
+    }
     try:
-        with redirect_stdout(sys.stderr), dvc.Repo(str(folder), config=lent, _wait_for_lock=True) as repo:
+        with (
+            redirect_stdout(sys.stderr),
+            dvc.Repo(str(folder), config=lent, _wait_for_lock=True) as repo,
+        ):
             yield repo
     except import_extra("dvc.exceptions", "dvc").DvcException as error:
         raise TripchoiceError(f"DVC, in {folder}: {_one_line(error)}") from None
@@ -80,20 +90,37 @@ def opened(folder: Path, workspace: Path) -> Iterator[Any]:
 def outside_inputs(repo: Any) -> list[Path]:
     """What the stages read but no stage makes, library code aside, as paths within the project."""
     made = [Path(out.fs_path) for out in repo.index.outs]
-    read = {Path(dep.fs_path) for stage in repo.index.stages for dep in stage.deps if not hasattr(dep, "params")}
-    given = [path for path in read if not any(path.is_relative_to(out) or out.is_relative_to(path) for out in made)]
+    read = {
+        Path(dep.fs_path)
+        for stage in repo.index.stages
+        for dep in stage.deps
+        if not hasattr(dep, "params")
+    }
+    given = [
+        path
+        for path in read
+        if not any(path.is_relative_to(out) or out.is_relative_to(path) for out in made)
+    ]
     paths = [Path(os.path.relpath(path, repo.root_dir)) for path in sorted(given)]
     outside = [path for path in paths if path.parts[0] == ".."]
     if outside:
-        raise InputError(f"dvc.yaml reads {outside[0]}, which a run cannot record. Move it into the workspace.")
-    return [path for path in paths if not path.is_relative_to("src/tripchoice") and not {*path.parents} & {*paths}]
+        raise InputError(
+            f"dvc.yaml reads {outside[0]}, which a run cannot record. Move it into the workspace."
+        )
+    return [
+        path
+        for path in paths
+        if not path.is_relative_to("src/tripchoice") and not {*path.parents} & {*paths}
+    ]
 
 
 def copy(origin: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if origin.is_dir():
         ignore = shutil.ignore_patterns(".partial-*", "__pycache__")
-        shutil.copytree(origin, target, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        shutil.copytree(
+            origin, target, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True
+        )
     else:
         shutil.copy(origin, target)
 
@@ -130,7 +157,9 @@ def require_remote(repo: Any, remote: str | None) -> str:
     known = list(repo.config["remote"])
     name = remote or repo.config["core"].get("remote")
     if name is None:
-        raise InputError("The workspace has no default DVC remote. Name one, or add one with `dvc remote add -d`.")
+        raise InputError(
+            "The workspace has no default DVC remote. Name one, or add one with `dvc remote add -d`."
+        )
     if name not in known:
         cure = suggest(name, known) if known else "Add it with `dvc remote add`."
         raise InputError(f"The workspace has no DVC remote '{name}'. {cure}")
@@ -175,12 +204,19 @@ def _repro_once(folder: Path, *arguments: str) -> tuple[int, list[str]]:
     environment = {
         "OMP_WAIT_POLICY": "passive",  # stages run side by side, and threads that spin would starve each other
         **os.environ,
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join(
+            [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+        ),
         "DVC_NO_ANALYTICS": "1",
     }
     lines: deque[str] = deque(maxlen=_LINES_KEPT)
     with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        command,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
     ) as process:
         for line in process.stdout or ():
             print(line, end="", file=sys.stderr, flush=True)
@@ -191,11 +227,15 @@ def _repro_once(folder: Path, *arguments: str) -> tuple[int, list[str]]:
 
 def _failure(name: str, status: int, lines: list[str]) -> StageFailed:
     """DVC's own `ERROR:` comes last. What the stage said is above it."""
-    start = max((at for at, line in enumerate(lines) if line.startswith("ERROR: ")), default=len(lines))
+    start = max(
+        (at for at, line in enumerate(lines) if line.startswith("ERROR: ")), default=len(lines)
+    )
     said = lines[:start]
     from_dvc = " ".join(lines[start:]).removeprefix("ERROR: ")
     if status < 0 or _SIGNALLED.search(from_dvc):
-        return StageFailed(f"Stage '{name}' was killed. If nobody stopped it, the worker may have run out of memory.")
+        return StageFailed(
+            f"Stage '{name}' was killed. If nobody stopped it, the worker may have run out of memory."
+        )
     if "exited with" not in from_dvc:
         return StageFailed(f"DVC could not run stage '{name}': {from_dvc or ' '.join(said[-1:])}")
     refusals = [at for at, line in enumerate(said) if line.startswith("Error: ")]

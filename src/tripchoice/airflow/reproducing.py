@@ -17,7 +17,9 @@ from tripchoice.tables import read_table
 log = logging.getLogger(__name__)
 
 
-def reproduce(record_path: Path, workspace: Path, folder: Path, remote: str | None) -> tuple[dict[str, Any], list[str]]:
+def reproduce(
+    record_path: Path, workspace: Path, folder: Path, remote: str | None
+) -> tuple[dict[str, Any], list[str]]:
     """Compute every stage of a run afresh, and compare the metrics.
 
     Args:
@@ -36,12 +38,18 @@ def reproduce(record_path: Path, workspace: Path, folder: Path, remote: str | No
     workspace, folder = project.require_workspace(workspace), folder.resolve()
     record = read_record(record_path, "pipeline", "code", "data", "files")
     if "metrics" not in record:
-        raise InputError(f"{record_path} is of a run that did not finish. Clear its failed task in Airflow first.")
+        raise InputError(
+            f"{record_path} is of a run that did not finish. Clear its failed task in Airflow first."
+        )
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Name a new folder with --out.")
     code = record["code"]
     if code["digest"] != code_version()["digest"]:
-        log.warning("Warning: the run used other code: release %s, commit %s.", code["tripchoice"], code["commit"])
+        log.warning(
+            "Warning: the run used other code: release %s, commit %s.",
+            code["tripchoice"],
+            code["commit"],
+        )
     project.create(folder, workspace, record["files"])
     inputs = [str(folder / f"{path}.dvc") for path in record["data"]]
     try:
@@ -50,7 +58,9 @@ def reproduce(record_path: Path, workspace: Path, folder: Path, remote: str | No
                 repo.fetch(inputs, remote=remote)
             repo.checkout(inputs, force=True)
     except TripchoiceError as error:
-        raise InputError(f"The run's data is not here: push the run, and give --remote. {error}") from None
+        raise InputError(
+            f"The run's data is not here: push the run, and give --remote. {error}"
+        ) from None
     home = folder / find_pipeline(record["pipeline"]).folder
     if not project.repro(home, "--force", "--no-run-cache"):
         raise TripchoiceError(f"A stage failed in {home}. Its message is above.")
@@ -63,7 +73,10 @@ def differences(record: dict[str, Any], home: Path) -> list[str]:
     found: list[str] = []
     for model, recorded in record["metrics"].items():
         if model in metrics and (model in record.get("on_gpu", ()) or _trained_on_gpu(home, model)):
-            log.warning("Warning: %s trained on a GPU, so its metrics need only agree within their intervals.", model)
+            log.warning(
+                "Warning: %s trained on a GPU, so its metrics need only agree within their intervals.",
+                model,
+            )
             found += _outside_intervals(recorded, home, model)
         else:
             found += _differences(recorded, metrics.get(model), f"metrics.{model}")
@@ -94,5 +107,7 @@ def _differences(recorded: Any, found: Any, name: str) -> Iterator[str]:
             yield from _differences(value, found.get(key), f"{name}.{key}")
         return
     numbers = isinstance(recorded, float) and isinstance(found, float)
-    if not (math.isclose(recorded, found, rel_tol=1e-6, abs_tol=1e-9) if numbers else recorded == found):
+    if not (
+        math.isclose(recorded, found, rel_tol=1e-6, abs_tol=1e-9) if numbers else recorded == found
+    ):
         yield f"{name} was {recorded} and is {found}"

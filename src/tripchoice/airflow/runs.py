@@ -63,7 +63,9 @@ class Run(RecordedRun):
                 message = str(error)
                 for copy, data in record["data"].items():
                     if "given" in Path(copy).parts:
-                        message = message.replace(str(Path(copy).relative_to(self.pipeline.folder)), data["from"])
+                        message = message.replace(
+                            str(Path(copy).relative_to(self.pipeline.folder)), data["from"]
+                        )
                 raise project.StageFailed(message, refused=error.refused) from None
 
     def finish(self) -> None:
@@ -78,14 +80,27 @@ class Run(RecordedRun):
             done = read_yaml(self.folder / lock)["stages"] if (self.folder / lock).exists() else {}
             for stage in record["stages"]:
                 if stage not in done:
-                    raise TripchoiceError(f"Stage '{stage}' of run '{self.name}' has not finished. Clear its task.")
-            trainings = {path.stem: json.loads(path.read_bytes()) for path in self.home.glob("work/training/*.json")}
+                    raise TripchoiceError(
+                        f"Stage '{stage}' of run '{self.name}' has not finished. Clear its task."
+                    )
+            trainings = {
+                path.stem: json.loads(path.read_bytes())
+                for path in self.home.glob("work/training/*.json")
+            }
             self.update(
                 finished_at=now(),
                 metrics=read_metrics(self.home),
-                outputs={out["path"]: out["md5"] for stage in done.values() for out in stage.get("outs", ())},
+                outputs={
+                    out["path"]: out["md5"]
+                    for stage in done.values()
+                    for out in stage.get("outs", ())
+                },
                 files=record["files"] | {str(lock): (self.folder / lock).read_text("utf-8")},
-                left_out=[training["left_out"] for training in trainings.values() if "left_out" in training],
+                left_out=[
+                    training["left_out"]
+                    for training in trainings.values()
+                    if "left_out" in training
+                ],
                 on_gpu=[name for name, training in trainings.items() if training.get("gpu")],
             )
 
@@ -104,8 +119,12 @@ class Run(RecordedRun):
 
     def _require_same(self, request: Request) -> None:
         record = self.record()
-        if Request.parse(record["request"], self.record_path) != Request(**request.model_dump(mode="json")):
-            raise InputError(f"{self.folder} holds a run with other settings. Give this run another id.")
+        if Request.parse(record["request"], self.record_path) != Request(
+            **request.model_dump(mode="json")
+        ):
+            raise InputError(
+                f"{self.folder} holds a run with other settings. Give this run another id."
+            )
         for data in record["data"].values():
             origin = Path(data["from"])
             if origin.exists() and _stamp(origin) != data.get("stamp", _stamp(origin)):
@@ -115,18 +134,31 @@ class Run(RecordedRun):
                 )
 
     def _freeze(self, request: Request) -> None:
-        with chdir(self.workspace / self.pipeline.folder):  # params.yaml names files from its own folder
+        with chdir(
+            self.workspace / self.pipeline.folder
+        ):  # params.yaml names files from its own folder
             planned = plan(self.workspace, self.pipeline, request)
-        origins = {Path(self.pipeline.folder, path): origin for path, origin in planned.origins.items()}
+        origins = {
+            Path(self.pipeline.folder, path): origin for path, origin in planned.origins.items()
+        }
         files = self._text_files(planned, origins)
         shutil.rmtree(self.folder, ignore_errors=True)
         project.create(self.folder, self.workspace, files)
         with project.opened(self.folder, self.workspace) as repo:
             if request.remote:
                 project.require_remote(repo, request.remote)
-            stages = [stage.name for stage in repo.index.stages if not (stage.meta or {}).get("local_only")]
-            needed = {path: origins.get(path, self.workspace / path) for path in project.outside_inputs(repo)}
-            data = {str(path): self._copy(origin, path) for path, origin in needed.items() if origin}
+            stages = [
+                stage.name
+                for stage in repo.index.stages
+                if not (stage.meta or {}).get("local_only")
+            ]
+            needed = {
+                path: origins.get(path, self.workspace / path)
+                for path in project.outside_inputs(repo)
+            }
+            data = {
+                str(path): self._copy(origin, path) for path, origin in needed.items() if origin
+            }
             repo.add([str(self.folder / path) for path in data])
         for path in data:
             files[f"{path}.dvc"] = (self.folder / f"{path}.dvc").read_text("utf-8")
@@ -170,7 +202,10 @@ class Run(RecordedRun):
 def _stamp(path: Path) -> list[int]:
     """The size and the last change of a file, or of the files under a folder."""
     files = [file.stat() for file in [path, *path.rglob("*")] if file.is_file()]
-    return [sum(file.st_size for file in files), max((file.st_mtime_ns for file in files), default=0)]
+    return [
+        sum(file.st_size for file in files),
+        max((file.st_mtime_ns for file in files), default=0),
+    ]
 
 
 def read_metrics(home: Path) -> dict[str, Any]:
@@ -180,11 +215,19 @@ def read_metrics(home: Path) -> dict[str, Any]:
 def code_version() -> dict[str, str | None]:
     """The release, a digest of the installed code, and the commit where that code is a checkout."""
     digest = hashlib.sha256()
-    for path in sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.suffix in (".py", ".sql")):
+    for path in sorted(
+        path.relative_to(PACKAGE) for path in PACKAGE.rglob("*") if path.suffix in (".py", ".sql")
+    ):
         if path.parts[0] != "template":
             digest.update(str(path).encode() + (PACKAGE / path).read_bytes())
     commit = None
     if (TEMPLATE / ".git").exists() and shutil.which("git"):
-        asked = subprocess.run(["git", "rev-parse", "HEAD"], cwd=TEMPLATE, capture_output=True, text=True, check=False)
+        asked = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=TEMPLATE, capture_output=True, text=True, check=False
+        )
         commit = asked.stdout.strip() or None
-    return {"tripchoice": version("tripchoice"), "digest": digest.hexdigest()[:12], "commit": commit}
+    return {
+        "tripchoice": version("tripchoice"),
+        "digest": digest.hexdigest()[:12],
+        "commit": commit,
+    }

@@ -73,7 +73,9 @@ def serve(workspace: Path, port: int, announce: Callable[[str], None]) -> None:
     try:
         lock = FileLock(home / ".lock", timeout=0).acquire()
     except Timeout:
-        raise InputError(f"Airflow is already running for {workspace}. Use that one, or stop it first.") from None
+        raise InputError(
+            f"Airflow is already running for {workspace}. Use that one, or stop it first."
+        ) from None
     _require_free(port)
     _mention_other_dags(workspace)
     _write_password(home / "password.json")
@@ -86,11 +88,15 @@ def serve(workspace: Path, port: int, announce: Callable[[str], None]) -> None:
             log.info("Starting Airflow. Its logs are in %s", home)
             for step in (["db", "migrate"], ["dags", "reserialize"]):
                 if _launch(step, settings, home).wait():
-                    raise TripchoiceError(f"`airflow {' '.join(step)}` failed. See {home / step[0]}.log.")
+                    raise TripchoiceError(
+                        f"`airflow {' '.join(step)}` failed. See {home / step[0]}.log."
+                    )
             parts = {command[0]: _launch(command, settings, home) for command in _COMPONENTS}
             _watch(parts, home, until=lambda: _is_healthy(port))
             announce(f"Airflow is at http://127.0.0.1:{port}")
-            announce(f"Log in as admin, with the password in {home / 'password.json'}. Ctrl-C stops it.")
+            announce(
+                f"Log in as admin, with the password in {home / 'password.json'}. Ctrl-C stops it."
+            )
             _watch(parts, home, until=lambda: False)
         finally:
             for number in _STOP_SIGNALS:
@@ -104,7 +110,9 @@ def _mention_other_dags(workspace: Path) -> None:
         own = workspace / installed.relative_to(TEMPLATE)
         if not own.is_file() or own.read_bytes() != installed.read_bytes():
             cure = "Unless you changed them yourself, delete that folder and run `tripchoice init` here."
-            log.warning("Warning: the DAGs in %s are not this release's. %s", workspace / "dags", cure)
+            log.warning(
+                "Warning: the DAGs in %s are not this release's. %s", workspace / "dags", cure
+            )
             return
 
 
@@ -112,7 +120,9 @@ def _require_free(port: int) -> None:
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:
-        raise InputError(f"Port {port}: {os.strerror(error.errno or 0)}. Choose another with --port.") from None
+        raise InputError(
+            f"Port {port}: {os.strerror(error.errno or 0)}. Choose another with --port."
+        ) from None
 
 
 def _write_password(path: Path) -> None:
@@ -136,7 +146,9 @@ def _launch(command: list[str], settings: dict[str, str], home: Path) -> subproc
         )
 
 
-def _watch(parts: dict[str, subprocess.Popen[bytes]], home: Path, until: Callable[[], bool]) -> None:
+def _watch(
+    parts: dict[str, subprocess.Popen[bytes]], home: Path, until: Callable[[], bool]
+) -> None:
     while not until():
         for name, process in parts.items():
             if process.poll() is not None:
@@ -158,7 +170,9 @@ def _stop_all(home: Path) -> None:
     psutil = import_extra("psutil", "airflow")
     for stop, patience in (("terminate", 8), ("kill", 5)):
         marked = [
-            one for one in psutil.process_iter(["environ"]) if (one.info["environ"] or {}).get(_OWNER) == str(home)
+            one
+            for one in psutil.process_iter(["environ"])
+            if (one.info["environ"] or {}).get(_OWNER) == str(home)
         ]
         ours = {*marked, *psutil.Process().children(recursive=True)}
         for process in ours:

@@ -10,7 +10,12 @@ from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.contributions import contributions, importance
 from tripchoice.analysis.offers import ALL, draw_sessions
 from tripchoice.analysis.price_answers import PriceAnswers, price_answers
-from tripchoice.analysis.views import class_profiles, elasticity_tables, ranking_table, willingness_tables
+from tripchoice.analysis.views import (
+    class_profiles,
+    elasticity_tables,
+    ranking_table,
+    willingness_tables,
+)
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
@@ -34,7 +39,9 @@ class Answers:
     """Why the model should not be quoted on price."""
 
     @classmethod
-    def of(cls, model: ChoiceModel, frame: pd.DataFrame, *, session: str | None = None, **pricing: Any) -> Self:
+    def of(
+        cls, model: ChoiceModel, frame: pd.DataFrame, *, session: str | None = None, **pricing: Any
+    ) -> Self:
         """All the answers, or only the ranking of one `session`. Other keywords go to `price_answers`."""
         answers, given = cls(), model.layout_.sets(frame)
         if not len(given):
@@ -43,7 +50,9 @@ class Answers:
         if session is not None:
             wanted = sets.ids.astype(str) == session
             if not wanted.any():
-                raise InputError(f"There is no session '{session}'. Give an id such as {examples(sets.ids)}.")
+                raise InputError(
+                    f"There is no session '{session}'. Give an id such as {examples(sets.ids)}."
+                )
             answers._rank(model, sets.take(wanted), None)
             return answers
         if role_column(sets, "price"):
@@ -54,13 +63,27 @@ class Answers:
             )
         if isinstance(model.pooled, LatentClassLogit):
             profiles = class_profiles(model.pooled, sets)
-            answers._show("classes", profiles.reset_index(names="trait"), "Classes of travellers", profiles)
-        weights = importance(model, sets.take(draw_sessions(sets, _SESSIONS_FOR_IMPORTANCE))).rename_axis("feature")
-        answers._show("importance", weights.reset_index(), "Mean size of the contributions", weights.to_frame(), ".3f")
-        answers._rank(model, sets.take(np.argmax(sets.groups.sizes > 1, keepdims=True)), _OFFERS_IN_EXAMPLE)
+            answers._show(
+                "classes", profiles.reset_index(names="trait"), "Classes of travellers", profiles
+            )
+        weights = importance(
+            model, sets.take(draw_sessions(sets, _SESSIONS_FOR_IMPORTANCE))
+        ).rename_axis("feature")
+        answers._show(
+            "importance",
+            weights.reset_index(),
+            "Mean size of the contributions",
+            weights.to_frame(),
+            ".3f",
+        )
+        answers._rank(
+            model, sets.take(np.argmax(sets.groups.sizes > 1, keepdims=True)), _OFFERS_IN_EXAMPLE
+        )
         return answers
 
-    def _show(self, key: str, data: pd.DataFrame, title: str, table: pd.DataFrame, spec: str = "") -> None:
+    def _show(
+        self, key: str, data: pd.DataFrame, title: str, table: pd.DataFrame, spec: str = ""
+    ) -> None:
         self.data[key] = data
         self.paragraphs.append(f"{title}\n{as_text(table, spec)}")
 
@@ -70,12 +93,21 @@ class Answers:
         self.problems = found.problems
         self.notes += found.notes
         if found.problems:
-            self.paragraphs.append("\n".join(["Do not quote this model on price.", *found.problems]))
-        values, pairs = (_with_group_names(rows, by) for rows in (found.willingness, found.elasticities))
-        sections = [(values, willingness_tables(values)), (pairs, elasticity_tables(pairs, found.grouped_by))]
+            self.paragraphs.append(
+                "\n".join(["Do not quote this model on price.", *found.problems])
+            )
+        values, pairs = (
+            _with_group_names(rows, by) for rows in (found.willingness, found.elasticities)
+        )
+        sections = [
+            (values, willingness_tables(values)),
+            (pairs, elasticity_tables(pairs, found.grouped_by)),
+        ]
         for rows, tables in sections:
             if rows.value.notna().any():
-                self.paragraphs += [f"{title}\n{as_text(table)}" for title, table in tables if len(table)]
+                self.paragraphs += [
+                    f"{title}\n{as_text(table)}" for title, table in tables if len(table)
+                ]
             reasons = _reasons(rows)
             if reasons:
                 self.paragraphs.append("\n".join(["Where there is no figure:", *reasons]))
@@ -93,7 +125,11 @@ class Answers:
 
 
 def _with_group_names(rows: pd.DataFrame, by: str | None) -> pd.DataFrame:
-    return rows.assign(group=rows.group.where(rows.group == ALL, f"{by} " + rows.group)) if "group" in rows else rows
+    return (
+        rows.assign(group=rows.group.where(rows.group == ALL, f"{by} " + rows.group))
+        if "group" in rows
+        else rows
+    )
 
 
 def _reasons(rows: pd.DataFrame) -> list[str]:
@@ -101,7 +137,9 @@ def _reasons(rows: pd.DataFrame) -> list[str]:
     splits = rows.columns.intersection(["class", "market", "group"])
     lines = []
     for reason, withheld in rows[rows.reason != ""].groupby("reason", sort=False):
-        named = dict.fromkeys(tuple(name for name in names if name != ALL) for names in withheld[splits].to_numpy())
+        named = dict.fromkeys(
+            tuple(name for name in names if name != ALL) for names in withheld[splits].to_numpy()
+        )
         places = [" ".join(names) for names in named if len(names) < 2 or names[:1] not in named]
         where = f"{examples(places, limit=6)}: " if all(places) else ""
         lines.append(f"- {where}{reason}")

@@ -18,7 +18,9 @@ CONNECTION = "a connection avoided"
 LIKES_DURATION = "The model does not find that a longer trip puts travellers off."
 LIKES_CONNECTIONS = "The model does not find that a connection puts travellers off."
 _STEP = 0.1  # of the session's mean: wide enough to span the steps of trees and ranks
-_DURATION_STEP = 0.3  # nonstops take nearly equally long, so a small step passes them all and overrates ranks
+_DURATION_STEP = (
+    0.3  # nonstops take nearly equally long, so a small step passes them all and overrates ranks
+)
 _HOURS = (6, 9, 15, 18, 21)
 _NOON = 12
 _MOST_WHOLE_STEPS = 10
@@ -55,13 +57,24 @@ def price_cut(sets: ChoiceSets, seen: ChoiceSets) -> Attribute:
     return _per_unit(sets, seen, price_column(sets), "a lower price", -1)
 
 
-def attributes(sets: ChoiceSets, seen: ChoiceSets, columns: list[str], most_levels: int) -> Iterator[Attribute]:
+def attributes(
+    sets: ChoiceSets, seen: ChoiceSets, columns: list[str], most_levels: int
+) -> Iterator[Attribute]:
     """For those of the columns that differ between the offers of some session."""
     layout, groups = sets.layout, sets.groups
-    usual = (layout.duration, layout.stops, layout.carrier, layout.departure, layout.return_departure)
+    usual = (
+        layout.duration,
+        layout.stops,
+        layout.carrier,
+        layout.departure,
+        layout.return_departure,
+    )
     for column in sorted(columns, key=lambda name: [name != first for first in usual]):
         values = sets.features[column]
-        if column in (RESIDUAL, layout.arrival) or not (groups.min(raw(values)) < groups.max(raw(values))).any():
+        if (
+            column in (RESIDUAL, layout.arrival)
+            or not (groups.min(raw(values)) < groups.max(raw(values))).any()
+        ):
             continue
         if isinstance(values, Category):
             yield from _levels(column, values, raw(seen.features[column]), most_levels)
@@ -78,12 +91,16 @@ def _of_number(sets: ChoiceSets, seen: ChoiceSets, column: str) -> Attribute:
             sign=1, if_wrong_sign=LIKES_DURATION
         )
     if column == layout.stops:
-        return _per_unit(sets, seen, column, CONNECTION, -1)._replace(sign=1, if_wrong_sign=LIKES_CONNECTIONS)
+        return _per_unit(sets, seen, column, CONNECTION, -1)._replace(
+            sign=1, if_wrong_sign=LIKES_CONNECTIONS
+        )
     if column == layout.stay:
         return _per_unit(sets, seen, column, "an hour more of stay", 60)
     values = raw(seen.features[column])
     is_flag = np.isin(values[~np.isnan(values)], (0, 1)).all()
-    attribute = _per_unit(sets, seen, column, f"{column} 1, not 0" if is_flag else f"{column} higher by 1", 1)
+    attribute = _per_unit(
+        sets, seen, column, f"{column} 1, not 0" if is_flag else f"{column} higher by 1", 1
+    )
     if column == role_column(sets, "duration"):  # known by its name alone, so its unit is not
         return attribute._replace(sign=-1, if_wrong_sign=LIKES_DURATION)
     return attribute
@@ -102,10 +119,18 @@ def _per_unit(
         size = sets.groups.spread(sets.groups.mean(np.abs(values)))
         step = share * np.where(size > 0, size, most - least)
         low, high = np.maximum(values - step, least), np.minimum(values + step, most)
-    return Attribute(column, name, {column: low}, {column: high}, units / np.where(high > low, high - low, np.nan))
+    return Attribute(
+        column,
+        name,
+        {column: low},
+        {column: high},
+        units / np.where(high > low, high - low, np.nan),
+    )
 
 
-def _levels(column: str, values: Category, codes_seen: np.ndarray, most: int) -> Iterator[Attribute]:
+def _levels(
+    column: str, values: Category, codes_seen: np.ndarray, most: int
+) -> Iterator[Attribute]:
     """The commonest levels, against the very commonest."""
     counts = np.bincount(codes_seen)
     usual, *others = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
@@ -118,11 +143,17 @@ def _levels(column: str, values: Category, codes_seen: np.ndarray, most: int) ->
         levels = values.levels[code], values.levels[usual]
         name = f"{column} {levels[0] or '(missing)'}, not {levels[1] or '(missing)'}"
         offered = values.codes == code, values.codes == usual
-        yield Attribute(column, name, reference, all_at(code), np.ones(len(values)), levels, offered)
+        yield Attribute(
+            column, name, reference, all_at(code), np.ones(len(values)), levels, offered
+        )
 
 
 def _times_of_day(sets: ChoiceSets, column: str) -> Iterator[Attribute]:
-    clock, day, outbound = raw(sets.features[column]), sets.layout.day_length, column == sets.layout.departure
+    clock, day, outbound = (
+        raw(sets.features[column]),
+        sets.layout.day_length,
+        column == sets.layout.departure,
+    )
 
     def all_at(hour: int) -> dict[str, Column]:
         moved = retimed(sets, hour * 60 - clock * 1_440 / day) if outbound else {}

@@ -25,33 +25,55 @@ def number(value: float, spec: str = "") -> str:
         return ""
     if spec:
         return format(value, spec)
-    return f"{value:,.0f}" if isinstance(value, Integral) or abs(value) >= 100 else f"{value + 0.0:.3g}"
+    return (
+        f"{value:,.0f}"
+        if isinstance(value, Integral) or abs(value) >= 100
+        else f"{value + 0.0:.3g}"
+    )
 
 
-def with_interval(value: float, low: float, high: float, spec: str = "", *, strong: bool = False) -> Cell:
+def with_interval(
+    value: float, low: float, high: float, spec: str = "", *, strong: bool = False
+) -> Cell:
     """An interval that is missing, or has no width, is left out."""
-    ends = f"({number(low, spec)} to {number(high, spec)})" if math.isfinite(high - low) else "(unbounded)"
+    ends = (
+        f"({number(low, spec)} to {number(high, spec)})"
+        if math.isfinite(high - low)
+        else "(unbounded)"
+    )
     return Cell(number(value, spec), ends if low < high else "", strong)
 
 
-def interval_grid(rows: pd.DataFrame, index: str, columns: str, specs: str | Mapping[str, str] = "") -> pd.DataFrame:
+def interval_grid(
+    rows: pd.DataFrame, index: str, columns: str, specs: str | Mapping[str, str] = ""
+) -> pd.DataFrame:
     """Rows of `value`, `low` and `high` as a grid of cells, in their order of appearance."""
     grid: dict[str, dict[str, Cell]] = {}
     for row in rows.to_dict("records"):
         spec = specs if isinstance(specs, str) else specs[row[columns]]
-        grid.setdefault(row[index], {})[row[columns]] = with_interval(row["value"], row["low"], row["high"], spec)
+        grid.setdefault(row[index], {})[row[columns]] = with_interval(
+            row["value"], row["low"], row["high"], spec
+        )
     return pd.DataFrame(grid.values(), pd.Index(grid, name=index))
 
 
 def as_cell(value: Any, spec: str = "") -> Cell:
     if isinstance(value, Cell):
         return value
-    return Cell(number(float(value) if spec else value, spec) if isinstance(value, Real) else str(value))  # type: ignore[arg-type]
+    return Cell(
+        number(float(value) if spec else value, spec) if isinstance(value, Real) else str(value)
+    )  # type: ignore[arg-type]
 
 
 def as_text(frame: pd.DataFrame, spec: str = "") -> str:
     """A table in aligned columns, with the index on the left."""
     rows = [[str(frame.index.name or ""), *map(str, frame.columns)]]
-    rows += [[str(label), *(str(as_cell(x, spec)) for x in values)] for label, *values in frame.itertuples(name=None)]
+    rows += [
+        [str(label), *(str(as_cell(x, spec)) for x in values)]
+        for label, *values in frame.itertuples(name=None)
+    ]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows)
+    return "\n".join(
+        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for label, *cells in rows
+    )

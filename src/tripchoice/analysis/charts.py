@@ -42,7 +42,10 @@ def chart(estimates: Mapping[str, Estimate], spec: str = "", strong: Collection[
     def span(one: float, other: float) -> Span | None:
         if not math.isfinite(one - other):
             return None
-        return Span(round(100 * (min(one, other) - least) / extent, 1), round(100 * abs(one - other) / extent, 1))
+        return Span(
+            round(100 * (min(one, other) - least) / extent, 1),
+            round(100 * abs(one - other) / extent, 1),
+        )
 
     bars = []
     for label, (value, low, high, reason) in estimates.items():

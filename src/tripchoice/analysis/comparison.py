@@ -38,13 +38,19 @@ class Comparison:
     """
 
     def __init__(
-        self, models: Mapping[str, ChoiceModel], sets: ChoiceSets, truth: np.ndarray | None = None, draws: int = 1000
+        self,
+        models: Mapping[str, ChoiceModel],
+        sets: ChoiceSets,
+        truth: np.ndarray | None = None,
+        draws: int = 1000,
     ) -> None:
         if not models:
             raise InputError("There is nothing to compare. Give at least one model.")
         self.models, self.draws = dict(models), draws
         rules = dict.fromkeys(rule for model in models.values() for rule in model.offer_rules)
-        possible = without_impossible(sets, [rule for rule in rules if rule.column in sets.features])
+        possible = without_impossible(
+            sets, [rule for rule in rules if rule.column in sets.features]
+        )
         self.sets = possible.with_choices()
         self.impossible_offers = sets.n_offers - possible.n_offers
         """How many were left out."""
@@ -52,18 +58,25 @@ class Comparison:
         self._pooled: dict[str, np.ndarray] = {}
         for name, model in models.items():
             self.utilities[name] = model.utilities(self.sets)
-            if isinstance(model, Segmented):  # the pooled model is the costly part, and need not score again
+            if isinstance(
+                model, Segmented
+            ):  # the pooled model is the costly part, and need not score again
                 self._pooled[name] = self.utilities[name] - _market_part(model, self.sets)
         if truth is not None:
             kept = pd.Series(truth, sets.rows).loc[self.sets.rows].to_numpy()
             self.utilities[TRUTH] = np.log(kept.clip(1e-300))
         self.tops = range(1, int(np.clip(self.sets.groups.sizes.max(), 15, _LONGEST_CURVE)) + 1)
-        self.scores = {name: session_scores(self.sets, values, self.tops) for name, values in self.utilities.items()}
+        self.scores = {
+            name: session_scores(self.sets, values, self.tops)
+            for name, values in self.utilities.items()
+        }
         self.ranking = sorted(self.models, key=lambda name: mean_scores(self.scores[name]).nll)
         """The models' names, best first by NLL."""
         self.best = self.ranking[0]
 
-    def _estimates(self, values: np.ndarray, sessions: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def _estimates(
+        self, values: np.ndarray, sessions: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
         """(mean, low, high) for each column of (sessions, columns). One person is too few for an interval."""
         values = values[sessions]
         weight = self.sets.choice_weight[sessions]
@@ -74,7 +87,9 @@ class Comparison:
         return np.column_stack([weight @ values / weight.sum(), *ends])
 
     def _estimate_table(self, columns: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(self._estimates(columns.to_numpy()), columns.columns, ["value", "low", "high"])
+        return pd.DataFrame(
+            self._estimates(columns.to_numpy()), columns.columns, ["value", "low", "high"]
+        )
 
     @cached_property
     def _headline(self) -> pd.DataFrame:
@@ -83,7 +98,9 @@ class Comparison:
         columns: dict[tuple[str, str], pd.Series] = {}
         for name, scores in self.scores.items():
             columns |= {(name, metric): scores[metric] for metric in HEADLINE}
-            columns |= {(name, f"{metric}_gap"): scores[metric] - best[metric] for metric in HEADLINE}
+            columns |= {
+                (name, f"{metric}_gap"): scores[metric] - best[metric] for metric in HEADLINE
+            }
         return pd.DataFrame(columns).rename_axis(columns=["model", "metric"])
 
     @cached_property
@@ -129,7 +146,10 @@ class Comparison:
         """
         inside = slice(None) if market is None else self.sets.markets.labels() == market
         columns = [f"top_{top}" for top in self.tops]
-        curves = {name: mean_scores(scores[inside])[columns].to_numpy() for name, scores in self.scores.items()}
+        curves = {
+            name: mean_scores(scores[inside])[columns].to_numpy()
+            for name, scores in self.scores.items()
+        }
         return pd.DataFrame(curves, pd.Index(self.tops, name="n"))
 
     def market_gain(self) -> pd.DataFrame:
@@ -149,7 +169,9 @@ class Comparison:
         return self._estimate_table(pd.DataFrame(columns).rename_axis(columns=["model", "metric"]))
 
     def _expected(self, name: str) -> np.ndarray:
-        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(self.sets.choice_weight)
+        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(
+            self.sets.choice_weight
+        )
 
     def calibration(self) -> pd.DataFrame:
         """Whether probabilities can be taken at their word.
@@ -167,7 +189,12 @@ class Comparison:
             total = np.bincount(band, weight)[filled]
             predicted = np.bincount(band, expected)[filled] / total
             observed = np.bincount(band, self.sets.weighted_choices)[filled] / total
-            columns = {"model": name, "offers": offers[filled], "predicted": predicted, "observed": observed}
+            columns = {
+                "model": name,
+                "offers": offers[filled],
+                "predicted": predicted,
+                "observed": observed,
+            }
             tables.append(pd.DataFrame(columns))
         return pd.concat(tables, ignore_index=True)
 
@@ -178,9 +205,17 @@ class Comparison:
             A row per carrier, largest first, with its `observed` share and each model's prediction of it.
         """
         name, carriers = grouping(self.sets)
-        counts = {"observed": self.sets.weighted_choices} | {model: self._expected(model) for model in self.models}
-        totals = {key: np.bincount(carriers.codes, values, len(carriers.levels)) for key, values in counts.items()}
-        table = pd.DataFrame(totals, pd.Index(carriers.levels, name=name)) / self.sets.choice_weight.sum()
+        counts = {"observed": self.sets.weighted_choices} | {
+            model: self._expected(model) for model in self.models
+        }
+        totals = {
+            key: np.bincount(carriers.codes, values, len(carriers.levels))
+            for key, values in counts.items()
+        }
+        table = (
+            pd.DataFrame(totals, pd.Index(carriers.levels, name=name))
+            / self.sets.choice_weight.sum()
+        )
         return table[carriers.counts() > 0].sort_values("observed", ascending=False, kind="stable")
 
     def metrics(self) -> dict[str, dict[str, float]]:
@@ -190,7 +225,10 @@ class Comparison:
             Each model's `top_1`, `top_5`, `top_15`, `mrr` and `nll`.
         """
         values = self.overall.value
-        return {name: {metric: round(values[name, metric], 6) for metric in HEADLINE} for name in self.scores}
+        return {
+            name: {metric: round(values[name, metric], 6) for metric in HEADLINE}
+            for name in self.scores
+        }
 
     def table(self, *, intervals: bool = True) -> pd.DataFrame:
         """The comparison for reading.
@@ -207,11 +245,17 @@ class Comparison:
             for metric, label in HEADLINE.items():
                 value, low, high, _ = self.estimate(name, metric)
                 values = [self.overall.value[model, metric] for model in self.models]
-                is_best = name != TRUTH and value == (min(values) if metric == "nll" else max(values))
+                is_best = name != TRUTH and value == (
+                    min(values) if metric == "nll" else max(values)
+                )
                 spec = ".1%" if metric.startswith("top") else ".3f"
-                row[label] = with_interval(value, low if intervals else np.nan, high, spec, strong=is_best)
+                row[label] = with_interval(
+                    value, low if intervals else np.nan, high, spec, strong=is_best
+                )
             value, low, high, _ = self.estimate(name, "nll_gap")
-            row[f"NLL against {self.best}"] = "" if name == self.best else with_interval(value, low, high, "+.3f")
+            row[f"NLL against {self.best}"] = (
+                "" if name == self.best else with_interval(value, low, high, "+.3f")
+            )
             rows[name] = row
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 

@@ -57,14 +57,24 @@ def main_reasons(model: ChoiceModel, table: Table, most: int = 3) -> list[list[d
     largest = np.argsort(-np.abs(values), axis=0, kind="stable")[:most]
     amounts = np.take_along_axis(values, largest, axis=0).round(4)
     return [
-        [{"feature": names[at], "contribution": x} for at, x in zip(*offer, strict=True) if abs(x) >= _NEGLIGIBLE]
+        [
+            {"feature": names[at], "contribution": x}
+            for at, x in zip(*offer, strict=True)
+            if abs(x) >= _NEGLIGIBLE
+        ]
         for offer in zip(largest.T.tolist(), amounts.T.tolist(), strict=True)
     ]
 
 
 def importance(model: ChoiceModel, table: Table) -> pd.Series:
     """Each feature's mean absolute contribution, largest first."""
-    return contributions(model, table).abs().mean().sort_values(ascending=False, kind="stable").rename("importance")
+    return (
+        contributions(model, table)
+        .abs()
+        .mean()
+        .sort_values(ascending=False, kind="stable")
+        .rename("importance")
+    )
 
 
 def _by_column(model: ChoiceModel, table: Table, orders: int) -> tuple[list[str], np.ndarray]:
@@ -81,17 +91,28 @@ def _by_column(model: ChoiceModel, table: Table, orders: int) -> tuple[list[str]
     return names, values[:, np.argsort(sets.rows)]
 
 
-def _shapley(model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.ndarray) -> np.ndarray:
+def _shapley(
+    model: ChoiceModel, sets: ChoiceSets, names: list[str], places: np.ndarray
+) -> np.ndarray:
     """`places[order, column]` is the step at which the column is restored. All steps are scored in one call."""
     typical = {name: _typical(sets.features[name], sets.groups) for name in names}
-    varies = np.array([not np.array_equal(typical[n], raw(sets.features[n]), equal_nan=True) for n in names])
-    steps = (places[:, None, :] < np.arange(len(names) + 1)[:, None]) & varies  # [order, step, column]
+    varies = np.array(
+        [not np.array_equal(typical[n], raw(sets.features[n]), equal_nan=True) for n in names]
+    )
+    steps = (
+        places[:, None, :] < np.arange(len(names) + 1)[:, None]
+    ) & varies  # [order, step, column]
     restored, coalition = np.unique(steps.reshape(-1, len(names)), axis=0, return_inverse=True)
-    worth = np.zeros((len(restored), sets.n_offers))  # the first has nothing restored, so no offer stands out
+    worth = np.zeros(
+        (len(restored), sets.n_offers)
+    )  # the first has nothing restored, so no offer stands out
     copies = len(restored) - 1
     if copies:
         mixed = {
-            name: like(sets.features[name], np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel())
+            name: like(
+                sets.features[name],
+                np.where(own[:, None], raw(sets.features[name]), typical[name]).ravel(),
+            )
             for name, own in zip(names, restored[1:].T, strict=True)
         }
         stacked = with_features(sets.take(np.tile(np.arange(len(sets)), copies)), mixed)
@@ -105,7 +126,11 @@ def _typical(column: Column, groups: Groups) -> np.ndarray:
     """For each offer, its session's commonest category or middle number: values that real offers have."""
     values = raw(column)
     if isinstance(column, Category):
-        middle = groups.argsort(values - groups.lower_and_tied(values)[1] * len(column.levels))[groups.starts]
+        middle = groups.argsort(values - groups.lower_and_tied(values)[1] * len(column.levels))[
+            groups.starts
+        ]
     else:
-        middle = groups.argsort(values)[groups.starts + groups.sum((~np.isnan(values)).astype(np.int64)) // 2]
+        middle = groups.argsort(values)[
+            groups.starts + groups.sum((~np.isnan(values)).astype(np.int64)) // 2
+        ]
     return groups.spread(values[middle])

@@ -16,7 +16,18 @@ from matplotlib.ticker import MaxNLocator
 
 Arguments = ParamSpec("Arguments")
 
-COLOURS = ["#0b62a4", "#e07b00", "#1b9e77", "#c8336b", "#7557b8", "#56b4e9", "#8c5a2b", "#b8a400", "#8a949e", "#bcc4cc"]
+COLOURS = [
+    "#0b62a4",
+    "#e07b00",
+    "#1b9e77",
+    "#c8336b",
+    "#7557b8",
+    "#56b4e9",
+    "#8c5a2b",
+    "#b8a400",
+    "#8a949e",
+    "#bcc4cc",
+]
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": matplotlib.cycler(color=COLOURS),  # type: ignore[attr-defined]
     "axes.spines.top": False,
@@ -53,7 +64,14 @@ def legend_below(figure: Figure, axes: Axes) -> None:
     """Name what some axes show, in rows that the figure grows to hold."""
     handles, labels = axes.get_legend_handles_labels()
     columns = 3 if len(labels) > 4 and max(map(len, labels)) <= _SHORT_LABEL else 2
-    figure.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=1.2, columnspacing=1)
+    figure.legend(
+        handles,
+        labels,
+        loc="outside lower center",
+        ncols=columns,
+        handlelength=1.2,
+        columnspacing=1,
+    )
     figure.set_figheight(figure.get_figheight() + _LEGEND_ROW * math.ceil(len(labels) / columns))
 
 
@@ -65,7 +83,9 @@ def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
         svg = io.StringIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            draw(*args, **kwargs).savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+            draw(*args, **kwargs).savefig(
+                svg, format="svg", metadata={"Date": None, "Creator": None}
+            )
         return _NOT_XML.sub("", svg.getvalue())
 
     return as_svg

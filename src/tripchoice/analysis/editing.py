@@ -36,7 +36,9 @@ class Edit(NamedTuple):
     summary: str
 
 
-def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]) -> Edit:
+def apply_change(
+    sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]
+) -> Edit:
     """One change of a scenario. `table` has the columns that `where` may name besides those of the sets."""
     found = np.ones(sets.n_offers, dtype=bool)
     for name, condition in change.where.items():
@@ -44,7 +46,9 @@ def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Seque
         values = _stops(sets) if _means_stops(sets, name) else column_of(sets, column, table)
         found &= _matches(sets, column, values, condition)
     if not found.any():
-        raise InputError("no offer meets all of `where`. Loosen it, or use sessions that have such offers.")
+        raise InputError(
+            "no offer meets all of `where`. Loosen it, or use sessions that have such offers."
+        )
     sessions = f"{sets.groups.max(found).sum():,} sessions"
     extent = f"{found.sum():,} offers in {sessions}"
     columns = [_resolve(sets, name) for name in change.add or change.set or ()]
@@ -55,7 +59,9 @@ def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Seque
     sets = _assign(sets, found, change.set or {})
     if change.retime_minutes is not None:
         if not sets.layout.departure:
-            raise InputError("retime_minutes needs `departure` in the model's layout. Use `set` on a column.")
+            raise InputError(
+                "retime_minutes needs `departure` in the model's layout. Use `set` on a column."
+            )
         sets = with_features(sets, retimed(sets, found * change.retime_minutes))
         columns.append(str(sets.layout.departure))
     if change.price_percent is not None or change.price_amount is not None:
@@ -63,7 +69,9 @@ def apply_change(sets: ChoiceSets, change: Change, table: Table, absences: Seque
         price = raw(sets.features[column])
         if any(absence.column == column for absence in absences):
             found = found & (price != 0)  # booking nothing has no fare to change
-        new = price * (1 + found * (change.price_percent or 0) / 100) + found * (change.price_amount or 0)
+        new = price * (1 + found * (change.price_percent or 0) / 100) + found * (
+            change.price_amount or 0
+        )
         below = (new < 0) & (price >= 0)
         if below.any():
             raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
@@ -112,18 +120,28 @@ def _directions(sets: ChoiceSets) -> np.ndarray:
     return 1 + returns
 
 
-def _matches(sets: ChoiceSets, name: str, values: Column, condition: list[str] | Range) -> np.ndarray:
+def _matches(
+    sets: ChoiceSets, name: str, values: Column, condition: list[str] | Range
+) -> np.ndarray:
     column = raw(values)
     if isinstance(values, Category):
         if not isinstance(condition, Range):
             known = set(map(level_key, values.levels))
             for value in condition:
                 if level_key(value) not in known:
-                    raise InputError(f"no offer has {name} '{value}'. {suggest(value, values.levels)}")
+                    raise InputError(
+                        f"no offer has {name} '{value}'. {suggest(value, values.levels)}"
+                    )
             return values.recode(condition) >= 0
-        column = pd.to_numeric(pd.Series(values.levels), errors="coerce").to_numpy(np.float64)[values.codes]
+        column = pd.to_numeric(pd.Series(values.levels), errors="coerce").to_numpy(np.float64)[
+            values.codes
+        ]
     if name in _clocks(sets):  # to the minute, as they are written
-        column = np.floor(column * 1_440 / sets.layout.day_length + 1e-6) * sets.layout.day_length / 1_440
+        column = (
+            np.floor(column * 1_440 / sets.layout.day_length + 1e-6)
+            * sets.layout.day_length
+            / 1_440
+        )
     if not isinstance(condition, Range):
         return np.isin(column, [_number(sets, name, value) for value in condition])
     low = -np.inf if condition.min is None else _number(sets, name, condition.min)
@@ -138,7 +156,9 @@ def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> C
     layout, values = sets.layout, {_resolve(sets, name): text for name, text in values.items()}
     for name, text in sorted(values.items(), key=lambda item: item[0] != layout.departure):
         if name not in sets.features or name == layout.instrument:
-            raise InputError(f"'{name}' is not a feature of the model's offers. {suggest(name, layout.offer_columns)}")
+            raise InputError(
+                f"'{name}' is not a feature of the model's offers. {suggest(name, layout.offer_columns)}"
+            )
         column = sets.features[name]
         if isinstance(column, Category):
             if text not in column.levels:
@@ -150,7 +170,9 @@ def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> C
         number = _number(sets, name, text) + (flights_besides if name == layout.stops else 0)
         new = np.where(found, number, column)
         moved = (
-            retimed(sets, np.nan_to_num(new - column) * 1_440 / layout.day_length) if name == layout.departure else {}
+            retimed(sets, np.nan_to_num(new - column) * 1_440 / layout.day_length)
+            if name == layout.departure
+            else {}
         )
         sets = with_features(sets, moved | {name: new})
     return sets

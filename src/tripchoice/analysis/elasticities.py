@@ -23,7 +23,9 @@ from tripchoice.models.base import ChoiceModel, Table
 STEP = 0.05
 MOST = 8
 DEARER_WINS = "The model does not find that higher prices cost {} bookings."
-DISAGREES = "The model's response to the prices of {} is not borne out by a logit fitted on these sessions."
+DISAGREES = (
+    "The model's response to the prices of {} is not borne out by a logit fitted on these sessions."
+)
 _RIVAL_LOSES = "The model has {} lose bookings when {} is dearer, which makes no sense."
 _COLUMNS = ["group", "prices_of", "bookings_of", "value", "low", "high", "reason"]
 _OFFERS_FOR_VALUES = 100_000
@@ -55,8 +57,12 @@ def elasticities(
     pairs = elasticity_table(model, table, by=by, step=step, most=most)
     rows = [column for column in ("group", "prices_of") if column in pairs]
     matrix = pairs.pivot(index=rows, columns="bookings_of", values="value")
-    matrix = matrix.reindex(pairs.set_index(rows).index.unique(), columns=pairs.bookings_of.unique())
-    matrix = matrix.rename_axis(index=[*rows[:-1], f"prices of {pairs.attrs['grouped_by']}"], columns=None)
+    matrix = matrix.reindex(
+        pairs.set_index(rows).index.unique(), columns=pairs.bookings_of.unique()
+    )
+    matrix = matrix.rename_axis(
+        index=[*rows[:-1], f"prices of {pairs.attrs['grouped_by']}"], columns=None
+    )
     matrix.attrs = {"reasons": [reason for reason in pairs.reason.unique() if reason]}
     return matrix
 
@@ -85,7 +91,12 @@ def elasticity_table(
 
 
 def elasticities_of(
-    study: Study, *, by: str | None = None, step: float = STEP, most: int = MOST, repriced: int | None = None
+    study: Study,
+    *,
+    by: str | None = None,
+    step: float = STEP,
+    most: int = MOST,
+    repriced: int | None = None,
 ) -> pd.DataFrame:
     """As `elasticity_table`, for the prices of all those carriers, or of the first `repriced`."""
     segments = segments_by(study.sets, by, study.table)
@@ -93,18 +104,26 @@ def elasticities_of(
     booked = study.observed(carriers)
     offered = np.flatnonzero(carriers.counts())
     shown = offered[np.argsort(-booked[offered], kind="stable")][:most]
-    if name not in study.sets.features and by is None:  # places in the order of price keep that order
+    if (
+        name not in study.sets.features and by is None
+    ):  # places in the order of price keep that order
         shown.sort()
     prices = np.abs(np.nan_to_num(raw(study.sets.features[study.price])))
     has_prices = np.bincount(carriers.codes, prices, len(booked)) > 0
-    parts = {ALL: np.ones(len(study.sets), dtype=bool)} | ({} if segments is None else largest_segments(segments))
+    parts = {ALL: np.ones(len(study.sets), dtype=bool)} | (
+        {} if segments is None else largest_segments(segments)
+    )
     rows = []
     for group, sessions in parts.items():
         matrix = _Matrix(study, name, carriers, sessions, step)
         for code in shown if repriced is None else shown[has_prices[shown]][:repriced]:
             estimates = matrix.row(code, has_prices[code])
-            rows += [(group, carriers.levels[code], carriers.levels[to], *estimates[to]) for to in shown]
-    table = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(["value", "low", "high"], float))
+            rows += [
+                (group, carriers.levels[code], carriers.levels[to], *estimates[to]) for to in shown
+            ]
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(
+        dict.fromkeys(["value", "low", "high"], float)
+    )
     table = table.drop(columns="group") if segments is None else table
     table.attrs["grouped_by"] = name
     return table
@@ -113,7 +132,9 @@ def elasticities_of(
 class _Matrix:
     """The elasticities of all travellers, or of one segment."""
 
-    def __init__(self, study: Study, name: str, carriers: Category, sessions: np.ndarray, step: float) -> None:
+    def __init__(
+        self, study: Study, name: str, carriers: Category, sessions: np.ndarray, step: float
+    ) -> None:
         self.study, self.levels, self.step = study, carriers.levels, step
         self.scarce = study.scarce_levels(name)
         self.is_too_small = not sessions.all() and sessions.sum() < FEWEST_BOOKINGS
@@ -174,7 +195,9 @@ class _Matrix:
 class _Sample:
     """Some of the sessions, with about so many offers, and the carrier of each."""
 
-    def __init__(self, sets: ChoiceSets, carriers: Category, sessions: np.ndarray, offers: int) -> None:
+    def __init__(
+        self, sets: ChoiceSets, carriers: Category, sessions: np.ndarray, offers: int
+    ) -> None:
         most = max(_FEWEST_SESSIONS_FOR_ERRORS, int(offers / sets.groups.sizes[sessions].mean()))
         drawn = draw_sessions(sets, most, among=sessions)
         self.sets, self.count = sets.take(drawn), len(carriers.levels)
@@ -197,11 +220,15 @@ class _Sample:
 
     def errors(self, uncertainty: Uncertainty, code: int, step: float) -> np.ndarray:
         if self._loadings is None:
-            self._loadings = uncertainty.of_totals(self.sets, self.travellers[None], self.codes, self.count)[0]
+            self._loadings = uncertainty.of_totals(
+                self.sets, self.travellers[None], self.codes, self.count
+            )[0]
         rows, sides = _repriced(self.sets, self.codes == code, step)
         amounts, codes = self.travellers[None, rows], self.codes[rows]
         up, down = (uncertainty.of_totals(side, amounts, codes, self.count)[0] for side in sides)
-        loadings = (up - down) / (2 * step) - self.elasticities(uncertainty.model, code, step) * self._loadings
+        loadings = (up - down) / (2 * step) - self.elasticities(
+            uncertainty.model, code, step
+        ) * self._loadings
         return np.linalg.norm(loadings, axis=0) / self.booked(uncertainty.model)
 
 
@@ -230,20 +257,30 @@ def offer_elasticities(model: ChoiceModel, table: Table, *, step: float = STEP) 
     with np.errstate(invalid="ignore", divide="ignore"):
         columns = {"own": change / probability, "cross": -change / (1 - probability)}
     result = pd.DataFrame(columns, sets.rows).reindex(np.sort(every.rows))
-    return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result.reset_index(drop=True)
+    return (
+        result.set_axis(table.index)
+        if isinstance(table, pd.DataFrame)
+        else result.reset_index(drop=True)
+    )
 
 
-def _repriced(sets: ChoiceSets, repriced: np.ndarray, step: float) -> tuple[np.ndarray, Iterator[ChoiceSets]]:
+def _repriced(
+    sets: ChoiceSets, repriced: np.ndarray, step: float
+) -> tuple[np.ndarray, Iterator[ChoiceSets]]:
     """The rows of the sessions that have a repriced offer, and those sessions with higher and with lower prices."""
     if not 0 < step < 1:
         raise InputError(f"step is {step}, but it is a share of the price, such as 0.05.")
     column, touched = price_column(sets), sets.groups.max(repriced)
     part, rows = sets.take(touched), sets.groups.spread(touched)
     factors = 1 + step * repriced[rows], 1 - step * repriced[rows]
-    return rows, (with_features(part, {column: raw(part.features[column]) * factor}) for factor in factors)
+    return rows, (
+        with_features(part, {column: raw(part.features[column]) * factor}) for factor in factors
+    )
 
 
-def _response(model: ChoiceModel, sets: ChoiceSets, repriced: np.ndarray, step: float) -> np.ndarray:
+def _response(
+    model: ChoiceModel, sets: ChoiceSets, repriced: np.ndarray, step: float
+) -> np.ndarray:
     """d P / d log(price) for every offer."""
     rows, sides = _repriced(sets, repriced, step)
     response = np.zeros(sets.n_offers)

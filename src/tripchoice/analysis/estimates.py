@@ -26,8 +26,14 @@ _STATISTICS = {
     "n_parameters": ("Parameters", ",.0f"),
     "n_sessions": ("Sessions", ",.0f"),
 }
-_ERRORS = {"std_error": "classical", "robust_std_error": "robust", "clustered_std_error": "clustered"}
-_LEGEND = "Errors in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001, against 0 (a dissimilarity: 1)."
+_ERRORS = {
+    "std_error": "classical",
+    "robust_std_error": "robust",
+    "clustered_std_error": "clustered",
+}
+_LEGEND = (
+    "Errors in brackets. * p < 0.05, ** p < 0.01, *** p < 0.001, against 0 (a dissimilarity: 1)."
+)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
@@ -56,7 +62,9 @@ class EstimateTable(pd.DataFrame):
             return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text.replace("\n", " "))
 
         header, *rows = ("| " + " | ".join(map(escape, row)) + " |" for row in self._rows())
-        return "\n".join([header, "| --- |" + " ---: |" * self.shape[1], *rows, "", escape(_LEGEND), ""])
+        return "\n".join(
+            [header, "| --- |" + " ---: |" * self.shape[1], *rows, "", escape(_LEGEND), ""]
+        )
 
     def to_latex(self) -> str:
         """The table as a `tabular`, which needs no package."""
@@ -99,7 +107,9 @@ def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:
         InputError: there is no model, or one is not a logit.
     """
     if not isinstance(models, Mapping) or not models:
-        raise InputError('Give the models by name, as in compare_estimates({"logit": first, "nested": second}).')
+        raise InputError(
+            'Give the models by name, as in compare_estimates({"logit": first, "nested": second}).'
+        )
     logits = {str(title): as_logit(model) for title, model in models.items()}
     names = [*dict.fromkeys(name for logit in logits.values() for name in logit.parameter_names_)]
     labels = [label for label, _ in _STATISTICS.values()]
@@ -110,10 +120,16 @@ def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:
         summary = _tested(logit).reindex(names)
         statistics = logit.statistics()[[*_STATISTICS]]
         texts[title] = [_cell(logit, row) for row in summary.itertuples()]
-        texts[title] += ["" if math.isnan(x) else format(x, _STATISTICS[str(key)][1]) for key, x in statistics.items()]
+        texts[title] += [
+            "" if math.isnan(x) else format(x, _STATISTICS[str(key)][1])
+            for key, x in statistics.items()
+        ]
         texts[title].append(_ERRORS[logit.error_kind_])
         numbers[f"{title}: estimate"] = pd.Series([*summary.estimate, *statistics])
-        numbers |= {f"{title}: {column}": pd.Series(summary[column].to_numpy()) for column in ("std_error", "p_value")}
+        numbers |= {
+            f"{title}: {column}": pd.Series(summary[column].to_numpy())
+            for column in ("std_error", "p_value")
+        }
     table = EstimateTable(texts, index)
     table.numbers, table.n_estimates = pd.DataFrame(numbers).set_axis(index[:-1]), len(names)
     return table

@@ -33,7 +33,9 @@ def explained_columns(model: ChoiceModel) -> list[str]:
 def price_column(sets: ChoiceSets) -> str:
     column = role_column(sets, "price")
     if column is None:
-        raise InputError("This needs to know which feature is the price. Train with --price, or `price` in the layout.")
+        raise InputError(
+            "This needs to know which feature is the price. Train with --price, or `price` in the layout."
+        )
     return column
 
 
@@ -50,7 +52,9 @@ def price_caveat(model: ChoiceModel) -> str:
     )
 
 
-def grouping(sets: ChoiceSets, by: str | None = None, table: Table | None = None) -> tuple[str, Category]:
+def grouping(
+    sets: ChoiceSets, by: str | None = None, table: Table | None = None
+) -> tuple[str, Category]:
     """A name and a group for each offer: by any column, or else the carrier, a category, or the place by price."""
     categories = [name for name, column in sets.features.items() if isinstance(column, Category)]
     name = by or sets.layout.carrier or next(iter(categories), None)
@@ -75,7 +79,9 @@ def column_of(sets: ChoiceSets, name: str, table: Table | None = None) -> Column
         return sets.market[sets.groups.index]
     if name in others:
         return as_category(others[name])[sets.rows]
-    raise InputError(f"There is no column '{name}'. {suggest(name, [*sets.features, *sets.context, *others.keys()])}")
+    raise InputError(
+        f"There is no column '{name}'. {suggest(name, [*sets.features, *sets.context, *others.keys()])}"
+    )
 
 
 def with_features(sets: ChoiceSets, changed: Mapping[str, Column]) -> ChoiceSets:
@@ -98,8 +104,12 @@ def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:
     """The columns that change when outbound flights move: they leave and land later, and the stay is shorter."""
     layout, day = sets.layout, sets.layout.day_length
     clocks = [name for name in (layout.departure, layout.arrival) if name]
-    changed: dict[str, Column] = {name: (raw(sets.features[name]) + minutes * day / 1_440) % day for name in clocks}
-    return changed | ({layout.stay: raw(sets.features[layout.stay]) - minutes} if layout.stay else {})
+    changed: dict[str, Column] = {
+        name: (raw(sets.features[name]) + minutes * day / 1_440) % day for name in clocks
+    }
+    return changed | (
+        {layout.stay: raw(sets.features[layout.stay]) - minutes} if layout.stay else {}
+    )
 
 
 def bookings(sets: ChoiceSets) -> np.ndarray:
@@ -111,13 +121,17 @@ def draw_sessions(sets: ChoiceSets, most: int, among: np.ndarray | None = None) 
     """A mask of at most `most` sessions, drawn by their ids, so that the order of rows changes nothing."""
     candidates = np.arange(len(sets)) if among is None else np.flatnonzero(among)
     if len(candidates) > most:
-        candidates = candidates[np.argsort(pd.util.hash_array(sets.ids[candidates]), kind="stable")[:most]]
+        candidates = candidates[
+            np.argsort(pd.util.hash_array(sets.ids[candidates]), kind="stable")[:most]
+        ]
     drawn = np.zeros(len(sets), dtype=bool)
     drawn[candidates] = True
     return drawn
 
 
-def priced_sets(model: ChoiceModel, table: Table, currency: str | None = None) -> tuple[ChoiceSets, str]:
+def priced_sets(
+    model: ChoiceModel, table: Table, currency: str | None = None
+) -> tuple[ChoiceSets, str]:
     """The possible offers in one currency, since amounts in several cannot be added, and that currency.
 
     It is the one named, or else the model's, or else the commonest.

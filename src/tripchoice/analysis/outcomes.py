@@ -58,10 +58,17 @@ class Outcome:
         if self.reason:
             return "\n\n".join(filter(None, [self.name, f"No figures. {self.reason}"]))
         carriers = self.by_carrier
-        shown = carriers[["share_before", "share_after"]].max(axis=1).rank(method="first", ascending=False) <= rows
+        shown = (
+            carriers[["share_before", "share_after"]]
+            .max(axis=1)
+            .rank(method="first", ascending=False)
+            <= rows
+        )
         others = carriers[~shown].sum().mask(carriers.columns.str.endswith(("_low", "_high")))
         sums = ({} if shown.all() else {"(others)": others}) | {ALL: self.total}
-        overall = pd.concat([carriers[shown], pd.DataFrame(sums).T]).rename_axis(carriers.index.name)
+        overall = pd.concat([carriers[shown], pd.DataFrame(sums).T]).rename_axis(
+            carriers.index.name
+        )
         unit = self.currency or "the unit of the price"
         title = f"All markets: {self.total.bookings_before:,.0f} bookings, with revenue in {unit} and 95% intervals"
         parts = [self.name, f"{title}\n{_as_text(overall)}"]
@@ -69,15 +76,24 @@ class Outcome:
             largest = self.by_group.groupby(level=0, sort=False).head(rows // 2)
             parts.append(f"Within each {self.by_group.index.names[0]}\n{_as_text(largest)}")
         moved = self.by_market.bookings_change.abs()
-        largest = self.by_market[(moved.rank(method="first", ascending=False) <= rows) & (moved > _ROUNDING)]
+        largest = self.by_market[
+            (moved.rank(method="first", ascending=False) <= rows) & (moved > _ROUNDING)
+        ]
         if len(largest) and len(self.by_market) > len(self.by_carrier):
-            parts.append(f"The largest moves by market, of {len(self.by_market):,} rows\n{_as_text(largest)}")
+            parts.append(
+                f"The largest moves by market, of {len(self.by_market):,} rows\n{_as_text(largest)}"
+            )
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
 
 def _as_text(sales: pd.DataFrame) -> str:
     def changes(measure: str, scale: float, spec: str) -> list[str]:
-        figures = scale * sales[[f"{measure}_change", f"{measure}_change_low", f"{measure}_change_high"]].to_numpy()
+        figures = (
+            scale
+            * sales[
+                [f"{measure}_change", f"{measure}_change_low", f"{measure}_change_high"]
+            ].to_numpy()
+        )
         return [str(with_interval(value, low, high, spec)) for value, low, high in figures.round(6)]
 
     columns = {
@@ -89,7 +105,9 @@ def _as_text(sales: pd.DataFrame) -> str:
         "change": changes("revenue", 1, "+z,.0f"),
     }
     labels = sales.index if sales.index.nlevels == 1 else map(" ".join, sales.index)
-    return as_text(pd.DataFrame(columns, pd.Index(labels, name=" and ".join(map(str, sales.index.names)))))
+    return as_text(
+        pd.DataFrame(columns, pd.Index(labels, name=" and ".join(map(str, sales.index.names))))
+    )
 
 
 def what_if(
@@ -120,25 +138,39 @@ def what_if(
         InputError: the scenario is malformed, a change meets no offer, or the model has no price.
     """
     source = scenario if isinstance(scenario, str | Path) else "The scenario"
-    scenario = Scenario.from_yaml(scenario) if isinstance(scenario, str | Path) else Scenario.parse(scenario, source)
+    scenario = (
+        Scenario.from_yaml(scenario)
+        if isinstance(scenario, str | Path)
+        else Scenario.parse(scenario, source)
+    )
     study = Study(model, table, currency)
     # An order set by content decides between equally cheap offers to copy.
-    run = _Run(study, study.sets.canonical(), check_each=len(scenario.changes) <= _MOST_CHANGES_CHECKED)
+    run = _Run(
+        study, study.sets.canonical(), check_each=len(scenario.changes) <= _MOST_CHANGES_CHECKED
+    )
     for position, change in enumerate(scenario.changes, 1):
         try:
             run.add(apply_change(run.after, change, table, model.absences_), position)
         except InputError as error:
             raise InputError(f"{source}, change {position}: {error}") from None
     before, after = run.before, run.after
-    outside = extrapolation_reason(before, after, run.shares_before * before.groups.spread(before.weight))
+    outside = extrapolation_reason(
+        before, after, run.shares_before * before.groups.spread(before.weight)
+    )
     reason = run.reason() or ("" if extrapolate else outside)
-    notes = run.notes() + (["The scenario lies outside the data, so its figures are a guess."] if outside else [])
+    notes = run.notes() + (
+        ["The scenario lies outside the data, so its figures are a guess."] if outside else []
+    )
 
     name, labels = _labels(study, before, after, by)
-    sales = Sales(study, [before, after], [run.shares_before, run.shares_after()], labels, run.touched)
+    sales = Sales(
+        study, [before, after], [run.shares_before, run.shares_after()], labels, run.touched
+    )
     tables = [
         sales.table(["label"]).rename_axis(name),
-        sales.table(["market", "label"]).rename_axis(["market", "group" if name == "market" else name]),
+        sales.table(["market", "label"]).rename_axis(
+            ["market", "group" if name == "market" else name]
+        ),
         sales.table(["all"]),
     ]
     if "carrier" in labels[0]:
@@ -151,7 +183,14 @@ def what_if(
             figures.loc[:, ~figures.columns.str.endswith("_before")] = np.nan
     by_carrier, by_market, total, *by_group = tables
     return Outcome(
-        by_carrier, by_market, total.iloc[0], study.currency, notes, scenario.name, next(iter(by_group), None), reason
+        by_carrier,
+        by_market,
+        total.iloc[0],
+        study.currency,
+        notes,
+        scenario.name,
+        next(iter(by_group), None),
+        reason,
     )
 
 
@@ -177,24 +216,36 @@ class _Run:
             raise InputError("no offer would be left. Say which to remove, with `where`.")
         previous = self.after
         self._notes.append(f"Change {position} {edit.summary}.")
-        self.touched = pd.unique(np.append(self.touched, previous.ids[previous.groups.max(edit.found)]))
+        self.touched = pd.unique(
+            np.append(self.touched, previous.ids[previous.groups.max(edit.found)])
+        )
         self._reprices |= self.study.price in edit.columns
         self._reasons.append(self._scarcity(previous, edit))
-        worse = _direction(previous, edit, [self.study.price, previous.layout.duration]) if self.check_each else 0
+        worse = (
+            _direction(previous, edit, [self.study.price, previous.layout.duration])
+            if self.check_each
+            else 0
+        )
         shares = self.shares_after() if worse else None
         self.after, self._shares = edit.sets, None
         if shares is not None:
             gain = (self.shares_after() - shares) * previous.groups.spread(previous.weight)
             if worse * gain[edit.found].sum() > _ROUNDING * previous.weight.sum():
-                effect = "win bookings by being worse" if worse > 0 else "lose bookings by being better"
-                self._reasons.append(f"The model has the offers of change {position} {effect}, which makes no sense.")
+                effect = (
+                    "win bookings by being worse" if worse > 0 else "lose bookings by being better"
+                )
+                self._reasons.append(
+                    f"The model has the offers of change {position} {effect}, which makes no sense."
+                )
 
     def _scarcity(self, sets: ChoiceSets, edit: Edit) -> str:
         """Whether the change is aimed at carriers alone that hardly anyone booked."""
         name, carriers = grouping(sets)
         scarce = self.study.scarce_levels(name)
         aimed_at = [carriers.levels[code] for code in np.unique(carriers.codes[edit.found])]
-        is_unsupported = not edit.found.all() and len(aimed_at) < np.count_nonzero(carriers.counts())
+        is_unsupported = not edit.found.all() and len(aimed_at) < np.count_nonzero(
+            carriers.counts()
+        )
         return scarce[aimed_at[0]] if is_unsupported and set(aimed_at) <= set(scarce) else ""
 
     def reason(self) -> str:
@@ -213,7 +264,9 @@ class _Run:
         if not study.has_choices:
             notes.append("The table has no choices, so every session counts as one booking.")
         if lost:
-            notes.append(f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing.")
+            notes.append(
+                f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing."
+            )
         if unpriced:
             notes.append(f"{unpriced:,} offers have no price, and add nothing to revenue.")
         if study.uncertainty is None and study.benchmark is None:
@@ -224,20 +277,31 @@ class _Run:
 
 def _direction(before: ChoiceSets, edit: Edit, columns: list[str | None]) -> int:
     """1 if a change only makes offers dearer or longer, -1 if only cheaper or shorter, and else 0."""
-    if edit.sets.n_offers != before.n_offers or not edit.columns or not set(edit.columns) <= set(columns):
+    if (
+        edit.sets.n_offers != before.n_offers
+        or not edit.columns
+        or not set(edit.columns) <= set(columns)
+    ):
         return 0
-    moves = np.nan_to_num([raw(edit.sets.features[name]) - raw(before.features[name]) for name in edit.columns])
+    moves = np.nan_to_num(
+        [raw(edit.sets.features[name]) - raw(before.features[name]) for name in edit.columns]
+    )
     return int((moves > 0).any()) - int((moves < 0).any())
 
 
-def _labels(study: Study, before: ChoiceSets, after: ChoiceSets, by: str | None) -> tuple[str, list[pd.DataFrame]]:
+def _labels(
+    study: Study, before: ChoiceSets, after: ChoiceSets, by: str | None
+) -> tuple[str, list[pd.DataFrame]]:
     """What the offers are grouped by, and for each side their market, their group and, in a segment, their carrier."""
     source = pd.Index(before.rows).get_indexer(after.rows)
 
     def of_offers(column: str | None) -> tuple[str, list[np.ndarray]]:
         name, group = grouping(before, column, study.table)
         labels = group.labels()
-        return name, [labels, grouping(after, name)[1].labels() if name in after.features else labels[source]]
+        return name, [
+            labels,
+            grouping(after, name)[1].labels() if name in after.features else labels[source],
+        ]
 
     def of_sessions(labels: np.ndarray) -> list[np.ndarray]:
         spread = before.groups.spread(labels)
@@ -248,6 +312,8 @@ def _labels(study: Study, before: ChoiceSets, after: ChoiceSets, by: str | None)
     columns = {"label": groups}
     if segments is not None:
         name, columns = str(by), {"label": of_sessions(segments.labels()), "carrier": groups}
-    columns["market"] = of_sessions(np.full(len(before), ALL) if before.market is None else before.market.labels())
+    columns["market"] = of_sessions(
+        np.full(len(before), ALL) if before.market is None else before.market.labels()
+    )
     frames = [pd.DataFrame({key: sides[side] for key, sides in columns.items()}) for side in (0, 1)]
     return name, [frame.assign(all=ALL) for frame in frames]

@@ -105,7 +105,9 @@ class Page:
         if items:
             self._add("points", sentences=items)
 
-    def table(self, frame: pd.DataFrame, caption: str = "", formats: str | Mapping[str, str] = "") -> None:
+    def table(
+        self, frame: pd.DataFrame, caption: str = "", formats: str | Mapping[str, str] = ""
+    ) -> None:
         """Add a table.
 
         Args:
@@ -113,12 +115,23 @@ class Page:
             caption: a line above it.
             formats: a format spec such as `.1%`, for all numbers or by column.
         """
-        specs = [formats if isinstance(formats, str) else formats.get(name, "") for name in frame.columns]
-        rows = [(label, [*map(as_cell, values, specs)]) for label, *values in frame.itertuples(name=None)]
-        self._add("table", header=[frame.index.name or "", *frame.columns], rows=rows, caption=caption)
+        specs = [
+            formats if isinstance(formats, str) else formats.get(name, "") for name in frame.columns
+        ]
+        rows = [
+            (label, [*map(as_cell, values, specs)])
+            for label, *values in frame.itertuples(name=None)
+        ]
+        self._add(
+            "table", header=[frame.index.name or "", *frame.columns], rows=rows, caption=caption
+        )
 
     def bars(
-        self, estimates: Mapping[str, Estimate], caption: str, spec: str = "", strong: Collection[str] = ()
+        self,
+        estimates: Mapping[str, Estimate],
+        caption: str,
+        spec: str = "",
+        strong: Collection[str] = (),
     ) -> None:
         """Add a chart with a bar and an interval for each estimate, unless there is none.
 
@@ -152,7 +165,9 @@ class Page:
             HTML that needs no network and runs no script.
         """
         template = files("tripchoice.analysis").joinpath("page.html").read_text(encoding="utf-8")
-        return Environment(autoescape=True, trim_blocks=True).from_string(template).render(page=self)
+        return (
+            Environment(autoescape=True, trim_blocks=True).from_string(template).render(page=self)
+        )
 
     def save(self, path: str | Path) -> None:
         """Write the page to a file, whole or not at all.

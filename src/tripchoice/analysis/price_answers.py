@@ -82,13 +82,22 @@ def price_answers(
         values = values_of(study, by=segment, markets=markets, levels=levels)
     pairs = elasticities_of(study, by=by, repriced=1 if headline else None)
     overall = _of_all_travellers(values).set_index("attribute")
-    hour, connection = (_estimate(overall.loc[name]) if name in overall.index else None for name in (HOUR, CONNECTION))
+    hour, connection = (
+        _estimate(overall.loc[name]) if name in overall.index else None
+        for name in (HOUR, CONNECTION)
+    )
     own = _of_all_travellers(pairs).query("prices_of == bookings_of")
     priced = own[own.reason != own.prices_of + " has no price."]
-    sensitivity = _estimate(priced.iloc[0]) if len(priced) else Estimate.withheld("No offer has a price.")
+    sensitivity = (
+        _estimate(priced.iloc[0]) if len(priced) else Estimate.withheld("No offer has a price.")
+    )
     problems = [sensitivity.reason]
-    problems += [reason for reason in overall.reason if reason in (LIKES_PRICE, LIKES_DURATION, UNBOUNDED)]
-    problems += [row.reason for row in own.itertuples() if row.reason == DEARER_WINS.format(row.prices_of)]
+    problems += [
+        reason for reason in overall.reason if reason in (LIKES_PRICE, LIKES_DURATION, UNBOUNDED)
+    ]
+    problems += [
+        row.reason for row in own.itertuples() if row.reason == DEARER_WINS.format(row.prices_of)
+    ]
     return PriceAnswers(
         willingness=values,
         elasticities=pairs,
@@ -118,7 +127,9 @@ def _notes(study: Study, segment: str | None) -> list[str]:
     if study.uncertainty is None and study.benchmark is None:
         notes.append(NEEDS_CHOICES)
     elif study.uncertainty is None:
-        notes.append("This family's intervals are those of a logit on the same sessions, widened by their difference.")
+        notes.append(
+            "This family's intervals are those of a logit on the same sessions, widened by their difference."
+        )
     if segment is not None and ignores(study.model, segment):
         notes.append(
             f"The model's tastes do not depend on '{segment}' itself, so its groups may differ more than this."

@@ -27,7 +27,9 @@ class Effect:
 class Probe:
     """One offer of each session, drawn as the model's travellers would choose it. `sets` are in canonical order."""
 
-    def __init__(self, model: ChoiceModel, sets: ChoiceSets, uncertainty: Uncertainty | None) -> None:
+    def __init__(
+        self, model: ChoiceModel, sets: ChoiceSets, uncertainty: Uncertainty | None
+    ) -> None:
         self.model, self.sets, self.uncertainty = model, sets, uncertainty
         utilities = model.utilities(sets)
         self.rows = _draw_offers(sets, sets.groups.softmax(utilities))
@@ -42,7 +44,9 @@ class Probe:
             if len(self._tastes) > 1:
                 searches = sets.first_offers()
                 self.class_shares = _class_shares(uncertainty.logit, searches)
-                self._share_loadings = uncertainty.loadings(lambda logit: _class_shares(logit, searches))
+                self._share_loadings = uncertainty.loadings(
+                    lambda logit: _class_shares(logit, searches)
+                )
 
     @property
     def classes(self) -> list[str]:
@@ -52,10 +56,13 @@ class Probe:
 
     def _read(self, values: dict[str, Column]) -> np.ndarray:
         """(design columns, sessions), or for a model without a design its utilities alone."""
-        if id(values) not in self._readings:  # levels share one reference; keeping `values` keeps its id unique
+        if (
+            id(values) not in self._readings
+        ):  # levels share one reference; keeping `values` keeps its id unique
             own = self.sets.features
             changed = {
-                key: like(own[key], np.where(self.probed, raw(new), raw(own[key]))) for key, new in values.items()
+                key: like(own[key], np.where(self.probed, raw(new), raw(own[key])))
+                for key, new in values.items()
             }
             parts = [
                 chunk.groups.sum(self._columns(chunk) * self.contrast[rows])
@@ -81,7 +88,9 @@ class Probe:
             utilities += np.einsum("sk,ks->s", deviations, change[: deviations.shape[1]])
         return Effect(utilities, change, ~np.isnan(scale))
 
-    def mean(self, effect: Effect, weight: np.ndarray, of_class: int | None = None) -> tuple[float, np.ndarray]:
+    def mean(
+        self, effect: Effect, weight: np.ndarray, of_class: int | None = None
+    ) -> tuple[float, np.ndarray]:
         """The weighted mean utility of an effect, for one class or for all travellers, and its loadings."""
         used = np.flatnonzero(weight)
         shares = self.class_shares[:, used] * weight[used]
@@ -94,7 +103,9 @@ class Probe:
             return value, np.full(1, np.nan)
         loadings = np.tensordot(self._taste_loadings, shares @ terms.T)
         if self.classes and of_class is None:
-            loadings += np.tensordot(self._share_loadings[..., used], utilities * weight[used] / weight.sum())
+            loadings += np.tensordot(
+                self._share_loadings[..., used], utilities * weight[used] / weight.sum()
+            )
         of_markets = self.uncertainty.market_loadings(terms, self.sets, used) @ shares.sum(axis=0)
         return value, np.append(loadings, of_markets)
 

@@ -41,7 +41,9 @@ class Report(Page):
         super().__init__("How travellers choose", _subtitle(comparison, data))
         self.comparison = comparison
         if data.get("simulated"):
-            self.notice("Simulated data. No real traveller, fare or schedule is behind any figure on this page.")
+            self.notice(
+                "Simulated data. No real traveller, fare or schedule is behind any figure on this page."
+            )
         add_models(self, comparison)
         self.points(left_out)
         add_prices(self, comparison, comparison.sets if table is None else table)
@@ -57,7 +59,9 @@ class Report(Page):
             self.text("The data was supplied by the user, and is not labelled as simulated.")
         if funnel:
             self._add_funnel(funnel)
-        counts = {key: value for key, value in data.items() if type(value) is int} or self.comparison.sets.census()
+        counts = {
+            key: value for key, value in data.items() if type(value) is int
+        } or self.comparison.sets.census()
         with self.fold("Counts"):
             self.table(pd.DataFrame({"count": counts}).rename(lambda key: key.replace("_", " ")))
 
@@ -68,7 +72,9 @@ class Report(Page):
         self.bars(steps, "From the booking log to matched sessions", ",.0f", [last])
         if funnel[last] < _FEW_MATCHED * funnel[first]:
             share = funnel[last] / funnel[first]
-            self.cautions.append(f"Only {share:.0%} of the bookings were matched to a search. The rest may differ.")
+            self.cautions.append(
+                f"Only {share:.0%} of the bookings were matched to a search. The rest may differ."
+            )
 
 
 def _subtitle(comparison: Comparison, data: Mapping[str, Any]) -> str:

@@ -46,18 +46,25 @@ class Sales:
         if self.uncertainty is not None:
             self.loadings = self._loadings(self.uncertainty, touched)
             if self.uncertainty is not study.uncertainty:
-                self.benchmark_sums = self._sums([probabilities(self.uncertainty.model, side) for side in sides])
+                self.benchmark_sums = self._sums(
+                    [probabilities(self.uncertainty.model, side) for side in sides]
+                )
 
     def _amounts(self, sets: ChoiceSets) -> np.ndarray:
         """The bookings and the revenue that each offer would bring if it were chosen."""
         travellers = sets.groups.spread(sets.weight)
-        return np.array([travellers, travellers * np.nan_to_num(raw(sets.features[self.study.price]))])
+        return np.array(
+            [travellers, travellers * np.nan_to_num(raw(sets.features[self.study.price]))]
+        )
 
     def _sums(self, shares: list[np.ndarray]) -> np.ndarray:
         """(sides, bookings and revenue, cells)."""
         return np.array(
             [
-                [np.bincount(numbers, amount * chance, len(self.cells)) for amount in self._amounts(side)]
+                [
+                    np.bincount(numbers, amount * chance, len(self.cells))
+                    for amount in self._amounts(side)
+                ]
                 for side, chance, numbers in zip(self.sides, shares, self.numbers, strict=True)
             ]
         )
@@ -78,7 +85,11 @@ class Sales:
         """A row for each combination of `keys`, largest first. With two keys, shares are within the first."""
         grouped = self.cells.groupby(keys)
         rows, index = grouped.ngroup().to_numpy(), grouped.size().index
-        outer = pd.factorize(index.get_level_values(0))[0] if len(keys) > 1 else np.zeros(len(index), dtype=int)
+        outer = (
+            pd.factorize(index.get_level_values(0))[0]
+            if len(keys) > 1
+            else np.zeros(len(index), dtype=int)
+        )
         sums = _add_up(self.sums, rows)
         totals = _add_up(sums[:, 0], outer)[:, outer]
         before, after = _with_shares(sums, totals)

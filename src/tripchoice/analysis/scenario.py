@@ -7,7 +7,9 @@ from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 
 from tripchoice.config import Settings, read_yaml
 
-Value = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
+Value = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
+]
 
 
 class Range(Settings):
@@ -28,9 +30,13 @@ def _without_percent_sign(value: Any) -> Any:
 class Change(Settings):
     """Columns go by their own names or by their roles, such as `carrier`, `price`, `departure` and `market`."""
 
-    where: dict[str, Annotated[list[Value] | Range, BeforeValidator(_as_condition)]] = Field(default_factory=dict)
+    where: dict[str, Annotated[list[Value] | Range, BeforeValidator(_as_condition)]] = Field(
+        default_factory=dict
+    )
     """Which offers: a value, a list of values or a range for each column. Empty means all."""
-    price_percent: Annotated[FiniteFloat, Field(ge=-100), BeforeValidator(_without_percent_sign)] | None = None
+    price_percent: (
+        Annotated[FiniteFloat, Field(ge=-100), BeforeValidator(_without_percent_sign)] | None
+    ) = None
     price_amount: FiniteFloat | None = None
     retime_minutes: FiniteFloat | None = None
     set: dict[str, Value] | None = None

@@ -33,7 +33,11 @@ def segments_by(sets: ChoiceSets, column: str | None, table: Table) -> Category 
         return _banded(values)
     numbers = pd.to_numeric(pd.Series(values.levels), errors="coerce")
     is_declared = column in sets.context or column in sets.layout.text_columns
-    if is_declared or numbers.count() <= _MOST_NUMBERS or numbers.isna().sum() > ("" in values.levels):
+    if (
+        is_declared
+        or numbers.count() <= _MOST_NUMBERS
+        or numbers.isna().sum() > ("" in values.levels)
+    ):
         return values
     return _banded(numbers.to_numpy(np.float64)[values.codes])
 
@@ -42,7 +46,11 @@ def largest_segments(segments: Category) -> dict[str, np.ndarray]:
     """The sessions of each, in the order of the levels."""
     counts = segments.counts()
     largest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SEGMENTS])
-    return {segments.levels[code] or "(missing)": segments.codes == code for code in largest if counts[code]}
+    return {
+        segments.levels[code] or "(missing)": segments.codes == code
+        for code in largest
+        if counts[code]
+    }
 
 
 def _banded(values: np.ndarray) -> Category:

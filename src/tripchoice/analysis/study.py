@@ -40,7 +40,9 @@ class Study:
     def uncertainty(self) -> Uncertainty | None:
         """None for a family without a covariance of its estimates, such as trees and networks."""
         pooled = self.model.pooled
-        return Uncertainty(self.model, pooled, self.sets) if isinstance(pooled, Parametric) else None
+        return (
+            Uncertainty(self.model, pooled, self.sets) if isinstance(pooled, Parametric) else None
+        )
 
     @cached_property
     def obstacle(self) -> str:
@@ -77,7 +79,11 @@ class Study:
         """The bookings that the table has for each group of offers, before sampling weights."""
         given = self._given
         copies = np.ones(len(given)) if given.copies is None else given.copies
-        chosen = given.choices if self.has_choices else given.groups.softmax(self.model.utilities(self.sets))
+        chosen = (
+            given.choices
+            if self.has_choices
+            else given.groups.softmax(self.model.utilities(self.sets))
+        )
         return np.bincount(group.codes, chosen * given.groups.spread(copies), len(group.levels))
 
     def scarce_levels(self, column: str) -> dict[str, str]:
@@ -87,7 +93,9 @@ class Study:
             return {}
         summary = getattr(self.model, "profile_", {}).get("features", {}).get(column, {})
         if "bookings" in summary:
-            learnt = dict(zip(summary["levels"].tolist(), summary["bookings"].tolist(), strict=True))
+            learnt = dict(
+                zip(summary["levels"].tolist(), summary["bookings"].tolist(), strict=True)
+            )
             counts = [learnt.get(key, 0) for key in level_keys(values.levels).tolist()]
             where = "in the model's training data"
         else:

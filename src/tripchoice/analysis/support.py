@@ -29,7 +29,11 @@ def frozen_column_reason(model: ChoiceModel, sets: ChoiceSets) -> str:
     others = {price, RESIDUAL, role_column(sets, "duration")}
     for name in explained_columns(model):
         values = sample.features[name]
-        if name in others or isinstance(values, Category) or not _tracks(sample, values, raw(sample.features[price])):
+        if (
+            name in others
+            or isinstance(values, Category)
+            or not _tracks(sample, values, raw(sample.features[price]))
+        ):
             continue
         return (
             f"The column '{name}' is computed from '{price}', and would stay frozen while '{price}' changes. Leave it "
@@ -44,7 +48,9 @@ def _tracks(sets: ChoiceSets, values: np.ndarray, price: np.ndarray) -> bool:
     pairs = pd.DataFrame({"session": sets.groups.index, "price": price, "value": values})[used]
     if min(pairs.value.nunique(), pairs.price.nunique()) <= _FEWEST_VALUES:
         return False
-    if abs(pairs.price.rank().corr(pairs.value.rank())) > 0.9999:  # one function of the price for all sessions
+    if (
+        abs(pairs.price.rank().corr(pairs.value.rank())) > 0.9999
+    ):  # one function of the price for all sessions
         return True
     # A function that differs by session, as a product with the context or a ratio to the cheapest does.
     pairs = pairs.sort_values(["session", "price", "value"])
@@ -112,11 +118,20 @@ def _measures(
     before: ChoiceSets, after: ChoiceSets, source: np.ndarray, column: str
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The logs of the values against today's in their market, and against the session's offers of other carriers."""
-    old, new = (np.log(np.where(values > 0, values, np.nan)) for values in _values(column, before, after))
-    market = np.zeros(before.n_offers) if before.market is None else before.groups.spread(before.market.codes)
+    old, new = (
+        np.log(np.where(values > 0, values, np.nan)) for values in _values(column, before, after)
+    )
+    market = (
+        np.zeros(before.n_offers)
+        if before.market is None
+        else before.groups.spread(before.market.codes)
+    )
     usual = pd.Series(old).groupby(market).transform("median").to_numpy()
     carriers = grouping(before)[1].codes
-    against_rivals = old - _rivals_mean(before, old, carriers), new - _rivals_mean(after, new, carriers[source])
+    against_rivals = (
+        old - _rivals_mean(before, old, carriers),
+        new - _rivals_mean(after, new, carriers[source]),
+    )
     return [(old - usual, new - usual[source]), against_rivals]
 
 
@@ -133,7 +148,11 @@ def _rivals_mean(sets: ChoiceSets, values: np.ndarray, carriers: np.ndarray) -> 
 
 
 def _beyond(
-    seen: np.ndarray, booked: np.ndarray, carriers: np.ndarray, made: np.ndarray, made_by: np.ndarray
+    seen: np.ndarray,
+    booked: np.ndarray,
+    carriers: np.ndarray,
+    made: np.ndarray,
+    made_by: np.ndarray,
 ) -> np.ndarray:
     """Which of the values made lie well outside their carrier's range, or all carriers' if it has few offers."""
     known = ~np.isnan(seen) & (booked > 0)
@@ -142,7 +161,9 @@ def _beyond(
         return outside
 
     def limits(rows: np.ndarray) -> np.ndarray:
-        ends = np.quantile(seen[rows], [_TAIL, 1 - _TAIL], weights=booked[rows], method="inverted_cdf")
+        ends = np.quantile(
+            seen[rows], [_TAIL, 1 - _TAIL], weights=booked[rows], method="inverted_cdf"
+        )
         return ends + np.array([-_MARGIN, _MARGIN])
 
     of_all = limits(known)

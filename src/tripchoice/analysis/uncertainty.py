@@ -61,11 +61,15 @@ class Uncertainty:
 
     def affordable(self, offers: int) -> int:
         """How many offers to take gradients on, given the number that is affordable where they are exact."""
-        return offers if hasattr(self.logit, "utility_gradients") else offers // _SLOWER_BY_DIFFERENCES
+        return (
+            offers if hasattr(self.logit, "utility_gradients") else offers // _SLOWER_BY_DIFFERENCES
+        )
 
     @cached_property
     def _nudged(self) -> list[Parametric]:
-        return [self.logit.with_estimates(self.logit.estimates_ + _STEP * error) for error in self.root]
+        return [
+            self.logit.with_estimates(self.logit.estimates_ + _STEP * error) for error in self.root
+        ]
 
     def loadings(self, read: Callable[[Parametric], np.ndarray]) -> np.ndarray:
         """Of any array that can be read from the pooled model, with the errors along a new first axis."""
@@ -73,7 +77,9 @@ class Uncertainty:
         differences = [read(model) - values for model in self._nudged]
         return np.reshape(differences, (len(self.root), *values.shape)) / _STEP
 
-    def market_loadings(self, terms: np.ndarray, sets: ChoiceSets, sessions: np.ndarray) -> np.ndarray:
+    def market_loadings(
+        self, terms: np.ndarray, sets: ChoiceSets, sessions: np.ndarray
+    ) -> np.ndarray:
         """Of utilities with these (design columns, cases), on the errors of each market's own coefficients.
 
         Markets share the rows, each with random signs, so that their errors add up as independent ones do.
@@ -85,7 +91,12 @@ class Uncertainty:
         learnt_from = np.append(self.by_market.market_mass_, 0)[number]
         spread = 1 / np.sqrt(1 + np.outer(information, learnt_from))
         keys = pd.util.hash_array(np.array(sets.markets.levels, dtype=object))[sets.markets.codes]
-        bits = pd.util.hash_array((keys + np.arange(len(directions), dtype=np.uint64)[:, None]).ravel()) % 2
+        bits = (
+            pd.util.hash_array(
+                (keys + np.arange(len(directions), dtype=np.uint64)[:, None]).ravel()
+            )
+            % 2
+        )
         spread *= np.where(bits.reshape(spread.shape), 1, -1)
         return directions @ terms[: len(directions)] * spread[:, sessions]
 
@@ -101,7 +112,9 @@ class Uncertainty:
         information, directions = np.linalg.eigh((x * shares) @ x.T / len(sets))
         return directions.T * prior, information.clip(0)
 
-    def of_totals(self, sets: ChoiceSets, amounts: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    def of_totals(
+        self, sets: ChoiceSets, amounts: np.ndarray, cells: np.ndarray, count: int
+    ) -> np.ndarray:
         """The loadings of sum(amount * probability) over the offers of each cell.
 
         Args:

@@ -17,7 +17,9 @@ from tripchoice.models.families.latent_class import LatentClassLogit
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.scoring import probabilities_and_ranks
 
-ELASTICITIES = "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
+ELASTICITIES = (
+    "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
+)
 _ATTRIBUTES_BY_MARKET = 4
 
 
@@ -42,15 +44,22 @@ def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
     sets = model.sets_from(table).undisplayed()
     membership = model.class_probabilities(sets)
     people = membership.to_numpy().T * bookings(sets)
-    picks = sets.groups.softmax(model.design_.utilities(sets, model.coefficients_)) * sets.groups.spread(people)
+    picks = sets.groups.softmax(
+        model.design_.utilities(sets, model.coefficients_)
+    ) * sets.groups.spread(people)
     rows = {"share of travellers": people.sum(axis=1) / people.sum()}
     clocks = (sets.layout.departure, sets.layout.arrival, sets.layout.return_departure)
     offers = {name: sets.features[name] for name in sets.layout.offer_columns if name not in clocks}
-    for label, columns, weight in (("mean {}", sets.context, people), ("mean {} chosen", offers, picks)):
+    for label, columns, weight in (
+        ("mean {}", sets.context, people),
+        ("mean {} chosen", offers, picks),
+    ):
         for name, values in columns.items():
             known = ~np.isnan(raw(values))
             if not isinstance(values, Category) and known.any():
-                rows[label.format(name)] = weight[:, known] @ values[known] / weight[:, known].sum(axis=1)
+                rows[label.format(name)] = (
+                    weight[:, known] @ values[known] / weight[:, known].sum(axis=1)
+                )
     return pd.DataFrame.from_dict(rows, orient="index", columns=membership.columns)
 
 
@@ -58,15 +67,22 @@ def coefficient_table(logit: Logit) -> pd.DataFrame:
     """A logit's estimates with their 95% intervals, a column per class."""
     summary = logit.summary()
     value, margin = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
-    names = [name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name) for name in value.index]
+    names = [
+        name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name)
+        for name in value.index
+    ]
     rows = pd.DataFrame(names, value.index, ["class", "parameter"]).rename_axis(None)
-    return interval_grid(rows.assign(value=value, low=value - margin, high=value + margin), "parameter", "class")
+    return interval_grid(
+        rows.assign(value=value, low=value - margin, high=value + margin), "parameter", "class"
+    )
 
 
 def _grid(rows: pd.DataFrame, index: str, columns: str, spec: str = "") -> pd.DataFrame:
     """Without the rows that have no figure at all. A cell whose figure is withheld says so."""
     given = rows[rows.groupby(index).value.transform("count") > 0]
-    return interval_grid(given, index, columns, spec).map(lambda cell: cell if str(cell) else "no figure")
+    return interval_grid(given, index, columns, spec).map(
+        lambda cell: cell if str(cell) else "no figure"
+    )
 
 
 def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
@@ -75,13 +91,17 @@ def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
         return
     title = f"Willingness to pay, in {values.currency.iloc[0] or 'the unit of the price'}, with 95% intervals"
     group = values.get("group", pd.Series(ALL, values.index))
-    overall = values[(values.market == ALL) & (group == ALL)].replace({"class": {ALL: "all travellers"}})
+    overall = values[(values.market == ALL) & (group == ALL)].replace(
+        {"class": {ALL: "all travellers"}}
+    )
     yield Titled(title, _grid(overall, "attribute", "class"))
     by_group = values[(group != ALL) & (values["class"] == ALL)]
     if len(by_group):
         yield Titled("By group of travellers", _grid(by_group, "attribute", "group"))
     first = values.drop_duplicates("feature").attribute.head(_ATTRIBUTES_BY_MARKET)
-    by_market = values[(values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)]
+    by_market = values[
+        (values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)
+    ]
     if len(by_market):
         yield Titled("In the largest markets", _grid(by_market, "market", "attribute"))
 
@@ -95,7 +115,9 @@ def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[Titled]:
     yield Titled(title, _grid(own, "prices_of", "group", "+z.2f").rename_axis(name))
     overall = pairs[pairs.group == "all travellers"].assign(low=np.nan, high=np.nan)
     overall = overall[overall.groupby("bookings_of").value.transform("count") > 0]
-    yield Titled(ELASTICITIES, _grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name))
+    yield Titled(
+        ELASTICITIES, _grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name)
+    )
 
 
 def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
@@ -105,11 +127,19 @@ def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
     named = [layout.carrier, role_column(session, "price"), layout.duration, layout.stops]
     for name in filter(None, named if layout.carrier else layout.offer_columns[:5]):
         values = session.features[name]
-        labels = values.labels() if isinstance(values, Category) else [number(x, ",.10g") for x in raw(values)]
+        labels = (
+            values.labels()
+            if isinstance(values, Category)
+            else [number(x, ",.10g") for x in raw(values)]
+        )
         columns[name] = session.in_table_order(np.array(labels, dtype=object))
     reasons = [
         ", ".join(f"{reason['feature']} {reason['contribution']:+.2f}" for reason in offer)
         for offer in main_reasons(model, session)
     ]
-    table = {"probability": [f"{value:.1%}" for value in probability], **columns, "main reasons": reasons}
+    table = {
+        "probability": [f"{value:.1%}" for value in probability],
+        **columns,
+        "main reasons": reasons,
+    }
     return pd.DataFrame(table, pd.Index(rank, name="rank")).sort_index()

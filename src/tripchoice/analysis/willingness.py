@@ -113,9 +113,22 @@ def values_of(
         for (name, of_class, market, group), estimate in estimates.items():
             value, low, high, reason = valuer.checked(changes[name], estimate)
             rows.append(
-                (changes[name].feature, name, of_class, market, value, low, high, study.currency, reason, group)
+                (
+                    changes[name].feature,
+                    name,
+                    of_class,
+                    market,
+                    value,
+                    low,
+                    high,
+                    study.currency,
+                    reason,
+                    group,
+                )
             )
-    table = pd.DataFrame(rows, columns=[*COLUMNS, "group"]).astype(dict.fromkeys(["value", "low", "high"], float))
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "group"]).astype(
+        dict.fromkeys(["value", "low", "high"], float)
+    )
     return table[COLUMNS] if by is None else table[[*COLUMNS[:4], "group", *COLUMNS[4:]]]
 
 
@@ -150,13 +163,23 @@ def _places(study: Study, by: str | None, markets: int, sessions: int) -> list[_
         sizes = sets.market_sizes().head(markets)
         for market in sizes.index[sizes >= _FEWEST_SESSIONS]:
             inside = sets.markets.recode([market]) == 0
-            places.append(place(market, ALL, inside, max(_SESSIONS_PER_MARKET, places[0].probed[inside].sum())))
+            places.append(
+                place(
+                    market, ALL, inside, max(_SESSIONS_PER_MARKET, places[0].probed[inside].sum())
+                )
+            )
     if by is not None:
         segments = segments_by(sets, by, study.table)
         if segments is None:
-            raise InputError(f"'{by}' differs between the offers of a session. Split by a column of the context.")
+            raise InputError(
+                f"'{by}' differs between the offers of a session. Split by a column of the context."
+            )
         for group, inside in largest_segments(segments).items():
-            places.append(place(ALL, group, inside, max(_SESSIONS_PER_SEGMENT, places[0].probed[inside].sum())))
+            places.append(
+                place(
+                    ALL, group, inside, max(_SESSIONS_PER_SEGMENT, places[0].probed[inside].sum())
+                )
+            )
     return places
 
 
@@ -173,7 +196,9 @@ class _Valuer:
         if self._wrong_unit:
             warnings.warn(self._wrong_unit, DataWarning, stacklevel=4)
 
-    def value(self, model: ChoiceModel, uncertainty: Uncertainty | None, places: list[_Place]) -> dict[_Key, Estimate]:
+    def value(
+        self, model: ChoiceModel, uncertainty: Uncertainty | None, places: list[_Place]
+    ) -> dict[_Key, Estimate]:
         """Unchecked ratios, with intervals where the model has its own."""
         probe = Probe(model, self.sample, uncertainty)
         saving = probe.effect(price_cut(self.sample, self.study.sets))
@@ -183,12 +208,16 @@ class _Valuer:
             for place in places:
                 inside = place.probed[self._order]
                 weight = self.sample.weight * (inside & effect.applies & saving.applies)
-                if not inside.any() or not attribute.is_offered_in(self.sample.groups.spread(inside)):
+                if not inside.any() or not attribute.is_offered_in(
+                    self.sample.groups.spread(inside)
+                ):
                     continue
                 for of_class, name in [(None, ALL), *enumerate(probe.classes)]:
                     key = attribute.name, name, place.market, place.group
                     if place.group != ALL and place.sessions.sum() < FEWEST_BOOKINGS:
-                        estimates[key] = Estimate.withheld("This group has too few sessions to tell.")
+                        estimates[key] = Estimate.withheld(
+                            "This group has too few sessions to tell."
+                        )
                     elif weight.any():
                         estimates[key] = _ratio(probe, effect, saving, weight, of_class)
         return estimates
@@ -207,7 +236,9 @@ class _Valuer:
         return Estimate.withheld(reason) if reason else estimate.with_sign(attribute.sign)
 
 
-def _ratio(probe: Probe, effect: Effect, saving: Effect, weight: np.ndarray, of_class: int | None) -> Estimate:
+def _ratio(
+    probe: Probe, effect: Effect, saving: Effect, weight: np.ndarray, of_class: int | None
+) -> Estimate:
     gain, of_gain = probe.mean(effect, weight, of_class)
     per_unit, of_unit = probe.mean(saving, weight, of_class)
     if not per_unit > 0:
@@ -231,7 +262,9 @@ def _by_benchmarks(valuer: _Valuer, places: list[_Place]) -> dict[_Key, Estimate
     return estimates
 
 
-def _with_borrowed_intervals(valuer: _Valuer, own: dict[_Key, Estimate], places: list[_Place]) -> dict[_Key, Estimate]:
+def _with_borrowed_intervals(
+    valuer: _Valuer, own: dict[_Key, Estimate], places: list[_Place]
+) -> dict[_Key, Estimate]:
     benchmarks = _by_benchmarks(valuer, places)
 
     def bounded(estimate: Estimate, benchmark: Estimate | None) -> Estimate:
@@ -251,7 +284,9 @@ def _unless_segments_differ(
 ) -> dict[_Key, Estimate]:
     """A model that gives all segments the same tastes cannot speak for one whose own choices say otherwise."""
     estimates = dict(own)
-    for key, found in _by_benchmarks(valuer, [place for place in places if place.group != ALL]).items():
+    for key, found in _by_benchmarks(
+        valuer, [place for place in places if place.group != ALL]
+    ).items():
         if key in own and found.contradicts(own[key].value):
             estimates[key] = Estimate.withheld(
                 f"The model gives every {by} the same tastes, but this group's own choices say {number(found.value)} "

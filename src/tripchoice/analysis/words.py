@@ -44,4 +44,6 @@ def in_words(kind: type) -> str:
 
 def column_in_words(column: str, layout: Layout) -> str:
     """By its role, if it has one."""
-    return next((words for role, words in _ROLES.items() if getattr(layout, role) == column), column)
+    return next(
+        (words for role, words in _ROLES.items() if getattr(layout, role) == column), column
+    )

@@ -41,7 +41,11 @@ def find_absences(sets: ChoiceSets) -> list[Absence]:
     absences = []
     flagged: list[np.ndarray] = []
     for name, column in sets.features.items():
-        if isinstance(column, Category) or name == sets.layout.instrument or not np.isnan(column.sum()):
+        if (
+            isinstance(column, Category)
+            or name == sets.layout.instrument
+            or not np.isnan(column.sum())
+        ):
             continue
         blank = np.isnan(column)
         blanks = sets.groups.sum(blank.astype(np.int64))

@@ -16,7 +16,11 @@ def numbered_alternatives(sets: ChoiceSets) -> list[str]:
     """The numeric features that have a usual name for the alternative, and no value twice in a session."""
     found = []
     for name, column in sets.features.items():
-        if name.lower() not in _NAMES or isinstance(column, Category) or name in sets.layout.numeric_roles:
+        if (
+            name.lower() not in _NAMES
+            or isinstance(column, Category)
+            or name in sets.layout.numeric_roles
+        ):
             continue
         is_whole = (column == np.round(column)).all()
         if is_whole and sets.groups.lower_and_tied(column)[1].max() == 1:
@@ -27,14 +31,20 @@ def numbered_alternatives(sets: ChoiceSets) -> list[str]:
 def has_named_alternatives(sets: ChoiceSets) -> bool:
     """Whether some category has few levels, and none twice in a session."""
     categories = [column for column in sets.features.values() if isinstance(column, Category)]
-    few = [column for column in categories if sets.groups.sizes.max() <= len(column.levels) <= _MOST_NAMES]
+    few = [
+        column
+        for column in categories
+        if sets.groups.sizes.max() <= len(column.levels) <= _MOST_NAMES
+    ]
     return any(sets.groups.lower_and_tied(column.codes)[1].max() == 1 for column in few)
 
 
 def with_categories(sets: ChoiceSets, names: Iterable[str]) -> ChoiceSets:
     """The sets with those of these features that hold numbers turned into categories."""
     changed: dict[str, Column] = {
-        name: as_category(sets.features[name]) for name in names if isinstance(sets.features.get(name), np.ndarray)
+        name: as_category(sets.features[name])
+        for name in names
+        if isinstance(sets.features.get(name), np.ndarray)
     }
     if not changed:
         return sets

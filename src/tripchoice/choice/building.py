@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.choices import checked_choices, read_choices
-from tripchoice.choice.columns import Category, Column, as_category, as_column, as_numbers, raw, refuse_rows
+from tripchoice.choice.columns import (
+    Category,
+    Column,
+    as_category,
+    as_column,
+    as_numbers,
+    raw,
+    refuse_rows,
+)
 from tripchoice.choice.currency import currency_codes, session_currencies
 from tripchoice.choice.frames import as_pandas
 from tripchoice.choice.identity import REUSE_CURE, number_sessions, refuse_reused_ids
@@ -33,7 +41,9 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
     if factors is not None:
         price = layout.find_role("price", features)
         if price is None:
-            raise InputError("The layout has `rates`, but no price to convert. Name its column as `price`.")
+            raise InputError(
+                "The layout has `rates`, but no price to convert. Name its column as `price`."
+            )
         features[price] = raw(features[price]) * factors
     copies = reader.amount(layout.copies)
     return {
@@ -62,7 +72,9 @@ def _require_columns(table: pd.DataFrame | Mapping[str, Any], layout: Schema) ->
     if isinstance(table, pd.DataFrame) and table.columns.has_duplicates:
         twice = set(table.columns[table.columns.duplicated()]) & set(layout.columns)
         if twice:
-            raise InputError(f"The table has more than one column called {examples(twice)}. Rename or remove one.")
+            raise InputError(
+                f"The table has more than one column called {examples(twice)}. Rename or remove one."
+            )
 
 
 def _with_text_as_categories(layout: Schema, columns: dict[str, Column]) -> Schema:
@@ -116,7 +128,9 @@ class _Reader:
         category = as_category(values)
         separator = self.layout.carrier_separator
         if name == self.layout.carrier and separator:
-            return Category.from_labels(category.codes, [level.split(separator)[0] for level in category.levels])
+            return Category.from_labels(
+                category.codes, [level.split(separator)[0] for level in category.levels]
+            )
         return category
 
     def _per_session(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +145,11 @@ class _Reader:
         value, varies = self._per_session(raw(column))
         if name not in self.may_vary and np.count_nonzero(varies):
             message = f"Context column '{name}' differs within {varies.sum():,} sessions; each takes its largest value"
-            warnings.warn(f"{message}. List it as a feature if it describes the offer.", DataWarning, stacklevel=5)
+            warnings.warn(
+                f"{message}. List it as a feature if it describes the offer.",
+                DataWarning,
+                stacklevel=5,
+            )
         return Category(value, column.levels) if isinstance(column, Category) else value
 
     def chosen(self, features: dict[str, Column]) -> np.ndarray | None:
@@ -156,7 +174,9 @@ class _Reader:
         if name is None or values is None:
             return None
         amounts = as_numbers(values, name)
-        refuse_rows(~(amounts >= 0), amounts, name, "but a weight or a count is a number of 0 or more")
+        refuse_rows(
+            ~(amounts >= 0), amounts, name, "but a weight or a count is a number of 0 or more"
+        )
         amount, varies = self._per_session(amounts[self.order])
         if varies.any():
             raise InputError(
@@ -197,7 +217,9 @@ class _Reader:
         values = self._given(self.layout.currency)
         if values is None:
             return None, None
-        return session_currencies(currency_codes(values)[self.order], self.layout, self.groups, self.ids)
+        return session_currencies(
+            currency_codes(values)[self.order], self.layout, self.groups, self.ids
+        )
 
     def market_values(self) -> dict[str, Category]:
         """For each market column that differs within some session, all of each session's values."""
@@ -212,5 +234,9 @@ class _Reader:
         return found
 
     def market(self) -> Category:
-        parts = [part.labels() for part in map(self.context, self.layout.market) if isinstance(part, Category)]
+        parts = [
+            part.labels()
+            for part in map(self.context, self.layout.market)
+            if isinstance(part, Category)
+        ]
         return as_category(["-".join(labels) for labels in zip(*parts, strict=True)])

@@ -6,11 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, Column, as_array, as_category, as_numbers, refuse_rows
+from tripchoice.choice.columns import (
+    Category,
+    Column,
+    as_array,
+    as_category,
+    as_numbers,
+    refuse_rows,
+)
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 
-_WORDS = {"true": "1", "t": "1", "yes": "1", "y": "1", "false": "0", "f": "0", "no": "0", "n": "0", "": "nan"}
+_WORDS = {
+    "true": "1",
+    "t": "1",
+    "yes": "1",
+    "y": "1",
+    "false": "0",
+    "f": "0",
+    "no": "0",
+    "n": "0",
+    "": "nan",
+}
 _CURE = "Mark the chosen offer with 1 and the others with 0"
 _ROUNDING = 1e-5
 _FEWEST_SESSIONS = 5  # in fewer, real counts can look like any coding
@@ -31,7 +48,9 @@ def read_choices(values: Any, name: str) -> np.ndarray:
     try:
         counts = as_numbers(values, name)
     except InputError as error:
-        raise InputError(f"{error} The choice is no label or code. {_CURE}, or give counts.") from None
+        raise InputError(
+            f"{error} The choice is no label or code. {_CURE}, or give counts."
+        ) from None
     refuse_rows(counts < 0, values, name, "but a choice is 0, 1, true, false or a count")
     return counts
 
@@ -57,16 +76,24 @@ def checked_choices(
     several = groups.sum(counts) > 1 + _ROUNDING
     coding = _other_coding(counts, groups, features, blank) if several.any() else None
     if coding:
-        raise InputError(f"Column '{name}' {coding}, which would be taken for counts of bookings. {_CURE}.")
+        raise InputError(
+            f"Column '{name}' {coding}, which would be taken for counts of bookings. {_CURE}."
+        )
     if blank.any():
-        warnings.warn(f"{blank.sum():,} blanks in '{name}' count as not chosen.", DataWarning, stacklevel=5)
+        warnings.warn(
+            f"{blank.sum():,} blanks in '{name}' count as not chosen.", DataWarning, stacklevel=5
+        )
     if several.any() and counts.max() == 1:
-        message = f"{several.sum():,} sessions have several chosen offers, and each counts as one choice"
+        message = (
+            f"{several.sum():,} sessions have several chosen offers, and each counts as one choice"
+        )
         warnings.warn(f"{message}: {examples(ids[several])}.", DataWarning, stacklevel=5)
     return counts
 
 
-def _other_coding(counts: np.ndarray, groups: Groups, features: Mapping[str, Column], blank: np.ndarray) -> str | None:
+def _other_coding(
+    counts: np.ndarray, groups: Groups, features: Mapping[str, Column], blank: np.ndarray
+) -> str | None:
     """What the column holds in most sessions, if that is not a count."""
     lowest, highest = groups.min(counts), groups.max(counts)
     telling = (groups.sizes > 1) & (highest > 0)
@@ -84,7 +111,10 @@ def _other_coding(counts: np.ndarray, groups: Groups, features: Mapping[str, Col
     offers_chosen = groups.sum((counts > 0).astype(np.int64))
     if highest.max() == 1 and mostly(offers_chosen == groups.sizes - 1):
         return "is 1 for all the offers of a session but one"
-    if mostly(_are_ranks(counts, groups, offers_chosen)) and np.mean(offers_chosen[telling] > 1) > 0.5:
+    if (
+        mostly(_are_ranks(counts, groups, offers_chosen))
+        and np.mean(offers_chosen[telling] > 1) > 0.5
+    ):
         return "holds ranks"
     if offers_chosen.max() > 1 or len(values[values > 0]) < 2:
         return None

@@ -12,7 +12,9 @@ import pandas as pd
 
 from tripchoice.errors import InputError
 
-_SHORT_LIST = 500  # below this, as for one search, setting up a hash table in pandas costs more than it saves
+_SHORT_LIST = (
+    500  # below this, as for one search, setting up a hash table in pandas costs more than it saves
+)
 _WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-?\d+)\.0+")
 _BOOLEANS = {"true": "1", "false": "0"}
 
@@ -49,7 +51,9 @@ class Category:
         spellings = {level_key(label): label for label in sorted(set(labels), reverse=True)}
         if len(spellings) < len(set(labels)):  # the commonest spelling names the level
             counts = np.bincount(codes, minlength=len(labels))
-            ranked = sorted(range(len(labels)), key=lambda code: (-counts[code], labels[code]), reverse=True)
+            ranked = sorted(
+                range(len(labels)), key=lambda code: (-counts[code], labels[code]), reverse=True
+            )
             spellings = {level_key(labels[code]): labels[code] for code in ranked}
         levels = [spellings[key] for key in sorted(spellings)]
         return cls(Category(codes, list(labels)).recode(levels), levels)
@@ -101,7 +105,9 @@ def _label(value: object) -> str:
 def as_numbers(values: Any, name: str) -> np.ndarray:
     values = as_array(values)
     if values.dtype.kind in "mM":
-        raise InputError(f"Column '{name}' holds dates or times. Turn them into numbers, such as minutes or days.")
+        raise InputError(
+            f"Column '{name}' holds dates or times. Turn them into numbers, such as minutes or days."
+        )
     try:
         numbers = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError):
@@ -110,7 +116,9 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         unreadable = np.isnan(numbers) & (series.map(_label) != "").to_numpy()
         refuse_rows(unreadable, series, name, "which is not a number. Correct it or leave it blank")
     if values.dtype.kind not in "iub":
-        refuse_rows(np.isinf(numbers), numbers, name, "which is not finite. Correct it or leave it blank")
+        refuse_rows(
+            np.isinf(numbers), numbers, name, "which is not finite. Correct it or leave it blank"
+        )
     return numbers
 
 
@@ -143,4 +151,6 @@ def refuse_rows(faulty: np.ndarray, values: Any, name: str, why: str) -> None:
     if np.count_nonzero(faulty):
         row, count = int(faulty.argmax()), int(faulty.sum())
         others = f" ({count - 1} more rows are like it)" if count > 1 else ""
-        raise InputError(f"Column '{name}', row {row + 1} holds '{np.asarray(values)[row]}', {why}{others}.")
+        raise InputError(
+            f"Column '{name}', row {row + 1} holds '{np.asarray(values)[row]}', {why}{others}."
+        )

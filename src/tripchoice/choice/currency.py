@@ -40,7 +40,11 @@ def session_currencies(
     codes = quoted.codes
     if len(quoted.levels) > 1 and quoted.levels[0] == "":
         codes = np.where(codes == 0, groups.spread(groups.max(codes)), codes)
-    rates = {code: rate for code, rate in layout.rates.items() if code in quoted.levels and code != layout.priced_in}
+    rates = {
+        code: rate
+        for code, rate in layout.rates.items()
+        if code in quoted.levels and code != layout.priced_in
+    }
     converted = [str(layout.priced_in) if level in rates else level for level in quoted.levels]
     currency = Category.from_labels(codes, converted)
     if len(currency.levels) > 1:

@@ -10,7 +10,16 @@ from tripchoice.errors import InputError
 FUNCTIONS: dict[str, np.ufunc] = {
     function.__name__: function
     for function in (
-        *(np.add, np.subtract, np.multiply, np.divide, np.power, np.floor_divide, np.remainder, np.negative),
+        *(
+            np.add,
+            np.subtract,
+            np.multiply,
+            np.divide,
+            np.power,
+            np.floor_divide,
+            np.remainder,
+            np.negative,
+        ),
         *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
         *(np.logical_and, np.logical_or, np.logical_not),
         *(np.log, np.log1p, np.log2, np.log10, np.exp, np.sqrt),
@@ -74,7 +83,9 @@ def where(sets: ChoiceSets, condition: Operand, then: Operand, otherwise: Operan
 @operation()
 def is_missing(sets: ChoiceSets, operand: Operand) -> np.ndarray:
     column = _column(sets, operand)
-    return (column.recode([""]) == 0 if isinstance(column, Category) else np.isnan(column)).astype(np.float64)
+    return (column.recode([""]) == 0 if isinstance(column, Category) else np.isnan(column)).astype(
+        np.float64
+    )
 
 
 @operation(Trait.CATEGORICAL)
@@ -97,7 +108,9 @@ def indicator(sets: ChoiceSets, numbered: Call, place: int, share: float) -> np.
 
 
 @operation()
-def spline(sets: ChoiceSets, operand: Operand, degree: int, index: int, *knots: float) -> np.ndarray:
+def spline(
+    sets: ChoiceSets, operand: Operand, degree: int, index: int, *knots: float
+) -> np.ndarray:
     """One function of a B-spline basis, which goes on in a straight line beyond the outer knots."""
     from scipy.interpolate import BSpline
 

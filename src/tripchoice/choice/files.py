@@ -24,9 +24,16 @@ def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) ->
         InputError: the table cannot be read, or lacks a column.
     """
     required = layout.required_columns
-    optional = [column for column in dict.fromkeys([*layout.columns, *also]) if column not in required]
+    optional = [
+        column for column in dict.fromkeys([*layout.columns, *also]) if column not in required
+    ]
     frame = read_table(
-        path, required, optional=optional, file_names=_FILE, encoding=layout.encoding, **column_types(layout)
+        path,
+        required,
+        optional=optional,
+        file_names=_FILE,
+        encoding=layout.encoding,
+        **column_types(layout),
     )
     files = frame.pop(_FILE)
     if files.nunique() <= 1:
@@ -59,6 +66,8 @@ def column_types(layout: Layout) -> dict[str, Any]:
     """How the table reader should type the layout's columns."""
     return {
         "text": list(filter(None, [layout.session, layout.panel, *layout.text_columns])),
-        "numbers": list(filter(None, [*layout.numeric_roles, layout.weight, layout.copies, layout.position])),
+        "numbers": list(
+            filter(None, [*layout.numeric_roles, layout.weight, layout.copies, layout.position])
+        ),
         "times": list(filter(None, [layout.time])),
     }

@@ -16,7 +16,9 @@ def as_pandas(table: Any) -> Any:
 
 def with_columns(table: Any, columns: Mapping[str, np.ndarray]) -> Any:
     """A table of the same kind with more columns. One whose name is taken gets `predicted_` before it."""
-    frame = narwhals.from_native(pd.DataFrame(table) if isinstance(table, Mapping) else table, eager_only=True)
+    frame = narwhals.from_native(
+        pd.DataFrame(table) if isinstance(table, Mapping) else table, eager_only=True
+    )
     for name, values in columns.items():
         while name in frame.columns:
             name = f"predicted_{name}"

@@ -58,7 +58,9 @@ def _is_plain_integer(label: str) -> bool:
     return label.isascii() and label.isdigit() and label == str(int(label[:_MOST_DIGITS]))
 
 
-def number_sessions(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> tuple[Numbered, Numbered | None]:
+def number_sessions(
+    table: pd.DataFrame | Mapping[str, Any], layout: Schema
+) -> tuple[Numbered, Numbered | None]:
     """Each row's session, and its person where the table has the panel column.
 
     Where people share a session id, each has a session of their own, called `person/id`.
@@ -76,7 +78,9 @@ def number_sessions(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> 
         return sessions, people
     codes, pairs = pd.factorize(people.codes.astype(np.int64) * len(sessions.ids) + sessions.codes)
     person, task = np.divmod(pairs, len(sessions.ids))
-    ids = [f"{who}/{which}" for who, which in zip(people.ids[person], sessions.ids[task], strict=True)]
+    ids = [
+        f"{who}/{which}" for who, which in zip(people.ids[person], sessions.ids[task], strict=True)
+    ]
     return Numbered(codes, np.array(ids, dtype=object)), people
 
 
@@ -134,7 +138,9 @@ class Parts:
                 return False
             if np.mean(parts_with_a_choice > 1) > 0.5 and np.mean(offers_chosen > 1) < 0.1:
                 return True
-        disagreeing = [self._disagree(table[name]) for name in layout.search_columns if name in table]
+        disagreeing = [
+            self._disagree(table[name]) for name in layout.search_columns if name in table
+        ]
         evidence = [share for share in disagreeing if share is not None]
         return max(evidence) > 0.5 if evidence else None
 
@@ -147,7 +153,9 @@ class Parts:
         return float(_differs_within(self.session, values).mean())
 
 
-def refuse_reused_ids(table: Any, layout: Schema, sessions: Numbered, chosen: np.ndarray | None) -> None:
+def refuse_reused_ids(
+    table: Any, layout: Schema, sessions: Numbered, chosen: np.ndarray | None
+) -> None:
     """Refuse a table in which one id plainly stands for several sessions.
 
     Args:
@@ -163,7 +171,11 @@ def refuse_reused_ids(table: Any, layout: Schema, sessions: Numbered, chosen: np
     if (sessions.codes[1:] < sessions.codes[:-1]).any():
         parts = Parts.of_stretches(sessions)
         if parts.are_sessions(table, layout, chosen):
-            raise reuse_error(layout, parts.ids, "each comes again later in the table, for another choice or search")
+            raise reuse_error(
+                layout,
+                parts.ids,
+                "each comes again later in the table, for another choice or search",
+            )
     if chosen is None:
         return
     picked = np.flatnonzero(chosen >= 1)
@@ -177,15 +189,21 @@ def refuse_reused_ids(table: Any, layout: Schema, sessions: Numbered, chosen: np
         differs = _differs_within(sessions.codes[picked], values)
         if differs.sum() > several.sum() / 2 and chosen.max() == 1:
             ids = sessions.ids[np.flatnonzero(differs)]
-            raise reuse_error(layout, ids, f"each has several chosen offers, which differ in '{name}'")
+            raise reuse_error(
+                layout, ids, f"each has several chosen offers, which differ in '{name}'"
+            )
 
 
 def reuse_error(layout: Schema, ids: np.ndarray, evidence: str) -> InputError:
     """The refusal of a table in which `ids` stand for several sessions each, as `evidence` shows."""
-    return InputError(f"Column '{layout.session}' reuses ids, such as {examples(ids)}: {evidence}. {REUSE_CURE}")
+    return InputError(
+        f"Column '{layout.session}' reuses ids, such as {examples(ids)}: {evidence}. {REUSE_CURE}"
+    )
 
 
-def keep_files_apart(frame: pd.DataFrame, layout: Schema, files: pd.Series, chosen: np.ndarray | None) -> pd.DataFrame:
+def keep_files_apart(
+    frame: pd.DataFrame, layout: Schema, files: pd.Series, chosen: np.ndarray | None
+) -> pd.DataFrame:
     """The frame, with ids that start with their file's number, as `2:17`, if each file numbers its own sessions.
 
     Files that merely share out the rows of the same sessions, as Spark's and partitioned ones may, stay together.
@@ -203,7 +221,9 @@ def keep_files_apart(frame: pd.DataFrame, layout: Schema, files: pd.Series, chos
     if not file_number.any():
         return frame
     sessions, _ = number_sessions(frame, layout)
-    if (sessions.codes[1:] >= sessions.codes[:-1]).all():  # at most, a file goes on where the last one stopped
+    if (
+        sessions.codes[1:] >= sessions.codes[:-1]
+    ).all():  # at most, a file goes on where the last one stopped
         return frame
     parts = Parts(sessions, file_number)
     apart = parts.are_sessions(frame, layout, chosen) if len(parts.ids) else False

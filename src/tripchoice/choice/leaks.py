@@ -46,7 +46,11 @@ def refuse_leaks(sets: ChoiceSets, unused: Collection[str] = ()) -> None:
         if blank[at] and _gives_away(sets, np.isinf(values)):
             raise _leak(name, "is blank")
         is_mostly_blank = np.isinf(usual[at, 0])
-        if unusual[at] and (is_mostly_blank or name not in blanks_only) and _gives_away(sets, values != usual[at]):
+        if (
+            unusual[at]
+            and (is_mostly_blank or name not in blanks_only)
+            and _gives_away(sets, values != usual[at])
+        ):
             raise _leak(name, "is filled" if is_mostly_blank else "departs from its usual value")
         if (highest[at] or lowest[at]) and name not in blanks_only:
             extreme = sets.groups.max(values) if highest[at] else sets.groups.min(values)
@@ -87,7 +91,9 @@ def _gives_away(sets: ChoiceSets, marked: np.ndarray) -> bool:
     if (marks - hits).sum() > _MOST_RIVALS_MARKED * hits.sum():
         return False
     # With passenger counts most offers are chosen, and so a marked one is likely to be among them.
-    chance_of_hit = 1 - (1 - marks / sets.groups.sizes) ** sets.groups.sum(is_chosen.astype(np.int64))
+    chance_of_hit = 1 - (1 - marks / sets.groups.sizes) ** sets.groups.sum(
+        is_chosen.astype(np.int64)
+    )
     return bool(np.log(chance_of_hit[has_mark]).sum() < _LOG_CHANCE)
 
 

@@ -18,10 +18,14 @@ def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
 
 def nll(sets: ChoiceSets, utilities: np.ndarray) -> float:
     """The mean negative log-likelihood of a choice."""
-    return float(-(sets.weighted_choices @ sets.groups.log_softmax(utilities)) / sets.choice_weight.sum())
+    return float(
+        -(sets.weighted_choices @ sets.groups.log_softmax(utilities)) / sets.choice_weight.sum()
+    )
 
 
-def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] = HEADLINE_TOPS) -> pd.DataFrame:
+def session_scores(
+    sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] = HEADLINE_TOPS
+) -> pd.DataFrame:
     """A row per session with its `weight`, `nll`, `mrr` and `top_N`, each a mean over the session's choices.
 
     A chosen offer with `a` offers above it, tied with `t` including itself, is equally likely to take any place
@@ -32,11 +36,16 @@ def session_scores(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] 
     above, tied = sets.groups.lower_and_tied(-tie_keys(log_probabilities))
     above, tied = above[picked], tied[picked]
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, sets.groups.sizes.max() + 1))])
-    credit = {"nll": -log_probabilities[picked], "mrr": (harmonic[above + tied] - harmonic[above]) / tied}
+    credit = {
+        "nll": -log_probabilities[picked],
+        "mrr": (harmonic[above + tied] - harmonic[above]) / tied,
+    }
     credit |= {f"top_{top}": np.clip((top - above) / tied, 0, 1) for top in tops}
     session = sets.groups.index[picked]
     share = sets.choices[picked] / sets.groups.sum(sets.choices)[session]
-    scores = {name: np.bincount(session, share * value, len(sets)) for name, value in credit.items()}
+    scores = {
+        name: np.bincount(session, share * value, len(sets)) for name, value in credit.items()
+    }
     return pd.DataFrame({"weight": sets.choice_weight} | scores)
 
 

@@ -65,7 +65,9 @@ def derive(sets: ChoiceSets, name: str, *arguments: Any) -> Any:
 def _numbers(columns: dict[str, Column], name: str) -> np.ndarray:
     column = columns[name]
     if isinstance(column, Category):
-        raise InputError(f"Column '{name}' holds text such as '{column.levels[-1]}', but the model needs numbers.")
+        raise InputError(
+            f"Column '{name}' holds text such as '{column.levels[-1]}', but the model needs numbers."
+        )
     return column
 
 
@@ -152,7 +154,9 @@ def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
 @operation(Trait.VERBATIM)
 def day_share(sets: ChoiceSets, column: str, day: int, minutes_later: str = "") -> np.ndarray:
     """A time of day from 0 to 1, optionally moved on by a column of minutes."""
-    share = number(sets, column) / day + (number(sets, minutes_later) / 1_440 if minutes_later else 0)
+    share = number(sets, column) / day + (
+        number(sets, minutes_later) / 1_440 if minutes_later else 0
+    )
     return (share - np.floor(share)).astype(np.float32)
 
 
@@ -203,7 +207,9 @@ def is_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.
 def _log_count_pairs(sets: ChoiceSets, related: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     if len(sets) and sets.groups.sizes.max() > MAX_RIVALS:
         session = sets.ids[sets.groups.sizes.argmax()]
-        raise InputError(f"Session {session} has over {MAX_RIVALS:,} offers, the limit. Check the session column.")
+        raise InputError(
+            f"Session {session} has over {MAX_RIVALS:,} offers, the limit. Check the session column."
+        )
     counts = np.empty(sets.n_offers, dtype=np.float32)
     for rows in sets.groups.rectangles():
         counts[rows] = related(rows).sum(axis=1, dtype=np.int16)
@@ -221,7 +227,9 @@ def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     gaps = [sign * derive(sets, "above_min", column) for column in columns]
 
     def beats(rows: np.ndarray) -> np.ndarray:
-        no_higher = np.logical_and.reduce([gap[rows][:, :, None] <= gap[rows][:, None, :] for gap in gaps])
+        no_higher = np.logical_and.reduce(
+            [gap[rows][:, :, None] <= gap[rows][:, None, :] for gap in gaps]
+        )
         return no_higher & ~no_higher.transpose(0, 2, 1)
 
     return _log_count_pairs(sets, beats)
@@ -231,5 +239,7 @@ def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
 def near_duplicates(sets: ChoiceSets, carrier: str, departure: str, day: int) -> np.ndarray:
     """log(1 + offers of the same carrier that leave within about an hour, itself included)."""
     # Carriers lie two days apart on one line, so a single distance tests both conditions.
-    line = raw(sets.features[carrier]) * 2.0 + derive(sets, "day_share", departure, day).astype(np.float64)
+    line = raw(sets.features[carrier]) * 2.0 + derive(sets, "day_share", departure, day).astype(
+        np.float64
+    )
     return _log_count_pairs(sets, lambda rows: np.abs(_differences(line, rows)) < 60.5 / 1_440)

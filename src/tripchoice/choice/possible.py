@@ -82,14 +82,20 @@ def _every_rule(layout: Layout) -> list[Rule]:
         longest = 2 * LONGEST_JOURNEY_MINUTES / 60 * layout.hour_length
         rules.append(Rule("long_duration", layout.duration, "is over 14 days", highest=longest))
     if layout.stops and layout.stops_are_flights:
-        rules.append(Rule("no_flights", layout.stops, "is 0", _POSITIVE, unless=_price_and_duration(layout)))
+        rules.append(
+            Rule("no_flights", layout.stops, "is 0", _POSITIVE, unless=_price_and_duration(layout))
+        )
     if layout.stay:
         # A table without the return's clock may have subtracted clocks of different zones, as Amadeus's data does.
         lowest = 0 if layout.return_departure else -1_440
         rules.append(Rule("negative_stay", layout.stay, "is negative", lowest=lowest))
     for role in ("departure", "arrival", "return_departure"):
         if getattr(layout, role):
-            rules.append(Rule(f"{role}_clock", getattr(layout, role), "is outside a day", 0, layout.day_length))
+            rules.append(
+                Rule(
+                    f"{role}_clock", getattr(layout, role), "is outside a day", 0, layout.day_length
+                )
+            )
     return rules
 
 
@@ -101,7 +107,10 @@ def _zero_rules(layout: Layout) -> list[Rule]:
     if len(named) == 1:
         return [Rule(f"zero_{role}", column, "is 0", _POSITIVE) for role, column in named.items()]
     both = _price_and_duration(layout)
-    rules = [Rule(f"zero_{role}", column, "is 0", _POSITIVE, unless=both) for role, column in named.items()]
+    rules = [
+        Rule(f"zero_{role}", column, "is 0", _POSITIVE, unless=both)
+        for role, column in named.items()
+    ]
     return [*rules, _NoTrip(_NO_TRIP, " and ".join(both), "are 0 or blank", unless=both)]
 
 
@@ -119,7 +128,11 @@ def waived_rules(sets: ChoiceSets) -> list[str]:
     """
     picked = np.flatnonzero(sets.choices)
     counts = sets.choices[picked]
-    chosen = {name: raw(sets.features[name])[picked] for name in sets.layout.numeric_roles if name in sets.features}
+    chosen = {
+        name: raw(sets.features[name])[picked]
+        for name in sets.layout.numeric_roles
+        if name in sets.features
+    }
     for name in _price_and_duration(sets.layout):  # a blank may be how the table writes 0
         chosen[name] = np.nan_to_num(chosen[name])
     waived = []
@@ -137,7 +150,9 @@ def waived_rules(sets: ChoiceSets) -> list[str]:
     return waived
 
 
-def rules_of(layout: Layout, waived: Collection[str] | None, profile: Mapping[str, Any] | None = None) -> list[Rule]:
+def rules_of(
+    layout: Layout, waived: Collection[str] | None, profile: Mapping[str, Any] | None = None
+) -> list[Rule]:
     """The rules that the offers given to a model must follow.
 
     Args:
@@ -189,7 +204,9 @@ def without_impossible(sets: ChoiceSets, rules: Sequence[Rule]) -> ChoiceSets:
         return sets
     possible = ~reasons.astype(bool)
     if not possible.any():
-        raise InputError(f"No offer is possible: {examples(dict.fromkeys(reasons))}. Correct the table or its layout.")
+        raise InputError(
+            f"No offer is possible: {examples(dict.fromkeys(reasons))}. Correct the table or its layout."
+        )
     _warn(sets, reasons, "are left out")
     return _only(sets, possible)
 
@@ -239,5 +256,7 @@ def _warn(sets: ChoiceSets, reasons: np.ndarray, outcome: str) -> None:
     counts = Counter(reasons[impossible])
     why = "; ".join(f"{reason} in {count:,}" for reason, count in counts.most_common())
     sessions = sets.ids[np.unique(sets.groups.index[impossible])]
-    message = f"{len(impossible):,} of {sets.n_offers:,} offers are impossible and {outcome}: {why}."
+    message = (
+        f"{len(impossible):,} of {sets.n_offers:,} offers are impossible and {outcome}: {why}."
+    )
     warnings.warn(f"{message} See session {examples(sessions)}.", DataWarning, stacklevel=4)

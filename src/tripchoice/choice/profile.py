@@ -20,15 +20,23 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _fitting = ContextVar("fitting", default=False)
 
 
-def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: int | None = None) -> dict[str, Any]:
+def profile(
+    sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: int | None = None
+) -> dict[str, Any]:
     """A summary of each column in which sessions weigh the same, and the span of time that was learnt from.
 
     It holds no id and no text, and row order does not change it. Give `sessions` if `sets` is a sample of that many.
     """
     keys = pd.util.hash_array(sets.ids, categorize=False)
-    picked = np.sort(np.argpartition(keys, min(_SAMPLED_SESSIONS, len(sets)) - 1)[:_SAMPLED_SESSIONS])
+    picked = np.sort(
+        np.argpartition(keys, min(_SAMPLED_SESSIONS, len(sets)) - 1)[:_SAMPLED_SESSIONS]
+    )
     offers = _sample_offers(sets, picked, keys[picked])
-    times = [part.time[~np.isnat(part.time)] for part in (sets, validation) if part and part.time is not None]
+    times = [
+        part.time[~np.isnat(part.time)]
+        for part in (sets, validation)
+        if part and part.time is not None
+    ]
     copies = 1 if sets.copies is None else sets.groups.spread(sets.copies)
     booked = None if sets.chosen is None else sets.chosen * copies
     return {
@@ -36,7 +44,10 @@ def profile(sets: ChoiceSets, validation: ChoiceSets | None = None, sessions: in
         "sampled": len(picked),
         "largest_session": int(sets.groups.sizes.max()),
         "latest": max((str(time.max()) for time in times if len(time)), default=None),
-        "features": {name: _summary(column, offers, len(sets), booked) for name, column in sets.features.items()},
+        "features": {
+            name: _summary(column, offers, len(sets), booked)
+            for name, column in sets.features.items()
+        },
         "alternatives": _alternatives(sets, offers),
         "context": {
             name: _summary(column, picked, len(sets))
@@ -68,7 +79,11 @@ def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> 
         content *= _MIXER
         content += raw(column).take(rows).astype(np.float32).view(np.uint32)
     places = (np.arange(_OFFERS_PER_SESSION) + (keys % 4096 / 4096)[:, None]) / _OFFERS_PER_SESSION
-    return rows[groups.argsort(content)[groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)]].ravel()
+    return rows[
+        groups.argsort(content)[
+            groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)
+        ]
+    ].ravel()
 
 
 def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None:
@@ -78,8 +93,14 @@ def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None
             continue
         if not sets.groups.sizes.max() <= len(column.levels) <= _MOST_ALTERNATIVES:
             continue
-        numbers = {key: values[sample] for key, values in sets.features.items() if not isinstance(values, Category)}
-        medians = pd.DataFrame(numbers, index=range(len(sample))).groupby(column.codes[sample]).median()
+        numbers = {
+            key: values[sample]
+            for key, values in sets.features.items()
+            if not isinstance(values, Category)
+        }
+        medians = (
+            pd.DataFrame(numbers, index=range(len(sample))).groupby(column.codes[sample]).median()
+        )
         keys = level_keys([column.levels[code] for code in medians.index])
         order = np.argsort(keys)
         return {
@@ -90,7 +111,9 @@ def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None
     return None
 
 
-def _summary(column: Column, sample: np.ndarray, sessions: int, booked: np.ndarray | None = None) -> dict[str, Any]:
+def _summary(
+    column: Column, sample: np.ndarray, sessions: int, booked: np.ndarray | None = None
+) -> dict[str, Any]:
     if isinstance(column, Category):
         return _category_summary(column, sample, sessions, booked)
     values = np.sort(column[sample])
@@ -98,13 +121,20 @@ def _summary(column: Column, sample: np.ndarray, sessions: int, booked: np.ndarr
     summary: dict[str, Any] = {"missing": 1 - len(known) / len(values)}
     if len(known):
         edges = np.unique(known[(_QUANTILES * len(known)).astype(int)])
-        below = np.array([np.searchsorted(known, edges, side) for side in ("left", "right")]) / len(known)
+        below = np.array([np.searchsorted(known, edges, side) for side in ("left", "right")]) / len(
+            known
+        )
         summary |= {"mean": known.mean(), "deviation": known.std(), "edges": edges, "below": below}
     return summary
 
 
-def _category_summary(column: Category, sample: np.ndarray, sessions: int, booked: np.ndarray | None) -> dict[str, Any]:
-    counts, sampled = column.counts(), np.bincount(column.codes[sample], minlength=len(column.levels))
+def _category_summary(
+    column: Category, sample: np.ndarray, sessions: int, booked: np.ndarray | None
+) -> dict[str, Any]:
+    counts, sampled = (
+        column.counts(),
+        np.bincount(column.codes[sample], minlength=len(column.levels)),
+    )
     known = np.array(column.levels) != ""
     present = np.flatnonzero(known & (counts > 0))
     kept = present[np.argsort(-counts[present], kind="stable")[:_MOST_LEVELS]]

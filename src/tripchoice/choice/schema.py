@@ -8,7 +8,16 @@ from pydantic import Field, PositiveFloat, field_validator, model_validator
 from tripchoice.choice.columns import Category, Column
 from tripchoice.config import Settings
 
-NUMERIC_ROLES = ("price", "duration", "stops", "stay", "departure", "arrival", "return_departure", "instrument")
+NUMERIC_ROLES = (
+    "price",
+    "duration",
+    "stops",
+    "stay",
+    "departure",
+    "arrival",
+    "return_departure",
+    "instrument",
+)
 TimeUnit = Literal["hours", "minutes", "seconds"]
 _UNITS_PER_DAY = {"hours": 24, "minutes": 1_440, "seconds": 86_400}
 _USUAL_NAMES = {
@@ -77,7 +86,14 @@ class Schema(Settings):
     """Whether logits derive features from the roles and shrink their estimates, unless told otherwise."""
 
     @field_validator(
-        "features", "context", "labels", "categorical", "market", "optional", "known_before_choice", mode="before"
+        "features",
+        "context",
+        "labels",
+        "categorical",
+        "market",
+        "optional",
+        "known_before_choice",
+        mode="before",
     )
     @classmethod
     def _allow_one_name(cls, value: Any) -> Any:
@@ -98,12 +114,18 @@ class Schema(Settings):
         if not self.offer_columns:
             raise ValueError("name at least one feature")
         if self.choice in (*self.offer_columns, *self.context):
-            raise ValueError(f"'{self.choice}' is the choice, so it cannot also be a feature or context")
+            raise ValueError(
+                f"'{self.choice}' is the choice, so it cannot also be a feature or context"
+            )
         others = [*self.features, *self.context, self.price]
         if self.instrument and self.instrument in others:
-            raise ValueError(f"'{self.instrument}' is the instrument, so it cannot also be a feature or context")
+            raise ValueError(
+                f"'{self.instrument}' is the instrument, so it cannot also be a feature or context"
+            )
         if self.rates and not (self.currency and self.priced_in):
-            raise ValueError("rates need `currency`, the column that names it, and `priced_in`, the one to convert to")
+            raise ValueError(
+                "rates need `currency`, the column that names it, and `priced_in`, the one to convert to"
+            )
         return self
 
     def with_rates(self, rates: Mapping[str, float], currency: str | None = None) -> Self:
@@ -162,7 +184,9 @@ class Schema(Settings):
         """Every column that is named."""
         choice = [self.choice, self.weight, self.copies]
         others = [self.panel, self.time, self.position, self.currency]
-        return _named(self.session, *self.offer_columns, *self.context, *self.market, *choice, *others)
+        return _named(
+            self.session, *self.offer_columns, *self.context, *self.market, *choice, *others
+        )
 
     @property
     def day_length(self) -> int:

@@ -17,7 +17,17 @@ from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.saveable import saveable
 
 _PER_OFFER = ("features", "rows", "chosen", "position")
-_PER_SESSION = ("ids", "context", "weight", "panel", "time", "market", "market_values", "copies", "currency")
+_PER_SESSION = (
+    "ids",
+    "context",
+    "weight",
+    "panel",
+    "time",
+    "market",
+    "market_values",
+    "copies",
+    "currency",
+)
 
 
 @saveable("layout")
@@ -126,7 +136,9 @@ class ChoiceSets:
         """
         if self.chosen is None:
             column = f"column '{self.layout.choice}'" if self.layout.choice else "choice column"
-            raise InputError(f"The table has no {column}. Training and evaluation need to know what was chosen.")
+            raise InputError(
+                f"The table has no {column}. Training and evaluation need to know what was chosen."
+            )
         return self.chosen
 
     @cached_property
@@ -187,7 +199,9 @@ class ChoiceSets:
             Sets that share their arrays with these.
         """
         offsets = self.offsets[start : stop + 1]
-        return self._select(slice(start, stop), slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0]))
+        return self._select(
+            slice(start, stop), slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
+        )
 
     def first_offers(self) -> "ChoiceSets":
         """Each session with one offer, which is enough to read its context."""
@@ -219,7 +233,9 @@ class ChoiceSets:
             InputError: the layout names no market.
         """
         if self.market is None:
-            raise InputError("This needs to know the market: name its columns as `market` in the layout, or --market.")
+            raise InputError(
+                "This needs to know the market: name its columns as `market` in the layout, or --market."
+            )
         return self.market
 
     def market_sizes(self) -> pd.Series:
@@ -244,7 +260,9 @@ class ChoiceSets:
 
     def doubtful(self) -> np.ndarray:
         """Which sessions have one choice that is split between several offers."""
-        return (self.groups.max(self.choices) < 1) & np.isclose(self.groups.sum(self.choices), 1, atol=1e-3)
+        return (self.groups.max(self.choices) < 1) & np.isclose(
+            self.groups.sum(self.choices), 1, atol=1e-3
+        )
 
     def with_choices(self) -> "ChoiceSets":
         """The sessions that a model can learn from or be judged on: those with a choice and a weight.
@@ -254,14 +272,18 @@ class ChoiceSets:
         """
         kept = self.choice_weight > 0
         if not kept.any():
-            raise InputError(f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1.")
+            raise InputError(
+                f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1."
+            )
         if kept.all():
             return self
         message = f"{(~kept).sum():,} of {len(self):,} sessions have no choice, or no weight, and are left out"
         warnings.warn(f"{message}: {examples(self.ids[~kept])}.", DataWarning, stacklevel=3)
         return self.take(kept)
 
-    def _select(self, sessions: np.ndarray | slice, offers: np.ndarray | slice, groups: Groups) -> "ChoiceSets":
+    def _select(
+        self, sessions: np.ndarray | slice, offers: np.ndarray | slice, groups: Groups
+    ) -> "ChoiceSets":
         def pick(values: Any, where: np.ndarray | slice) -> Any:
             if isinstance(values, dict):
                 return {name: column[where] for name, column in values.items()}

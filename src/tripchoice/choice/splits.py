@@ -18,7 +18,11 @@ def held_out(sets: ChoiceSets, share: float, fold: int = 0) -> np.ndarray:
     In a panel the latest are those of the people who came last, so that nobody is on both sides.
     """
     if sets.time is not None and not np.isnat(sets.time).any():
-        arrival = sets.time if sets.panel is None else pd.Series(sets.time).groupby(sets.people).transform("min")
+        arrival = (
+            sets.time
+            if sets.panel is None
+            else pd.Series(sets.time).groupby(sets.people).transform("min")
+        )
         cut = np.sort(arrival)[min(int(len(sets) * (1 - share)), len(sets) - 1)]
         late = np.asarray(arrival >= cut)
         if late.mean() <= (1 + share) / 2:  # not so where nearly all sessions bear one date
@@ -31,7 +35,9 @@ def split(sets: ChoiceSets, share: float = 0.2, fold: int = 0) -> tuple[ChoiceSe
     """Sessions to learn from, and held-out ones."""
     held = held_out(sets, share, fold)
     if held.all() or not held.any():
-        raise InputError(f"{len(sets)} sessions, from {sets.people.max() + 1} people, are too few to hold some out.")
+        raise InputError(
+            f"{len(sets)} sessions, from {sets.people.max() + 1} people, are too few to hold some out."
+        )
     return sets.take(~held), sets.take(held)
 
 
@@ -39,7 +45,9 @@ def cross_splits(sets: ChoiceSets, folds: int) -> list[tuple[np.ndarray, np.ndar
     """Masks of the sessions to learn from and to hold out, for each fold that has sessions."""
     numbers = fold_numbers(sets, folds)
     if not numbers.any():
-        raise InputError("Cross-validation needs the sessions of at least two people. Add more sessions.")
+        raise InputError(
+            "Cross-validation needs the sessions of at least two people. Add more sessions."
+        )
     return [(numbers != fold, numbers == fold) for fold in np.unique(numbers)]
 
 

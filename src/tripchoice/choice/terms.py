@@ -41,7 +41,9 @@ class Term(Settings):
         for argument in call:
             if not isinstance(argument, str | int | float | list | tuple):
                 raise ValueError("the arguments of a call are text, numbers and calls")
-        return tuple(cls._check_call(part) if isinstance(part, list | tuple) else part for part in call)
+        return tuple(
+            cls._check_call(part) if isinstance(part, list | tuple) else part for part in call
+        )
 
     def has(self, traits: Trait) -> bool:
         """Test its operation's traits.

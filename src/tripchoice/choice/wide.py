@@ -39,7 +39,9 @@ def wide_to_long(
     used += [*available.values(), *filter(None, [choice])]
     for column in used:
         if column not in frame:
-            raise InputError(f"The table has no column '{column}'. {suggest(column, frame.columns)}")
+            raise InputError(
+                f"The table has no column '{column}'. {suggest(column, frame.columns)}"
+            )
     zeros = {feature: 0.0 for features in alternatives.values() for feature in features}
     taken = {name: f"{name}_wide" for name in ["session", "alternative", "chosen", *zeros]}
     shared = frame.drop(columns=used).rename(columns=taken)
@@ -50,7 +52,9 @@ def wide_to_long(
         part = shared.assign(session=frame.index, alternative=str(value))
         if picked is not None:
             part["chosen"] = picked == number
-        part = part.assign(**zeros | {feature: frame[column] for feature, column in features.items()})
+        part = part.assign(
+            **zeros | {feature: frame[column] for feature, column in features.items()}
+        )
         if value in available:
             part = part[read_choices(frame[available[value]], available[value]) > 0]
         parts.append(part)

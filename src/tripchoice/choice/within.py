@@ -26,7 +26,11 @@ class Groups:
     def from_runs(cls, keys: np.ndarray) -> "Groups":
         """A group for each run of equal keys."""
         changes = np.flatnonzero(keys[1:] != keys[:-1]) + 1
-        return cls(np.concatenate([[0], changes, [len(keys)]]) if len(keys) else np.zeros(1, dtype=np.int64))
+        return cls(
+            np.concatenate([[0], changes, [len(keys)]])
+            if len(keys)
+            else np.zeros(1, dtype=np.int64)
+        )
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -2,7 +2,19 @@
 
 import typer
 
-from tripchoice.cli import airflow, analysis, choice, estimates, hotels, lifecycle, logs, plugins, rank, serve, simulate
+from tripchoice.cli import (
+    airflow,
+    analysis,
+    choice,
+    estimates,
+    hotels,
+    lifecycle,
+    logs,
+    plugins,
+    rank,
+    serve,
+    simulate,
+)
 from tripchoice.console import user_messages
 
 app = typer.Typer(

@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from tripchoice.airflow.runs import Run
 
 app = typer.Typer()
-task_app = typer.Typer(help="The steps of the DAGs. Each runs in a workspace, and ends on a line of JSON.")
+task_app = typer.Typer(
+    help="The steps of the DAGs. Each runs in a workspace, and ends on a line of JSON."
+)
 app.add_typer(task_app, name="task", hidden=True)
 
 Address = Annotated[str, typer.Argument(help="flights/RUN_ID or hotels/RUN_ID.", metavar="RUN")]
-Remote = Annotated[str | None, typer.Option(help="A DVC remote.  [default: the workspace's]", metavar="NAME")]
+Remote = Annotated[
+    str | None, typer.Option(help="A DVC remote.  [default: the workspace's]", metavar="NAME")
+]
 Json = Annotated[str, typer.Argument(help="JSON.")]
 
 
@@ -33,9 +37,12 @@ def airflow(
 
 @app.command()
 def reproduce(
-    run: Annotated[str, typer.Argument(help="flights/RUN_ID, hotels/RUN_ID or a run.json.", metavar="RUN")],
+    run: Annotated[
+        str, typer.Argument(help="flights/RUN_ID, hotels/RUN_ID or a run.json.", metavar="RUN")
+    ],
     out: Annotated[
-        Path | None, typer.Option(help="A new folder.  [default: runs/reproduced/TIME]", metavar="DIR")
+        Path | None,
+        typer.Option(help="A new folder.  [default: runs/reproduced/TIME]", metavar="DIR"),
     ] = None,
     remote: Remote = None,
 ) -> None:
@@ -43,13 +50,19 @@ def reproduce(
     from tripchoice.airflow import reproducing
     from tripchoice.errors import TripchoiceError, examples
 
-    record = Path(run) if Path(run).is_file() or run.endswith(".json") else _run(run).require().record_path
+    record = (
+        Path(run)
+        if Path(run).is_file() or run.endswith(".json")
+        else _run(run).require().record_path
+    )
     out = out or Path("runs", "reproduced", f"{datetime.now():%Y-%m-%dT%H%M%S.%f}")
     metrics, differences = reproducing.reproduce(record, Path(), out, remote)
     for model, scores in metrics.items():
         typer.echo(f"{model:<12}nll {scores['nll']:.6f}   top-1 {scores['top_1']:.2%}")
     if differences:
-        raise TripchoiceError(f"The metrics in {out} differ from the run's: {examples(differences)}.")
+        raise TripchoiceError(
+            f"The metrics in {out} differ from the run's: {examples(differences)}."
+        )
     typer.echo(f"Reproduced in {out}, with the same metrics.")
 
 
@@ -69,7 +82,9 @@ def _run(address: str) -> "Run":
 @task_app.callback()
 def task(
     context: typer.Context,
-    mark: Annotated[str | None, typer.Option(help="Start the answer with this, and answer errors too.")] = None,
+    mark: Annotated[
+        str | None, typer.Option(help="Start the answer with this, and answer errors too.")
+    ] = None,
 ) -> None:
     context.obj = mark
 
@@ -84,7 +99,9 @@ def _answer(context: typer.Context, work: Callable[[], Any]) -> None:
 def start(context: typer.Context, run: Address, request: Json = "{}") -> None:
     from tripchoice.airflow.pipelines import Request
 
-    _answer(context, lambda: _run(run).start(Request.parse(json.loads(request), "The run's request")))
+    _answer(
+        context, lambda: _run(run).start(Request.parse(json.loads(request), "The run's request"))
+    )
 
 
 @task_app.command()
@@ -125,14 +142,18 @@ def retest(context: typer.Context, run: Address) -> None:
 
 
 @task_app.command()
-def promote(context: typer.Context, run: Address, approver: Annotated[str | None, typer.Argument()] = None) -> None:
+def promote(
+    context: typer.Context, run: Address, approver: Annotated[str | None, typer.Argument()] = None
+) -> None:
     from tripchoice.lifecycle import release
 
     _answer(context, lambda: release.promote(_run(run).with_plugins(), approver))
 
 
 @task_app.command()
-def ingest(context: typer.Context, until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]) -> None:
+def ingest(
+    context: typer.Context, until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]
+) -> None:
     from tripchoice.airflow import daily
 
     _answer(context, lambda: {"days": daily.ingest(until.date())})
@@ -144,6 +165,8 @@ def monitor(context: typer.Context, name: str, settings: Json = "{}") -> None:
 
     def work() -> dict[str, Any]:
         check = daily.monitor(name, **json.loads(settings))
-        return {key: check[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")}
+        return {
+            key: check[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")
+        }
 
     _answer(context, work)

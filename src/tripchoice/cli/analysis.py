@@ -27,7 +27,8 @@ By = Annotated[
     ),
 ]
 Currency = Annotated[
-    str | None, typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE")
+    str | None,
+    typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -37,7 +38,9 @@ def _load(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceM
     from tripchoice.models.base import load_choice_model
 
     model = load_choice_model(path)
-    model.layout_ = model.layout_.with_rates(parse_rates(rates)).model_copy(update={"encoding": encoding})
+    model.layout_ = model.layout_.with_rates(parse_rates(rates)).model_copy(
+        update={"encoding": encoding}
+    )
     return model
 
 
@@ -46,7 +49,9 @@ def _read(sessions: str, layout: "Layout", also: Sequence[str | None]) -> "pd.Da
     from tripchoice.choice.files import read_sessions
 
     others = [name for name in also if name and name not in layout.columns]
-    return read_sessions(sessions, layout.model_copy(update={"categorical": (*layout.categorical, *others)}), others)
+    return read_sessions(
+        sessions, layout.model_copy(update={"categorical": (*layout.categorical, *others)}), others
+    )
 
 
 def _records(frame: "pd.DataFrame") -> Any:
@@ -62,10 +67,16 @@ def explain(
         str | None, typer.Option(help="Show only why this session ranks as it does.", metavar="ID")
     ] = None,
     by: By = None,
-    markets: Annotated[int, typer.Option(help="How many of the largest markets to value.", min=0)] = 10,
-    levels: Annotated[int, typer.Option(help="How many of the commonest carriers to value.", min=1)] = 8,
+    markets: Annotated[
+        int, typer.Option(help="How many of the largest markets to value.", min=0)
+    ] = 10,
+    levels: Annotated[
+        int, typer.Option(help="How many of the commonest carriers to value.", min=1)
+    ] = 8,
     currency: Currency = None,
-    out: Annotated[Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")
+    ] = None,
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
@@ -84,13 +95,17 @@ def explain(
     loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by])
     with naming_file(sessions):
-        answers = Answers.of(loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency)
+        answers = Answers.of(
+            loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency
+        )
         if out:
             offers = frame[frame[loaded.layout_.session] == session] if session else frame
             write_table(offers.join(contributions(loaded, offers).add_suffix("_contribution")), out)
     if as_json:
         tables = {name: _records(table) for name, table in answers.data.items()}
-        typer.echo(json.dumps(tables | {"problems": answers.problems, "notes": answers.notes}, indent=2))
+        typer.echo(
+            json.dumps(tables | {"problems": answers.problems, "notes": answers.notes}, indent=2)
+        )
     else:
         typer.echo(answers.text())
 
@@ -102,9 +117,14 @@ def what_if(
     scenario: Annotated[Path, typer.Argument(help="A YAML file of changes.", metavar="SCENARIO")],
     by: By = None,
     currency: Currency = None,
-    out: Annotated[Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")
+    ] = None,
     extrapolate: Annotated[
-        bool, typer.Option("--extrapolate", help="Give figures even for prices unlike those in the data.")
+        bool,
+        typer.Option(
+            "--extrapolate", help="Give figures even for prices unlike those in the data."
+        ),
     ] = False,
     as_json: Json = False,
     rate: Rates = None,
@@ -132,12 +152,22 @@ def what_if(
     loaded = _load(model, rate, encoding)
     frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
     with naming_file(sessions):
-        outcome = outcomes.what_if(loaded, frame, scenario, by=by, currency=currency, extrapolate=extrapolate)
+        outcome = outcomes.what_if(
+            loaded, frame, scenario, by=by, currency=currency, extrapolate=extrapolate
+        )
     if out:
         write_table(outcome.by_market.reset_index(), out)
     if as_json:
-        tables = {"by_carrier": outcome.by_carrier, "by_market": outcome.by_market, "by_group": outcome.by_group}
-        records = {name: _records(table.reset_index()) for name, table in tables.items() if table is not None}
+        tables = {
+            "by_carrier": outcome.by_carrier,
+            "by_market": outcome.by_market,
+            "by_group": outcome.by_group,
+        }
+        records = {
+            name: _records(table.reset_index())
+            for name, table in tables.items()
+            if table is not None
+        }
         records["total"] = _records(outcome.total.to_frame().T)[0]
         words = {"currency": outcome.currency, "reason": outcome.reason, "notes": outcome.notes}
         typer.echo(json.dumps(records | words, indent=2))

@@ -16,13 +16,19 @@ app = typer.Typer()
 
 Model = Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")]
 Sessions = Annotated[
-    str, typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS")
+    str,
+    typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS"),
 ]
 Rates = Annotated[
     list[str] | None,
-    typer.Option(help="What one unit of another currency is worth, as USD=0.92. May be repeated.", metavar="CODE=RATE"),
+    typer.Option(
+        help="What one unit of another currency is worth, as USD=0.92. May be repeated.",
+        metavar="CODE=RATE",
+    ),
 ]
-Encoding = Annotated[str | None, typer.Option(help="Of text files that are not Unicode, as cp1251.", metavar="NAME")]
+Encoding = Annotated[
+    str | None, typer.Option(help="Of text files that are not Unicode, as cp1251.", metavar="NAME")
+]
 
 
 def _column(help: str, metavar: str = "COL") -> Any:
@@ -30,47 +36,84 @@ def _column(help: str, metavar: str = "COL") -> Any:
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="It is made if need be.", metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="It is made if need be.", metavar="DIR")],
+) -> None:
     """Make a workspace with params.yaml, dvc.yaml and dags/."""
     from tripchoice.workspace import init_workspace
 
     added = init_workspace(folder)
-    typer.echo(f"{folder} is ready, with {len(added)} new files. Edit params.yaml there, then run `dvc repro`.")
+    typer.echo(
+        f"{folder} is ready, with {len(added)} new files. Edit params.yaml there, then run `dvc repro`."
+    )
 
 
 @app.command()
 def train(
     sessions: Sessions,
-    model: Annotated[str, _column("The family, such as mnl. `tripchoice families` lists them.", "NAME")],
+    model: Annotated[
+        str, _column("The family, such as mnl. `tripchoice families` lists them.", "NAME")
+    ],
     out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
-    layout: Annotated[str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")] = None,
-    formula: Annotated[str | None, _column("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")] = None,
-    session: Annotated[str | None, _column("For any choice table: the column that groups offers.")] = None,
+    layout: Annotated[
+        str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")
+    ] = None,
+    formula: Annotated[
+        str | None, _column("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")
+    ] = None,
+    session: Annotated[
+        str | None, _column("For any choice table: the column that groups offers.")
+    ] = None,
     choice: Annotated[str | None, _column("The column of 0/1, booleans or counts.")] = None,
     features: Annotated[str | None, _column("Columns that describe the offer.", "A,B")] = None,
-    context: Annotated[str | None, _column("Columns that describe the traveller or search.", "C,D")] = None,
-    labels: Annotated[str | None, _column("Columns of the offer that get no coefficient.", "A,B")] = None,
-    categorical: Annotated[str | None, _column("Numeric columns that are categories.", "A,B")] = None,
+    context: Annotated[
+        str | None, _column("Columns that describe the traveller or search.", "C,D")
+    ] = None,
+    labels: Annotated[
+        str | None, _column("Columns of the offer that get no coefficient.", "A,B")
+    ] = None,
+    categorical: Annotated[
+        str | None, _column("Numeric columns that are categories.", "A,B")
+    ] = None,
     market: Annotated[str | None, _column("Columns that name the market.", "A,B")] = None,
     price: Annotated[str | None, _column("The feature that is the price.")] = None,
     duration: Annotated[str | None, _column("The feature that is the travel time.")] = None,
-    instrument: Annotated[str | None, _column("A cost that moves the price: adds a control function.")] = None,
-    weight: Annotated[str | None, _column("Each session's sampling weight. Only the ratios count.")] = None,
-    copies: Annotated[str | None, _column("How many identical sessions each one stands for.")] = None,
+    instrument: Annotated[
+        str | None, _column("A cost that moves the price: adds a control function.")
+    ] = None,
+    weight: Annotated[
+        str | None, _column("Each session's sampling weight. Only the ratios count.")
+    ] = None,
+    copies: Annotated[
+        str | None, _column("How many identical sessions each one stands for.")
+    ] = None,
     panel: Annotated[str | None, _column("The person who made each choice.")] = None,
-    time: Annotated[str | None, _column("When the search was made. Validation then uses the latest.")] = None,
+    time: Annotated[
+        str | None, _column("When the search was made. Validation then uses the latest.")
+    ] = None,
     position: Annotated[str | None, _column("Where the offer was displayed.")] = None,
-    known_before_choice: Annotated[str | None, _column("Features that look like leaks and are none.", "A,B")] = None,
-    duration_unit: Annotated[str | None, _column("minutes (the default), hours or seconds.", "UNIT")] = None,
+    known_before_choice: Annotated[
+        str | None, _column("Features that look like leaks and are none.", "A,B")
+    ] = None,
+    duration_unit: Annotated[
+        str | None, _column("minutes (the default), hours or seconds.", "UNIT")
+    ] = None,
     currency: Annotated[str | None, _column("The column that names each price's currency.")] = None,
-    priced_in: Annotated[str | None, _column("The currency that --rate converts to.", "CODE")] = None,
+    priced_in: Annotated[
+        str | None, _column("The currency that --rate converts to.", "CODE")
+    ] = None,
     rate: Rates = None,
     encoding: Encoding = None,
-    by_market: Annotated[bool, typer.Option("--by-market", help="Add a model for each market.")] = False,
+    by_market: Annotated[
+        bool, typer.Option("--by-market", help="Add a model for each market.")
+    ] = False,
     set_: Annotated[
-        list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
+        list[str] | None,
+        typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE"),
     ] = None,
-    tune: Annotated[float | None, _column("Search the settings on validation data for this long.", "SECONDS")] = None,
+    tune: Annotated[
+        float | None, _column("Search the settings on validation data for this long.", "SECONDS")
+    ] = None,
     plugin: Plugins = None,
 ) -> None:
     """Train a choice model and save it."""
@@ -110,7 +153,9 @@ def train(
     }
     columns: dict[str, Any] = {key: name for key, name in single.items() if name}
     columns |= {
-        key: [name.strip() for name in names.split(",") if name.strip()] for key, names in lists.items() if names
+        key: [name.strip() for name in names.split(",") if name.strip()]
+        for key, names in lists.items()
+        if names
     }
     settings = parse_settings(set_ or []) | ({"formula": formula} if formula else {})
     # A mistyped name or setting should not wait for a large file to be read.
@@ -119,7 +164,9 @@ def train(
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
     sets = read_sets(sessions, _layout(layout, columns, formula))
     with naming_file(sessions):
-        fitted, _ = train_model(sets, model, settings, by_market={} if by_market else None, tune=budget)
+        fitted, _ = train_model(
+            sets, model, settings, by_market={} if by_market else None, tune=budget
+        )
     fitted.save(out)
     if isinstance(fitted, Logit):
         typer.echo(describe_fit(fitted))
@@ -136,11 +183,17 @@ def _layout(name: str | None, columns: dict[str, Any], formula: str | None) -> "
     if name is None and ("features" in columns or (formula and "session" in columns)):
         lacking = [f"--{key}" for key in ("session", "choice") if key not in columns]
         if lacking:
-            raise InputError(f"--features also needs {' and '.join(lacking)}, to say which columns those are.")
+            raise InputError(
+                f"--features also needs {' and '.join(lacking)}, to say which columns those are."
+            )
     else:
         fields = find_layout(name or "flights").model_dump() | columns
     if formula:
-        listed = [*fields.get("features", ()), *fields.get("context", ()), *fields.get("labels", ())]
+        listed = [
+            *fields.get("features", ()),
+            *fields.get("context", ()),
+            *fields.get("labels", ()),
+        ]
         unlisted = [column for column in Formula(formula).columns if column not in listed]
         fields["labels"] = [*fields.get("labels", ()), *unlisted]
     return Layout.parse(fields, "The column options")
@@ -152,16 +205,23 @@ def parse_settings(pairs: list[str]) -> dict[str, Any]:
     try:
         return {key: yaml.safe_load(value) for key, value in (pair.split("=", 1) for pair in pairs)}
     except (ValueError, yaml.YAMLError):
-        raise InputError(f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}.") from None
+        raise InputError(
+            f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}."
+        ) from None
 
 
 def parse_rates(pairs: list[str] | None) -> dict[str, float]:
     """Exchange rates from the values of --rate."""
     try:
-        return {code.strip().upper(): float(rate) for code, rate in (pair.split("=") for pair in pairs or [])}
+        return {
+            code.strip().upper(): float(rate)
+            for code, rate in (pair.split("=") for pair in pairs or [])
+        }
     except ValueError:
         given = " ".join(pairs or [])
-        raise InputError(f"--rate takes CURRENCY=RATE, such as --rate USD=0.92, but got {given}.") from None
+        raise InputError(
+            f"--rate takes CURRENCY=RATE, such as --rate USD=0.92, but got {given}."
+        ) from None
 
 
 @app.command()
@@ -169,7 +229,9 @@ def evaluate(
     model: Model,
     sessions: Sessions,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    as_displayed: Annotated[bool, typer.Option("--as-displayed", help="Let display position count.")] = False,
+    as_displayed: Annotated[
+        bool, typer.Option("--as-displayed", help="Let display position count.")
+    ] = False,
     rate: Rates = None,
     encoding: Encoding = None,
     plugin: Plugins = None,
@@ -192,4 +254,6 @@ def evaluate(
     typer.echo(f"{result['model']} on {scored:,} sessions, with 95% intervals")
     for metric, (low, high) in result["intervals"].items():
         style = "6.1%" if metric.startswith("top") else "6.3f"
-        typer.echo(f"{metric.replace('_', '-'):7}{result[metric]:{style}}   {low:{style}} to {high:{style}}")
+        typer.echo(
+            f"{metric.replace('_', '-'):7}{result[metric]:{style}}   {low:{style}} to {high:{style}}"
+        )

@@ -14,8 +14,12 @@ app = typer.Typer()
 @app.command()
 def estimates(
     models: Annotated[list[Path], typer.Argument(help="Saved logits.", metavar="MODEL...")],
-    test: Annotated[bool, typer.Option("--test", help="Test each model against the one before it.")] = False,
-    out: Annotated[Path | None, typer.Option(help="Also write .txt, .md, .tex, .xlsx or .csv.", metavar="FILE")] = None,
+    test: Annotated[
+        bool, typer.Option("--test", help="Test each model against the one before it.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="Also write .txt, .md, .tex, .xlsx or .csv.", metavar="FILE")
+    ] = None,
     plugin: Plugins = None,
 ) -> None:
     """Show logits side by side, with their standard errors and fit statistics."""
@@ -27,7 +31,9 @@ def estimates(
     from tripchoice.outputs import guard_output
 
     if test and len(models) < 2:
-        raise InputError("--test needs two models or more, the one with the fewest parameters first.")
+        raise InputError(
+            "--test needs two models or more, the one with the fewest parameters first."
+        )
     guard_output(out, files=models)
     stems_differ = len({path.stem for path in models}) == len(models)
     loaded = {path.stem if stems_differ else str(path): load_choice_model(path) for path in models}
@@ -36,4 +42,6 @@ def estimates(
     if out:
         table.save(out)
     for restricted, full in pairwise(loaded) if test else ():
-        typer.echo(f"{full} against {restricted}. {likelihood_ratio_test(loaded[restricted], loaded[full])}")
+        typer.echo(
+            f"{full} against {restricted}. {likelihood_ratio_test(loaded[restricted], loaded[full])}"
+        )

@@ -12,7 +12,10 @@ from tripchoice.cli.plugins import Plugins
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
 Events = Annotated[
-    str, typer.Argument(help="Rows in the layout of Expedia's data: file, folder or glob.", metavar="EVENTS")
+    str,
+    typer.Argument(
+        help="Rows in the layout of Expedia's data: file, folder or glob.", metavar="EVENTS"
+    ),
 ]
 _MODELS = "The family. `tripchoice families` lists them."
 
@@ -22,9 +25,12 @@ def train(
     events: Events,
     out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     model: Annotated[str, typer.Option(help=_MODELS, metavar="NAME")] = "boosted",
-    destinations: Annotated[Path | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")] = None,
+    destinations: Annotated[
+        Path | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")
+    ] = None,
     set_: Annotated[
-        list[str] | None, typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE")
+        list[str] | None,
+        typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE"),
     ] = None,
     encoding: Encoding = None,
     plugin: Plugins = None,
@@ -85,7 +91,10 @@ def evaluate(
     typer.echo(f"{result['model']} on {result['bookings']:,} bookings, with 95% intervals")
     for metric, label in scoring.LABELS.items():
         ends = result["intervals"].get(metric)
-        typer.echo(f"{label:16}{result[metric]:6.4f}" + (f"   {ends[0]:.4f} to {ends[1]:.4f}" if ends else ""))
+        typer.echo(
+            f"{label:16}{result[metric]:6.4f}"
+            + (f"   {ends[0]:.4f} to {ends[1]:.4f}" if ends else "")
+        )
 
 
 @app.command()
@@ -94,7 +103,8 @@ def simulate(
     rows: Annotated[int, typer.Option(help="Clicks and bookings.")] = 8_000,
     seed: Annotated[int, typer.Option(help="Draws other users from the same world.")] = 0,
     set_: Annotated[
-        list[str] | None, typer.Option("--set", help="Another setting. May be repeated.", metavar="KEY=VALUE")
+        list[str] | None,
+        typer.Option("--set", help="Another setting. May be repeated.", metavar="KEY=VALUE"),
     ] = None,
     format: Annotated[str, typer.Option(help="csv, csv.gz or parquet.")] = "csv",
 ) -> None:
@@ -102,6 +112,8 @@ def simulate(
     from tripchoice.hotels.settings import SimulatorSettings
     from tripchoice.hotels.simulator import write_simulation
 
-    settings = SimulatorSettings.parse({"rows": rows, "seed": seed} | parse_settings(set_ or []), "simulate")
+    settings = SimulatorSettings.parse(
+        {"rows": rows, "seed": seed} | parse_settings(set_ or []), "simulate"
+    )
     for path in write_simulation(out, settings, format).values():
         typer.echo(path)

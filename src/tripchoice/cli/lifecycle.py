@@ -10,7 +10,9 @@ from tripchoice.cli.choice import Encoding, Rates, Sessions, parse_rates
 from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer()
-registry_app = typer.Typer(help="List, add, promote and roll back versions of a model.", no_args_is_help=True)
+registry_app = typer.Typer(
+    help="List, add, promote and roll back versions of a model.", no_args_is_help=True
+)
 app.add_typer(registry_app, name="registry")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -22,7 +24,9 @@ _FLIGHTS = Path("registry/flights")
 
 @app.command()
 def drift(
-    model: Annotated[Path, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")],
+    model: Annotated[
+        Path, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")
+    ],
     sessions: Sessions,
     as_json: AsJson = False,
     rate: Rates = None,
@@ -56,7 +60,11 @@ def versions(registry: Folder = _FLIGHTS, as_json: AsJson = False) -> None:
     found = _existing(registry)
     live = found.live()
     if as_json:
-        typer.echo(json.dumps({"live": live, "versions": found.versions(), "history": found.history()}, indent=2))
+        typer.echo(
+            json.dumps(
+                {"live": live, "versions": found.versions(), "history": found.history()}, indent=2
+            )
+        )
         return
     typer.echo(f"{'version':<10}{'model':<12}{'added':<18}{'nll':>6}{'top-1':>8}  run")
     for one in found.versions():
@@ -80,17 +88,24 @@ def add(
     """Keep a saved model as a new version, which is not yet live."""
     from tripchoice.lifecycle.registry import Registry
 
-    typer.echo(f"{model} is version {Registry(registry).add(model, lineage={'file': model.name})} of {registry}.")
+    typer.echo(
+        f"{model} is version {Registry(registry).add(model, lineage={'file': model.name})} of {registry}."
+    )
 
 
 @registry_app.command()
 def promote(
     version: Version,
-    sessions: Annotated[str | None, typer.Argument(help="Recent sessions to test on.", metavar="[SESSIONS]")] = None,
+    sessions: Annotated[
+        str | None, typer.Argument(help="Recent sessions to test on.", metavar="[SESSIONS]")
+    ] = None,
     registry: Folder = _FLIGHTS,
-    unseen: Annotated[bool, typer.Option("--unseen", help="Vouch that neither model learnt from SESSIONS.")] = False,
+    unseen: Annotated[
+        bool, typer.Option("--unseen", help="Vouch that neither model learnt from SESSIONS.")
+    ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace a live model that cannot be compared with it.")
+        bool,
+        typer.Option("--replace", help="Replace a live model that cannot be compared with it."),
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Promote without a test.")] = False,
     by: By = None,
@@ -100,13 +115,19 @@ def promote(
     from tripchoice.lifecycle.promotion import promote_version
 
     found = _existing(registry)
-    typer.echo(promote_version(found, version, sessions, unseen=unseen, replace=replace, force=force, by=by))
+    typer.echo(
+        promote_version(
+            found, version, sessions, unseen=unseen, replace=replace, force=force, by=by
+        )
+    )
 
 
 @registry_app.command()
 def rollback(
     registry: Folder = _FLIGHTS,
-    live: Annotated[int | None, typer.Option(help="Refuse unless this version is the live one.", metavar="N")] = None,
+    live: Annotated[
+        int | None, typer.Option(help="Refuse unless this version is the live one.", metavar="N")
+    ] = None,
     by: By = None,
     plugin: Plugins = None,
 ) -> None:

@@ -10,19 +10,38 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Searches = Annotated[str, typer.Argument(help="A row per offer shown: a file, a folder or a quoted glob.")]
-Bookings = Annotated[str, typer.Argument(help="Bookings and cancellations: a file, a folder or a quoted glob.")]
-Engine = Annotated[Literal["duckdb", "spark"] | None, typer.Option(help="Where the SQL runs.  [default: duckdb]")]
-Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default: local[*]]")]
-SearchLayout = Annotated[str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")]
-BookingLayout = Annotated[str | None, typer.Option(help="standard, midt or FILE.yaml.  [default: by the header]")]
-DateOrder = Annotated[
-    Literal["day-first", "month-first", "year-first"] | None, typer.Option(help="How to read 03/04/2026.")
+Searches = Annotated[
+    str, typer.Argument(help="A row per offer shown: a file, a folder or a quoted glob.")
 ]
-Encoding = Annotated[str | None, typer.Option(help="Of text files that are not in UTF-8, such as cp1251.")]
-RejectShare = Annotated[float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")]
-Window = Annotated[float | None, typer.Option(help="Longest time from search to booking.  [default: 24]")]
-Confidence = Annotated[float | None, typer.Option(help="Least chance that the search is right.  [default: 0.5]")]
+Bookings = Annotated[
+    str, typer.Argument(help="Bookings and cancellations: a file, a folder or a quoted glob.")
+]
+Engine = Annotated[
+    Literal["duckdb", "spark"] | None, typer.Option(help="Where the SQL runs.  [default: duckdb]")
+]
+Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default: local[*]]")]
+SearchLayout = Annotated[
+    str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")
+]
+BookingLayout = Annotated[
+    str | None, typer.Option(help="standard, midt or FILE.yaml.  [default: by the header]")
+]
+DateOrder = Annotated[
+    Literal["day-first", "month-first", "year-first"] | None,
+    typer.Option(help="How to read 03/04/2026."),
+]
+Encoding = Annotated[
+    str | None, typer.Option(help="Of text files that are not in UTF-8, such as cp1251.")
+]
+RejectShare = Annotated[
+    float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")
+]
+Window = Annotated[
+    float | None, typer.Option(help="Longest time from search to booking.  [default: 24]")
+]
+Confidence = Annotated[
+    float | None, typer.Option(help="Least chance that the search is right.  [default: 0.5]")
+]
 SettingsFile = Annotated[
     Path | None, typer.Option(help="YAML with `extract` and `match` sections, for rates and more.")
 ]
@@ -33,7 +52,10 @@ def match(
     context: typer.Context,
     searches: Searches,
     bookings: Bookings,
-    out: Annotated[Path, typer.Option(help="Folder for matches, unmatched, sessions, the funnel and the rejects.")],
+    out: Annotated[
+        Path,
+        typer.Option(help="Folder for matches, unmatched, sessions, the funnel and the rejects."),
+    ],
     engine: Engine = None,
     spark_master: Master = None,
     search_layout: SearchLayout = None,
@@ -58,7 +80,12 @@ def ingest(
     searches: Searches,
     bookings: Bookings,
     store: Annotated[Path, typer.Option(help="The store's folder. Train on its sessions/ folder.")],
-    day: Annotated[str, typer.Option(help="The day that delivered these files, as 2026-03-02. Fills {day} in paths.")],
+    day: Annotated[
+        str,
+        typer.Option(
+            help="The day that delivered these files, as 2026-03-02. Fills {day} in paths."
+        ),
+    ],
     engine: Engine = None,
     spark_master: Master = None,
     search_layout: SearchLayout = None,

@@ -16,7 +16,9 @@ def import_given(modules: list[str] | None) -> None:
         import_plugins(modules)
 
 
-Plugins = Annotated[list[str] | None, typer.Option("--plugin", help=HELP, metavar="MODULE", callback=import_given)]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", help=HELP, metavar="MODULE", callback=import_given)
+]
 """A command that has this parameter finds the modules imported by the time that it runs."""
 
 

@@ -17,12 +17,16 @@ def rank(
     model: Model,
     offers: Annotated[
         str,
-        typer.Argument(help="Sessions, a search log or Amadeus responses: file, folder or glob.", metavar="OFFERS"),
+        typer.Argument(
+            help="Sessions, a search log or Amadeus responses: file, folder or glob.",
+            metavar="OFFERS",
+        ),
     ],
     out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
     rate: Rates = None,
     currency: Annotated[
-        str | None, typer.Option(help="The currency of a model that does not record its own.", metavar="CODE")
+        str | None,
+        typer.Option(help="The currency of a model that does not record its own.", metavar="CODE"),
     ] = None,
     encoding: Encoding = None,
     search_layout: SearchLayout = None,

@@ -15,8 +15,13 @@ app = typer.Typer()
 
 @app.command()
 def serve(
-    model: Annotated[Path, typer.Argument(help="A saved model, or a registry's folder to follow.", metavar="MODEL")],
-    host: Annotated[str, typer.Option(help="Any but a loopback address needs a token.")] = "127.0.0.1",
+    model: Annotated[
+        Path,
+        typer.Argument(help="A saved model, or a registry's folder to follow.", metavar="MODEL"),
+    ],
+    host: Annotated[
+        str, typer.Option(help="Any but a loopback address needs a token.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.", metavar="N")] = 8000,
     token: Annotated[
         str | None,
@@ -25,10 +30,15 @@ def serve(
             envvar="TRIPCHOICE_API_TOKEN",
         ),
     ] = None,
-    max_offers: Annotated[int, typer.Option(help="The most offers in a request.", metavar="N")] = 5_000,
-    max_body_mb: Annotated[float, typer.Option(help="The largest request body.", metavar="MB")] = 32,
+    max_offers: Annotated[
+        int, typer.Option(help="The most offers in a request.", metavar="N")
+    ] = 5_000,
+    max_body_mb: Annotated[
+        float, typer.Option(help="The largest request body.", metavar="MB")
+    ] = 32,
     currency: Annotated[
-        str | None, typer.Option(help="The currency of a model that does not record its own.", metavar="CODE")
+        str | None,
+        typer.Option(help="The currency of a model that does not record its own.", metavar="CODE"),
     ] = None,
     rate: Rates = None,
     plugin: Annotated[list[str] | None, typer.Option(help=plugins.HELP, metavar="MODULE")] = None,
@@ -36,8 +46,16 @@ def serve(
     """Rank offers over HTTP, with a page at / and API docs at /docs."""
     from tripchoice.serving.settings import ServingSettings
 
-    given = {"host": host, "port": port, "token": token, "max_offers": max_offers, "max_body_mb": max_body_mb}
-    settings = ServingSettings.parse(given | {"currency": currency, "rates": parse_rates(rate)}, "tripchoice serve")
+    given = {
+        "host": host,
+        "port": port,
+        "token": token,
+        "max_offers": max_offers,
+        "max_body_mb": max_body_mb,
+    }
+    settings = ServingSettings.parse(
+        given | {"currency": currency, "rates": parse_rates(rate)}, "tripchoice serve"
+    )
     # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     plugins.import_given(plugin)

@@ -12,18 +12,35 @@ app = typer.Typer()
 def simulate(
     out: Annotated[Path, typer.Option(help="The folder to write into.", metavar="DIR")],
     sessions: Annotated[int | None, typer.Option(help="Booked searches.  [default: 3000]")] = None,
-    seed: Annotated[int | None, typer.Option(help="Draws other travellers from the same world.  [default: 0]")] = None,
-    start: Annotated[str | None, typer.Option(help="The first day.  [default: 2026-03-02]", metavar="DATE")] = None,
-    days: Annotated[int | None, typer.Option(help="Days of searches.  [default: 28]")] = None,
-    markets: Annotated[int | None, typer.Option(help="Origin and destination pairs.  [default: 100]")] = None,
-    price_sensitivity: Annotated[float | None, typer.Option(help="Multiplies tastes for price.  [default: 1]")] = None,
-    noise: Annotated[bool | None, typer.Option(help="Logs as hard to match as real ones.  [default: noise]")] = None,
-    bookings: Annotated[str | None, typer.Option(help="full, midt or midt_dates.  [default: full]")] = None,
-    settings: Annotated[
-        Path | None, typer.Option(help="A YAML file with any of the simulator's settings.", metavar="FILE")
+    seed: Annotated[
+        int | None, typer.Option(help="Draws other travellers from the same world.  [default: 0]")
     ] = None,
-    format: Annotated[str, typer.Option(help="Of the searches: csv.gz, csv or parquet.")] = "csv.gz",
-    by_day: Annotated[bool, typer.Option("--by-day", help="Write searches and bookings as a file a day.")] = False,
+    start: Annotated[
+        str | None, typer.Option(help="The first day.  [default: 2026-03-02]", metavar="DATE")
+    ] = None,
+    days: Annotated[int | None, typer.Option(help="Days of searches.  [default: 28]")] = None,
+    markets: Annotated[
+        int | None, typer.Option(help="Origin and destination pairs.  [default: 100]")
+    ] = None,
+    price_sensitivity: Annotated[
+        float | None, typer.Option(help="Multiplies tastes for price.  [default: 1]")
+    ] = None,
+    noise: Annotated[
+        bool | None, typer.Option(help="Logs as hard to match as real ones.  [default: noise]")
+    ] = None,
+    bookings: Annotated[
+        str | None, typer.Option(help="full, midt or midt_dates.  [default: full]")
+    ] = None,
+    settings: Annotated[
+        Path | None,
+        typer.Option(help="A YAML file with any of the simulator's settings.", metavar="FILE"),
+    ] = None,
+    format: Annotated[
+        str, typer.Option(help="Of the searches: csv.gz, csv or parquet.")
+    ] = "csv.gz",
+    by_day: Annotated[
+        bool, typer.Option("--by-day", help="Write searches and bookings as a file a day.")
+    ] = False,
 ) -> None:
     """Write simulated searches and bookings, and the truth about them."""
     from tripchoice.flights.simulator.logs import simulate_logs
@@ -41,5 +58,7 @@ def simulate(
     }
     from_file = SimulatorSettings.from_yaml(settings).model_dump() if settings else {}
     given = {name: value for name, value in options.items() if value is not None}
-    for path in simulate_logs(out, SimulatorSettings.parse(from_file | given, "simulate"), format, by_day).values():
+    for path in simulate_logs(
+        out, SimulatorSettings.parse(from_file | given, "simulate"), format, by_day
+    ).values():
         typer.echo(path)

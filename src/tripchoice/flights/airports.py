@@ -17,8 +17,15 @@ MORE_CITIES = {"KIV": "RMO", "KTI": "PNH"}
 # Timetables in Xinjiang are on Beijing's time, whatever the clocks in town show.
 TIMETABLE_ZONES = {"Asia/Urumqi": "Asia/Shanghai"}
 # Continents follow the time zones' areas, so that Turkey is in Europe and Siberia in Asia.
-SOUTH_AMERICA = frozenset({"AR", "BO", "BR", "CL", "CO", "EC", "FK", "GF", "GY", "PE", "PY", "SR", "UY", "VE"})
-CONTINENT_OF_AREA = {"America": "North America", "Australia": "Oceania", "Pacific": "Oceania", "Indian": "Africa"}
+SOUTH_AMERICA = frozenset(
+    {"AR", "BO", "BR", "CL", "CO", "EC", "FK", "GF", "GY", "PE", "PY", "SR", "UY", "VE"}
+)
+CONTINENT_OF_AREA = {
+    "America": "North America",
+    "Australia": "Oceania",
+    "Pacific": "Oceania",
+    "Indian": "Africa",
+}
 CONTINENT_OF_COUNTRY = {
     **dict.fromkeys(SOUTH_AMERICA, "South America"),
     **dict.fromkeys(["US", "BM"], "North America"),
@@ -44,14 +51,18 @@ class Place(NamedTuple):
 def places() -> dict[str, Place]:
     """Every IATA code of an airport, a station or a city, those no longer in use included."""
     rows = _read_opentraveldata()
-    listed_city = {code: cities.partition(",")[0] or code for code, cities, *_ in rows} | MORE_CITIES
+    listed_city = {
+        code: cities.partition(",")[0] or code for code, cities, *_ in rows
+    } | MORE_CITIES
     found = {}
     for code, _, zone, country, latitude, longitude in rows:
         area = zone.partition("/")[0]
         continent = CONTINENT_OF_COUNTRY.get(country) or CONTINENT_OF_AREA.get(area, area)
         city = listed_city[code]
         city = listed_city.get(city, city)  # a town may itself be sold under a larger city
-        found[code] = Place(code, city, TIMETABLE_ZONES.get(zone, zone), country, continent, latitude, longitude)
+        found[code] = Place(
+            code, city, TIMETABLE_ZONES.get(zone, zone), country, continent, latitude, longitude
+        )
     return found
 
 
@@ -59,7 +70,8 @@ def _read_opentraveldata() -> list[tuple[str, str, str, str, float, float]]:
     """A row for each code. Arrow reads the few columns needed several times quicker than neobase's own loader."""
     facts = ["iata_code", "city_code_list", "timezone", "country_code", "latitude", "longitude"]
     columns = pyarrow.csv.ConvertOptions(
-        include_columns=[*facts, "date_until", "location_type"], column_types={"date_until": pa.string()}
+        include_columns=[*facts, "date_until", "location_type"],
+        column_types={"date_until": pa.string()},
     )
     carets = pyarrow.csv.ParseOptions(delimiter="^", quote_char=False)
     with files("neobase").joinpath("optd_por_public.csv").open("rb") as file:
@@ -90,7 +102,10 @@ def city_of(code: str) -> str:
 def positions(codes: Iterable[str | None]) -> np.ndarray:
     """A row for each code with its latitude and longitude in radians, or NaN for an unknown one."""
     known = places()
-    degrees = [(known[code].latitude, known[code].longitude) if code in known else (np.nan, np.nan) for code in codes]
+    degrees = [
+        (known[code].latitude, known[code].longitude) if code in known else (np.nan, np.nan)
+        for code in codes
+    ]
     return np.radians(degrees).reshape(-1, 2)
 
 

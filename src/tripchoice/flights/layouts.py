@@ -83,4 +83,6 @@ def find_layout(name: str | Path) -> Layout:
         return LAYOUTS[str(name)]
     if Path(name).suffix.lower() in (".yaml", ".yml"):
         return Layout.from_yaml(name)
-    raise InputError(f"There is no layout '{name}', and it is not a .yaml file. {suggest(str(name), LAYOUTS)}")
+    raise InputError(
+        f"There is no layout '{name}', and it is not a .yaml file. {suggest(str(name), LAYOUTS)}"
+    )

@@ -30,4 +30,6 @@ def _cities(values: str) -> set[tuple[str, ...]]:
     """The distinct cities among some codes, or pairs of cities among routes such as `LHR-CDG`."""
     known = places()
     routes = [value.split("-") for value in values.upper().split()]
-    return {tuple(known[code].city for code in route) for route in routes if known.keys() >= set(route)}
+    return {
+        tuple(known[code].city for code in route) for route in routes if known.keys() >= set(route)
+    }

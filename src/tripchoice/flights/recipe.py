@@ -17,7 +17,9 @@ from tripchoice.choice.terms import Term
 
 _MOST_RELATIVE_COLUMNS = 30
 _MOST_PEER_CATEGORIES = 3
-_PREMIUM_WIDTH = 0.2  # the log of the ratio to the cheapest fare at which the dislike of paying more levels off
+_PREMIUM_WIDTH = (
+    0.2  # the log of the ratio to the cheapest fare at which the dislike of paying more levels off
+)
 _FEWEST_VALUES_FOR_LOG = 10
 
 
@@ -31,9 +33,15 @@ class Recipe:
     def __init__(self, sets: ChoiceSets) -> None:
         self.sets, self.layout = sets, sets.layout
         unused = {*self.layout.label_columns, self.layout.instrument, RESIDUAL}
-        self.features = {name: column for name, column in sets.features.items() if name not in unused}
+        self.features = {
+            name: column for name, column in sets.features.items() if name not in unused
+        }
         self.price = role_column(sets, "price")
-        self.clock_columns = [self.layout.departure, self.layout.arrival, self.layout.return_departure]
+        self.clock_columns = [
+            self.layout.departure,
+            self.layout.arrival,
+            self.layout.return_departure,
+        ]
 
     def terms(self, depth: str) -> list[Term]:
         """The terms of one depth, each of which includes the one before.
@@ -65,7 +73,15 @@ class Recipe:
                 continue
             if len(np.unique(column)) > _FEWEST_VALUES_FOR_LOG:
                 floor = float(np.nanmean(column)) / 30
-                yield _term(f"{name}_log", "context_log", name, floor, sources=[name], linear=False, context=True)
+                yield _term(
+                    f"{name}_log",
+                    "context_log",
+                    name,
+                    floor,
+                    sources=[name],
+                    linear=False,
+                    context=True,
+                )
 
     def _trend(self, column: str, direction: int = -1) -> int:
         # A duration must be declared: a column that is only called "time" may be a time of day.
@@ -88,14 +104,26 @@ class Recipe:
                 # Beside relative terms, a logit takes the price as the amount above the cheapest.
                 linear = plain or name != self.price
                 main = plain or name != self.layout.duration
-                yield _term(name, "number", name, sources=[name], trend=self._trend(name), linear=linear, main=main)
+                yield _term(
+                    name,
+                    "number",
+                    name,
+                    sources=[name],
+                    trend=self._trend(name),
+                    linear=linear,
+                    main=main,
+                )
 
     @cached_property
     def _graded(self) -> list[str]:
         """Numeric features with more than two values, which it makes sense to compare within the set."""
         graded = []
         for name, column in self.features.items():
-            if isinstance(column, Category) or name in self.clock_columns or not self._has_values(name):
+            if (
+                isinstance(column, Category)
+                or name in self.clock_columns
+                or not self._has_values(name)
+            ):
                 continue
             between = (column > np.nanmin(column)) & (column < np.nanmax(column))
             if name == self.price or between.any():
@@ -116,9 +144,18 @@ class Recipe:
             yield _term(f"{name}_log_rank", "log_rank", name, **falls)
             if name == self.layout.stay:
                 continue
-            yield _term(f"{name}_is_min", "is_min", name, sources=[name], trend=self._trend(name, 1))
+            yield _term(
+                f"{name}_is_min", "is_min", name, sources=[name], trend=self._trend(name, 1)
+            )
             if is_main or np.nanmin(raw(self.sets.features[name])) > 0:
-                yield _term(f"{name}_log_over_min", "log_over_min", name, self._floor(name), main=is_main, **falls)
+                yield _term(
+                    f"{name}_log_over_min",
+                    "log_over_min",
+                    name,
+                    self._floor(name),
+                    main=is_main,
+                    **falls,
+                )
 
     def _clocks(self, fine: bool) -> Iterator[Term]:
         layout, day = self.layout, self.layout.day_length
@@ -129,7 +166,9 @@ class Recipe:
         can_tell_return = self._has_values(layout.arrival) and self._has_values(layout.stay)
         if can_tell_return and not self._has_values(layout.return_departure):
             clock = (layout.arrival, day, layout.stay)
-            yield from _time_of_day("return_time", clock, [layout.stay, layout.arrival], 2 + 2 * fine)
+            yield from _time_of_day(
+                "return_time", clock, [layout.stay, layout.arrival], 2 + 2 * fine
+            )
 
     def _rivals(self) -> Iterator[Term]:
         layout = self.layout
@@ -143,7 +182,9 @@ class Recipe:
 
     def _peers(self) -> Iterator[Term]:
         """Comparisons with the offers that share a carrier, another category, or a time."""
-        categories = [name for name, column in self.features.items() if isinstance(column, Category)]
+        categories = [
+            name for name, column in self.features.items() if isinstance(column, Category)
+        ]
         clocks = [name for name in self.clock_columns if name and self._has_values(name)]
         for shared in [*categories[:_MOST_PEER_CATEGORIES], *clocks]:
             if not derive(self.sets, "log_peer_count", shared).any():
@@ -151,7 +192,9 @@ class Recipe:
             yield _term(f"same_{shared}_offers", "log_peer_count", shared, sources=[shared])
             if self.price and self._has_values(self.price):
                 call = ("log_over_peer_min", self.price, self._floor(self.price), shared)
-                yield _term(f"{self.price}_over_{shared}_min", *call, sources=[self.price, shared], trend=-1)
+                yield _term(
+                    f"{self.price}_over_{shared}_min", *call, sources=[self.price, shared], trend=-1
+                )
 
     def _curves(self) -> Iterator[Term]:
         layout = self.layout
@@ -161,16 +204,37 @@ class Recipe:
                 yield _term(f"{name}_premium", *call, sources=[name], trend=-1)
                 if layout.carrier:
                     peers = ("is_peer_min", name, self._floor(name), layout.carrier)
-                    yield _term(f"{name}_is_{layout.carrier}_min", *peers, sources=[name, layout.carrier], trend=1)
+                    yield _term(
+                        f"{name}_is_{layout.carrier}_min",
+                        *peers,
+                        sources=[name, layout.carrier],
+                        trend=1,
+                    )
             elif name == layout.stops and layout.duration:
                 yield _term(f"{name}_is_min", "is_min", name, sources=[name])
             elif name == layout.stay:
-                yield _term(f"{name}_log_over_min", "log_over_min", name, 10 * self._floor(name), sources=[name])
+                yield _term(
+                    f"{name}_log_over_min",
+                    "log_over_min",
+                    name,
+                    10 * self._floor(name),
+                    sources=[name],
+                )
 
 
-def _time_of_day(name: str, clock: tuple[Any, ...], sources: list[Any], harmonics: int) -> Iterator[Term]:
+def _time_of_day(
+    name: str, clock: tuple[Any, ...], sources: list[Any], harmonics: int
+) -> Iterator[Term]:
     yield _term(name, "day_share", *clock, sources=sources, linear=False)
     for cycles in range(1, harmonics + 1):
         group = "time of day" if cycles <= 2 else "fine time of day"
         for wave in ("sin", "cos"):
-            yield _term(f"{name}_{wave}{cycles}", "harmonic", wave, cycles, *clock, sources=sources, group=group)
+            yield _term(
+                f"{name}_{wave}{cycles}",
+                "harmonic",
+                wave,
+                cycles,
+                *clock,
+                sources=sources,
+                group=group,
+            )

@@ -49,8 +49,12 @@ def _offsets(seconds: np.ndarray, zones: np.ndarray, from_local: bool) -> np.nda
         return np.zeros(0, np.int64)
     keys = (zones.astype(np.int64) << 32) + np.minimum(np.maximum(seconds, 0), 2**32 - 1)
     spans = keys >> _SPAN_BITS
-    distinct = np.unique(spans) if len(spans) < _FEW_ROWS else np.flatnonzero(np.bincount(spans) > 0)
-    starts, offsets = np.concatenate([_table(span, from_local) for span in distinct.tolist()], axis=1)
+    distinct = (
+        np.unique(spans) if len(spans) < _FEW_ROWS else np.flatnonzero(np.bincount(spans) > 0)
+    )
+    starts, offsets = np.concatenate(
+        [_table(span, from_local) for span in distinct.tolist()], axis=1
+    )
     return offsets[np.searchsorted(starts, keys, side="right") - 1]
 
 
@@ -68,7 +72,9 @@ def _changes(zone: str, first: int, from_local: bool) -> list[tuple[int, int]]:
 
     def offset(second: int) -> int:
         moment = datetime.fromtimestamp(second, UTC)
-        shift = (moment.replace(tzinfo=rules) if from_local else moment.astimezone(rules)).utcoffset()
+        shift = (
+            moment.replace(tzinfo=rules) if from_local else moment.astimezone(rules)
+        ).utcoffset()
         return int(shift.total_seconds()) if shift else 0
 
     changes = [(first, offset(first))]

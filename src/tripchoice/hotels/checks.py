@@ -10,7 +10,9 @@ from tripchoice.errors import InputError, examples
 from tripchoice.hotels.events import Events, scramble
 from tripchoice.hotels.layout import BOOKED, CLUSTER, COUNTRY, FLAGS, MARKET, SEARCH_COLUMNS
 
-_OUTCOME_WORDS = re.compile("book|click|reserv|purchas|conver|event|action|outcome|label|target", re.IGNORECASE)
+_OUTCOME_WORDS = re.compile(
+    "book|click|reserv|purchas|conver|event|action|outcome|label|target", re.IGNORECASE
+)
 _EXPEDIA_CLUSTERS = 100
 _FEWEST_ROWS = 20
 _FEWEST_PLACES = 10
@@ -57,7 +59,9 @@ def check_dates(census: Mapping[str, int]) -> None:
     """Refuse dates that are mostly unusable."""
     most = max(census["rows"] / 2, _FEWEST_ROWS)
     if census["check_out_before_check_in"] >= most:
-        raise InputError("In most rows 'srch_co' is before 'srch_ci'. Check that these columns are not swapped.")
+        raise InputError(
+            "In most rows 'srch_co' is before 'srch_ci'. Check that these columns are not swapped."
+        )
     if census["absurd_years"] >= most:
         raise InputError(
             "In most rows a date lies outside 1990 to 2099, or the stay lies years from the search. Check "
@@ -68,7 +72,9 @@ def check_dates(census: Mapping[str, int]) -> None:
 def outcome_columns(names: Iterable[object]) -> list[str]:
     """Columns outside the layout whose names suggest that they tell bookings from clicks."""
     return [
-        name for name in names if isinstance(name, str) and name not in SEARCH_COLUMNS and _OUTCOME_WORDS.search(name)
+        name
+        for name in names
+        if isinstance(name, str) and name not in SEARCH_COLUMNS and _OUTCOME_WORDS.search(name)
     ]
 
 

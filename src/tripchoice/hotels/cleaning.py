@@ -11,7 +11,17 @@ from tripchoice.choice.columns import as_numbers
 from tripchoice.errors import InputError, suggest
 from tripchoice.hotels import checks
 from tripchoice.hotels.events import DAY, MISSING, Events, distance_band, narrow
-from tripchoice.hotels.layout import BOOKED, CLUSTER, CODES, DISTANCE, OUTCOMES, REQUIRED, SEARCH_COLUMNS, TIMES, USER
+from tripchoice.hotels.layout import (
+    BOOKED,
+    CLUSTER,
+    CODES,
+    DISTANCE,
+    OUTCOMES,
+    REQUIRED,
+    SEARCH_COLUMNS,
+    TIMES,
+    USER,
+)
 from tripchoice.tables.header import name_key
 
 Table: TypeAlias = Events | pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -38,15 +48,21 @@ def as_events(table: Table, *, labelled: bool = False) -> Events:
     """Events from a frame, a mapping of columns, one search as a dict, or a list of those."""
     if isinstance(table, Events):
         if labelled and CLUSTER not in table.columns:
-            raise InputError(f"These searches have no '{CLUSTER}'. Training and evaluation need it.")
+            raise InputError(
+                f"These searches have no '{CLUSTER}'. Training and evaluation need it."
+            )
         return table
     if isinstance(table, pd.DataFrame):  # names match as they do in a file
         spellings = {own: _NAMES.get(name_key(str(own)), own) for own in table.columns}
-        table = table.rename(columns={own: name for own, name in spellings.items() if name not in table})
+        table = table.rename(
+            columns={own: name for own, name in spellings.items() if name not in table}
+        )
     elif isinstance(table, Sequence):
         names = {name for row in table for name in row} or REQUIRED
         table = {name: [row.get(name) for row in table] for name in names}
-    elif isinstance(table, Mapping) and not any(isinstance(x, list | np.ndarray | pd.Series) for x in table.values()):
+    elif isinstance(table, Mapping) and not any(
+        isinstance(x, list | np.ndarray | pd.Series) for x in table.values()
+    ):
         table = {name: [value] for name, value in table.items()}
     for name in [*REQUIRED, CLUSTER] if labelled else REQUIRED:
         if name not in table:
@@ -66,8 +82,14 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
     def numbers(name: str, whole: bool = True) -> np.ndarray:
         if name not in table:
             return np.full(rows, 1 if name == BOOKED else MISSING)
-        column = table[name]  # in a column of floats, an infinity is one more value to blank and count
-        values = np.asarray(column) if getattr(column, "dtype", None) == np.float64 else as_numbers(column, name)
+        column = table[
+            name
+        ]  # in a column of floats, an infinity is one more value to blank and count
+        values = (
+            np.asarray(column)
+            if getattr(column, "dtype", None) == np.float64
+            else as_numbers(column, name)
+        )
         checks.check_flag(name, values)
         valid = (values >= 0) & (values < 2**53) & (values == np.floor(values) if whole else True)
         if valid.all():
@@ -79,11 +101,17 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
         census["missing_other"] += int(blank.sum()) if name not in (DISTANCE, CLUSTER) else 0
         return np.where(valid, values, MISSING)
 
-    columns = {name: narrow(numbers(name)) for name in (*CODES, *([BOOKED, CLUSTER] if labelled else []))}
+    columns = {
+        name: narrow(numbers(name)) for name in (*CODES, *([BOOKED, CLUSTER] if labelled else []))
+    }
     distance = numbers(DISTANCE, whole=False)
     census["missing_distance"] = int((distance < 0).sum())
-    columns["distance_band"] = narrow(np.where(distance < 0, MISSING, distance_band(distance.clip(0))))
-    seconds = [_seconds(table[name], name) if name in table else np.full(rows, np.nan) for name in TIMES]
+    columns["distance_band"] = narrow(
+        np.where(distance < 0, MISSING, distance_band(distance.clip(0)))
+    )
+    seconds = [
+        _seconds(table[name], name) if name in table else np.full(rows, np.nan) for name in TIMES
+    ]
     events = Events(columns | _dates(seconds[0], seconds[1] // DAY, seconds[2] // DAY, census))
     checks.check_dates(census)
     if labelled:
@@ -103,7 +131,9 @@ def without_shared_users(events: Events) -> Events:
     if shared.sum() <= _MOST_ROWS_OF_A_USER:
         return events
     blanked = np.where(shared, users.dtype.type(MISSING), users)
-    return Events(events.columns | {USER: blanked}, events.census | {"shared_user": int(shared.sum())})
+    return Events(
+        events.columns | {USER: blanked}, events.census | {"shared_user": int(shared.sum())}
+    )
 
 
 def describe(census: Mapping[str, int]) -> list[str]:
@@ -111,17 +141,25 @@ def describe(census: Mapping[str, int]) -> list[str]:
     return [f"{census[rule]:,} {text}" for rule, text in RULES.items() if census.get(rule)]
 
 
-def _dates(time: np.ndarray, check_in: np.ndarray, check_out: np.ndarray, census: Counter) -> dict[str, np.ndarray]:
+def _dates(
+    time: np.ndarray, check_in: np.ndarray, check_out: np.ndarray, census: Counter
+) -> dict[str, np.ndarray]:
     census["missing_dates"] = int(np.isnan(time + check_in + check_out).sum())
     absurd = (time < _FIRST_DAY * DAY) | (time >= _LAST_DAY * DAY)
     time = np.where(absurd, np.nan, time)
-    first, last = np.fmax(time / DAY - _DAYS_BEFORE, _FIRST_DAY), np.fmin(time / DAY + _DAYS_AFTER, _LAST_DAY)
+    first, last = (
+        np.fmax(time / DAY - _DAYS_BEFORE, _FIRST_DAY),
+        np.fmin(time / DAY + _DAYS_AFTER, _LAST_DAY),
+    )
     for days in (check_in, check_out):
         outside = (days < first) | (days > last)
         days[outside] = np.nan
         absurd |= outside
     nights = check_out - check_in
-    census["absurd_years"], census["check_out_before_check_in"] = int(absurd.sum()), int((nights < 0).sum())
+    census["absurd_years"], census["check_out_before_check_in"] = (
+        int(absurd.sum()),
+        int((nights < 0).sum()),
+    )
     named = {"time": time, "check_in": check_in, "nights": nights}
     return {name: narrow(np.fmax(values, MISSING)) for name, values in named.items()}
 
@@ -131,9 +169,15 @@ def _seconds(values: Any, name: str) -> np.ndarray:
     times = values
     if getattr(values, "dtype", None) is None or not pd.api.types.is_datetime64_dtype(values):
         values = np.asarray(values, dtype=object)
-        times = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True).tz_localize(None)
+        times = pd.to_datetime(values, format="ISO8601", errors="coerce", utc=True).tz_localize(
+            None
+        )
         for value in values[times.isna() & pd.notna(values)]:
-            if value != "" and not (isinstance(value, str) and value[:4].isdigit() and value[4:5] == "-"):
-                raise InputError(f"Column '{name}' holds {str(value)[:40]!r}. Write dates as 2015-09-03.")
+            if value != "" and not (
+                isinstance(value, str) and value[:4].isdigit() and value[4:5] == "-"
+            ):
+                raise InputError(
+                    f"Column '{name}' holds {str(value)[:40]!r}. Write dates as 2015-09-03."
+                )
     times = np.asarray(times).astype("datetime64[s]")
     return np.where(np.isnat(times), np.nan, times.view(np.int64))

@@ -28,16 +28,24 @@ class Destinations(Stored):
 
         names = [name for name in frame if name != DESTINATION and frame[name].notna().any()]
         if DESTINATION not in frame or not names or len(frame) < 2:
-            raise InputError(f"Destinations need '{DESTINATION}', columns of numbers (d1, d2...), and several rows.")
+            raise InputError(
+                f"Destinations need '{DESTINATION}', columns of numbers (d1, d2...), and several rows."
+            )
         frame = frame.drop_duplicates().sort_values(DESTINATION)
         ids = as_numbers(frame[DESTINATION], DESTINATION)
         if np.isnan(ids).any():
             raise InputError(f"A row has no '{DESTINATION}'. Fill it in, or remove that row.")
         twice = ids[1:][ids[1:] == ids[:-1]]
         if twice.size:
-            raise InputError(f"Destination {twice[0]:.0f} has two descriptions. Keep one row for each.")
-        values = SimpleImputer().fit_transform(np.column_stack([as_numbers(frame[name], name) for name in names]))
-        scores = PCA(min(_COMPONENTS_FOR_KINDS, *values.shape), random_state=0).fit_transform(values)
+            raise InputError(
+                f"Destination {twice[0]:.0f} has two descriptions. Keep one row for each."
+            )
+        values = SimpleImputer().fit_transform(
+            np.column_stack([as_numbers(frame[name], name) for name in names])
+        )
+        scores = PCA(min(_COMPONENTS_FOR_KINDS, *values.shape), random_state=0).fit_transform(
+            values
+        )
         self.ids_ = ids.astype(np.int64)
         self.components_ = scores[:, :_COMPONENTS].astype(np.float32)
         kinds = KMeans(min(_MOST_KINDS, int(np.sqrt(len(ids)))), random_state=0).fit_predict(scores)
@@ -67,9 +75,15 @@ def read_destinations(path: str | Path, *, encoding: str | None = None) -> Desti
     Raises:
         InputError: A row has no id, a value is no number, or a destination has two descriptions.
     """
-    others = [name for name in table_columns(path, [DESTINATION], encoding=encoding) if name != DESTINATION]
+    others = [
+        name
+        for name in table_columns(path, [DESTINATION], encoding=encoding)
+        if name != DESTINATION
+    ]
     others = [name for name in others if re.fullmatch(r"[dD]\d+", name)] or others
-    frame = read_table(path, [DESTINATION, *others], numbers=[DESTINATION, *others], encoding=encoding)
+    frame = read_table(
+        path, [DESTINATION, *others], numbers=[DESTINATION, *others], encoding=encoding
+    )
     with naming_file(path):
         return Destinations().fit(frame)
 

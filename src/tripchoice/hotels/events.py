@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tripchoice.hotels.layout import BOOKED, CLUSTER, DESTINATION, DISTANCE, MARKET, OUTCOMES, SEARCH_COLUMNS, USER
+from tripchoice.hotels.layout import (
+    BOOKED,
+    CLUSTER,
+    DESTINATION,
+    DISTANCE,
+    MARKET,
+    OUTCOMES,
+    SEARCH_COLUMNS,
+    USER,
+)
 
 MISSING = -1
 DAY = 86_400
@@ -45,7 +54,10 @@ class Events:
             All their rows, in order.
         """
         names = list(parts[0].columns)
-        return cls({name: np.concatenate([part.columns.pop(name) for part in parts]) for name in names}, dict(census))
+        return cls(
+            {name: np.concatenate([part.columns.pop(name) for part in parts]) for name in names},
+            dict(census),
+        )
 
     def take(self, rows: np.ndarray | slice) -> "Events":
         """Some of the rows.
@@ -68,7 +80,9 @@ class Events:
         Returns:
             The parts in order. There is at least one.
         """
-        return (self.take(slice(start, start + rows)) for start in range(0, max(len(self), 1), rows))
+        return (
+            self.take(slice(start, start + rows)) for start in range(0, max(len(self), 1), rows)
+        )
 
     def with_columns(self, **columns: np.ndarray) -> "Events":
         """Add or replace columns.
@@ -83,7 +97,9 @@ class Events:
 
     def searches(self) -> "Events":
         """Without what the user went on to do."""
-        return Events({name: column for name, column in self.columns.items() if name not in OUTCOMES})
+        return Events(
+            {name: column for name, column in self.columns.items() if name not in OUTCOMES}
+        )
 
     def bookings(self) -> "Events":
         """The rows that are bookings, without the clicks."""
@@ -91,7 +107,12 @@ class Events:
 
     def fingerprints(self) -> np.ndarray:
         """A hash of each search. Sorting by it gives an order that is as good as random, whatever the file's was."""
-        return scramble(*(self[name] for name in (USER, "time", DESTINATION, MARKET, "check_in", "distance_band")))
+        return scramble(
+            *(
+                self[name]
+                for name in (USER, "time", DESTINATION, MARKET, "check_in", "distance_band")
+            )
+        )
 
     def sample(self, rows: int) -> "Events":
         """A sample that the order of the rows does not change.
@@ -107,7 +128,11 @@ class Events:
     def people(self) -> np.ndarray:
         """The user's id. A row without one is a person of its own, with a negative id."""
         users = self[USER]
-        return np.where(users < 0, -1 - (self.fingerprints() >> 2).view(np.int64), users) if users.min() < 0 else users
+        return (
+            np.where(users < 0, -1 - (self.fingerprints() >> 2).view(np.int64), users)
+            if users.min() < 0
+            else users
+        )
 
     def folds(self, count: int, seed: int = 0) -> np.ndarray:
         """Share the rows out into folds, with all of a user's rows in one.
@@ -119,7 +144,9 @@ class Events:
         Returns:
             Each row's fold, from 0.
         """
-        keys = scramble(self.people(), np.array([seed]), np.array([count]))  # a last round unties neighbouring seeds
+        keys = scramble(
+            self.people(), np.array([seed]), np.array([count])
+        )  # a last round unties neighbouring seeds
         return (keys % np.uint64(count)).astype(np.int16)
 
     def to_frame(self) -> pd.DataFrame:
@@ -132,9 +159,18 @@ class Events:
             "srch_co": as_times(check_out, "D"),
             DISTANCE: np.where(band < 0, np.nan, miles(band)),
         }
-        names = [name for name in (*SEARCH_COLUMNS, BOOKED, CLUSTER) if name in own or name in self.columns]
+        names = [
+            name
+            for name in (*SEARCH_COLUMNS, BOOKED, CLUSTER)
+            if name in own or name in self.columns
+        ]
         return pd.DataFrame(
-            {name: own[name] if name in own else pd.arrays.IntegerArray(self[name], self[name] < 0) for name in names}
+            {
+                name: own[name]
+                if name in own
+                else pd.arrays.IntegerArray(self[name], self[name] < 0)
+                for name in names
+            }
         )
 
 
@@ -177,7 +213,9 @@ def _month(events: Events) -> np.ndarray:
 
 
 def _weekday(events: Events) -> np.ndarray:
-    return np.where(events["check_in"] < 0, MISSING, (events["check_in"] + np.int32(3)) % 7).astype(np.int8)
+    return np.where(events["check_in"] < 0, MISSING, (events["check_in"] + np.int32(3)) % 7).astype(
+        np.int8
+    )
 
 
 _DERIVED = {"lead": _lead, "month": _month, "weekday": _weekday}

@@ -28,7 +28,8 @@ _AREAS = {
     "kind": (COUNTRY, "destination_kind"),
 }
 _IN_MARKET = {
-    f"market_{name}": (MARKET, name) for name in (*_TRIP, "user_location_country", "user_location_region", "reach")
+    f"market_{name}": (MARKET, name)
+    for name in (*_TRIP, "user_location_country", "user_location_region", "reach")
 }
 _IN_WORLD = {
     f"world_{name}": (name,)
@@ -184,7 +185,14 @@ class Describer:
     def _traits(self) -> Columns:
         """Where a cluster lies among the others, so that one split can take in several that are alike."""
         traits = {}
-        for name in ("destination", "market", f"world_{PACKAGE}", "world_party", "world_stay", "world_notice"):
+        for name in (
+            "destination",
+            "market",
+            f"world_{PACKAGE}",
+            "world_party",
+            "world_stay",
+            "world_notice",
+        ):
             table = self.rates.table(name)
             # A band is told by its number, and a place by its size.
             values = np.arange(len(table)) if name in _IN_WORLD else np.log1p(table.sum(axis=1))

@@ -13,7 +13,15 @@ from tripchoice.errors import DataWarning, InputError, examples, naming_file
 from tripchoice.hotels.checks import check_all_are_bookings, outcome_columns
 from tripchoice.hotels.cleaning import clean, describe, without_shared_users
 from tripchoice.hotels.events import Events
-from tripchoice.hotels.layout import BOOKED, CLUSTER, FLAGS, OUTCOMES, REQUIRED, SEARCH_COLUMNS, TIMES
+from tripchoice.hotels.layout import (
+    BOOKED,
+    CLUSTER,
+    FLAGS,
+    OUTCOMES,
+    REQUIRED,
+    SEARCH_COLUMNS,
+    TIMES,
+)
 from tripchoice.tables import BadRow, iter_table, table_columns
 from tripchoice.tables.files import find_files
 from tripchoice.tables.totals import TOTALS
@@ -43,7 +51,9 @@ def read_events(path: str | Path, *, labelled: bool = True, encoding: str | None
     reader = EventReader(path, labelled=labelled, encoding=encoding)
     events = Events.join([events for _, events in reader], reader.census)
     if not len(events):
-        raise InputError(f"{path} has no rows{f' with a {CLUSTER}' if labelled else ''}. Check the export.")
+        raise InputError(
+            f"{path} has no rows{f' with a {CLUSTER}' if labelled else ''}. Check the export."
+        )
     events = without_shared_users(events) if labelled else events
     for line in describe({"shared_user": events.census["shared_user"]}):
         log.info("  %s", line)
@@ -65,7 +75,11 @@ class EventReader:
         frames = iter_table(
             self.path,
             required,
-            optional=[name for name in (names if self.labelled else ["id", *names]) if name not in required],
+            optional=[
+                name
+                for name in (names if self.labelled else ["id", *names])
+                if name not in required
+            ],
             text=[] if self.labelled else ["id"],
             numbers=[name for name in names if name not in TIMES],
             times=TIMES,
@@ -75,7 +89,9 @@ class EventReader:
             batch_rows=_BATCH_ROWS,
             encoding=self.encoding,
         )
-        with tqdm(desc="Reading events", unit=" rows", unit_scale=True, disable=None, leave=False) as progress:
+        with tqdm(
+            desc="Reading events", unit=" rows", unit_scale=True, disable=None, leave=False
+        ) as progress:
             for frame in frames:
                 if not self.census:
                     self._check_columns(names)
@@ -88,16 +104,25 @@ class EventReader:
 
     def _check_columns(self, names: list[str]) -> None:
         """Warn of absent columns, and refuse an absent flag of booking that would turn clicks into bookings."""
-        headers = {file: table_columns(file, [*names, "id"], encoding=self.encoding) for file in find_files(self.path)}
+        headers = {
+            file: table_columns(file, [*names, "id"], encoding=self.encoding)
+            for file in find_files(self.path)
+        }
         decisive = BOOKED if self.labelled else "id"
         without = [file for file, header in headers.items() if decisive not in header]
         if 0 < len(without) < len(headers):
-            raise InputError(f"{without[0]} has no column '{decisive}', which other files there have. Add it.")
+            raise InputError(
+                f"{without[0]} has no column '{decisive}', which other files there have. Add it."
+            )
         for file in without if self.labelled else ():
             suspects = outcome_columns(headers[file])
             if suspects:
                 frames = iter_table(
-                    file, [CLUSTER, *suspects], text=suspects, on_bad_row=lambda _: None, encoding=self.encoding
+                    file,
+                    [CLUSTER, *suspects],
+                    text=suspects,
+                    on_bad_row=lambda _: None,
+                    encoding=self.encoding,
                 )
                 with naming_file(file):
                     check_all_are_bookings(next(frames))
@@ -112,16 +137,26 @@ class EventReader:
         if fault.reason == TOTALS:
             raise InputError(f"{fault.path}, row {fault.row}: {fault.reason}. Remove that row.")
         if fault.column in FLAGS:
-            raise InputError(f"{fault.path}, row {fault.row}: {fault.reason}. Write 1 for yes and 0 for no.")
+            raise InputError(
+                f"{fault.path}, row {fault.row}: {fault.reason}. Write 1 for yes and 0 for no."
+            )
         self._faults[fault.column] += 1
         self._first_fault.setdefault(fault.column, fault)
 
     def _close(self) -> None:
         broken = self._faults[None]
-        self.census.update(rows=broken, broken_rows=broken, unreadable_values=self._faults.total() - broken)
+        self.census.update(
+            rows=broken, broken_rows=broken, unreadable_values=self._faults.total() - broken
+        )
         for column, fault in self._first_fault.items():
             message = f"{fault.path}, row {fault.row}: {fault.reason}. Rows with such a fault: {self._faults[column]:,}"
             if self._faults[column] > max(1, _MOST_FAULTS * self.census["rows"]):
-                raise InputError(f"{message} of {self.census['rows']:,}. Export the file again, in Expedia's layout.")
+                raise InputError(
+                    f"{message} of {self.census['rows']:,}. Export the file again, in Expedia's layout."
+                )
             warnings.warn(f"{message}.", DataWarning, stacklevel=3)
-        log.info("\n  ".join([f"Read {self.census['rows']:,} rows from {self.path}", *describe(self.census)]))
+        log.info(
+            "\n  ".join(
+                [f"Read {self.census['rows']:,} rows from {self.path}", *describe(self.census)]
+            )
+        )

@@ -22,7 +22,9 @@ class History(Stored):
     def fit(self, events: Events, clusters: int) -> "History":
         rows = np.flatnonzero((events[USER] >= 0) & (events["time"] >= 0))
         self.users_, self.n_clusters_ = np.unique(events[USER][rows]), clusters
-        moments = (np.searchsorted(self.users_, events[USER][rows]) << _TIME_BITS) | events["time"][rows]
+        moments = (np.searchsorted(self.users_, events[USER][rows]) << _TIME_BITS) | events["time"][
+            rows
+        ]
         order = np.argsort(moments, kind="stable")
         moments, rows = moments[order], rows[order]
         tied = np.flatnonzero(moments[1:] == moments[:-1])
@@ -37,12 +39,17 @@ class History(Stored):
     def before(self, searches: Events, until: np.ndarray) -> dict[str, np.ndarray]:
         """(searches, clusters) counts of the user's events that are strictly earlier than `until`."""
         user = locate(self.users_, searches[USER]).astype(np.int64) << _TIME_BITS
-        first, last = self.moments_.searchsorted(user), self.moments_.searchsorted(user | until.clip(0))
+        first, last = (
+            self.moments_.searchsorted(user),
+            self.moments_.searchsorted(user | until.clip(0)),
+        )
         rows, places = ranges(np.maximum(first, last - _EVENTS_READ), last)
         past = {name: column[places] for name, column in self.events_.items()}
         cells, shape = rows * self.n_clusters_ + past[CLUSTER], (len(searches), self.n_clusters_)
         booked, in_market = past[BOOKED] > 0, past[MARKET] == searches[MARKET][rows]
-        days = (np.maximum(searches["time"], until)[rows] - self.moments_[places] % (1 << _TIME_BITS)) / DAY
+        days = (
+            np.maximum(searches["time"], until)[rows] - self.moments_[places] % (1 << _TIME_BITS)
+        ) / DAY
         weights = {
             "own_bookings": booked,
             "own_clicks": ~booked,

@@ -2,7 +2,12 @@
 
 TIMES = ("date_time", "srch_ci", "srch_co")
 DISTANCE = "orig_destination_distance"
-USER, DESTINATION, MARKET, COUNTRY = "user_id", "srch_destination_id", "hotel_market", "hotel_country"
+USER, DESTINATION, MARKET, COUNTRY = (
+    "user_id",
+    "srch_destination_id",
+    "hotel_market",
+    "hotel_country",
+)
 BOOKED, CLUSTER = "is_booking", "hotel_cluster"
 
 SEARCH_COLUMNS = (

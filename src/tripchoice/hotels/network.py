@@ -36,7 +36,9 @@ class Network(Stored):
     ) -> "Network":
         """Learns from the given `rows`. `hits` holds each booking's weight at its chosen candidate."""
         random = np.random.default_rng(seed)
-        self._fit_standardisation(features[rows[:: 1 + len(rows) // 5_000]].reshape(-1, features.shape[-1]))
+        self._fit_standardisation(
+            features[rows[:: 1 + len(rows) // 5_000]].reshape(-1, features.shape[-1])
+        )
         width = len(self.mean_)
         first = {
             "input": random.normal(0, 0.5 / width**0.5, (width, _HIDDEN)),
@@ -46,13 +48,21 @@ class Network(Stored):
             "cluster_linear": np.zeros((n_clusters, width)),
         }
         self.weights_ = {name: values.astype(np.float32) for name, values in first.items()}
-        moments = {name: np.zeros((2, *values.shape), dtype=np.float32) for name, values in first.items()}
+        moments = {
+            name: np.zeros((2, *values.shape), dtype=np.float32) for name, values in first.items()
+        }
         per_epoch = max(1, len(rows) // _BATCH)
-        batches = [batch for _ in range(_EPOCHS) for batch in np.array_split(random.permutation(rows), per_epoch)]
+        batches = [
+            batch
+            for _ in range(_EPOCHS)
+            for batch in np.array_split(random.permutation(rows), per_epoch)
+        ]
         batches, decay = batches[:_MOST_STEPS], (20_000 / max(len(rows), 5_000)) ** 0.7
         for step, batch in enumerate(batches, 1):
             rate = _LEARNING_RATE * (1 - step / (len(batches) + 1))
-            for name, gradient in self._gradients(features[batch], clusters[batch], start[batch], hits[batch]).items():
+            for name, gradient in self._gradients(
+                features[batch], clusters[batch], start[batch], hits[batch]
+            ).items():
                 mean, square = moments[name]
                 mean += 0.1 * (gradient - mean)
                 square += 0.01 * (gradient**2 - square)
@@ -64,16 +74,22 @@ class Network(Stored):
     def margins(self, features: np.ndarray, clusters: np.ndarray) -> np.ndarray:
         """(searches, candidates), in batches that stay in cache."""
         batches = [slice(start, start + _BATCH) for start in range(0, len(features), _BATCH)]
-        return np.concatenate([self._forward(features[rows], clusters[rows])[0] for rows in batches])
+        return np.concatenate(
+            [self._forward(features[rows], clusters[rows])[0] for rows in batches]
+        )
 
     def _fit_standardisation(self, sample: np.ndarray) -> None:
-        self.offset_ = np.select([sample.min(axis=0) > 0, sample.max(axis=0) <= 1], [1e-6, 0.02], 1).astype(np.float32)
+        self.offset_ = np.select(
+            [sample.min(axis=0) > 0, sample.max(axis=0) <= 1], [1e-6, 0.02], 1
+        ).astype(np.float32)
         logs = np.log(sample.clip(0) + self.offset_, dtype=np.float64)
         deviation = logs.std(axis=0)
         self.mean_ = logs.mean(axis=0).astype(np.float32)
         self.scale_ = ((deviation > 1e-6) / (deviation + 1e-3)).astype(np.float32)
 
-    def _forward(self, features: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _forward(
+        self, features: np.ndarray, clusters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights, own = self.weights_, clusters.ravel()
         inputs = np.maximum(features.reshape(len(own), -1), 0)
         inputs += self.offset_

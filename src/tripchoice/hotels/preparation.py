@@ -36,7 +36,9 @@ class Preparation(Stored):
         self.modes_, self.destinations_ = most_frequent(events), destinations
         values = self._values(events)
         if not np.ptp(values, axis=0).any():
-            raise InputError("All the searches are alike, so there is nothing to tell the clusters apart by.")
+            raise InputError(
+                "All the searches are alike, so there is nothing to tell the clusters apart by."
+            )
         scaler = StandardScaler().fit(values)
         pca = PCA(svd_solver="covariance_eigh").fit(scaler.transform(values))
         self.mean_, self.axes_ = scaler.mean_, (pca.components_ / scaler.scale_).T
@@ -45,7 +47,9 @@ class Preparation(Stored):
         return self
 
     def transform(self, events: Events, components: int | None = None) -> np.ndarray:
-        return (self._values(events) - self.mean_) @ self.axes_[:, : components or self.settings.components]
+        return (self._values(events) - self.mean_) @ self.axes_[
+            :, : components or self.settings.components
+        ]
 
     def _values(self, events: Events) -> np.ndarray:
         values = as_values(np.column_stack(imputed(events, self.modes_)))
@@ -60,8 +64,15 @@ def most_frequent(events: Events) -> list[int]:
 
     if len(events) > _ROWS_FOR_MODES:
         events = events.take(events.fingerprints() % np.uint64(len(events) // _ROWS_FOR_MODES) == 0)
-    imputer = SimpleImputer(missing_values=MISSING, strategy="most_frequent", keep_empty_features=True)
-    return [int(mode) for mode in imputer.fit(np.column_stack([events[name] for name in FEATURES]) * 1.0).statistics_]
+    imputer = SimpleImputer(
+        missing_values=MISSING, strategy="most_frequent", keep_empty_features=True
+    )
+    return [
+        int(mode)
+        for mode in imputer.fit(
+            np.column_stack([events[name] for name in FEATURES]) * 1.0
+        ).statistics_
+    ]
 
 
 def imputed(events: Events, modes: list[int]) -> list[np.ndarray]:
@@ -85,5 +96,7 @@ def downsample(events: Events, rows: int, seed: int = 0) -> Events:
 
     order = np.argsort(events.fingerprints() + events[CLUSTER].astype(np.uint64))
     if rows < len(events):
-        order = resample(order, replace=False, n_samples=rows, stratify=events[CLUSTER][order], random_state=seed)
+        order = resample(
+            order, replace=False, n_samples=rows, stratify=events[CLUSTER][order], random_state=seed
+        )
     return events.take(order)

@@ -24,10 +24,21 @@ _ROWS_PER_SORT = 4_000_000
 class Rates(Stored):
     """For each named table, the sorted cells (key, cluster) that occur, and their total weight."""
 
-    def fit(self, events: Events, weights: np.ndarray, tables: Mapping[str, Sequence[str]], clusters: int) -> "Rates":
+    def fit(
+        self,
+        events: Events,
+        weights: np.ndarray,
+        tables: Mapping[str, Sequence[str]],
+        clusters: int,
+    ) -> "Rates":
         """`weights` are from 0 to 1."""
-        self.tables_, self.n_clusters_ = {name: list(columns) for name, columns in tables.items()}, clusters
-        low = (events[CLUSTER].astype(np.uint32) << _BITS) | np.round(weights * _UNIT).clip(1).astype(np.uint32)
+        self.tables_, self.n_clusters_ = (
+            {name: list(columns) for name, columns in tables.items()},
+            clusters,
+        )
+        low = (events[CLUSTER].astype(np.uint32) << _BITS) | np.round(weights * _UNIT).clip(
+            1
+        ).astype(np.uint32)
 
         def count(name: str) -> tuple[np.ndarray, np.ndarray]:
             parts = []
@@ -35,7 +46,12 @@ class Rates(Stored):
                 rows = slice(start, start + _ROWS_PER_SORT)
                 packed = (self._keys(name, events.take(rows)) << np.uint64(2 * _BITS)) | low[rows]
                 packed.sort()
-                parts.append(_sum_runs(packed >> np.uint64(_BITS), (packed & np.uint64(MOST_CLUSTERS - 1)).view(int)))
+                parts.append(
+                    _sum_runs(
+                        packed >> np.uint64(_BITS),
+                        (packed & np.uint64(MOST_CLUSTERS - 1)).view(int),
+                    )
+                )
             cells, counts = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(cells, kind="stable")
             cells, counts = _sum_runs(cells[order], counts[order])
@@ -69,10 +85,14 @@ class Rates(Stored):
 
     def _rows(self, name: str, keys: np.ndarray) -> np.ndarray:
         cells = self.cells_[name]
-        first, last = (cells.searchsorted((keys + np.uint64(step)) << np.uint64(_BITS)) for step in (0, 1))
+        first, last = (
+            cells.searchsorted((keys + np.uint64(step)) << np.uint64(_BITS)) for step in (0, 1)
+        )
         rows, places = ranges(first, last)
         dense = np.zeros((len(keys), self.n_clusters_), dtype=np.float32)
-        dense[rows, cells[places].view(int) & (MOST_CLUSTERS - 1)] = self.counts_[name][places] / _UNIT
+        dense[rows, cells[places].view(int) & (MOST_CLUSTERS - 1)] = (
+            self.counts_[name][places] / _UNIT
+        )
         return dense
 
     def _keys(self, name: str, events: Events) -> np.ndarray:

@@ -13,7 +13,9 @@ from tripchoice.outputs import guard_output
 from tripchoice.tables import write_table
 
 
-def recommend_file(model: HotelModel, searches: str | Path, out: str | Path, *, encoding: str | None = None) -> int:
+def recommend_file(
+    model: HotelModel, searches: str | Path, out: str | Path, *, encoding: str | None = None
+) -> int:
     """Write each search's `id` as given and its five clusters, best first and separated by spaces, in the file's order.
 
     Args:
@@ -34,7 +36,9 @@ def recommend_file(model: HotelModel, searches: str | Path, out: str | Path, *, 
     def batches() -> Iterator[pa.Table]:
         for ids, events in reader:
             places = [pa.array(column).cast(pa.string()) for column in model.recommend(events).T]
-            yield pa.table({"id": pa.array(ids), CLUSTER: pc.binary_join_element_wise(*places, " ")})
+            yield pa.table(
+                {"id": pa.array(ids), CLUSTER: pc.binary_join_element_wise(*places, " ")}
+            )
 
     write_table(batches(), out)
     return reader.census["rows"] - reader.census["broken_rows"]

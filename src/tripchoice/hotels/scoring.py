@@ -46,7 +46,9 @@ def booking_scores(model: HotelModel, bookings: Events) -> pd.DataFrame:
         utilities = model.utilities(sets)
         scores = session_scores(sets, utilities, _PLACES)
         first = model.clusters_[best_first(utilities.reshape(len(part), -1)[:, :-1], 1)[:, 0]]
-        parts.append(scores.assign(map_5=_average_precisions(scores), first=first)[[*MEANS, "first"]])
+        parts.append(
+            scores.assign(map_5=_average_precisions(scores), first=first)[[*MEANS, "first"]]
+        )
     return pd.concat(parts, ignore_index=True)
 
 
@@ -57,12 +59,17 @@ def summarise(scores: pd.DataFrame, bookings: Events) -> dict[str, float]:
     precision, recall, *_ = precision_recall_fscore_support(
         bookings[CLUSTER], scores["first"], average="macro", zero_division=0
     )
-    return scores[MEANS].mean().to_dict() | {"macro_precision": float(precision), "macro_recall": float(recall)}
+    return scores[MEANS].mean().to_dict() | {
+        "macro_precision": float(precision),
+        "macro_recall": float(recall),
+    }
 
 
 def draw_means(columns: Sequence[pd.Series], bookings: Events, draws: int = 1000) -> np.ndarray:
     """(draws, columns) bootstrap means, resampling whole users."""
-    return bootstrap_means(np.column_stack(columns), np.ones(len(bookings)), bookings.people(), draws)
+    return bootstrap_means(
+        np.column_stack(columns), np.ones(len(bookings)), bookings.people(), draws
+    )
 
 
 def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:

@@ -11,8 +11,23 @@ from tripchoice.choice.within import Groups
 from tripchoice.hotels.events import MISSING, Events, as_times
 from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET, REQUIRED, USER
 
-_CATEGORIES = ("site_name", "user_location_country", "channel", "srch_destination_type_id", COUNTRY, MARKET)
-_AMOUNTS = ("is_mobile", "is_package", "srch_adults_cnt", "srch_children_cnt", "srch_rm_cnt", "nights", "distance_band")
+_CATEGORIES = (
+    "site_name",
+    "user_location_country",
+    "channel",
+    "srch_destination_type_id",
+    COUNTRY,
+    MARKET,
+)
+_AMOUNTS = (
+    "is_mobile",
+    "is_package",
+    "srch_adults_cnt",
+    "srch_children_cnt",
+    "srch_rm_cnt",
+    "nights",
+    "distance_band",
+)
 _WATCHED = (*_CATEGORIES, DESTINATION, *_AMOUNTS)
 """The columns whose drift counts. Users and dates always change."""
 
@@ -56,7 +71,9 @@ def searches_of(sets: ChoiceSets) -> Events:
     return Events({name: _as_codes(column) for name, column in sets.context.items()})
 
 
-def training_profile(events: Events, bookings: Events, clusters: np.ndarray, people: int) -> dict[str, Any]:
+def training_profile(
+    events: Events, bookings: Events, clusters: np.ndarray, people: int
+) -> dict[str, Any]:
     """What the drift check compares new bookings with."""
     summary = profile(choice_sets(bookings, clusters), sessions=people)
     latest = int(events["time"].max())
@@ -70,7 +87,9 @@ def training_profile(events: Events, bookings: Events, clusters: np.ndarray, peo
 
 def _busiest_places(bookings: Events) -> list[list[int]]:
     """The destination, market and country of the places booked most, for the served page's examples."""
-    places, counts = np.unique(np.column_stack([bookings[name] for name in REQUIRED]), axis=0, return_counts=True)
+    places, counts = np.unique(
+        np.column_stack([bookings[name] for name in REQUIRED]), axis=0, return_counts=True
+    )
     places = places[np.argsort(-counts, kind="stable")]
     return places[(places >= 0).all(axis=1)][:5].tolist()
 

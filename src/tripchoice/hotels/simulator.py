@@ -42,13 +42,19 @@ class _World:
         random, markets = np.random.default_rng(size), max(5, round(size**0.7))
         self.market = (markets * random.random(size) ** 1.5).astype(np.int32)
         self.country = (max(3, markets // 10) * random.random(markets) ** 3).astype(np.int32)
-        self.type = random.choice([1, 3, 4, 5, 6], size, p=[0.5, 0.1, 0.05, 0.05, 0.3]).astype(np.int8)
+        self.type = random.choice([1, 3, 4, 5, 6], size, p=[0.5, 0.1, 0.05, 0.05, 0.3]).astype(
+            np.int8
+        )
         self.favoured = random.integers(_HOTELS // 2, size=size)
         self.ids = random.permutation(size).astype(np.int32)
         # Clusters with near numbers go together: in a country, and for a kind of trip.
         around = 37 * self.country[:, None, None] + random.normal(0, 22, (markets, 1, _HOTELS))
-        own = 25 * np.arange(_TRIP_KINDS)[:, None] + random.normal(0, 7, (markets, _TRIP_KINDS, _HOTELS))
-        self.hotels = (np.where(random.random(own.shape) < 0.4, own, around) % CLUSTERS).astype(np.int8)
+        own = 25 * np.arange(_TRIP_KINDS)[:, None] + random.normal(
+            0, 7, (markets, _TRIP_KINDS, _HOTELS)
+        )
+        self.hotels = (np.where(random.random(own.shape) < 0.4, own, around) % CLUSTERS).astype(
+            np.int8
+        )
 
     def popular(self, uniform: np.ndarray) -> np.ndarray:
         """Destinations by Zipf's law, from uniform numbers."""
@@ -69,7 +75,9 @@ def simulate_events(settings: SimulatorSettings | None = None) -> pd.DataFrame:
 
 def simulate_batches(settings: SimulatorSettings) -> Iterator[pd.DataFrame]:
     world = _World(settings)
-    for start in tqdm(range(0, settings.rows, _ROWS_PER_BATCH), desc="Simulating", disable=None, leave=False):
+    for start in tqdm(
+        range(0, settings.rows, _ROWS_PER_BATCH), desc="Simulating", disable=None, leave=False
+    ):
         yield _batch(world, settings, start, min(_ROWS_PER_BATCH, settings.rows - start))
 
 
@@ -89,7 +97,9 @@ def as_searches(events: pd.DataFrame) -> pd.DataFrame:
     return events[list(SEARCH_COLUMNS)].reset_index(drop=True).reset_index(names="id")
 
 
-def write_simulation(folder: str | Path, settings: SimulatorSettings, format: str = "csv") -> dict[str, Path]:
+def write_simulation(
+    folder: str | Path, settings: SimulatorSettings, format: str = "csv"
+) -> dict[str, Path]:
     """Write events, destinations and later searches by the same users, with a note that they are simulated.
 
     Args:
@@ -106,7 +116,9 @@ def write_simulation(folder: str | Path, settings: SimulatorSettings, format: st
     folder = Path(folder)
     names = {part: f"{part}.{format}" for part in ("events", "destinations", "searches")}
     check_output(folder / names["events"])
-    output = OutputFolder(folder, "hotels-simulate", [*names.values(), MARK], unrecorded=_is_simulated)
+    output = OutputFolder(
+        folder, "hotels-simulate", [*names.values(), MARK], unrecorded=_is_simulated
+    )
     with output.draft() as draft:
         write_table(simulate_batches(settings), draft / names["events"])
         write_table(simulate_destinations(settings), draft / names["destinations"])
@@ -149,12 +161,16 @@ def _batch(world: _World, settings: SimulatorSettings, start: int, rows: int) ->
     hotel %= _HOTELS
     last = np.append(trip[1:] != trip[:-1], True)
     booked = (
-        random.random(rows) < np.where(last, 3.16, 0 if settings.booking_share < 0.3 else 1) * settings.booking_share
+        random.random(rows)
+        < np.where(last, 3.16, 0 if settings.booking_share < 0.3 else 1) * settings.booking_share
     )
     seconds = (np.arange(rows) - np.searchsorted(trip, np.arange(trips))[trip]) * 150
     columns["date_time"] = columns["date_time"] + seconds.astype("timedelta64[s]")
     columns[DISTANCE] = (columns[DISTANCE] + 0.37 * hotel).round(4)
-    columns |= {BOOKED: booked.view(np.int8), CLUSTER: world.hotels[world.market[place], kind[trip], hotel]}
+    columns |= {
+        BOOKED: booked.view(np.int8),
+        CLUSTER: world.hotels[world.market[place], kind[trip], hotel],
+    }
     frame = pd.DataFrame({name: columns[name] for name in (*SEARCH_COLUMNS, *OUTCOMES)}, copy=False)
     frame.insert(frame.columns.get_loc(CLUSTER), "cnt", np.int8(1))
     return frame
@@ -169,13 +185,25 @@ def _trips(
         return np.searchsorted(np.cumsum(shares), random.random(trips)).astype(np.int8)
 
     first = settings.seed * _USERS_PER_SEED + start // (_ROWS_PER_TRIP * _TRIPS_PER_USER)
-    user = first + np.sort((max(1, trips // _TRIPS_PER_USER) * random.random(trips) ** 1.5).astype(np.int64))
-    place = world.popular(np.where(random.random(trips) < 0.3, _habit(user, 1), random.random(trips)))
+    user = first + np.sort(
+        (max(1, trips // _TRIPS_PER_USER) * random.random(trips) ** 1.5).astype(np.int64)
+    )
+    place = world.popular(
+        np.where(random.random(trips) < 0.3, _habit(user, 1), random.random(trips))
+    )
     market, city = world.market[place], (50_000 * _habit(user, 2) ** 3).astype(np.int32)
-    package, children, adults = draw(0.75), draw(0.78, 0.12, 0.08), draw(0.22, 0.65, 0.06) + np.int8(1)
+    package, children, adults = (
+        draw(0.75),
+        draw(0.78, 0.12, 0.08),
+        draw(0.22, 0.65, 0.06) + np.int8(1),
+    )
     kind = np.select([package > 0, children > 0, adults == 1], [0, 1, 2], 3)
-    time = np.datetime64(settings.start, "s") + random.integers(settings.days * DAY, size=trips).astype("m8[s]")
-    check_in = time.astype("M8[D]") + random.exponential(35 + 30 * package).astype("m8[D]").clip(max=500)
+    time = np.datetime64(settings.start, "s") + random.integers(
+        settings.days * DAY, size=trips
+    ).astype("m8[s]")
+    check_in = time.astype("M8[D]") + random.exponential(35 + 30 * package).astype("m8[D]").clip(
+        max=500
+    )
     nights = (1 + random.exponential(2 + 3 * package)).astype(np.int64)
     undated = random.random(trips) < 0.001
     nights[random.random(trips) < 0.0005] = -1

@@ -21,8 +21,15 @@ def split_events(events: Events, settings: SplitSettings) -> tuple[Events, Event
         cut = np.quantile(dated, 1 - settings.test_share, method="higher")
         train, test = (time >= 0) & (time < cut), time >= cut
     else:
-        raise InputError("No booking has a date_time, so there is no split by time. Set split.by to user.")
+        raise InputError(
+            "No booking has a date_time, so there is no split by time. Set split.by to user."
+        )
     if not train.any() or not (test & booked).any():
-        raise InputError(f"The split by {settings.by} leaves no rows to train on or no bookings to test on. Change it.")
-    unused = {"test_clicks": int((test & ~booked).sum()), "undated_rows": int((~train & ~test).sum())}
+        raise InputError(
+            f"The split by {settings.by} leaves no rows to train on or no bookings to test on. Change it."
+        )
+    unused = {
+        "test_clicks": int((test & ~booked).sum()),
+        "undated_rows": int((~train & ~test).sum()),
+    }
     return events.take(train), events.take(test & booked), unused

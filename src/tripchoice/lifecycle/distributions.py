@@ -29,7 +29,9 @@ def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]
     edges = summary["edges"]
     before = np.diff(summary["below"].T.ravel(), prepend=0, append=1)
     names = _number_names(edges)
-    if len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9:  # a few exact values, such as a count of stops
+    if (
+        len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9
+    ):  # a few exact values, such as a count of stops
         ends = np.arange(len(now))
     else:
         # Halfway between equal widths, which show the shape, and equal shares, which show a shift in a skewed column.
@@ -44,7 +46,9 @@ def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]
     return [one for one in bins if one["before"] or one["now"]]
 
 
-def category_bins(summary: dict[str, Any], column: Category, shares: np.ndarray) -> list[dict[str, Any]]:
+def category_bins(
+    summary: dict[str, Any], column: Category, shares: np.ndarray
+) -> list[dict[str, Any]]:
     """The categories whose shares have changed most, and then the rest.
 
     A profile keeps no text, so a category that has vanished has no name.

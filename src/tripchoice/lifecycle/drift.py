@@ -59,16 +59,22 @@ def check_drift(model: Model, table: Any) -> dict[str, Any]:
     return _verdict(model, measured) | measured
 
 
-def read_with(model: Model, path: str | Path, rates: Mapping[str, float], encoding: str | None) -> ChoiceSets:
+def read_with(
+    model: Model, path: str | Path, rates: Mapping[str, float], encoding: str | None
+) -> ChoiceSets:
     """The sessions in a file, read as the model's were, but with more `rates` of currencies or in an `encoding`.
 
     Raises:
         InputError: The file cannot be read so.
     """
     if isinstance(model, ChoiceModel):
-        return read_sets(path, model.layout_.with_rates(rates).model_copy(update={"encoding": encoding}))
+        return read_sets(
+            path, model.layout_.with_rates(rates).model_copy(update={"encoding": encoding})
+        )
     if rates or encoding:
-        raise InputError("Hotel events hold no prices and no text. Leave out the rates and the encoding.")
+        raise InputError(
+            "Hotel events hold no prices and no text. Leave out the rates and the encoding."
+        )
     return model.read_sets(path)
 
 
@@ -111,12 +117,20 @@ def _verdict(model: Model, measured: dict[str, Any]) -> dict[str, Any]:
         return unjudged("retrain", *changes)
     evidence = measured["sessions_with_a_choice"] or measured["sessions"]
     if evidence < SESSIONS_FOR_STABLE:
-        counted = f"{evidence} session{'s' * (evidence != 1)}{' with a choice' if performance else ''}"
+        counted = (
+            f"{evidence} session{'s' * (evidence != 1)}{' with a choice' if performance else ''}"
+        )
         shortfall = f"With {counted}, it is too early to tell. A check needs {SESSIONS_FOR_STABLE} to rule out drift."
         return unjudged("too_little_data", shortfall)
     if performance is None:
-        return unjudged("stable", "The inputs are like those in training. With no choices, accuracy was not checked.")
-    return unjudged("stable", "The model predicts as well as it should, and its inputs are like those in training.")
+        return unjudged(
+            "stable",
+            "The inputs are like those in training. With no choices, accuracy was not checked.",
+        )
+    return unjudged(
+        "stable",
+        "The model predicts as well as it should, and its inputs are like those in training.",
+    )
 
 
 def _performance_changes(performance: dict[str, Any] | None) -> list[str]:
@@ -124,7 +138,9 @@ def _performance_changes(performance: dict[str, Any] | None) -> list[str]:
         return []
     if performance["drifted"]:
         return [_accuracy_sentence(performance), *_taste_sentences(performance["tastes"])]
-    drifted = {name: row["sessions"] for name, row in performance["markets"].items() if row["drifted"]}
+    drifted = {
+        name: row["sessions"] for name, row in performance["markets"].items() if row["drifted"]
+    }
     if sum(drifted.values()) >= _DRIFTED_MARKETS_SHARE * performance["sessions"]:
         return [f"The model predicts much worse than it should in {examples(drifted)}."]
     return []
@@ -171,12 +187,17 @@ def as_text(report: dict[str, Any]) -> str:
     performance = report["performance"]
     if performance:
         markets = performance["markets"].items()
-        shown = {name: row for place, (name, row) in enumerate(markets) if place < 5 or row["drifted"]}
+        shown = {
+            name: row for place, (name, row) in enumerate(markets) if place < 5 or row["drifted"]
+        }
         columns = ["sessions", "nll", "expected_nll", "gap", "limit"]
         lines += ["", _table({"all": performance} | shown, columns, "market")]
     if report["inputs"]:
         inputs = dict(sorted(report["inputs"].items(), key=lambda item: -item[1]["effect"]))
-        lines += ["", _table(inputs, ["effect", "shift", "missing_before", "missing", "unseen"], "input")]
+        lines += [
+            "",
+            _table(inputs, ["effect", "shift", "missing_before", "missing", "unseen"], "input"),
+        ]
     return "\n".join(lines)
 
 

@@ -19,14 +19,22 @@ _Z = 4.0
 
 def session_shares(sets: ChoiceSets, flags: np.ndarray) -> np.ndarray:
     """The share of each session that is flagged, from flags per offer or per session."""
-    return flags * 1.0 if len(flags) == len(sets) else sets.groups.sum(flags * 1.0) / sets.groups.sizes
+    return (
+        flags * 1.0 if len(flags) == len(sets) else sets.groups.sum(flags * 1.0) / sets.groups.sizes
+    )
 
 
 def blanks(column: Column) -> np.ndarray:
-    return (np.array(column.levels) == "")[column.codes] if isinstance(column, Category) else np.isnan(column)
+    return (
+        (np.array(column.levels) == "")[column.codes]
+        if isinstance(column, Category)
+        else np.isnan(column)
+    )
 
 
-def profiled_columns(profile: dict[str, Any], sets: ChoiceSets) -> list[tuple[str, dict[str, Any], Column]]:
+def profiled_columns(
+    profile: dict[str, Any], sets: ChoiceSets
+) -> list[tuple[str, dict[str, Any], Column]]:
     """The name, the summary in training and the values now, of each column that both have."""
     return [
         (name, summary, columns[name])
@@ -56,7 +64,9 @@ def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, Any
         for symptom, shares, usual in _symptoms(name, before, column, sets):
             for day, sessions in periods.items():
                 if _jumped(usual, shares[sessions], profile["sampled"]):
-                    extent = f"{shares[sessions].mean():.0%} of the data" + (f" on {day}" if day else "")
+                    extent = f"{shares[sessions].mean():.0%} of the data" + (
+                        f" on {day}" if day else ""
+                    )
                     problems.append(f"{symptom} {extent}, against {usual:.0%} in training")
                     days.add(day)
         if isinstance(column, Category) and "edges" in before:
@@ -108,7 +118,11 @@ def _symptoms(
     has_many_values = not isinstance(column, Category) and len(before.get("edges", ())) > 10
     if name in sets.features and has_many_values:
         on_edges = before["below"][1] - before["below"][0]
-        yield "is 0 in", session_shares(sets, np.asarray(column) == 0), on_edges[before["edges"] == 0].sum()
+        yield (
+            "is 0 in",
+            session_shares(sets, np.asarray(column) == 0),
+            on_edges[before["edges"] == 0].sum(),
+        )
 
 
 def _jumped(usual: float, shares: np.ndarray, sampled: int) -> bool:

@@ -6,7 +6,12 @@ import numpy as np
 
 from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.lifecycle.distributions import category_bins, cell_shares, number_bins, training_shares
+from tripchoice.lifecycle.distributions import (
+    category_bins,
+    cell_shares,
+    number_bins,
+    training_shares,
+)
 from tripchoice.lifecycle.faults import blanks, profiled_columns, session_shares
 
 LEAST_EFFECT = 0.1
@@ -38,7 +43,9 @@ def input_drift(profile: dict[str, Any], sets: ChoiceSets) -> dict[str, dict[str
         row["missing"] = session_shares(sets, blank).mean()
         row["missing_before"] = before["missing"]
         row = _judge(row, before.get("rare", 0), inverse_sizes) | row
-        report[name] = {key: _rounded(value) for key, value in row.items() if key not in ("distance", "spread")}
+        report[name] = {
+            key: _rounded(value) for key, value in row.items() if key not in ("distance", "spread")
+        }
     return report
 
 
@@ -52,7 +59,8 @@ def _judge(row: dict[str, Any], rare: float, inverse_sizes: float) -> dict[str, 
         (abs(row["missing"] - row["missing_before"]), 1),
     ]
     drifted = any(
-        effect > LEAST_EFFECT + _Z * 0.5 * np.sqrt(inverse_sizes / share) for effect, share in effects_and_shares
+        effect > LEAST_EFFECT + _Z * 0.5 * np.sqrt(inverse_sizes / share)
+        for effect, share in effects_and_shares
     )
     return {"effect": max(effect for effect, _ in effects_and_shares), "drifted": drifted}
 

@@ -34,9 +34,13 @@ class _Evidence(NamedTuple):
 
     def shortfall(self, sets: ChoiceSets, usable: np.ndarray) -> str:
         if usable.sum() < self.sessions:
-            return f"Only {usable.sum()} sessions are left for the test, which needs {self.sessions}."
+            return (
+                f"Only {usable.sum()} sessions are left for the test, which needs {self.sessions}."
+            )
         people = len(np.unique(sets.people[usable]))
-        return f"The sessions left for the test come from {people} people, and it needs {self.people}."
+        return (
+            f"The sessions left for the test come from {people} people, and it needs {self.people}."
+        )
 
 
 _AGAINST_A_MODEL = _Evidence(sessions=50, people=25)
@@ -97,9 +101,13 @@ def judge(
     live = registry.live()
     all_unseen = unseen or training is not None
     if all_unseen or challenger.drop_seen(known or KnownSessions()):
-        decision = _decide(challenger, registry, live, simulated=simulated, unseen=unseen, replace=replace)
+        decision = _decide(
+            challenger, registry, live, simulated=simulated, unseen=unseen, replace=replace
+        )
     else:
-        decision = _Decision("too_few_sessions", f"{_NO_RECORD.format('it')} If none of these, give --unseen.")
+        decision = _Decision(
+            "too_few_sessions", f"{_NO_RECORD.format('it')} If none of these, give --unseen."
+        )
     return {
         "challenger": name,
         "against": live,
@@ -158,7 +166,9 @@ class _Challenger:
         for part in (self.training, self.sets):
             faults = [] if part is None else find_faults(profile_of(standard), part)
             if faults:
-                return _Decision("data_fault", f"{faults[0]['message']} Mend the data, or leave those days out.")
+                return _Decision(
+                    "data_fault", f"{faults[0]['message']} Mend the data, or leave those days out."
+                )
         return None
 
     def test(self, usable: np.ndarray, rival_scores: np.ndarray | None = None) -> PairedTest:
@@ -166,17 +176,28 @@ class _Challenger:
         sets = self.sets.take(usable)
         if rival_scores is None:
             rival_scores = metric.scores(None, sets)
-        return paired_test(metric, sets, metric.scores(self.model, _checked(self.model, sets)), rival_scores)
+        return paired_test(
+            metric, sets, metric.scores(self.model, _checked(self.model, sets)), rival_scores
+        )
 
 
 def _decide(
-    challenger: _Challenger, registry: Registry, live: int | None, *, simulated: bool, unseen: bool, replace: bool
+    challenger: _Challenger,
+    registry: Registry,
+    live: int | None,
+    *,
+    simulated: bool,
+    unseen: bool,
+    replace: bool,
 ) -> _Decision:
     if live is None:
         return _against_chance(challenger, "first", "No model was live before it.")
     live_is_simulated = registry.is_simulated(live)
     if simulated and not live_is_simulated:
-        return _Decision("simulated", f"A model of simulated data does not replace version {live}, which is not one.")
+        return _Decision(
+            "simulated",
+            f"A model of simulated data does not replace version {live}, which is not one.",
+        )
     if live_is_simulated and not simulated:
         why = f"A model of real data takes the place of version {live}, which learnt from simulated data."
         return _against_chance(challenger, "replaces_simulated", why)
@@ -185,7 +206,9 @@ def _decide(
     except _IncomparableError as error:
         obstacle = f"It cannot be compared with version {live}. {error}"
     if replace:
-        return _against_chance(challenger, "replaces_incomparable", f"{obstacle} It was asked to replace such a model.")
+        return _against_chance(
+            challenger, "replaces_incomparable", f"{obstacle} It was asked to replace such a model."
+        )
     return _Decision("incomparable", obstacle)
 
 
@@ -197,7 +220,9 @@ def _against_chance(challenger: _Challenger, outcome: str, why: str) -> _Decisio
         return _too_few(challenger, _AGAINST_CHANCE)
     test = challenger.test(challenger.usable)
     if test.won:
-        return _Decision(outcome, f"{why} It beats giving every offer an equal chance. {test.sentence()}", test)
+        return _Decision(
+            outcome, f"{why} It beats giving every offer an equal chance. {test.sentence()}", test
+        )
     reason = f"It is not clearly better than giving every offer an equal chance. {test.sentence()}"
     return _Decision("no_better_than_chance", reason, test)
 
@@ -221,19 +246,27 @@ def _against_live(
         shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
         raise _IncomparableError(f"{_what_it_saw(live, version, live_sets)} {shortfall}")
     try:
-        live_scores = metric_for(challenger.model).scores(live, _checked(live, live_sets.take(usable)))
+        live_scores = metric_for(challenger.model).scores(
+            live, _checked(live, live_sets.take(usable))
+        )
     except InputError as error:
-        raise _IncomparableError(f"Version {version} cannot score these sessions: {error}") from None
+        raise _IncomparableError(
+            f"Version {version} cannot score these sessions: {error}"
+        ) from None
     test = challenger.test(usable, live_scores)
     if test.won:
         return _Decision("better", f"It is better than version {version}. {test.sentence()}", test)
     verdict = "worse" if test.lost else "not clearly better"
-    return _Decision("not_better", f"It is {verdict} than version {version}. {test.sentence()}", test)
+    return _Decision(
+        "not_better", f"It is {verdict} than version {version}. {test.sentence()}", test
+    )
 
 
 def _too_few(challenger: _Challenger, needed: _Evidence) -> _Decision:
     shortfall = needed.shortfall(challenger.sets, challenger.usable)
-    return _Decision("too_few_sessions", f"{shortfall} Give more sessions that it did not learn from.")
+    return _Decision(
+        "too_few_sessions", f"{shortfall} Give more sessions that it did not learn from."
+    )
 
 
 def _read_as_live(live: Model, version: int, challenger: _Challenger) -> ChoiceSets:

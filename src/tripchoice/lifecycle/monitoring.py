@@ -64,15 +64,27 @@ def monitor(name: str, settings: MonitorSettings, models: Collection[str]) -> Ch
             return repeated
         version = registry.live()
         report, sets = _check(registry, version, settings)
-        check: Check = {"run": name, "checked_at": now(), "version": version, "retraining": None, "action": ""}
+        check: Check = {
+            "run": name,
+            "checked_at": now(),
+            "version": version,
+            "retraining": None,
+            "action": "",
+        }
         check |= _period(sets) | report
         if sets and check["verdict"] == "retrain":
-            drift = Drift(check, [earlier for earlier in history.values() if earlier["version"] == version])
+            drift = Drift(
+                check, [earlier for earlier in history.values() if earlier["version"] == version]
+            )
             check["since"] = drift.since()
-            check["action"] = drift.reason_to_wait(sets, settings.least_sessions, settings.retry_days)
+            check["action"] = drift.reason_to_wait(
+                sets, settings.least_sessions, settings.retry_days
+            )
             if check["action"] is None:
                 check["action"] = "Triggered flights_train."
-                check["retraining"] = drift.form(registry.describe(version), models, settings.sessions)
+                check["retraining"] = drift.form(
+                    registry.describe(version), models, settings.sessions
+                )
         write_record(path, check)
     return check
 
@@ -94,7 +106,9 @@ def _check(
     source = settings.sessions or deliveries.SESSIONS
     if is_simulated(source) and registry.describe(version)["lineage"].get("simulated") is False:
         cure = "Give flights_monitor your own Sessions, or name your data as the source in params.yaml."
-        return _too_little(f"The live model learnt from real data, and these sessions are simulated. {cure}"), None
+        return _too_little(
+            f"The live model learnt from real data, and these sessions are simulated. {cure}"
+        ), None
     model = registry.load(version)
     try:
         sets = _window(model, settings, _encoding(registry.describe(version)))
@@ -121,7 +135,11 @@ def _encoding(live: dict[str, Any]) -> str | None:
 def _window(model: Model, settings: MonitorSettings, encoding: str | None) -> ChoiceSets | None:
     """The last days of searches, less those that the model learnt from."""
     given = settings.sessions
-    with nullcontext(given) if given else deliveries.latest_days(settings.days, settings.until) as path:
+    with (
+        nullcontext(given)
+        if given
+        else deliveries.latest_days(settings.days, settings.until) as path
+    ):
         if path is None:
             return None
         sets = read_with(model, path, {}, encoding)

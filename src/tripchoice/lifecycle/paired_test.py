@@ -86,7 +86,9 @@ class PairedTest(NamedTuple):
         }
 
 
-def paired_test(metric: Metric, sets: ChoiceSets, scores: np.ndarray, rival_scores: np.ndarray) -> PairedTest:
+def paired_test(
+    metric: Metric, sets: ChoiceSets, scores: np.ndarray, rival_scores: np.ndarray
+) -> PairedTest:
     """Compare two scores for each session of `sets`, in which the sessions of one person count as one."""
     gains = clustered_means(metric.merit(scores - rival_scores), sets.choice_weight, sets.people)
     gain = gains.mean.item()

@@ -43,7 +43,9 @@ def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
     free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
     optimism = free / trained_on + max(family.optimism, 0)
 
-    (overall,) = scores.test(np.zeros(len(sets), dtype=np.int64), TOLERANCE + optimism, _Z * widening)
+    (overall,) = scores.test(
+        np.zeros(len(sets), dtype=np.int64), TOLERANCE + optimism, _Z * widening
+    )
     if len(sets) >= LEAST_SESSIONS and _may_be_too_modest(model, sets):
         margin = overall["limit"] - TOLERANCE - optimism + max(-family.optimism, 0)
         overall["drifted"] |= bool(-overall["gap"] > TOLERANCE_BELOW + margin)
@@ -51,14 +53,18 @@ def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
     markets = {}
     if sets.market is not None:
         rows = scores.test(sets.market.codes, MARKET_TOLERANCE + optimism, _MARKET_Z * widening)
-        ordered = sorted(zip(sets.market.levels, rows, strict=False), key=lambda item: -item[1]["sessions"])
+        ordered = sorted(
+            zip(sets.market.levels, rows, strict=False), key=lambda item: -item[1]["sessions"]
+        )
         markets = {name: row for name, row in ordered if row["sessions"] >= LEAST_SESSIONS}
 
     return overall | {
         "markets": markets,
         "days": scores.by_day(),
         "since": _onset(sets, scores.gaps, overall["gap"]) if overall["drifted"] else None,
-        "tastes": scores.changed_tastes(profile_of(model)["features"]) if overall["drifted"] else {},
+        "tastes": scores.changed_tastes(profile_of(model)["features"])
+        if overall["drifted"]
+        else {},
     }
 
 
@@ -80,7 +86,9 @@ class _Scores:
 
     def test(self, group: np.ndarray, tolerance: float, z: float) -> list[dict[str, Any]]:
         """A row for each group of sessions, which says whether its gap passes the tolerance by `z` errors."""
-        gap, error, people = clustered_means(self.gaps, self.sets.choice_weight, self.sets.people, group)
+        gap, error, people = clustered_means(
+            self.gaps, self.sets.choice_weight, self.sets.people, group
+        )
         limit = tolerance + z * error
         rows = self._rows(group, gap=gap, std_error=error, limit=limit)
         drifted = (people >= LEAST_SESSIONS) & (gap > limit)
@@ -105,7 +113,9 @@ class _Scores:
             if isinstance(values, Category) or name not in columns:
                 continue
             known = ~np.isnan(values)
-            mean = sets.groups.sum(np.where(known, values, 0)) / sets.groups.sum(known * 1.0).clip(1)
+            mean = sets.groups.sum(np.where(known, values, 0)) / sets.groups.sum(known * 1.0).clip(
+                1
+            )
             mean = sets.groups.spread(mean)
             lower = ((values < mean) & ~np.isclose(values, mean)) * 1.0
             expected = sets.groups.sum(self.probabilities * lower)
@@ -116,7 +126,11 @@ class _Scores:
                     "expected": round(float(np.average(expected, weights=sets.choice_weight)), 4),
                     "observed": round(float(np.average(observed, weights=sets.choice_weight)), 4),
                 }
-        return dict(sorted(changed.items(), key=lambda item: -abs(item[1]["observed"] - item[1]["expected"])))
+        return dict(
+            sorted(
+                changed.items(), key=lambda item: -abs(item[1]["observed"] - item[1]["expected"])
+            )
+        )
 
     def _share_of_choices(self, flags: np.ndarray) -> np.ndarray:
         return self.sets.groups.sum(self.sets.weighted_choices * flags) / self.sets.choice_weight
@@ -124,15 +138,21 @@ class _Scores:
     def _error_of_mean(self, variance: np.ndarray, group: np.ndarray) -> np.ndarray:
         weight = self.sets.choice_weight
         choices = self.sets.groups.sum(self.sets.choices).clip(1)
-        return np.sqrt(np.bincount(group, weight**2 * variance.clip(0) / choices)) / np.bincount(group, weight)
+        return np.sqrt(np.bincount(group, weight**2 * variance.clip(0) / choices)) / np.bincount(
+            group, weight
+        )
 
     def _rows(self, group: np.ndarray, **others: np.ndarray) -> list[dict[str, Any]]:
         total = np.bincount(group, self.sets.choice_weight).clip(1e-300)
         names = ("nll", "expected_nll", "top_1", "expected_top_1")
-        means = {name: np.bincount(group, self.sets.choice_weight * getattr(self, name)) / total for name in names}
+        means = {
+            name: np.bincount(group, self.sets.choice_weight * getattr(self, name)) / total
+            for name in names
+        }
         columns = means | others
         return [
-            {"sessions": sessions} | {name: round(float(values[at]), 4) for name, values in columns.items()}
+            {"sessions": sessions}
+            | {name: round(float(values[at]), 4) for name, values in columns.items()}
             for at, sessions in enumerate(np.bincount(group).tolist())
         ]
 

@@ -46,7 +46,9 @@ def register(
     latest = profile_of(model)["latest"]
     trained_on = fingerprints(model.read_sets(training)) if latest is None else None
     kept_back = identities(model.read_sets(held_out))
-    return registry.add(model_file, metrics, {**lineage, "learnt_until": latest}, trained_on, kept_back)
+    return registry.add(
+        model_file, metrics, {**lineage, "learnt_until": latest}, trained_on, kept_back
+    )
 
 
 def promote_version(
@@ -96,8 +98,12 @@ def promote_version(
                 cure = _CURES.get(test["outcome"], "")
                 raise TripchoiceError(f"Version {number} was not promoted. {test['reason']}{cure}")
         elif not force and registry.live() is not None:
-            raise InputError("Give recent SESSIONS to test it against the live version, or --force to skip the test.")
-        registry.promote(number, test["reason"] if test else "Promoted by hand, without a test.", test, by)
+            raise InputError(
+                "Give recent SESSIONS to test it against the live version, or --force to skip the test."
+            )
+        registry.promote(
+            number, test["reason"] if test else "Promoted by hand, without a test.", test, by
+        )
         return f"Version {number} is live. {registry.history()[-1]['reason']}"
 
 

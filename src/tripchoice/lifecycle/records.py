@@ -28,7 +28,11 @@ def read_record(path: Path, *needed: str) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, RecursionError):
         whole = False
     if not whole:
-        raise InputError(f"{path} is damaged, or was not written by tripchoice. Restore it from a copy.")
+        raise InputError(
+            f"{path} is damaged, or was not written by tripchoice. Restore it from a copy."
+        )
     if newer:
-        raise InputError(f"{path} has format {record['format']}, which is newer. Upgrade tripchoice.")
+        raise InputError(
+            f"{path} has format {record['format']}, which is newer. Upgrade tripchoice."
+        )
     return record

@@ -58,16 +58,26 @@ class Registry:
 
     def describe(self, number: int | None = None) -> dict[str, Any]:
         """A version's family, digest, metrics and lineage. Here and below, the default is the live version."""
-        return read_record(self.model_path(number).with_name("version.json"), "version", "digest", "metrics", "lineage")
+        return read_record(
+            self.model_path(number).with_name("version.json"),
+            "version",
+            "digest",
+            "metrics",
+            "lineage",
+        )
 
     def model_path(self, number: int | None = None) -> Path:
         if number is None:
             number = self.require().live()
         if number is None:
-            raise InputError(f"{self.folder} has no live version. Choose one with `tripchoice registry promote`.")
+            raise InputError(
+                f"{self.folder} has no live version. Choose one with `tripchoice registry promote`."
+            )
         folder = self.folder / "versions" / str(number)
         if not folder.is_dir():
-            raise InputError(f"{self.folder} has no version {number}. It has: {examples(self._numbers()[::-1], 10)}.")
+            raise InputError(
+                f"{self.folder} has no version {number}. It has: {examples(self._numbers()[::-1], 10)}."
+            )
         return folder / "model.model"
 
     def load(self, number: int | None = None) -> Any:
@@ -80,7 +90,9 @@ class Registry:
     def known_sessions(self, number: int | None = None) -> KnownSessions:
         folder = self.model_path(number).parent
         paths = [folder / name for name in _SESSION_FILES]
-        return KnownSessions(*(np.load(path, allow_pickle=False) if path.exists() else None for path in paths))
+        return KnownSessions(
+            *(np.load(path, allow_pickle=False) if path.exists() else None for path in paths)
+        )
 
     def add(
         self,
@@ -134,7 +146,11 @@ class Registry:
         return number
 
     def promote(
-        self, number: int, reason: str = "", test: Mapping[str, Any] | None = None, by: str | None = None
+        self,
+        number: int,
+        reason: str = "",
+        test: Mapping[str, Any] | None = None,
+        by: str | None = None,
     ) -> None:
         """Make a version live, with no test but that it loads. `judge` is the test.
 
@@ -153,7 +169,12 @@ class Registry:
             if state["live"] == number:
                 return
             earlier = state["earlier"] + ([] if state["live"] is None else [state["live"]])
-            self._switch(state, number, earlier, {"action": "promote", "reason": reason, "test": test, "by": by})
+            self._switch(
+                state,
+                number,
+                earlier,
+                {"action": "promote", "reason": reason, "test": test, "by": by},
+            )
 
     def rollback(self, by: str | None = None, expected: int | None = None) -> int:
         """Undo the latest promotion that still stands.
@@ -172,13 +193,22 @@ class Registry:
             state = self._state()
             live = state["live"]
             if expected is not None and expected != live:
-                raise InputError(f"Version {expected} is no longer live; version {live} is. Nothing was changed.")
+                raise InputError(
+                    f"Version {expected} is no longer live; version {live} is. Nothing was changed."
+                )
             if not state["earlier"]:
-                raise InputError(f"{self.folder} has no earlier live version to go back to. Nothing was changed.")
+                raise InputError(
+                    f"{self.folder} has no earlier live version to go back to. Nothing was changed."
+                )
             *earlier, number = state["earlier"]
             self.load(number)
             reason = f"Version {live} was rolled back."
-            self._switch(state, number, earlier, {"action": "rollback", "reason": reason, "test": None, "by": by})
+            self._switch(
+                state,
+                number,
+                earlier,
+                {"action": "rollback", "reason": reason, "test": None, "by": by},
+            )
         return number
 
     @contextmanager
@@ -189,19 +219,26 @@ class Registry:
             yield
 
     def _numbers(self) -> list[int]:
-        return sorted(int(path.name) for path in self.folder.glob("versions/*") if path.name.isdecimal())
+        return sorted(
+            int(path.name) for path in self.folder.glob("versions/*") if path.name.isdecimal()
+        )
 
     def _state(self) -> dict[str, Any]:
         empty: dict[str, Any] = {"live": None, "earlier": [], "history": []}
         return read_record(self._index, *empty) if self.exists() else empty
 
-    def _switch(self, state: dict[str, Any], number: int, earlier: list[int], why: dict[str, Any]) -> None:
+    def _switch(
+        self, state: dict[str, Any], number: int, earlier: list[int], why: dict[str, Any]
+    ) -> None:
         replaced = state["live"]
         change = {"at": now(), "version": number, "replaced": replaced} | why
         if replaced is not None and self.is_simulated(number) and not self._was_simulated(replaced):
             warning = f"Version {number} learnt from SIMULATED data, unlike version {replaced}, which it replaces."
             change["reason"] = f"{why['reason']} {warning}".strip()
-        write_record(self._index, {"live": number, "earlier": earlier, "history": [*state["history"], change]})
+        write_record(
+            self._index,
+            {"live": number, "earlier": earlier, "history": [*state["history"], change]},
+        )
 
     def _was_simulated(self, number: int) -> bool:
         """A version that is damaged or deleted must not stop the change that replaces it."""

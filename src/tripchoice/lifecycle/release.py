@@ -83,7 +83,9 @@ def _current_test(run: RecordedRun) -> dict[str, Any]:
 
 def _went_live(run: RecordedRun) -> bool:
     test = run.record().get("test")
-    return test is not None and any(change["version"] == test["version"] for change in run.registry().history())
+    return test is not None and any(
+        change["version"] == test["version"] for change in run.registry().history()
+    )
 
 
 def _judge(run: RecordedRun) -> dict[str, Any]:

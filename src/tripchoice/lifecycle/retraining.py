@@ -52,7 +52,9 @@ class Drift:
         since = self.since()
         if since is None or sets.time is None:
             return None
-        began_within = date.fromisoformat(since) > date.fromisoformat(self.check["first_day"]) + timedelta(1)
+        began_within = date.fromisoformat(since) > date.fromisoformat(
+            self.check["first_day"]
+        ) + timedelta(1)
         changed = int((sets.time >= np.datetime64(since)).sum())
         if began_within and changed < least_sessions:
             return (
@@ -61,7 +63,9 @@ class Drift:
             )
         return None
 
-    def form(self, live: dict[str, Any], models: Collection[str], source: str | None) -> dict[str, Any]:
+    def form(
+        self, live: dict[str, Any], models: Collection[str], source: str | None
+    ) -> dict[str, Any]:
         """The form of flights_train that trains the live family, as it was set, on the sessions since the drift began.
 
         Args:

@@ -34,7 +34,9 @@ class RecordedRun:
 
     def require(self) -> Self:
         if not self.record_path.is_file():
-            raise InputError(f"There is no run '{self.name}' in {self.folder.parent}. Check its name in Airflow.")
+            raise InputError(
+                f"There is no run '{self.name}' in {self.folder.parent}. Check its name in Airflow."
+            )
         return self
 
     def record(self) -> dict[str, Any]:
@@ -54,5 +56,7 @@ class RecordedRun:
 def _file_name(name: str) -> str:
     """Any id as a name that stays within its folder."""
     if not name or name.startswith("."):
-        raise InputError(f"'{name}' cannot name a run. Write PIPELINE/ID, such as flights/manual__2026-03-02.")
+        raise InputError(
+            f"'{name}' cannot name a run. Write PIPELINE/ID, such as flights/manual__2026-03-02."
+        )
     return quote(name, safe=":+@")

@@ -19,7 +19,9 @@ class Means(NamedTuple):
 
 def profile_of(model: Model) -> dict[str, Any]:
     if "profile_" not in model.learnt_state():
-        raise InputError("This model has no profile of its training data. Use the whole model, not one of its parts.")
+        raise InputError(
+            "This model has no profile of its training data. Use the whole model, not one of its parts."
+        )
     return model.profile_
 
 
@@ -44,6 +46,8 @@ def clustered_means(
     total = np.bincount(group, weight).clip(1e-300)
     mean = np.bincount(group, weight * values) / total
     cells, cell = np.unique(people * len(total) + group, return_inverse=True)
-    squares = np.bincount(cells % len(total), np.bincount(cell, weight * (values - mean[group])) ** 2)
+    squares = np.bincount(
+        cells % len(total), np.bincount(cell, weight * (values - mean[group])) ** 2
+    )
     count = np.bincount(cells % len(total))
     return Means(mean, np.sqrt(squares * count / (count - 1).clip(1)) / total, count)

@@ -13,7 +13,13 @@ from tripchoice.choice.alternatives import numbered_alternatives, with_categorie
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.leaks import refuse_leaks
-from tripchoice.choice.possible import Rule, possible_log_probabilities, rules_of, waived_rules, without_impossible
+from tripchoice.choice.possible import (
+    Rule,
+    possible_log_probabilities,
+    rules_of,
+    waived_rules,
+    without_impossible,
+)
 from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.splits import cross_splits, split, thin
@@ -78,10 +84,14 @@ class ChoiceModel(Model):
             FitError: estimation gave no usable model.
         """
         if not isinstance(sets, ChoiceSets):
-            raise InputError("fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...).")
+            raise InputError(
+                "fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...)."
+            )
         sets = sets.with_choices()
         if sets.groups.sizes.max() == 1:
-            raise InputError(f"Every session has one offer. Is '{sets.layout.session}' the right session column?")
+            raise InputError(
+                f"Every session has one offer. Is '{sets.layout.session}' the right session column?"
+            )
         validation = None if validation is None else validation.with_choices()
         self._forget()
         try:
@@ -95,13 +105,17 @@ class ChoiceModel(Model):
                     train, held = train.canonical(), held and held.canonical()
                 self._fit(train, held)
                 if not is_ours(type(self)) and not self.calibrated_by_fit:
-                    self.optimism_ = self._measure_optimism(thin(held or train, _SESSIONS_FOR_OPTIMISM))
+                    self.optimism_ = self._measure_optimism(
+                        thin(held or train, _SESSIONS_FOR_OPTIMISM)
+                    )
         except BaseException:
             self._forget()
             raise
         if outermost:
             self._share_preparation()
-            self.profile_ = profile(sets, validation) | {"mixes_cities": mixed_cities_error(sets) is not None}
+            self.profile_ = profile(sets, validation) | {
+                "mixes_cities": mixed_cities_error(sets) is not None
+            }
         return self
 
     @property
@@ -112,15 +126,21 @@ class ChoiceModel(Model):
         """The NLL less the entropy. A user's family need not be calibrated, and drift must not take that for change."""
         log_probabilities = sets.groups.log_softmax(self.utilities(sets, as_displayed=True))
         expected = sets.groups.spread(sets.choice_weight) * np.exp(log_probabilities)
-        return float((expected - sets.weighted_choices) @ log_probabilities / sets.choice_weight.sum())
+        return float(
+            (expected - sets.weighted_choices) @ log_probabilities / sets.choice_weight.sum()
+        )
 
-    def _admit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets | None]:
+    def _admit(
+        self, sets: ChoiceSets, validation: ChoiceSets | None
+    ) -> tuple[ChoiceSets, ChoiceSets | None]:
         """The one gate that training data passes, whatever the family."""
         sets = with_categories(sets, numbered_alternatives(sets))
         currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
         self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
         written = Formula(self.formula).columns if self.formula else []
-        refuse_leaks(sets, unused=[name for name in sets.layout.label_columns if name not in written])
+        refuse_leaks(
+            sets, unused=[name for name in sets.layout.label_columns if name not in written]
+        )
         self.absences_ = find_absences(sets)
         self.waived_rules_ = waived_rules(fill_absences(sets, self.absences_))
 
@@ -161,7 +181,9 @@ class ChoiceModel(Model):
         """The formula that the model's terms come from, if there is one."""
         return self.settings.formula
 
-    def terms(self, sets: ChoiceSets, usual: Depth = "given", sample: ChoiceSets | None = None) -> list[Term]:
+    def terms(
+        self, sets: ChoiceSets, usual: Depth = "given", sample: ChoiceSets | None = None
+    ) -> list[Term]:
         """The terms that the settings ask for, for a family to call while it fits.
 
         Args:
@@ -189,7 +211,9 @@ class ChoiceModel(Model):
     def scoring_layout(self) -> Layout:
         """The layout without what only training reads, so that ranking never trips over those columns."""
         self.require_fitted()
-        return self.layout_.model_copy(update=dict.fromkeys(["choice", "weight", "copies", "time", "position"]))
+        return self.layout_.model_copy(
+            update=dict.fromkeys(["choice", "weight", "copies", "time", "position"])
+        )
 
     @cached_property
     def offer_rules(self) -> list[Rule]:
@@ -255,7 +279,9 @@ class ChoiceModel(Model):
         Raises:
             InputError: as `checked_sets` does.
         """
-        return self.checked_sets(table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table))
+        return self.checked_sets(
+            table if isinstance(table, ChoiceSets) else self.scoring_layout.sets(table)
+        )
 
     def _require_columns(self, sets: ChoiceSets) -> None:
         for kind, needed, given in [
@@ -264,7 +290,9 @@ class ChoiceModel(Model):
         ]:
             for name in needed:
                 if name not in given and name != self.layout_.instrument:
-                    raise InputError(f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}")
+                    raise InputError(
+                        f"The model needs the {kind} '{name}'. {suggest(name, given) if given else ''}"
+                    )
 
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
         """Each offer's utility. Unlike `predict_proba` it takes any values, as an analysis changes them on purpose.
@@ -286,7 +314,9 @@ class ChoiceModel(Model):
         sets = sets if as_displayed else sets.undisplayed()
         if not len(sets):
             return np.empty(0)
-        utilities = np.concatenate(in_chunks(self._utilities, sets, threads=self.scores_in_threads), dtype=np.float64)
+        utilities = np.concatenate(
+            in_chunks(self._utilities, sets, threads=self.scores_in_threads), dtype=np.float64
+        )
         if utilities.shape != (sets.n_offers,):
             raise FitError(
                 f"{type(self).__name__}._utilities must give one number for each of the {sets.n_offers:,} offers, "
@@ -294,7 +324,9 @@ class ChoiceModel(Model):
             )
         if not np.isfinite(utilities).all():
             session = sets.ids[sets.groups.index[np.isfinite(utilities).argmin()]]
-            raise FitError(f"The model cannot score session {session}. Check it for extreme values.")
+            raise FitError(
+                f"The model cannot score session {session}. Check it for extreme values."
+            )
         return utilities
 
     def predict_proba(self, table: Table, *, as_displayed: bool = False) -> np.ndarray:
@@ -326,7 +358,9 @@ class ChoiceModel(Model):
         Raises:
             FitError: as `utilities` does.
         """
-        return possible_log_probabilities(sets, self.offer_rules, partial(self.utilities, as_displayed=as_displayed))
+        return possible_log_probabilities(
+            sets, self.offer_rules, partial(self.utilities, as_displayed=as_displayed)
+        )
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         raise NotImplementedError
@@ -357,7 +391,9 @@ def load_choice_model(path: str | Path) -> ChoiceModel:
     """As `load_model`, but a model of another kind is an InputError."""
     model = load_model(path)
     if not isinstance(model, ChoiceModel):
-        raise InputError(f"{path} is not a choice model. For a hotel model, use `tripchoice hotels`.")
+        raise InputError(
+            f"{path} is not a choice model. For a hotel model, use `tripchoice hotels`."
+        )
     return model
 
 

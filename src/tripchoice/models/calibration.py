@@ -19,4 +19,6 @@ def fit_weights(
     """From held-out sets and their (scores, offers) matrices. The penalty pulls the weights toward `prior`."""
     blocks = [block for sets, scores in folds for block in cut_blocks(sets, scores)]
     penalty = np.eye(len(prior)) if penalty is None else penalty
-    return Estimator(LogitLikelihood(blocks).within(bounds or Bounds()), penalty, prior=prior).maximise(prior)
+    return Estimator(
+        LogitLikelihood(blocks).within(bounds or Bounds()), penalty, prior=prior
+    ).maximise(prior)

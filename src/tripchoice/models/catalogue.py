@@ -35,11 +35,15 @@ def register(name: str) -> Callable[[Class], Class]:
         InputError: the name is malformed or taken, or the class is not a whole model.
     """
     if not isinstance(name, str) or not NAME.fullmatch(name):
-        raise InputError(f'A family needs a name of letters, digits, - and _, as in @register("mine"), not {name!r}.')
+        raise InputError(
+            f'A family needs a name of letters, digits, - and _, as in @register("mine"), not {name!r}.'
+        )
 
     def add(kind: Any) -> Any:
         if not hasattr(kind, "check_definition"):
-            raise InputError(f"{kind.__name__} is not a model. Write class {kind.__name__}(ChoiceModel).")
+            raise InputError(
+                f"{kind.__name__} is not a model. Write class {kind.__name__}(ChoiceModel)."
+            )
         kind.check_definition()
         if not is_ours(kind):
             _load_ours(kind.domain)  # so that none of their names can be taken

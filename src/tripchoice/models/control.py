@@ -48,9 +48,13 @@ class FirstStage(Settings):
         instrument = str(sets.layout.instrument)
         price = role_column(sets, "price")
         if price is None:
-            raise InputError(f"The instrument '{instrument}' needs a price. Name it with --price, or in the layout.")
+            raise InputError(
+                f"The instrument '{instrument}' needs a price. Name it with --price, or in the layout."
+            )
         terms = plan_terms(sets.undisplayed(), "relative" if sets.layout.engineered else "given")
-        design = LinearDesign.for_offers(sets, [term for term in terms if price not in term.sources], shrunk=True)
+        design = LinearDesign.for_offers(
+            sets, [term for term in terms if price not in term.sources], shrunk=True
+        )
         both = np.array([raw(sets.features[price]), raw(sets.features[instrument])])
         known = ~np.isnan(both).any(axis=0)
         y = _centred(sets, np.where(known, both, np.nan))[:, known]
@@ -59,8 +63,12 @@ class FirstStage(Settings):
         x /= scale
         weights = (np.linalg.lstsq(x @ x.T, x @ y.T, rcond=1e-10)[0]).T
         residuals = y - weights @ x
-        (of_price, shared), (_, of_instrument) = residuals @ residuals.T  # sums of squares and of products
-        if not min(of_price, of_instrument) > 0 or of_instrument <= 1e-10 * np.sum(both[1, known] ** 2):
+        (of_price, shared), (_, of_instrument) = (
+            residuals @ residuals.T
+        )  # sums of squares and of products
+        if not min(of_price, of_instrument) > 0 or of_instrument <= 1e-10 * np.sum(
+            both[1, known] ** 2
+        ):
             raise InputError(
                 f"The instrument '{instrument}' is missing, or tells nothing about the offers of a session that their "
                 "features do not. Give a column that shifts the fares of some offers against others, such as a cost."
@@ -68,11 +76,16 @@ class FirstStage(Settings):
         explained = min(shared**2 / (of_price * of_instrument), 1 - 1e-12)
         f_statistic = max(known.sum() - len(sets) - len(x), 1) * explained / (1 - explained)
         log.info(
-            "The instrument '%s' explains %.1f%% of the price (F = %.0f)", instrument, 100 * explained, f_statistic
+            "The instrument '%s' explains %.1f%% of the price (F = %.0f)",
+            instrument,
+            100 * explained,
+            f_statistic,
         )
         if f_statistic < _WEAK_BELOW:
             message = f"The instrument '{instrument}' is weak (F = {f_statistic:.1f}), so price effects are unreliable."
-            warnings.warn(f"{message} Find a stronger one, or train without it.", FitWarning, stacklevel=4)
+            warnings.warn(
+                f"{message} Find a stronger one, or train without it.", FitWarning, stacklevel=4
+            )
         return cls(
             price=price,
             instrument=instrument,
@@ -87,7 +100,10 @@ class FirstStage(Settings):
         """With the residual as a feature. One that is there stays, so it is held while a scenario changes a fare."""
         if RESIDUAL in sets.features and not afresh:
             return sets
-        given = [sets.features[self.price], sets.features.get(self.instrument, np.full(sets.n_offers, np.nan))]
+        given = [
+            sets.features[self.price],
+            sets.features.get(self.instrument, np.full(sets.n_offers, np.nan)),
+        ]
         price, instrument = (
             _centred(sets, raw(column) - self.design.utilities_in_chunks(sets, np.array(weights)))
             for column, weights in zip(given, self.weights, strict=True)

@@ -32,7 +32,9 @@ def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
     if doubtful.mean() < _NEGLIGIBLE_SHARE:
         return sets
     sample = thin(sets, _MOST_SESSIONS)
-    terms = plan_terms(sets if formula else sample, "relative" if sets.layout.engineered else "given", formula)
+    terms = plan_terms(
+        sets if formula else sample, "relative" if sets.layout.engineered else "given", formula
+    )
     design = LinearDesign.for_offers(sample, terms, shrunk=True)
     with single_threaded_blas():
         coefficients = _fit_marginal_likelihood(sample, design)
@@ -65,7 +67,9 @@ class _MarginalLikelihood(Likelihood):
         return sets.weight @ chosen_utility - sets.choice_weight @ log_sum, self.x @ surprise
 
 
-def _posterior(sets: ChoiceSets, doubtful: np.ndarray, utilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _posterior(
+    sets: ChoiceSets, doubtful: np.ndarray, utilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each offer's chance of having been the one chosen, and the utility of each session's choice."""
     with np.errstate(divide="ignore"):
         chances, log_sum = sets.groups.normalise(utilities + np.log(sets.choices))

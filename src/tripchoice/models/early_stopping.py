@@ -8,7 +8,9 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import fit_weights
 
-_PRIOR_PRECISION = 100.0  # the right scale is usually within 0.1 of 1, which matters where sessions are few
+_PRIOR_PRECISION = (
+    100.0  # the right scale is usually within 0.1 of 1, which matters where sessions are few
+)
 _UNCALIBRATED_OPTIMISM = 0.05
 
 

@@ -33,7 +33,9 @@ _SAMPLED_VALUES = 2_000
 class Likeness:
     """What a fitted model expects of a table."""
 
-    def __init__(self, model: Stored, layout: Layout, profile: dict[str, Any], *, minds_units: bool) -> None:
+    def __init__(
+        self, model: Stored, layout: Layout, profile: dict[str, Any], *, minds_units: bool
+    ) -> None:
         self.layout, self.profile, self.minds_units = layout, profile, minds_units
         self.summaries: dict[str, dict[str, Any]] = profile["context"] | profile["features"]
         self.used: set[str] = set()
@@ -90,10 +92,14 @@ class Likeness:
         known, summary = self.levels.get(name), self.summaries[name]
         if not known or name in self.layout.market or summary.get("rare", 1) > _MOST_RARE_SHARE:
             return
-        given = [column.levels[code] for code in np.flatnonzero(column.counts()) if column.levels[code]]
+        given = [
+            column.levels[code] for code in np.flatnonzero(column.counts()) if column.levels[code]
+        ]
         if not given or any(level_key(level) in known for level in given):
             return
-        if np.isin(level_keys(given), summary["levels"]).any():  # seen in training, though too seldom for an effect
+        if np.isin(
+            level_keys(given), summary["levels"]
+        ).any():  # seen in training, though too seldom for an effect
             return
         # One new office, or one search among new airlines, is ordinary.
         is_closed = len(summary["levels"]) <= _MOST_CLOSED_LEVELS and name != self.layout.carrier
@@ -107,11 +113,18 @@ class Likeness:
     def _check_alternatives(self, name: str, column: Category, sets: ChoiceSets) -> None:
         """Where a column names the alternatives, one that goes as a new one comes has been renamed."""
         known = self.levels.get(name, {})
-        if len(self.summaries[name].get("levels", ())) != len(known) or len(known) > _MOST_CLOSED_LEVELS:
+        if (
+            len(self.summaries[name].get("levels", ())) != len(known)
+            or len(known) > _MOST_CLOSED_LEVELS
+        ):
             return
         counts = dict(zip(map(level_key, column.levels), column.counts().tolist(), strict=True))
         gone = [level for key, level in known.items() if not counts.get(key)]
-        new = [key for key, count in counts.items() if key and key not in known and count >= len(sets) / 4]
+        new = [
+            key
+            for key, count in counts.items()
+            if key and key not in known and count >= len(sets) / 4
+        ]
         if gone and new and sets.groups.lower_and_tied(column.codes)[1].max() == 1:
             raise UnlikeTableError(
                 f"Column '{name}' has {examples(new)}, which the model does not know, in place of {examples(gone)}. "
@@ -124,8 +137,15 @@ class Likeness:
         if len(quantiles) < _FEWEST_QUANTILES:
             return
         values = np.abs(np.asarray(column)[:: max(1, len(column) // _SAMPLED_VALUES)])
-        if is_main and sessions >= _MANY_SESSIONS and np.isnan(values).all() and summary["missing"] < 0.5:
-            raise UnlikeTableError(f"Column '{name}' is blank throughout, but was filled in training. Fill it in.")
+        if (
+            is_main
+            and sessions >= _MANY_SESSIONS
+            and np.isnan(values).all()
+            and summary["missing"] < 0.5
+        ):
+            raise UnlikeTableError(
+                f"Column '{name}' is blank throughout, but was filled in training. Fill it in."
+            )
         values = np.sort(values[values > 0])
         if not len(values):
             return

@@ -60,12 +60,17 @@ class Encoded(Settings):
         if isinstance(values, Category):
             if shrunk:
                 fewest = _SESSIONS_PER_CONTEXT_LEVEL if term.context else min(3, len(sets))
-                return cls(term=term, levels=sorted(frequent_levels(sets, values, _MOST_SHRUNK_LEVELS, fewest)))
+                return cls(
+                    term=term,
+                    levels=sorted(frequent_levels(sets, values, _MOST_SHRUNK_LEVELS, fewest)),
+                )
             counts = values.counts()
             reference, *others = np.flatnonzero(counts)
             levels = [values.levels[code] for code in others]
             shares = counts[others] / len(values)
-            return cls(term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist())
+            return cls(
+                term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist()
+            )
         mean = float(values.mean(dtype=np.float64))
         missing = bool(np.isnan(mean))
         if missing:
@@ -80,15 +85,24 @@ class Encoded(Settings):
     def parameters(self) -> list[Parameter]:
         term = self.term
         if self.levels is not None:
-            return [Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True) for level in self.levels]
-        flag = [Parameter(f"{term.name} (missing)", term, "numbers", True)] if self.flags_missing else []
+            return [
+                Parameter(f"{term.name}={level or '(missing)'}", term, term.name, True)
+                for level in self.levels
+            ]
+        flag = (
+            [Parameter(f"{term.name} (missing)", term, "numbers", True)]
+            if self.flags_missing
+            else []
+        )
         name = {0: term.name, 1: f"high {term.name}", -1: f"low {term.name}"}[self.ramp]
         return [Parameter(name, term, term.group, False, term.trend), *flag]
 
     def as_ramp(self, ramp: int) -> "Encoded":
         """The same numeric context, with another `ramp`. Its flag for missing values goes with the rising one."""
         flags = self.flags_missing and ramp >= 0
-        return Encoded(term=self.term, fill=self.fill, scale=self.scale, flags_missing=flags, ramp=ramp)
+        return Encoded(
+            term=self.term, fill=self.fill, scale=self.scale, flags_missing=flags, ramp=ramp
+        )
 
     @cached_property
     def _columns_by_code(self) -> np.ndarray:
@@ -107,7 +121,11 @@ class Encoded(Settings):
         missing = np.isnan(values)
         if np.count_nonzero(missing):
             # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
-            fill = self.fill if self.term.has(Trait.RELATIVE) else sets.groups.spread(sets.groups.mean(values))
+            fill = (
+                self.fill
+                if self.term.has(Trait.RELATIVE)
+                else sets.groups.spread(sets.groups.mean(values))
+            )
             values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
         if self.term.context:
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
@@ -195,7 +213,9 @@ class LinearDesign(Settings):
         Returns:
             A design with up to 150 further columns.
         """
-        mains = [part for part in self.parts if part.term.main and len(part.levels or ()) <= _FEW_LEVELS]
+        mains = [
+            part for part in self.parts if part.term.main and len(part.levels or ()) <= _FEW_LEVELS
+        ]
         numbers = [part for part in mains if part.levels is None]
         context = self.for_context(sets).parts
         pairs = []
@@ -203,7 +223,9 @@ class LinearDesign(Settings):
             ramps = (1, -1) if monotone and main.term.trend else (0,)
             pairs += [(main, number.as_ramp(ramp)) for ramp in ramps]
         pairs += product([part for part in mains if part.levels is not None], numbers)
-        pairs += product(mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS])
+        pairs += product(
+            mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS]
+        )
         widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
         kept = np.searchsorted(widths, _MOST_INTERACTIONS, "right")
         return type(self)(parts=self.parts, products=pairs[:kept])
@@ -217,7 +239,9 @@ class LinearDesign(Settings):
                 group = f"interactions with {right.term.name}"
                 keeps_sign = bool(right.ramp) or one.is_indicator or other.is_indicator
                 trend = (one.trend or other.trend) * keeps_sign
-                parameters.append(Parameter(f"{one.name} x {other.name}", one.term, group, False, trend))
+                parameters.append(
+                    Parameter(f"{one.name} x {other.name}", one.term, group, False, trend)
+                )
         return parameters
 
     @property
@@ -229,7 +253,9 @@ class LinearDesign(Settings):
         factors = {(part.term.name, part.ramp): part for pair in self.products for part in pair}
         columns = {name: part.columns(sets) for name, part in factors.items()}
         for left, right in self.products:
-            pairs = product(columns[left.term.name, left.ramp], columns[right.term.name, right.ramp])
+            pairs = product(
+                columns[left.term.name, left.ramp], columns[right.term.name, right.ramp]
+            )
             yield from (one * other for one, other in pairs)
 
     def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
@@ -241,7 +267,9 @@ class LinearDesign(Settings):
         Returns:
             For each of `names`, a value per offer.
         """
-        return [column for part in self.parts for column in part.columns(sets)] + [*self._product_columns(sets)]
+        return [column for part in self.parts for column in part.columns(sets)] + [
+            *self._product_columns(sets)
+        ]
 
     def matrix(self, sets: ChoiceSets) -> np.ndarray:
         """The encoded terms.
@@ -252,7 +280,9 @@ class LinearDesign(Settings):
         Returns:
             An array of shape (parameters, offers).
         """
-        return np.array(self.columns(sets), dtype=np.float64).reshape(len(self.parameters), sets.n_offers)
+        return np.array(self.columns(sets), dtype=np.float64).reshape(
+            len(self.parameters), sets.n_offers
+        )
 
     def utilities(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """`coefficients @ matrix`, without making the matrix if it is large.
@@ -273,7 +303,9 @@ class LinearDesign(Settings):
             utilities += part.combine(sets, coefficients[..., start:stop])
             start = stop
         if self.products:
-            utilities += coefficients[..., start:] @ np.array([*self._product_columns(sets)], dtype=np.float64)
+            utilities += coefficients[..., start:] @ np.array(
+                [*self._product_columns(sets)], dtype=np.float64
+            )
         return utilities
 
     def utilities_in_chunks(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:

@@ -12,5 +12,9 @@ def from_format_1(saved: Any) -> Any:
     if saved.get("part") != "layout":
         return {key: from_format_1(value) for key, value in saved.items()}
     fields = saved["fields"]
-    changes = {"weight": None, "copies": fields["weight"], "stops_are_flights": fields["stops"] == "nFlights"}
+    changes = {
+        "weight": None,
+        "copies": fields["weight"],
+        "stops_are_flights": fields["stops"] == "nFlights",
+    }
     return saved | {"fields": fields | changes}

@@ -40,7 +40,11 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, in order."""
-    if len(items) < _FEWEST_FOR_THREADS or CORES == 1 or threading.current_thread().name.startswith(_WORKER):
+    if (
+        len(items) < _FEWEST_FOR_THREADS
+        or CORES == 1
+        or threading.current_thread().name.startswith(_WORKER)
+    ):
         return [work(item) for item in items]
     errors = np.geterr()  # each thread has its own
 
@@ -52,7 +56,9 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         return list(_pool(os.getpid()).map(one, items))
 
 
-def in_chunks(work: Callable[[ChoiceSets], Result], sets: ChoiceSets, *, threads: bool = True) -> list[Result]:
+def in_chunks(
+    work: Callable[[ChoiceSets], Result], sets: ChoiceSets, *, threads: bool = True
+) -> list[Result]:
     """`work` on ranges of sessions, so that derived features never take much memory at once."""
     if sets.n_offers <= ROWS_PER_CHUNK:
         return [work(sets)]

@@ -34,7 +34,9 @@ class PipelineParams(Settings):
         if not isinstance(models, dict):
             raise ValueError("list each model as a key, such as `boosted: {}`")
         if len({str(name).lower() for name in models}) < len(models):
-            raise ValueError("two names differ only in case, and would share a file on some systems. Rename one")
+            raise ValueError(
+                "two names differ only in case, and would share a file on some systems. Rename one"
+            )
         return models
 
     @model_validator(mode="after")

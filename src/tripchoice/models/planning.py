@@ -13,7 +13,9 @@ from tripchoice.flights.recipe import Recipe
 from tripchoice.models.settings import Depth
 
 
-def plan_terms(sets: ChoiceSets, features: Depth | list[Term] | None, formula: str | None = None) -> list[Term]:
+def plan_terms(
+    sets: ChoiceSets, features: Depth | list[Term] | None, formula: str | None = None
+) -> list[Term]:
     """The terms for some training data.
 
     Args:
@@ -34,9 +36,17 @@ def plan_terms(sets: ChoiceSets, features: Depth | list[Term] | None, formula: s
         terms = [term for term in terms if term.name not in replaced] + written
     controls = []
     if RESIDUAL in sets.features:
-        controls.append(Term(name=RESIDUAL, call=("number", RESIDUAL), sources=(RESIDUAL,), main=True))
+        controls.append(
+            Term(name=RESIDUAL, call=("number", RESIDUAL), sources=(RESIDUAL,), main=True)
+        )
     if sets.position is not None:
-        controls.append(Term(name="display_position", call=("log_position",), sources=(str(sets.layout.position),)))
+        controls.append(
+            Term(
+                name="display_position",
+                call=("log_position",),
+                sources=(str(sets.layout.position),),
+            )
+        )
     names = {term.name for term in terms}
     return terms + [control for control in controls if control.name not in names]
 
@@ -48,7 +58,11 @@ def usual_depth(sets: ChoiceSets) -> Depth:
     does. Relative terms then stand in for the names, and spoil the trade-off between price and duration.
     """
     has_trade_off = role_column(sets, "price") and role_column(sets, "duration")
-    return "given" if has_trade_off and not sets.layout.departure and has_named_alternatives(sets) else "relative"
+    return (
+        "given"
+        if has_trade_off and not sets.layout.departure and has_named_alternatives(sets)
+        else "relative"
+    )
 
 
 def context_terms(sets: ChoiceSets, *, curves: bool = False) -> list[Term]:
@@ -63,8 +77,14 @@ def describe_terms(sets: ChoiceSets) -> pd.DataFrame:
     for term in plan_terms(sets, "rivals"):
         values = term.values(sets)
         if isinstance(values, Category):
-            spread = {"missing": (values.labels() == "").mean(), "levels": np.count_nonzero(values.counts())}
+            spread = {
+                "missing": (values.labels() == "").mean(),
+                "levels": np.count_nonzero(values.counts()),
+            }
         else:
-            spread = {"missing": np.isnan(values).mean(), **pd.Series(values).agg(["mean", "std", "min", "max"])}
+            spread = {
+                "missing": np.isnan(values).mean(),
+                **pd.Series(values).agg(["mean", "std", "min", "max"]),
+            }
         rows.append({"feature": term.name, "made_from": " ".join(term.sources), **spread})
     return pd.DataFrame(rows)

@@ -24,7 +24,9 @@ def import_plugins(modules: Iterable[str], home: Path = Path()) -> None:
     """
     for module in modules:
         if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
-            raise InputError(f"The plugin '{module}' is not the name of a module. For my_models.py, write my_models.")
+            raise InputError(
+                f"The plugin '{module}' is not the name of a module. For my_models.py, write my_models."
+            )
         sys.path[:0] = [str(folder) for folder in _folders(home) if str(folder) not in sys.path]
         try:
             import_module(module)
@@ -39,13 +41,19 @@ def import_listed_plugins(home: Path) -> None:
 
 def plugin_files(home: Path, *, installed: bool) -> dict[str, Path]:
     """By module, the imported files that lie in the workspace, and if asked those of installed users' families."""
-    packages = {kind.__module__.partition(".")[0] for kind in NAMES if installed and not is_ours(kind)}
+    packages = {
+        kind.__module__.partition(".")[0] for kind in NAMES if installed and not is_ours(kind)
+    }
     folders = _folders(home)
     files = {}
     for name, module in sorted(sys.modules.items()):
         package = name.partition(".")[0]
         file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-        is_local = any(file.with_name(file.stem).is_relative_to(folder / package) for folder in folders if file.name)
+        is_local = any(
+            file.with_name(file.stem).is_relative_to(folder / package)
+            for folder in folders
+            if file.name
+        )
         if file.is_file() and package != "tripchoice" and (is_local or package in packages):
             files[name] = file
     return files

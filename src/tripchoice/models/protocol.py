@@ -39,7 +39,9 @@ class Model(Stored):
         """
         for method in cls.required_methods:
             if sum(method in vars(ancestor) for ancestor in cls.__mro__) < 2:
-                raise InputError(f"{cls.__name__} needs the method {method}. Write it, or check its spelling.")
+                raise InputError(
+                    f"{cls.__name__} needs the method {method}. Write it, or check its spelling."
+                )
         if inspect.getfullargspec(cls.__init__).varkw is None:
             raise InputError(
                 f"{cls.__name__} has an __init__ of its own. Remove it, put its arguments in a class "
@@ -48,7 +50,9 @@ class Model(Stored):
         for ancestor in cls.__mro__:
             inherited = getattr(ancestor, "settings_type", object)
             if not issubclass(cls.settings_type, inherited):
-                raise InputError(f"The settings of {cls.__name__} must derive from {inherited.__name__}.")
+                raise InputError(
+                    f"The settings of {cls.__name__} must derive from {inherited.__name__}."
+                )
 
     def check_settings(self) -> None:
         """Raise an InputError for whatever can be seen to be wrong before any data is read."""

@@ -98,7 +98,11 @@ class Stored:
 
     def learnt_state(self) -> dict[str, Any]:
         """The attributes that are saved besides the settings."""
-        return {key: value for key, value in vars(self).items() if key.endswith("_") and not key.startswith("_")}
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key.endswith("_") and not key.startswith("_")
+        }
 
     def require_fitted(self) -> None:
         """Check that something has been learnt.
@@ -122,7 +126,9 @@ class Stored:
         text, arrays = _pack(self)
         digest = _digest(text, arrays)
         version = self._saved_version or digest[:_VERSION_DIGITS]
-        header = json.dumps({"format": FORMAT_VERSION, "digest": digest, "version": version, "model": text})
+        header = json.dumps(
+            {"format": FORMAT_VERSION, "digest": digest, "version": version, "model": text}
+        )
         with atomic_path(path) as draft:
             draft.write_bytes(safetensors.numpy.save(arrays, metadata={"tripchoice": header}))
 
@@ -140,14 +146,20 @@ def load_model(path: str | Path) -> Any:
         InputError: the file is missing, damaged or of a newer format, or its family is not registered.
     """
     if not Path(path).is_file():
-        raise InputError(f"{path}: there is no such model file. Check the path, or make one with `tripchoice train`.")
-    damaged = InputError(f"{path} is not a tripchoice model, or is damaged. Restore it from a copy, or train it again.")
+        raise InputError(
+            f"{path}: there is no such model file. Check the path, or make one with `tripchoice train`."
+        )
+    damaged = InputError(
+        f"{path} is not a tripchoice model, or is damaged. Restore it from a copy, or train it again."
+    )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["tripchoice"])
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if header["format"] > FORMAT_VERSION:
-            raise InputError(f"{path} has model format {header['format']}, which is newer. Upgrade tripchoice.")
+            raise InputError(
+                f"{path} has model format {header['format']}, which is newer. Upgrade tripchoice."
+            )
         if header["digest"] != _digest(header["model"], arrays):
             raise damaged
         saved = json.loads(header["model"])
@@ -156,7 +168,14 @@ def load_model(path: str | Path) -> Any:
         return model
     except InputError:
         raise
-    except (safetensors.SafetensorError, AttributeError, KeyError, TypeError, ValueError, RecursionError):
+    except (
+        safetensors.SafetensorError,
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ):
         raise damaged from None
 
 
@@ -191,7 +210,10 @@ def _pack(model: Stored) -> tuple[str, dict[str, np.ndarray]]:
         if isinstance(value, Stored):
             _refuse_stray_state(value)
             state = encode(dict(sorted(value.learnt_state().items())))
-            return _label("stored", value) | {"settings": value.settings.model_dump(mode="json"), "state": state}
+            return _label("stored", value) | {
+                "settings": value.settings.model_dump(mode="json"),
+                "state": state,
+            }
         if isinstance(value, Settings):
             return _label("part", value) | {"fields": value.model_dump(mode="json")}
         if isinstance(value, dict):
@@ -214,7 +236,9 @@ def _label(key: str, value: Stored | Settings) -> dict[str, str]:
     kind = type(value)
     name = NAMES.get(kind)
     if name is None:
-        raise TripchoiceError(f'{kind.__name__} cannot be saved until it has a name. Put @register("name") above it.')
+        raise TripchoiceError(
+            f'{kind.__name__} cannot be saved until it has a name. Put @register("name") above it.'
+        )
     return {key: name} if is_ours(kind) else {key: name, "from": kind.__module__}
 
 
@@ -230,11 +254,19 @@ def _decode(value: Any, arrays: dict[str, np.ndarray], path: str | Path) -> Any:
     name = value.get("part") or value["stored"]
     kind = saved_class(name)
     if kind is None:
-        raise InputError(f"{path} holds a model of the family '{name}', which is not registered. {_cure(value)}")
+        raise InputError(
+            f"{path} holds a model of the family '{name}', which is not registered. {_cure(value)}"
+        )
     if "part" in value:
         return kind.model_validate(value["fields"])
     model = kind(**value["settings"])
-    vars(model).update({key: item for key, item in _decode(value["state"], arrays, path).items() if key.endswith("_")})
+    vars(model).update(
+        {
+            key: item
+            for key, item in _decode(value["state"], arrays, path).items()
+            if key.endswith("_")
+        }
+    )
     return model
 
 

@@ -17,7 +17,9 @@ _FEWEST_SESSIONS = 5
 _LARGEST = 1e30
 
 
-def frequent_levels(sets: ChoiceSets, column: Category, most: int, fewest_sessions: int) -> list[str]:
+def frequent_levels(
+    sets: ChoiceSets, column: Category, most: int, fewest_sessions: int
+) -> list[str]:
     """The levels of a per-offer category that appear in enough sessions to learn from, most frequent first."""
     order, alike = sets.groups.split_by(column.codes)
     sessions = np.bincount(column.codes[order[alike.starts]], minlength=len(column.levels))
@@ -54,7 +56,9 @@ class TableDesign(Settings):
         for term in terms:
             column = term.values(sets) if term.has(Trait.CATEGORICAL) else None
             if isinstance(column, Category):
-                levels[term.name] = frequent_levels(sets, column, _MOST_LEVELS, min(_FEWEST_SESSIONS, len(sets)))
+                levels[term.name] = frequent_levels(
+                    sets, column, _MOST_LEVELS, min(_FEWEST_SESSIONS, len(sets))
+                )
         return cls(terms=terms, levels=levels)
 
     @cached_property

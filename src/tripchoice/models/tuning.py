@@ -24,7 +24,9 @@ def _suggest(trial: Any, name: str, values: Between | Sequence[Any]) -> None:
         trial.suggest_float(name, values.low, values.high, log=values.log)
 
 
-def tune_settings(sets: ChoiceSets, name: str, settings: dict[str, Any], budget: TuneSettings) -> dict[str, Any]:
+def tune_settings(
+    sets: ChoiceSets, name: str, settings: dict[str, Any], budget: TuneSettings
+) -> dict[str, Any]:
     """Search a family's `search_space` on a validation split. The first trial changes nothing, and wins unless beaten.
 
     Args:
@@ -58,7 +60,11 @@ def tune_settings(sets: ChoiceSets, name: str, settings: dict[str, Any], budget:
         log.info("Tuning %s, trial %d: validation NLL %.4f", name, trial.number, loss)
         return loss
 
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=budget.seed, n_startup_trials=6))
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(seed=budget.seed, n_startup_trials=6)
+    )
     study.optimize(validation_nll, n_trials=budget.trials, timeout=budget.seconds)
-    trials = {str(trial.number): {"validation_nll": trial.value, **trial.params} for trial in study.trials}
+    trials = {
+        str(trial.number): {"validation_nll": trial.value, **trial.params} for trial in study.trials
+    }
     return {"best": study.best_params, "validation_nll": study.best_value, "trials": trials}

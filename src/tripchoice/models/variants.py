@@ -19,15 +19,21 @@ class Variant(NamedTuple):
             InputError: the name is unsafe or misleading, or the family, a setting or the formula is wrong.
         """
         if not NAME.fullmatch(name):
-            raise InputError(f"{name!r} cannot name a model. Begin with a letter, and use letters, digits, - and _.")
+            raise InputError(
+                f"{name!r} cannot name a model. Begin with a letter, and use letters, digits, - and _."
+            )
         settings = dict(entry)
         named = str(settings.pop("family", name))
         if named != name and name in family_names(domain):
-            raise InputError(f"'{name}' is a family, so it cannot name a variant of {named}. Choose another name.")
+            raise InputError(
+                f"'{name}' is a family, so it cannot name a variant of {named}. Choose another name."
+            )
         if "family" not in entry and name not in family_names(domain):
             raise InputError(f"{no_such_family(name, domain)} A variant needs its `family`.")
         kind = family(named, domain)
-        kind.settings_type.parse(settings, name)  # so that a message names the entry, and not the class
+        kind.settings_type.parse(
+            settings, name
+        )  # so that a message names the entry, and not the class
         try:
             kind(**settings).check_settings()
         except InputError as error:

@@ -59,7 +59,11 @@ class OutputFolder:
                 planned.append(name)
             else:  # a subfolder's files are not yet known, and any other table in it would be read with them
                 planned.append(f"{name}/part.parquet")
-                planned += [file for file in _files_under(self.folder, [name]) if is_listed_table(Path(file))]
+                planned += [
+                    file
+                    for file in _files_under(self.folder, [name])
+                    if is_listed_table(Path(file))
+                ]
         self._check(planned, self._ours())
 
     @contextmanager
@@ -96,7 +100,9 @@ class OutputFolder:
         earlier = self._ours()
         self._check(written, earlier)
         for name in written:
-            if "/" not in name:  # waiting for the disk would slow an extraction, with its subfolders of large files
+            if (
+                "/" not in name
+            ):  # waiting for the disk would slow an extraction, with its subfolders of large files
                 flush_to_disk(draft / name)
             keep_permissions(self.folder / name, draft / name)
         fingerprints = {name: _fingerprint(draft / name) for name in written}
@@ -128,12 +134,22 @@ class OutputFolder:
         if recorded is not None:
             present = _files_under(self.folder, {Path(name).parts[0] for name in recorded})
             found = {name: _fingerprint(self.folder / name) for name in present if name in recorded}
-            return {name: fingerprint for name, fingerprint in found.items() if fingerprint == recorded[name]}
+            return {
+                name: fingerprint
+                for name, fingerprint in found.items()
+                if fingerprint == recorded[name]
+            }
         if self._unrecorded is None:
             return {}
-        others = {name for record in self.folder.glob(".tripchoice-*") for name in _read_record(record) or ()}
+        others = {
+            name
+            for record in self.folder.glob(".tripchoice-*")
+            for name in _read_record(record) or ()
+        }
         present = _files_under(self.folder, self._names)
-        recognised = [name for name in present if name not in others and self._unrecorded(self.folder / name)]
+        recognised = [
+            name for name in present if name not in others and self._unrecorded(self.folder / name)
+        ]
         return {name: _fingerprint(self.folder / name) for name in recognised}
 
 

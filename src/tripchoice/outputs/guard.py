@@ -36,12 +36,18 @@ def require_place_for_file(out: Path) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file for the output.")
     if out.exists() and not out.is_file():
-        raise InputError(f"{out} is a device or a pipe, which the output would replace. Name a file.")
+        raise InputError(
+            f"{out} is a device or a pipe, which the output would replace. Name a file."
+        )
     folder = next(parent for parent in _real(out).parents if parent.exists())
     if not folder.is_dir():
-        raise InputError(f"{out} cannot be written, because {folder} is a file. Choose another place.")
+        raise InputError(
+            f"{out} cannot be written, because {folder} is a file. Choose another place."
+        )
     if not os.access(folder, os.W_OK):
-        raise InputError(f"{out} cannot be written: there is no permission to write in {folder}. Choose another place.")
+        raise InputError(
+            f"{out} cannot be written: there is no permission to write in {folder}. Choose another place."
+        )
 
 
 class Inputs:
@@ -63,8 +69,14 @@ class Inputs:
         real = _real(out)
         if real.is_file() and _identity(real) in self.by_identity:
             same = self.by_identity[_identity(real)]
-            what = "one of the inputs" if same == out else f"the same file as {same}, one of the inputs"
-            raise InputError(f"{out} is {what}, and would be overwritten. Choose another place for the output.")
+            what = (
+                "one of the inputs"
+                if same == out
+                else f"the same file as {same}, one of the inputs"
+            )
+            raise InputError(
+                f"{out} is {what}, and would be overwritten. Choose another place for the output."
+            )
         for collection in self.collections:
             if collection.would_take(real):
                 raise InputError(
@@ -80,7 +92,9 @@ class _Collection:
         self.source = source
         fixed = len(source.parts)
         if not source.is_dir():
-            fixed = next((place for place, part in enumerate(source.parts) if glob.has_magic(part)), fixed)
+            fixed = next(
+                (place for place, part in enumerate(source.parts) if glob.has_magic(part)), fixed
+            )
         root = Path(*source.parts[:fixed])
         wildcards = "/".join(source.parts[fixed:])
         self.pattern = re.compile(glob_translate(wildcards)) if wildcards else None
@@ -101,7 +115,9 @@ class _Collection:
             return is_listed_table(relative)
         if self.pattern.match(relative.as_posix()):
             return True
-        folders = [folder for folder in relative.parents[:-1] if self.pattern.match(folder.as_posix())]
+        folders = [
+            folder for folder in relative.parents[:-1] if self.pattern.match(folder.as_posix())
+        ]
         return any(is_listed_table(relative.relative_to(folder)) for folder in folders)
 
 

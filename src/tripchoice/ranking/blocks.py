@@ -56,7 +56,9 @@ class Block:
         if self.given.schema != other.given.schema:
             raise NotStreamableError
         given = pa.concat_tables([self.given, other.given])
-        return Block(given, _joined([self.offers, other.offers]), np.concatenate([self.keys, other.keys]))
+        return Block(
+            given, _joined([self.offers, other.offers]), np.concatenate([self.keys, other.keys])
+        )
 
 
 def id_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
@@ -108,7 +110,9 @@ def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iter
         feather.write_feather(block.given, scratch / f"given-{number}", compression="lz4")
         rows = np.arange(starts[-1], starts[-1] + len(block))
         keys = (block.keys % np.uint64(_KEYS)).astype(np.int64)
-        offers = block.offers.append_column(_KEY, pa.array(keys)).append_column(_ROW, pa.array(rows))
+        offers = block.offers.append_column(_KEY, pa.array(keys)).append_column(
+            _ROW, pa.array(rows)
+        )
         _store(offers.take(np.argsort(keys, kind="stable")), scratch / f"offers-{number}")
         starts.append(starts[-1] + len(block))
 
@@ -128,7 +132,9 @@ def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iter
 
 def _store(table: pa.Table, path: Path) -> None:
     """In one uncompressed piece, so that a range of its rows can be read without the rest."""
-    feather.write_feather(table.combine_chunks(), path, compression="uncompressed", chunksize=max(len(table), 1))
+    feather.write_feather(
+        table.combine_chunks(), path, compression="uncompressed", chunksize=max(len(table), 1)
+    )
 
 
 def _rows_between(files: list[Path], column: str, low: int, high: int) -> pa.Table:

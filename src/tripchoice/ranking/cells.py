@@ -47,9 +47,13 @@ class Columns:
         self._names |= dict(zip(distinct, given.column_names, strict=True))
         given = given.rename_columns(distinct)
         try:
-            self._given = pa.unify_schemas([self._given, given.schema], promote_options="permissive")
+            self._given = pa.unify_schemas(
+                [self._given, given.schema], promote_options="permissive"
+            )
         except pa.ArrowException as error:
-            raise InputError(f"The files' columns differ in type ({error}). Save them alike.") from None
+            raise InputError(
+                f"The files' columns differ in type ({error}). Save them alike."
+            ) from None
         for name, column in zip(distinct, given.columns, strict=True):
             if self._infer and pa.types.is_string(column.type) and name_key(name) not in self._text:
                 possible = self._possible.get(name, list(_PLAIN_SPELLINGS))
@@ -78,7 +82,11 @@ def _types_that_hold(column: pa.ChunkedArray, candidates: list[pa.DataType]) -> 
     if not candidates:
         return []
     cells = blank_to_null(flat(column).unique()).drop_null()
-    holding = [kind for kind in candidates if not pc.match_substring_regex(cells, _PLAIN_SPELLINGS[kind]).false_count]
+    holding = [
+        kind
+        for kind in candidates
+        if not pc.match_substring_regex(cells, _PLAIN_SPELLINGS[kind]).false_count
+    ]
     if pa.float64() in holding:
         digits = pc.utf8_length(pc.replace_substring_regex(cells, r"^[-0.]+|\.", ""))
         if (pc.max(digits).as_py() or 0) > _FLOAT_DIGITS:
@@ -116,6 +124,8 @@ def free_name(name: str, taken: Collection[str]) -> str:
     while name_key(free) in keys:
         free = f"predicted_{free}"
     if free != name:
-        message = f"The input has its own '{name}', which is kept. The new column is called '{free}'."
+        message = (
+            f"The input has its own '{name}', which is kept. The new column is called '{free}'."
+        )
         warnings.warn(message, DataWarning, stacklevel=2)
     return free

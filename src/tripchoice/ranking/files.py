@@ -14,7 +14,13 @@ from tripchoice.flights.logs.amadeus import holds_responses
 from tripchoice.flights.logs.layouts import COLUMNS, find_layout
 from tripchoice.models.base import ChoiceModel
 from tripchoice.outputs import guard_output
-from tripchoice.ranking.blocks import Block, NotStreamableError, Scored, score_on_disk, score_streaming
+from tripchoice.ranking.blocks import (
+    Block,
+    NotStreamableError,
+    Scored,
+    score_on_disk,
+    score_streaming,
+)
 from tripchoice.ranking.cells import Columns, free_name
 from tripchoice.ranking.logs import SearchLog
 from tripchoice.ranking.offers import is_search_log, reads_our_sessions
@@ -59,7 +65,9 @@ def rank_file(
     check_output(out)
     from_text = all(FORMATS.get(extension_of(file)) != "parquet" for file in find_files(offers))
     adds_types = from_text and keeps_types(out)
-    source = _open(Request(model, offers, rates, currency, encoding, search_layout, date_order, adds_types))
+    source = _open(
+        Request(model, offers, rates, currency, encoding, search_layout, date_order, adds_types)
+    )
 
     def new_columns() -> Columns:
         return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
@@ -82,7 +90,9 @@ def _open(request: Request) -> Offers:
     else:
         are_responses = holds_responses(find_files(request.path)[0])
     if not (request.search_layout or are_responses):
-        header = table_columns(request.path, [*layout.columns, *COLUMNS["searches"]], encoding=request.encoding)
+        header = table_columns(
+            request.path, [*layout.columns, *COLUMNS["searches"]], encoding=request.encoding
+        )
         if not is_search_log(request.model, header):
             return SessionTable(request)
     if not reads_our_sessions(layout):
@@ -117,7 +127,10 @@ def _output_rows(scored: Iterator[Scored], columns: Columns) -> Iterator[pa.Tabl
     for given, scores in scored:
         changed = columns.learn(given)
         if not names:
-            names = [*columns.names, *(free_name(name, columns.names) for name in scores.column_names)]
+            names = [
+                *columns.names,
+                *(free_name(name, columns.names) for name in scores.column_names),
+            ]
         elif changed:
             raise NotStreamableError
         yield pa.table([*columns.conform(given), *scores.columns], names)
@@ -135,6 +148,8 @@ def _counting_rejects(scored: Iterator[Scored]) -> Iterator[Scored]:
         return
     reason, count = reasons.most_common(1)[0]
     if reasons.total() == rows:
-        raise InputError(f"No offer can be ranked. In {count:,} of them {reason}. Correct the log or its layout.")
+        raise InputError(
+            f"No offer can be ranked. In {count:,} of them {reason}. Correct the log or its layout."
+        )
     message = f"{reasons.total():,} of {rows:,} offers are rejected, and get probability 0. In {count:,} of them"
     warnings.warn(f"{message} {reason}.", DataWarning, stacklevel=2)

@@ -22,8 +22,12 @@ class SearchLog:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.parsed_columns = ["search_id", "offer_id", "office", "price"] if request.adds_types else []
-        tasks = plan_tasks(request.path, "searches", _layout(request), request.date_order, request.encoding)
+        self.parsed_columns = (
+            ["search_id", "offer_id", "office", "price"] if request.adds_types else []
+        )
+        tasks = plan_tasks(
+            request.path, "searches", _layout(request), request.date_order, request.encoding
+        )
         self.files = list(dict.fromkeys(task.file for task in tasks))
 
     def blocks(self) -> Iterator[Block]:
@@ -45,7 +49,9 @@ class SearchLog:
         return Block(given, offers, id_keys([offers["search_id"]]))
 
     def score(self, offers: pa.Table) -> pa.Table:
-        return rank_offers(self.request.model, offers, rates=self.request.rates, currency=self.request.currency)
+        return rank_offers(
+            self.request.model, offers, rates=self.request.rates, currency=self.request.currency
+        )
 
 
 def _cells(file: LogFile, batch: Batch) -> pa.Table:
@@ -64,11 +70,20 @@ def _layout(request: Request) -> LogLayout:
     header = table_columns(request.path, [*_KNOWN, *extras], encoding=encoding)
     named = {*header, *layout.columns, *layout.values}
 
-    keep = {name: "text" if name in scoring.text_columns else "number" for name in extras if name in named}
+    keep = {
+        name: "text" if name in scoring.text_columns else "number"
+        for name in extras
+        if name in named
+    }
     values = dict(layout.values)
     columns = dict(layout.columns)
     if "offer_id" not in named:
         values["offer_id"] = ""
-    if set(header) <= {*_KNOWN, *extras}:  # with no column to spare, these cannot be there under other names
+    if set(header) <= {
+        *_KNOWN,
+        *extras,
+    }:  # with no column to spare, these cannot be there under other names
         columns |= {name: None for name in ("searched_at", "office") if name not in named}
-    return layout.model_copy(update={"keep": keep | layout.keep, "values": values, "columns": columns})
+    return layout.model_copy(
+        update={"keep": keep | layout.keep, "values": values, "columns": columns}
+    )

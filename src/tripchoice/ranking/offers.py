@@ -45,7 +45,9 @@ class Screened:
 
 def reads_our_sessions(layout: Layout) -> bool:
     """Whether a model was trained on the columns that matching writes."""
-    return layout.duration == _OUR_SESSIONS.duration or set(layout.required_columns) <= set(_OUR_SESSIONS.columns)
+    return layout.duration == _OUR_SESSIONS.duration or set(layout.required_columns) <= set(
+        _OUR_SESSIONS.columns
+    )
 
 
 def is_search_log(model: ChoiceModel, columns: Collection[str]) -> bool:
@@ -54,7 +56,9 @@ def is_search_log(model: ChoiceModel, columns: Collection[str]) -> bool:
     if names.isdisjoint(_LOGGED_ONLY):
         return False
     layout = model.scoring_layout
-    return reads_our_sessions(layout) and not names >= set(layout.required_columns) - {layout.session}
+    return reads_our_sessions(layout) and not names >= set(layout.required_columns) - {
+        layout.session
+    }
 
 
 def extra_columns(layout: Layout) -> list[str]:
@@ -63,7 +67,9 @@ def extra_columns(layout: Layout) -> list[str]:
     return [name for name in needed if name not in _OUR_SESSIONS.columns]
 
 
-def converting_layout(model: ChoiceModel, rates: Mapping[str, float] | None, currency: str | None = None) -> Layout:
+def converting_layout(
+    model: ChoiceModel, rates: Mapping[str, float] | None, currency: str | None = None
+) -> Layout:
     """The layout by which a model reads offers, with prices converted into its currency.
 
     Args:
@@ -123,13 +129,21 @@ def rank_offers(
     offers, unread = typed_columns(cells, kinds, habits or FileHabits(None), zone)
     if "unread" in table.column_names:
         unread = pc.coalesce(flat(table["unread"]), unread)
-    extras = {name: table[name].to_numpy() for name in extra_columns(layout) if name in table.column_names}
+    extras = {
+        name: table[name].to_numpy() for name in extra_columns(layout) if name in table.column_names
+    }
     files = {"file": table["file"]} if "file" in table.column_names else {}
-    return rank_screened(model, screen(layout, offers, unread, search_numbers(offers | files), extras))
+    return rank_screened(
+        model, screen(layout, offers, unread, search_numbers(offers | files), extras)
+    )
 
 
 def screen(
-    layout: Layout, offers: Columns, unread: pa.Array, searches: np.ndarray, extras: Mapping[str, np.ndarray]
+    layout: Layout,
+    offers: Columns,
+    unread: pa.Array,
+    searches: np.ndarray,
+    extras: Mapping[str, np.ndarray],
 ) -> Screened:
     """Pass logged offers through the gate, and derive the sessions' columns of those that get through.
 
@@ -151,7 +165,9 @@ def screen(
         kept = np.flatnonzero(faults.is_null())
         offers = {name: column.take(kept) for name, column in offers.items()}
         trips = Trips(offers)
-    features = features_of(offers | {"searched_at": searched_now(offers["searched_at"])}, trips, searches[kept])
+    features = features_of(
+        offers | {"searched_at": searched_now(offers["searched_at"])}, trips, searches[kept]
+    )
     wanted = set(layout.columns)
     table = {name: _for_layout(column) for name, column in features.items() if name in wanted}
     table |= {name: values[kept] for name, values in extras.items()}
@@ -161,18 +177,25 @@ def screen(
     return Screened(searches, faults, sets)
 
 
-def _unlike_their_search(layout: Layout, offers: Columns, searches: np.ndarray, sound: np.ndarray) -> pa.Array:
+def _unlike_their_search(
+    layout: Layout, offers: Columns, searches: np.ndarray, sound: np.ndarray
+) -> pa.Array:
     """Faults that matching can do without, or that show only beside the other offers of a search."""
     checks = []
     if offers["search_id"].null_count < len(searches):
         checks.append((offers["search_id"].is_null(), "search_id is missing"))
-    for name in ("searched_at", "office"):  # or the offer would be a search of its own, and come first in it
+    for name in (
+        "searched_at",
+        "office",
+    ):  # or the offer would be a search of its own, and come first in it
         if 0 < offers[name].null_count < len(searches):
             ids, _ = dictionary_codes(offers["search_id"])
             checks.append((_lacks_what_others_have(offers[name], ids, sound), f"{name} is missing"))
     if "price" in layout.offer_columns:
         checks.append((offers["price"].is_null(), "price is missing"))
-    checks.append((_lacks_what_others_have(offers["inbound_departure"], searches, sound), HALF_A_TRIP))
+    checks.append(
+        (_lacks_what_others_have(offers["inbound_departure"], searches, sound), HALF_A_TRIP)
+    )
     return first_reasons(checks, len(searches))
 
 
@@ -184,7 +207,9 @@ def _lacks_what_others_have(column: pa.Array, groups: np.ndarray, sound: np.ndar
 def _for_layout(column: pa.Array) -> np.ndarray | list[str] | pd.Series:
     if not pa.types.is_string(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return column.to_pylist() if len(column) < _FEW_OFFERS else column.dictionary_encode().to_pandas()
+    return (
+        column.to_pylist() if len(column) < _FEW_OFFERS else column.dictionary_encode().to_pandas()
+    )
 
 
 def rank_screened(model: ChoiceModel, offers: Screened) -> pa.Table:
@@ -197,7 +222,9 @@ def rank_screened(model: ChoiceModel, offers: Screened) -> pa.Table:
         log_probabilities[np.asarray(kept)] = sets.in_table_order(model.log_probabilities(sets))
         reasons = impossible_offers(sets.features, model.offer_rules)
         if reasons is not None:
-            faults = pc.replace_with_mask(faults, kept, pa.array(sets.in_table_order(reasons), pa.string()))
+            faults = pc.replace_with_mask(
+                faults, kept, pa.array(sets.in_table_order(reasons), pa.string())
+            )
     order = np.argsort(offers.searches, kind="stable")
     ranks = np.empty(len(order), np.int64)
     ranks[order] = ranks_of(Groups.from_runs(offers.searches[order]), log_probabilities[order])

@@ -52,7 +52,9 @@ class Responses:
         searches = np.unique(responses, return_inverse=True)[1]
         columns = {name: flat(offers[name]) for name in COLUMNS["searches"]}
         columns["search_id"] = pa.array(searches).cast(pa.string())
-        return rank_screened(self.request.model, screen(self.layout, columns, flat(offers["unread"]), searches, {}))
+        return rank_screened(
+            self.request.model, screen(self.layout, columns, flat(offers["unread"]), searches, {})
+        )
 
 
 def _rows_of(response: Any, file: Path, line: int, number: int) -> list[Row]:
@@ -61,14 +63,21 @@ def _rows_of(response: Any, file: Path, line: int, number: int) -> list[Row]:
     except InputError:
         rows = [{}]
         faults = [AN_ERROR if is_error(response) else "this is not a Flight Offers Search response"]
-    from_folders = {name: value for name, value in partition_values(file).items() if name in ENVELOPE}
+    from_folders = {
+        name: value for name, value in partition_values(file).items() if name in ENVELOPE
+    }
     ids = [row["search_id"] for row in rows if row.get("search_id") is not None]
     search = {"search_id": ids[0] if ids else f"{file.name}:{line}", "response": number}
-    return [from_folders | row | search | {"unread": fault} for row, fault in zip(rows, faults, strict=True)]
+    return [
+        from_folders | row | search | {"unread": fault}
+        for row, fault in zip(rows, faults, strict=True)
+    ]
 
 
 def _block(rows: list[Row]) -> Block:
-    cells = {name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in _KINDS}
+    cells = {
+        name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in _KINDS
+    }
     columns, unread = typed_columns(cells, COLUMNS["searches"], FileHabits(None))
     set_aside = pa.array([row["unread"] for row in rows], pa.string())
     responses = np.array([row["response"] for row in rows], np.uint64)

@@ -40,7 +40,9 @@ class SessionTable:
         self.own_ids = False
         """Whether each file is known to number its own sessions."""
         if len(files) > 1:
-            self.evidence = [name for name in (self.model.layout_.choice, self.model.layout_.time) if name]
+            self.evidence = [
+                name for name in (self.model.layout_.choice, self.model.layout_.time) if name
+            ]
             self.own_ids = self._number_their_own(files[:2])
 
     def _number_their_own(self, files: list[Path]) -> bool:
@@ -60,7 +62,9 @@ class SessionTable:
         return iter_as_given(
             path,
             required,
-            optional=[name for name in [*self.layout.columns, *self.evidence] if name not in required],
+            optional=[
+                name for name in [*self.layout.columns, *self.evidence] if name not in required
+            ],
             file_names=_FILE,
             encoding=self.request.encoding,
             batch_rows=rows,
@@ -80,15 +84,22 @@ class SessionTable:
 
     def _with_file_numbers(self, offers: pa.Table) -> pa.Table:
         files = offers[_FILE].combine_chunks()
-        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in files.dictionary.to_pylist()]
-        return offers.drop_columns(_FILE).append_column(_FILE, pa.array(numbers, pa.int32()).take(files.indices))
+        numbers = [
+            self._numbers.setdefault(name, len(self._numbers))
+            for name in files.dictionary.to_pylist()
+        ]
+        return offers.drop_columns(_FILE).append_column(
+            _FILE, pa.array(numbers, pa.int32()).take(files.indices)
+        )
 
     def _id_columns(self, offers: pa.Table) -> list[str]:
         """The session's id always suffices. More columns keep the groups small where ids are much reused."""
         session, panel = self.layout.session, self.layout.panel
         ids = [session, _FILE] if self.own_ids else [session]
         if panel and panel in offers.column_names:
-            pairs = offers.select([session, panel]).drop_null().group_by([session, panel]).aggregate([])
+            pairs = (
+                offers.select([session, panel]).drop_null().group_by([session, panel]).aggregate([])
+            )
             if len(pairs) > len(pairs[session].unique()):
                 ids.append(panel)
         return ids
@@ -121,4 +132,6 @@ def _require_ids(offers: pa.Table, name: str, rows_before: int) -> None:
     """Checked here, where a row's number is still known."""
     if offers[name].null_count:
         row = rows_before + pc.index(offers[name].is_null(), True).as_py() + 1
-        raise InputError(f"Column '{name}' is blank in row {row:,} of the data. Fill it in or remove the row.")
+        raise InputError(
+            f"Column '{name}' is blank in row {row:,} of the data. Fill it in or remove the row."
+        )

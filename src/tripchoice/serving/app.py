@@ -26,7 +26,9 @@ from tripchoice.serving.settings import ServingSettings
 log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).with_name("page")
-_PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+_PAGE_POLICY = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"
+}
 
 
 def create_app(model: str | Path, settings: ServingSettings | None = None) -> FastAPI:
@@ -66,7 +68,11 @@ def create_app(model: str | Path, settings: ServingSettings | None = None) -> Fa
             return Refusal("body", str(error)).response()
         except Exception as error:
             # An error's message may quote the body, so only its type and place are logged.
-            log.error("%s in /rank\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            log.error(
+                "%s in /rank\n%s",
+                type(error).__name__,
+                "".join(traceback.format_tb(error.__traceback__)),
+            )
             return json_response(b'{"detail":"The server failed. Its log says where."}', 500)
 
     async def openapi(_: Request) -> Response:

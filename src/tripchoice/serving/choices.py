@@ -27,12 +27,16 @@ _QUICK_OFFERS = 300
 _AMADEUS_NAMES = {"reasons": "choiceReasons", "rejected": "choiceRejected"}
 
 Ranked = dict[str, Any]
-Rejected = Annotated[str, Field(description="Why the offer is impossible. Its probability is 0, and it comes last.")]
+Rejected = Annotated[
+    str, Field(description="Why the offer is impossible. Its probability is 0, and it comes last.")
+]
 
 
 class Reason(TypedDict):
     feature: str
-    contribution: Annotated[float, Field(description="To the log-odds against the search's average offer.")]
+    contribution: Annotated[
+        float, Field(description="To the log-odds against the search's average offer.")
+    ]
 
 
 class RankedOffer(TypedDict):
@@ -52,7 +56,9 @@ class Ranking(TypedDict):
 class PredictedOffer(TypedDict):
     """The offer as it was sent, with these added."""
 
-    choiceProbability: Annotated[str, Field(description="A decimal in a string, as Amadeus writes it.")]
+    choiceProbability: Annotated[
+        str, Field(description="A decimal in a string, as Amadeus writes it.")
+    ]
     choiceRejected: NotRequired[Rejected]
     choiceReasons: NotRequired[list[Reason]]
 
@@ -85,25 +91,39 @@ class ChoiceRanker(Ranker):
     def answer_together(self, requests: list[Offers]) -> list[bytes]:
         sets = self.format.sets(requests)
         first = 0
-        for offers in requests:  # each on its own, so that no request hides another's fault or is blamed for it
+        for offers in (
+            requests
+        ):  # each on its own, so that no request hides another's fault or is blamed for it
             last = first + int(offers.searches[-1]) + 1
             self.model.checked_sets(sets if len(requests) == 1 else sets.span(first, last))
             first = last
         ranked = self._rank_rows(sets)
         ends = np.cumsum([len(offers) for offers in requests]).tolist()
-        return [self._ranking(ranked[end - len(offers) : end]) for offers, end in zip(requests, ends, strict=True)]
+        return [
+            self._ranking(ranked[end - len(offers) : end])
+            for offers, end in zip(requests, ends, strict=True)
+        ]
 
     def answer(self, body: Any, options: Options) -> bytes:
         if is_error(body):
-            raise Refusal("errors", "this is an error from Amadeus, and has no offers. Send a response with `data`.")
-        if isinstance(body, list) or (isinstance(body, dict) and "offers" not in body and "data" in body):
+            raise Refusal(
+                "errors",
+                "this is an error from Amadeus, and has no offers. Send a response with `data`.",
+            )
+        if isinstance(body, list) or (
+            isinstance(body, dict) and "offers" not in body and "data" in body
+        ):
             return self._answer_amadeus(body, options)
         if not isinstance(body, dict) or "offers" not in body:
-            raise Refusal("offers", 'it is missing. Send {"offers": [...]}, with an object for each offer.')
+            raise Refusal(
+                "offers", 'it is missing. Send {"offers": [...]}, with an object for each offer.'
+            )
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         reasons = _reasons(body, options)
         if self._are_logged(rows):
-            return self._ranking(self._rank_flights(self.flight_format.logged(rows, options), reasons))
+            return self._ranking(
+                self._rank_flights(self.flight_format.logged(rows, options), reasons)
+            )
         sets = self.model.checked_sets(self.format.sets([self.format.read(rows)]))
         ranked = self._rank_rows(sets)
         self._add_reasons(ranked, sets, reasons)
@@ -113,27 +133,40 @@ class ChoiceRanker(Ranker):
         field, offers = ("body", body) if isinstance(body, list) else ("data", body["data"])
         if not self.takes_flights:
             raise Refusal(
-                field, 'this model was not trained on flight sessions. Send {"offers": [...]} with its columns.'
+                field,
+                'this model was not trained on flight sessions. Send {"offers": [...]} with its columns.',
             )
         if offers != []:  # a search that found no flights is still a response
-            screened = self.flight_format.amadeus(body, listed(offers, field, self.settings.max_offers), field, options)
+            screened = self.flight_format.amadeus(
+                body, listed(offers, field, self.settings.max_offers), field, options
+            )
             ranked = self._rank_flights(screened, _reasons(body, options))
             _require_a_possible_offer(ranked, field)
             for offer, answer in zip(offers, ranked, strict=True):
                 if isinstance(offer, dict):
                     offer.pop("choiceRejected", None)
-                    offer["choiceProbability"] = np.format_float_positional(answer["probability"], trim="0")
-                    offer |= {theirs: answer[ours] for ours, theirs in _AMADEUS_NAMES.items() if ours in answer}
+                    offer["choiceProbability"] = np.format_float_positional(
+                        answer["probability"], trim="0"
+                    )
+                    offer |= {
+                        theirs: answer[ours]
+                        for ours, theirs in _AMADEUS_NAMES.items()
+                        if ours in answer
+                    }
         return to_json(body, inf_nan_mode="null")
 
     def _are_logged(self, rows: list[Any]) -> bool:
-        return self.takes_flights and isinstance(rows[0], dict) and is_search_log(self.model, rows[0])
+        return (
+            self.takes_flights and isinstance(rows[0], dict) and is_search_log(self.model, rows[0])
+        )
 
     def _rank_rows(self, sets: ChoiceSets) -> list[Ranked]:
         log_probabilities = self.model.log_probabilities(sets)
         probabilities = sets.in_table_order(np.exp(log_probabilities)).tolist()
         ranks = sets.in_table_order(ranks_of(sets.groups, log_probabilities)).tolist()
-        faults = impossible_offers(sets.features, self.model.offer_rules) if 0 in probabilities else None
+        faults = (
+            impossible_offers(sets.features, self.model.offer_rules) if 0 in probabilities else None
+        )
         return _ranked(probabilities, ranks, [] if faults is None else sets.in_table_order(faults))
 
     def _rank_flights(self, offers: Screened, reasons: int) -> list[Ranked]:
@@ -171,7 +204,9 @@ class ChoiceRanker(Ranker):
         offers: Any = Annotated[list[flights.AmadeusOffer], Field(max_length=most)]
         about = "A Flight Offers Search response. Its bare `data` list is taken too."
         response = create_model("AmadeusResponse", __doc__=about, data=offers)
-        return search | logged | response | offers, Ranking | PredictedAmadeusResponse | list[PredictedOffer]
+        return search | logged | response | offers, Ranking | PredictedAmadeusResponse | list[
+            PredictedOffer
+        ]
 
     @cached_property
     def examples(self) -> dict[str, Any]:
@@ -180,15 +215,25 @@ class ChoiceRanker(Ranker):
 
 def _search_of(name: str, row: Any, most: int) -> type[BaseModel]:
     """The type of a request with offers of one kind."""
-    return create_model(name, offers=(list[row], Field(min_length=1, max_length=most)), reasons=(Reasons, False))
+    return create_model(
+        name, offers=(list[row], Field(min_length=1, max_length=most)), reasons=(Reasons, False)
+    )
 
 
 def _reasons(body: Any, options: Options) -> int:
-    return count_of_reasons(body["reasons"]) if isinstance(body, dict) and "reasons" in body else options.reasons
+    return (
+        count_of_reasons(body["reasons"])
+        if isinstance(body, dict) and "reasons" in body
+        else options.reasons
+    )
 
 
-def _ranked(probabilities: list[float], ranks: list[int], faults: Iterable[str | None]) -> list[Ranked]:
-    ranked: list[Ranked] = [{"probability": p, "rank": rank} for p, rank in zip(probabilities, ranks, strict=True)]
+def _ranked(
+    probabilities: list[float], ranks: list[int], faults: Iterable[str | None]
+) -> list[Ranked]:
+    ranked: list[Ranked] = [
+        {"probability": p, "rank": rank} for p, rank in zip(probabilities, ranks, strict=True)
+    ]
     for offer, fault in zip(ranked, faults, strict=False):
         if fault:
             offer["rejected"] = fault
@@ -197,4 +242,6 @@ def _ranked(probabilities: list[float], ranks: list[int], faults: Iterable[str |
 
 def _require_a_possible_offer(ranked: list[Ranked], field: str) -> None:
     if all("rejected" in offer for offer in ranked):
-        raise Refusal(f"{field}[0]", f"no offer can be ranked. In this one, {ranked[0]['rejected']}.")
+        raise Refusal(
+            f"{field}[0]", f"no offer can be ranked. In this one, {ranked[0]['rejected']}."
+        )

@@ -36,11 +36,15 @@ class Dispatcher:
 
     async def answer(self, ranker: Ranker, content: bytes, options: Options) -> bytes:
         if len(content) > _LIGHT_BYTES:
-            return await self.in_thread(lambda: ranker.answer(parse(content, self.settings), options), heavy=True)
+            return await self.in_thread(
+                lambda: ranker.answer(parse(content, self.settings), options), heavy=True
+            )
         body = parse(content, self.settings)
         offers = ranker.quick(body, options)
         if offers is None:
-            return await self.in_thread(lambda: ranker.answer(body, options), heavy=content.count(b"{") > 2_000)
+            return await self.in_thread(
+                lambda: ranker.answer(body, options), heavy=content.count(b"{") > 2_000
+            )
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._score_waiting)
@@ -49,7 +53,9 @@ class Dispatcher:
         return await answer
 
     async def in_thread(self, work: Callable[[], Result], *, heavy: bool = False) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._heavy if heavy else self._light, work)
+        return await asyncio.get_running_loop().run_in_executor(
+            self._heavy if heavy else self._light, work
+        )
 
     def _score_waiting(self) -> None:
         batch, size = [], 0

@@ -30,13 +30,21 @@ def routes(model: ChoiceModel, typical: Typical) -> list[tuple[str, ...]]:
         return own
     airports = places() if model.layout_.departure else ()
     origins, destinations = (typical.levels(name, airports)[:3] for name in columns)
-    pairs = [(origin, destination) for origin, destination in product(origins, destinations) if origin != destination]
+    pairs = [
+        (origin, destination)
+        for origin, destination in product(origins, destinations)
+        if origin != destination
+    ]
     pairs = [pair for pair in pairs if not (airports and _distance(*pair) < _SHORTEST_ROUTE)]
     return list(dict.fromkeys([*own, *pairs]))
 
 
 def flights(
-    layout: Layout, typical: Typical, route: tuple[str, ...], offers: int, random: np.random.Generator
+    layout: Layout,
+    typical: Typical,
+    route: tuple[str, ...],
+    offers: int,
+    random: np.random.Generator,
 ) -> dict[str, Any]:
     """The columns of a search that depend on one another, for a layout that has a departure and a duration."""
     assert layout.duration and layout.departure
@@ -47,13 +55,24 @@ def flights(
     if is_on_the_map:
         nonstop = _ON_THE_GROUND + _distance(*route) / _KILOMETRES_A_MINUTE
     else:
-        nonstop = float(typical.quantiles(layout.duration, random.uniform(0.1, 0.5))) / to_duration / directions
+        nonstop = (
+            float(typical.quantiles(layout.duration, random.uniform(0.1, 0.5)))
+            / to_duration
+            / directions
+        )
 
     def clock(column: str) -> np.ndarray:
-        return _to_five(typical.quantiles(column, random.uniform(0.03, 0.97, offers)) / to_clock) % _DAY
+        return (
+            _to_five(typical.quantiles(column, random.uniform(0.03, 0.97, offers)) / to_clock)
+            % _DAY
+        )
 
     changes = (np.arange(offers) >= 0.6 * offers) * bool(layout.stops)
-    one_way = _to_five(nonstop + random.uniform(0, 15, offers) + changes * random.uniform(*_CONNECTION_MINUTES, offers))
+    one_way = _to_five(
+        nonstop
+        + random.uniform(0, 15, offers)
+        + changes * random.uniform(*_CONNECTION_MINUTES, offers)
+    )
     leaves = clock(layout.departure)
     lands = leaves + one_way + (_clock_change(*route) if is_on_the_map else 0)
     columns: dict[str | None, Any] = {
@@ -72,7 +91,9 @@ def flights(
         columns[layout.stay] = nights * _DAY + returns - lands
         columns[layout.return_departure] = np.round(returns * to_clock, 2)
     if layout.price:  # a trip that is long among those of training is as dear among them
-        fare = typical.quantiles(layout.price, typical.share_below(layout.duration, directions * nonstop * to_duration))
+        fare = typical.quantiles(
+            layout.price, typical.share_below(layout.duration, directions * nonstop * to_duration)
+        )
         fares = fare * _CONNECTION_DISCOUNT**changes * random.lognormal(0, _FARE_SPREAD, offers)
         columns[layout.price] = typical.rounded(layout.price, fares)
     if is_on_the_map:
@@ -80,7 +101,9 @@ def flights(
     return {name: values for name, values in columns.items() if name}
 
 
-def _facts_of_our_sessions(route: tuple[str, ...], nights: int, weekday: int) -> dict[str | None, Any]:
+def _facts_of_our_sessions(
+    route: tuple[str, ...], nights: int, weekday: int
+) -> dict[str | None, Any]:
     """The context that matching derives from the route and the dates."""
     origin, destination = (places()[code] for code in route)
     return {
@@ -98,7 +121,9 @@ def _distance(origin: str, destination: str) -> float:
 def _clock_change(origin: str, destination: str) -> float:
     """In minutes, on a day in winter."""
     noon = datetime(2026, 1, 15, 12)
-    there, here = (noon.replace(tzinfo=ZoneInfo(places()[code].zone)) for code in (destination, origin))
+    there, here = (
+        noon.replace(tzinfo=ZoneInfo(places()[code].zone)) for code in (destination, origin)
+    )
     return (here - there).total_seconds() / 60
 
 

@@ -24,9 +24,13 @@ def example_searches(model: ChoiceModel, form: RowFormat) -> dict[str, Any]:
     searches = []
     for number, market in enumerate(markets or [()] * _SEARCHES):
         offers = _made_up(model, form, typical, market, number)
-        searches.append({"title": " to ".join(market) or f"Example {number + 1}", "body": {"offers": offers}})
+        searches.append(
+            {"title": " to ".join(market) or f"Example {number + 1}", "body": {"offers": offers}}
+        )
     price = role_column(form.sets([form.read(offers)]), "price")
-    columns = [name for name in layout.offer_columns if name in offers[0] and name not in layout.context]
+    columns = [
+        name for name in layout.offer_columns if name in offers[0] and name not in layout.context
+    ]
     return {
         "source": "These searches are made up, from the usual values of each column in training.",
         "searches": searches,
@@ -48,7 +52,11 @@ def made_up_search(model: ChoiceModel, form: RowFormat, seed: int) -> list[dict[
 
 def _label(form: RowFormat) -> str | None:
     """The column that names an offer: its carrier, or else its first category."""
-    categories = [name for name in form.layout.offer_columns if name in form.text and name not in form.layout.context]
+    categories = [
+        name
+        for name in form.layout.offer_columns
+        if name in form.text and name not in form.layout.context
+    ]
     return form.layout.carrier or next(iter(categories), None)
 
 
@@ -63,7 +71,9 @@ def _made_up(
         trips = flights(layout, typical, market, count, random)
         columns |= {name: values for name, values in trips.items() if name in columns}
     if layout.carrier:
-        columns[layout.carrier] = random.choice(typical.levels(layout.carrier)[:_CARRIERS] or ["A", "B", "C"], count)
+        columns[layout.carrier] = random.choice(
+            typical.levels(layout.carrier)[:_CARRIERS] or ["A", "B", "C"], count
+        )
     if layout.currency and layout.priced_in:
         columns[layout.currency] = layout.priced_in
     columns |= dict(zip(layout.market, market, strict=False))
@@ -80,7 +90,12 @@ def _made_up(
 
 
 def _drawn_alone(
-    form: RowFormat, typical: Typical, count: int, random: np.random.Generator, *, has_timetable: bool
+    form: RowFormat,
+    typical: Typical,
+    count: int,
+    random: np.random.Generator,
+    *,
+    has_timetable: bool,
 ) -> dict[str, Any]:
     """Each column on its own: a value for each offer, or one for the whole search."""
     layout = form.layout
@@ -96,7 +111,9 @@ def _drawn_alone(
         elif has_timetable:  # at random, a nonstop could have two airlines
             columns[name] = typical.quantiles(name, 0.5)
         else:
-            columns[name] = typical.quantiles(name, (random.permutation(count) + random.random()) / count)
+            columns[name] = typical.quantiles(
+                name, (random.permutation(count) + random.random()) / count
+            )
     return columns
 
 

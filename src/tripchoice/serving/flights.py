@@ -20,9 +20,16 @@ from tripchoice.serving.rows import Price, RowFormat, require_all_or_none
 
 Clock = Annotated[str, Field(description="Local to the airport.", examples=["2026-04-03 18:55"])]
 Flights = Annotated[
-    str, Field(description="Joined by /, a space, a comma or the like.", max_length=200, examples=["BA455/BA117"])
+    str,
+    Field(
+        description="Joined by /, a space, a comma or the like.",
+        max_length=200,
+        examples=["BA455/BA117"],
+    ),
 ]
-Place = Annotated[str, Field(description="An IATA airport or city code.", min_length=3, examples=["LHR"])]
+Place = Annotated[
+    str, Field(description="An IATA airport or city code.", min_length=3, examples=["LHR"])
+]
 
 
 class LoggedOffer(TypedDict):
@@ -30,7 +37,9 @@ class LoggedOffer(TypedDict):
 
     search_id: NotRequired[str | int | float | None]
     offer_id: NotRequired[str | int | float | None]
-    searched_at: NotRequired[Annotated[str | None, Field(description="UTC if it has no offset. Default: now.")]]
+    searched_at: NotRequired[
+        Annotated[str | None, Field(description="UTC if it has no offset. Default: now.")]
+    ]
     office: NotRequired[str | int | float | None]
     origin: Place
     destination: Place
@@ -40,10 +49,18 @@ class LoggedOffer(TypedDict):
     inbound_flights: NotRequired[Flights | None]
     inbound_departure: NotRequired[Clock | None]
     inbound_arrival: NotRequired[Clock | None]
-    inbound_origin: NotRequired[Annotated[Place | None, Field(description="If the return is not from `destination`.")]]
-    inbound_destination: NotRequired[Annotated[Place | None, Field(description="If it is not to `origin`.")]]
-    technical_stops: NotRequired[Annotated[int | None, Field(description="Landings within flights.")]]
-    stated_minutes: NotRequired[Annotated[float | None, Field(description="Of both directions, over the clocks.")]]
+    inbound_origin: NotRequired[
+        Annotated[Place | None, Field(description="If the return is not from `destination`.")]
+    ]
+    inbound_destination: NotRequired[
+        Annotated[Place | None, Field(description="If it is not to `origin`.")]
+    ]
+    technical_stops: NotRequired[
+        Annotated[int | None, Field(description="Landings within flights.")]
+    ]
+    stated_minutes: NotRequired[
+        Annotated[float | None, Field(description="Of both directions, over the clocks.")]
+    ]
     price: Price
     currency: NotRequired[str | None]
 
@@ -69,7 +86,9 @@ class AmadeusItinerary(TypedDict):
 class AmadeusPrice(TypedDict):
     currency: str
     total: Annotated[str | float, Field(examples=["418.20"])]
-    grandTotal: NotRequired[Annotated[str | float | None, Field(description="Used in place of `total` if given.")]]
+    grandTotal: NotRequired[
+        Annotated[str | float | None, Field(description="Used in place of `total` if given.")]
+    ]
 
 
 class AmadeusTraveller(TypedDict):
@@ -83,7 +102,9 @@ class AmadeusOffer(TypedDict):
     itineraries: Annotated[list[AmadeusItinerary], Field(min_length=1, max_length=20)]
     price: AmadeusPrice
     oneWay: NotRequired[bool | None]
-    travelerPricings: NotRequired[Annotated[list[AmadeusTraveller] | None, Field(description="They share the price.")]]
+    travelerPricings: NotRequired[
+        Annotated[list[AmadeusTraveller] | None, Field(description="They share the price.")]
+    ]
 
 
 _LOGGED = list_of(LoggedOffer)
@@ -93,7 +114,9 @@ _AMADEUS = list_of(AmadeusOffer)
 def load_airports() -> None:
     """The first offer reads the table of airports, which no caller should wait for."""
     times = {"outbound_departure": "2026-04-03 10:00", "outbound_arrival": "2026-04-03 12:15"}
-    offers_to_sessions([{"origin": "LHR", "destination": "CDG", "outbound_flights": "BA308", "price": 99} | times])
+    offers_to_sessions(
+        [{"origin": "LHR", "destination": "CDG", "outbound_flights": "BA308", "price": 99} | times]
+    )
 
 
 class FlightFormat:
@@ -114,10 +137,14 @@ class FlightFormat:
         if malformed.null_count < len(rows):
             at = pc.index(malformed.is_valid(), True).as_py()
             column, why = malformed[at].as_py().split(" ", 1)
-            raise Refusal(f"offers[{at}].{column}", f"it {why}. Write offers as the API docs show them.")
+            raise Refusal(
+                f"offers[{at}].{column}", f"it {why}. Write offers as the API docs show them."
+            )
         searches = search_numbers(offers)
         self.prices.refuse_foreign(offers["currency"].to_pylist(), searches, "currency")
-        return screen(self.prices.layout, offers, unread, searches, self.extras.arrays(given, "offers"))
+        return screen(
+            self.prices.layout, offers, unread, searches, self.extras.arrays(given, "offers")
+        )
 
     def amadeus(self, body: Any, given: list[Any], field: str, options: Options) -> Screened:
         """A response, which is one search. Any odd offer is set aside, and refuses nothing unless all are odd."""

@@ -36,14 +36,24 @@ class Guard:
         if not self.token:
             if _LOCAL_NAME.fullmatch(headers.get("host", "")):
                 return None
-            return Refusal("Host", "serving under a domain name needs an API token. Set TRIPCHOICE_API_TOKEN.", 403)
+            return Refusal(
+                "Host",
+                "serving under a domain name needs an API token. Set TRIPCHOICE_API_TOKEN.",
+                403,
+            )
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and compare_digest(given.strip().encode("latin-1"), self.token):
+        if scheme.lower() == "bearer" and compare_digest(
+            given.strip().encode("latin-1"), self.token
+        ):
             return None
         if _OPEN.fullmatch(scope["path"]):
             return None
         is_wrong = scheme.lower() == "bearer" and given.strip()
-        why = "this is not the server's API token." if is_wrong else "send the API token as 'Bearer TOKEN'."
+        why = (
+            "this is not the server's API token."
+            if is_wrong
+            else "send the API token as 'Bearer TOKEN'."
+        )
         return Refusal("Authorization", why, 401, {"WWW-Authenticate": "Bearer"})
 
 
@@ -77,15 +87,21 @@ class Intake:
                     sizes.append(len(chunk))
                     self._held += len(chunk)
         except (TimeoutError, ClientDisconnect):
-            raise Refusal("body", f"it did not arrive within {self.settings.body_seconds:g} seconds.", 408) from None
+            raise Refusal(
+                "body", f"it did not arrive within {self.settings.body_seconds:g} seconds.", 408
+            ) from None
         return b"".join(chunks)
 
     def _check_size(self, size: int) -> None:
         if size > self.settings.max_bytes:
-            raise Refusal("body", f"it is over {self.settings.max_body_mb:g} MB, the limit. Send less.", 413)
+            raise Refusal(
+                "body", f"it is over {self.settings.max_body_mb:g} MB, the limit. Send less.", 413
+            )
 
     def _check_room(self, size: int) -> None:
         """Large bodies are turned away first, so that ordinary searches go on."""
         room = _LARGEST_BODIES_HELD * self.settings.max_bytes * (1 if size > 1_000_000 else 2)
         if self._held > max(room, 16_000_000):
-            raise Refusal("body", "too many large requests are waiting. Try again.", 429, {"Retry-After": "1"})
+            raise Refusal(
+                "body", "too many large requests are waiting. Try again.", 429, {"Retry-After": "1"}
+            )

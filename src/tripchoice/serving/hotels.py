@@ -18,7 +18,10 @@ _EDITABLE = [*REQUIRED, "srch_adults_cnt", "srch_children_cnt", "is_package"]
 def _type(name: str) -> Any:
     kind: Any = Annotated[float if name == DISTANCE else int, Field(ge=0, lt=2**53)]
     if name in TIMES:
-        kind = Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}", max_length=40, examples=["2015-09-03"])]
+        kind = Annotated[
+            str,
+            Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}", max_length=40, examples=["2015-09-03"]),
+        ]
     return kind if name in REQUIRED else NotRequired[kind | None]
 
 
@@ -58,19 +61,29 @@ class HotelRanker(Ranker):
         given = body if isinstance(body, dict) else {}
         if "searches" in given:
             rows = listed(given["searches"], "searches", self.settings.max_offers)
-            found = self._recommend(validated(_SEVERAL, [without_blanks(row) for row in rows], "searches"))
+            found = self._recommend(
+                validated(_SEVERAL, [without_blanks(row) for row in rows], "searches")
+            )
             return to_json({"model": self.version, "searches": found})
         if "search" in given:
             search = validated(_ONE, without_blanks(given["search"]), "search")
         elif given.keys() & SEARCH_COLUMNS:
             search = validated(_ONE, without_blanks(given), "")
         else:
-            raise Refusal("search", 'it is missing. This is a hotel model: send {"search": {...}} or {"searches": []}.')
+            raise Refusal(
+                "search",
+                'it is missing. This is a hotel model: send {"search": {...}} or {"searches": []}.',
+            )
         return to_json({"model": self.version, **self._recommend([search])[0]})
 
     def _recommend(self, searches: list[dict[str, Any]]) -> list[Recommendation]:
-        clusters, probabilities = (part.tolist() for part in self.model.recommend_with_probabilities(searches))
-        return [{"clusters": best, "probabilities": p} for best, p in zip(clusters, probabilities, strict=True)]
+        clusters, probabilities = (
+            part.tolist() for part in self.model.recommend_with_probabilities(searches)
+        )
+        return [
+            {"clusters": best, "probabilities": p}
+            for best, p in zip(clusters, probabilities, strict=True)
+        ]
 
     def warm_up(self) -> None:
         self._recommend([dict.fromkeys(REQUIRED, 1)])
@@ -85,8 +98,14 @@ class HotelRanker(Ranker):
         searches = []
         for place in places or [[1] * len(REQUIRED)]:
             search = dict(zip(REQUIRED, place, strict=True)) | party
-            searches.append({"title": f"Destination {search[DESTINATION]}", "body": {"search": search}})
-        where = "for the places booked most in training" if places else "so give the ids of a place of your own"
+            searches.append(
+                {"title": f"Destination {search[DESTINATION]}", "body": {"search": search}}
+            )
+        where = (
+            "for the places booked most in training"
+            if places
+            else "so give the ids of a place of your own"
+        )
         return {
             "kind": "hotels",
             "source": f"These searches are made up, {where}.",

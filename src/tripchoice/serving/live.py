@@ -19,7 +19,10 @@ from tripchoice.serving.settings import ServingSettings
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
-_RANKERS = {"": "tripchoice.serving.choices:ChoiceRanker", "hotels": "tripchoice.serving.hotels:HotelRanker"}
+_RANKERS = {
+    "": "tripchoice.serving.choices:ChoiceRanker",
+    "hotels": "tripchoice.serving.hotels:HotelRanker",
+}
 
 
 def ranker_for(model: Model, number: int | None, settings: ServingSettings) -> Ranker:
@@ -41,12 +44,19 @@ class LiveModel:
         self.switches = self.failures = 0
         self._failed: tuple[int | None, float] = (None, 0.0)
         number = self.registry.live() if self.registry else None
-        self.ranker = self._open(self.registry.model_path(number) if self.registry else path, number)
+        self.ranker = self._open(
+            self.registry.model_path(number) if self.registry else path, number
+        )
 
     def _open(self, file: Path, number: int | None) -> Ranker:
         ranker = ranker_for(load_model(file), number, self.settings)
         ranker.warm_up()
-        log.info("Serving %s %s%s", ranker.family, ranker.version, f", version {number}" if number else "")
+        log.info(
+            "Serving %s %s%s",
+            ranker.family,
+            ranker.version,
+            f", version {number}" if number else "",
+        )
         return ranker
 
     def refresh(self) -> None:

@@ -20,11 +20,22 @@ _REFUSALS = {
 }
 _QUERY = {
     "reasons": (
-        {"anyOf": [{"type": "boolean"}, {"type": "integer", "minimum": 0, "maximum": MOST_REASONS}]},
+        {
+            "anyOf": [
+                {"type": "boolean"},
+                {"type": "integer", "minimum": 0, "maximum": MOST_REASONS},
+            ]
+        },
         f"Add each offer's main reasons: true for {USUAL_REASONS}, or how many.",
     ),
-    "office": ({"type": "string"}, "For Amadeus offers, and log rows without one: the office that searched."),
-    "searched_at": ({"type": "string"}, "For the same: when, such as 2026-03-05T22:42:43Z. The default is now."),
+    "office": (
+        {"type": "string"},
+        "For Amadeus offers, and log rows without one: the office that searched.",
+    ),
+    "searched_at": (
+        {"type": "string"},
+        "For the same: when, such as 2026-03-05T22:42:43Z. The default is now.",
+    ),
 }
 _documents: WeakKeyDictionary[Ranker, dict[str, Any]] = WeakKeyDictionary()
 
@@ -35,7 +46,9 @@ class Problem(TypedDict):
 
 
 class Health(TypedDict):
-    status: Annotated[Literal["ok", "stale"], Field(description="`stale` while the live version will not load.")]
+    status: Annotated[
+        Literal["ok", "stale"], Field(description="`stale` while the live version will not load.")
+    ]
     model: str
     family: str
     registry_version: int | None
@@ -59,9 +72,13 @@ def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
         return {"content": {"application/json": {"schema": schemas[name, "validation"], **more}}}
 
     def problems(reasons: dict[str, str]) -> dict[str, Any]:
-        return {status: {"description": why, **content("problem")} for status, why in reasons.items()}
+        return {
+            status: {"description": why, **content("problem")} for status, why in reasons.items()
+        }
 
-    def operation(summary: str, ok: dict[str, Any], guarded: bool = True, **more: Any) -> dict[str, Any]:
+    def operation(
+        summary: str, ok: dict[str, Any], guarded: bool = True, **more: Any
+    ) -> dict[str, Any]:
         responses = {"200": {"description": "Success.", **ok}} | more.pop("responses", {})
         if guarded and settings.token:
             responses |= problems({"401": "The token is missing or wrong."})
@@ -85,7 +102,11 @@ def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
     )
     text = {"text/plain": {"schema": {"type": "string"}}}
     anything = {"application/json": {"schema": {"type": "object"}}}
-    tokens = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}} if settings.token else {}
+    tokens = (
+        {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+        if settings.token
+        else {}
+    )
     return {
         "openapi": "3.1.0",
         "info": {
@@ -95,9 +116,17 @@ def _describe(ranker: Ranker, settings: ServingSettings) -> dict[str, Any]:
         },
         "paths": {
             "/rank": {"post": rank},
-            "/health": {"get": operation("The model being served", content("health"), False, operationId="health")},
-            "/metrics": {"get": operation("Metrics for Prometheus", {"content": text}, operationId="metrics")},
-            "/examples": {"get": operation("Searches to try", {"content": anything}, operationId="examples")},
+            "/health": {
+                "get": operation(
+                    "The model being served", content("health"), False, operationId="health"
+                )
+            },
+            "/metrics": {
+                "get": operation("Metrics for Prometheus", {"content": text}, operationId="metrics")
+            },
+            "/examples": {
+                "get": operation("Searches to try", {"content": anything}, operationId="examples")
+            },
         },
         "components": {"schemas": definitions["$defs"], **tokens},
     }

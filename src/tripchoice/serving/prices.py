@@ -26,7 +26,9 @@ class Prices:
         self.are_required = self.layout.engineered and not may_be_blank and not may_be_negative
         """Whether every offer needs a fare, as one that is on sale has."""
         if model.learns_tastes and self.layout.currency and not self.currency:
-            log.warning("The model does not record its currency. Give --currency, so that no other is taken for it.")
+            log.warning(
+                "The model does not record its currency. Give --currency, so that no other is taken for it."
+            )
 
     def foreign(self, quoted: list[Any], searches: np.ndarray) -> dict[int, str]:
         """The offers whose price cannot be compared with what the model learnt, or with the others of their search.
@@ -41,7 +43,8 @@ class Prices:
         if quoted.count(quoted[0]) == len(quoted) and self.currency in (None, quoted[0]):
             return {}
         codes = [
-            self.layout.priced_in if code in self.layout.rates else code for code in currency_codes(quoted).labels()
+            self.layout.priced_in if code in self.layout.rates else code
+            for code in currency_codes(quoted).labels()
         ]
         offers = list(zip(searches.tolist(), codes, strict=True))
         counts = Counter((search, code) for search, code in offers if code)

@@ -25,14 +25,18 @@ class Options:
 
 
 def options_of(query: Mapping[str, str]) -> Options:
-    return Options(count_of_reasons(query.get("reasons", 0)), query.get("office"), query.get("searched_at"))
+    return Options(
+        count_of_reasons(query.get("reasons", 0)), query.get("office"), query.get("searched_at")
+    )
 
 
 def count_of_reasons(asked: object) -> int:
     word = str(asked).lower()
     word = {"true": str(USUAL_REASONS), "false": "0", "none": "0"}.get(word, word)
     if not (len(word) <= 2 and word.isdecimal() and int(word) <= MOST_REASONS):
-        raise Refusal("reasons", f"it must be true, false, or how many to give, from 0 to {MOST_REASONS}.")
+        raise Refusal(
+            "reasons", f"it must be true, false, or how many to give, from 0 to {MOST_REASONS}."
+        )
     return int(word)
 
 

@@ -63,14 +63,20 @@ class RowFormat:
     def __init__(self, prices: Prices, only: Collection[str] | None = None) -> None:
         self.prices = prices
         self.layout = layout = prices.layout
-        used = dict.fromkeys([*layout.offer_columns, *layout.context, *layout.market] if only is None else only)
+        used = dict.fromkeys(
+            [*layout.offer_columns, *layout.context, *layout.market] if only is None else only
+        )
         self.text = [name for name in used if name in layout.text_columns]
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
-        named = [layout.session, layout.panel, *used, layout.currency] if only is None else list(used)
+        named = (
+            [layout.session, layout.panel, *used, layout.currency] if only is None else list(used)
+        )
         self.names = list(filter(None, named))
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in self.names})  # type: ignore[misc]
-        self.row_type.__doc__ = "A row of the table that the model was trained on. Other columns are ignored."
+        self.row_type.__doc__ = (
+            "A row of the table that the model was trained on. Other columns are ignored."
+        )
         self._adapter = list_of(self.row_type)
         self._carried = self.text
         """The text columns that the layout reads. It needs the currency only to convert."""
@@ -81,9 +87,15 @@ class RowFormat:
         layout = self.layout
         role = next((role for role in _ROLES if getattr(layout, role) == name), None)
         if role:
-            about = _ROLES[role].format(clock_unit=layout.clock_unit, duration_unit=layout.duration_unit)
+            about = _ROLES[role].format(
+                clock_unit=layout.clock_unit, duration_unit=layout.duration_unit
+            )
         else:
-            about = "Describes the offer." if name in layout.offer_columns else "Describes the search or traveller."
+            about = (
+                "Describes the offer."
+                if name in layout.offer_columns
+                else "Describes the search or traveller."
+            )
         kind: Any = float | None if name in self.numeric else Text
         if role == "price" and self.prices.are_required:
             kind = Price
@@ -97,7 +109,9 @@ class RowFormat:
         numbers = self._numbers(columns, "offers")
         searches = self._number_searches(columns)
         if self.layout.currency:
-            self.prices.refuse_foreign(columns[self.layout.currency], searches, self.layout.currency)
+            self.prices.refuse_foreign(
+                columns[self.layout.currency], searches, self.layout.currency
+            )
         return Offers(searches, numbers, [columns[name] for name in self._carried])
 
     def arrays(self, rows: list[Any], field: str) -> dict[str, np.ndarray]:
@@ -118,7 +132,9 @@ class RowFormat:
         extreme = np.abs(numbers) > _LARGEST
         if np.count_nonzero(extreme):
             column, row = np.argwhere(extreme)[0]
-            raise Refusal(f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{_LARGEST:g}.")
+            raise Refusal(
+                f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{_LARGEST:g}."
+            )
         return numbers
 
     def _number_searches(self, columns: Columns) -> np.ndarray:
@@ -141,7 +157,11 @@ class RowFormat:
             searches.append(offers.searches + first)
             first += len(offers)
         table: dict[str, Any] = {self.layout.session: np.concatenate(searches)}
-        table |= zip(self.numeric, np.concatenate([offers.numbers for offers in requests], axis=-1), strict=True)
+        table |= zip(
+            self.numeric,
+            np.concatenate([offers.numbers for offers in requests], axis=-1),
+            strict=True,
+        )
         for at, name in enumerate(self._carried):
             table[name] = list(chain.from_iterable(offers.text[at] for offers in requests))
         return self.layout.sets(table)

@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 def serve(model: str | Path, settings: ServingSettings) -> None:
     """Answer requests until interrupted. Those in progress are finished first."""
-    warnings.simplefilter("ignore", DataWarning)  # they describe request bodies, which are never logged
+    warnings.simplefilter(
+        "ignore", DataWarning
+    )  # they describe request bodies, which are never logged
     app = create_app(model, settings)
     listener = _listen(settings.host, settings.port)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
@@ -26,7 +28,9 @@ def serve(model: str | Path, settings: ServingSettings) -> None:
     # A full collection over every imported module would stall requests for tens of milliseconds.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)  # at the usual 700, collecting is most of the time that parsing a large body takes
+    gc.set_threshold(
+        20_000
+    )  # at the usual 700, collecting is most of the time that parsing a large body takes
     # The event loop waits this long for a busy thread, many times in each request.
     sys.setswitchinterval(0.0002)
     config = uvicorn.Config(
@@ -44,8 +48,12 @@ def serve(model: str | Path, settings: ServingSettings) -> None:
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
-        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port.") from None
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

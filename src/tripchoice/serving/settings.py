@@ -32,7 +32,9 @@ class ServingSettings(Settings):
     @model_validator(mode="after")
     def _check_token(self) -> Self:
         if self.token is not None and not self.token.get_secret_value().strip():
-            raise ValueError("the API token is blank. Set TRIPCHOICE_API_TOKEN to a long random secret, or unset it.")
+            raise ValueError(
+                "the API token is blank. Set TRIPCHOICE_API_TOKEN to a long random secret, or unset it."
+            )
         if self.token is None and not is_loopback(self.host):
             raise ValueError(
                 f"host '{self.host}' can be reached from other machines, so it needs an API token. "

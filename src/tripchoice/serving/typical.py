@@ -38,7 +38,11 @@ class Typical:
         candidates = [*known, *guesses]
         by_key = dict(zip(level_keys(candidates).tolist(), candidates, strict=True))
         is_common = np.asarray(summary["shares"]) * self.profile["sampled"] >= _FEWEST_SESSIONS
-        return [by_key[key] for key in np.asarray(summary["levels"])[is_common].tolist() if key in by_key]
+        return [
+            by_key[key]
+            for key in np.asarray(summary["levels"])[is_common].tolist()
+            if key in by_key
+        ]
 
     def quantiles(self, column: str, shares: np.ndarray | float) -> np.ndarray:
         """The values that these shares of a numeric column lie below, to the decimals that it is written with."""
@@ -50,7 +54,11 @@ class Typical:
     def median_of(self, offer: dict[str, Any], column: str) -> float | None:
         """Among offers of the same alternative, such as the bus, where the table has a few of those."""
         alternatives = self.profile.get("alternatives")
-        if not alternatives or column not in alternatives["medians"] or offer.get(alternatives["column"]) is None:
+        if (
+            not alternatives
+            or column not in alternatives["medians"]
+            or offer.get(alternatives["column"]) is None
+        ):
             return None
         is_same = alternatives["levels"] == level_keys([offer[alternatives["column"]]])[0]
         medians = alternatives["medians"][column][is_same]

@@ -73,7 +73,9 @@ def _tracked(layout: Any, key: str) -> Any:
         known = [file.name for file in LAYOUTS.glob("*.y*ml")]
         cure = suggest(given.name, known) if known else f"Put it in {LAYOUTS}/."
         raise InputError(f"params.yaml: {key}: there is no file {layout}. {cure}")
-    raise InputError(f"params.yaml: {key}: DVC cannot see changes to {layout}. Move or link it into {LAYOUTS}/.")
+    raise InputError(
+        f"params.yaml: {key}: DVC cannot see changes to {layout}. Move or link it into {LAYOUTS}/."
+    )
 
 
 def skip(folder: Path, why: str) -> None:

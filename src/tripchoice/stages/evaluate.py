@@ -35,14 +35,18 @@ def evaluate(params: Params) -> None:
     sets = layout.sets(frame)
     log.info("Evaluating %d models on %s sessions", len(names), f"{len(sets):,}")
     models = {name: load_choice_model(MODELS / f"{name}.model") for name in names}
-    truth = _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
+    truth = (
+        _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
+    )
     comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
 
     data = _read_json(FEATURES / "data.json")
     funnel = None if params.source.kind == "sessions" else _read_json(MATCHED / "funnel.json")
     report = Report(comparison, data, funnel=funnel, left_out=left_out.values())
     label = "SIMULATED data" if data["simulated"] else data["description"]
-    title = f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."
+    title = (
+        f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."
+    )
     paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out.values()]
     write_evaluation(report, comparison.metrics(), paragraphs, _tables(comparison))
 
@@ -61,7 +65,9 @@ def _read_json(path: Path) -> Any:
 def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:
     tables = {
         "overall": comparison.overall.reset_index(),
-        "top_n": comparison.top_n().reset_index().melt("n", var_name="model", value_name="accuracy"),
+        "top_n": comparison.top_n()
+        .reset_index()
+        .melt("n", var_name="model", value_name="accuracy"),
         "calibration": comparison.calibration(),
         "shares": comparison.shares().reset_index(),
     }
@@ -72,8 +78,15 @@ def _true_probabilities(offers: pd.DataFrame, params: Params) -> np.ndarray:
     """As the simulator recorded them, or else computed: a booking can be matched to a search that was not booked."""
     from tripchoice.flights.simulator.truth import true_probabilities
 
-    recorded = read_table(SOURCE / "probabilities.parquet", [*_KEYS, "true_probability"], text=_KEYS)
-    truth = offers[_KEYS].astype(str).merge(recorded, how="left", on=_KEYS).true_probability.to_numpy(copy=True)
+    recorded = read_table(
+        SOURCE / "probabilities.parquet", [*_KEYS, "true_probability"], text=_KEYS
+    )
+    truth = (
+        offers[_KEYS]
+        .astype(str)
+        .merge(recorded, how="left", on=_KEYS)
+        .true_probability.to_numpy(copy=True)
+    )
     unknown = np.isnan(truth)
     if unknown.any():
         truth[unknown] = true_probabilities(offers[unknown], params.simulator)

@@ -12,7 +12,10 @@ from tripchoice.tables import write_table
 
 
 def write_evaluation(
-    report: Page, metrics: Mapping[str, Any], paragraphs: Sequence[str], tables: Mapping[str, pd.DataFrame]
+    report: Page,
+    metrics: Mapping[str, Any],
+    paragraphs: Sequence[str],
+    tables: Mapping[str, pd.DataFrame],
 ) -> None:
     """The report and its figures, the metrics, the comparison as text, and tables for plots: all of them or none."""
     with atomic_path(EVALUATION) as folder:

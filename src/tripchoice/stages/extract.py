@@ -12,7 +12,9 @@ def extract(params: Params) -> None:
     if params.source.kind == "logs":
         extract_logs(params.source.searches, params.source.bookings, EXTRACTED, params.extract)
     else:
-        extract_logs(SOURCE / "searches.parquet", SOURCE / "bookings.csv", EXTRACTED, params.extract)
+        extract_logs(
+            SOURCE / "searches.parquet", SOURCE / "bookings.csv", EXTRACTED, params.extract
+        )
     return None
 
 

@@ -46,11 +46,17 @@ def _within_dates(sets: ChoiceSets, limits: SplitSettings) -> ChoiceSets:
     if not (limits.since or limits.until):
         return sets
     if sets.time is None:
-        raise InputError("split.since and split.until need the time of each search. Name it as `time` in the layout.")
+        raise InputError(
+            "split.since and split.until need the time of each search. Name it as `time` in the layout."
+        )
     day = sets.time.astype("datetime64[D]")
-    inside = (day >= np.datetime64(limits.since or "0001-01-01")) & (day <= np.datetime64(limits.until or "9999-01-01"))
+    inside = (day >= np.datetime64(limits.since or "0001-01-01")) & (
+        day <= np.datetime64(limits.until or "9999-01-01")
+    )
     if not inside.any():
-        raise InputError(f"No search lies between split.since and split.until; they run {day.min()} to {day.max()}.")
+        raise InputError(
+            f"No search lies between split.since and split.until; they run {day.min()} to {day.max()}."
+        )
     return sets.take(inside)
 
 
@@ -58,9 +64,14 @@ def _provenance(source: SourceSettings) -> dict[str, object]:
     if source.kind == "simulator":
         return {"description": "searches and bookings from the simulator", "simulated": True}
     paths = [
-        Path(path) for path in ([source.sessions] if source.kind == "sessions" else [source.searches, source.bookings])
+        Path(path)
+        for path in (
+            [source.sessions] if source.kind == "sessions" else [source.searches, source.bookings]
+        )
     ]
-    simulated = any((folder / "SIMULATED.txt").exists() for path in paths for folder in (path, path.parent))
+    simulated = any(
+        (folder / "SIMULATED.txt").exists() for path in paths for folder in (path, path.parent)
+    )
     places = [f"the {'folder' if path.is_dir() else 'file'} '{path.name}'" for path in paths]
     return {"description": " and ".join(places), "simulated": simulated}
 

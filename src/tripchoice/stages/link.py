@@ -39,7 +39,12 @@ def link(home: Path) -> None:
 def _plugin_paths(home: Path) -> list[Path]:
     plugins = yaml.safe_load((home / "params.yaml").read_bytes()).get("plugins") or []
     packages = [str(module).partition(".")[0] for module in plugins]
-    return [Path(package + suffix) for package in packages if package.isidentifier() for suffix in ("", ".py")]
+    return [
+        Path(package + suffix)
+        for package in packages
+        if package.isidentifier()
+        for suffix in ("", ".py")
+    ]
 
 
 def _copy_uncommitted(original: Path, home: Path, paths: list[Path]) -> None:
@@ -58,7 +63,9 @@ def _link_data(original: Path, home: Path, root: Path) -> Iterator[Path]:
         if path.is_absolute():
             continue
         if not (home / path).resolve().is_relative_to(root):
-            raise InputError(f"source.{key}: an experiment runs in another folder, so give {path} as a full path.")
+            raise InputError(
+                f"source.{key}: an experiment runs in another folder, so give {path} as a full path."
+            )
         for wanted in (path, path.parent / MARK):
             for file in _lacking(original, home, wanted):
                 (home / file).parent.mkdir(parents=True, exist_ok=True)

@@ -20,13 +20,17 @@ _LINKS = Path("work/plugins")
 
 
 def plugins(params: PipelineParams) -> None:
-    theirs = {name for name in family_names(params.domain) if not is_ours(family(name, params.domain))}
+    theirs = {
+        name for name in family_names(params.domain) if not is_ours(family(name, params.domain))
+    }
     files = plugin_files(Path(), installed=True)
     with atomic_path(_LINKS) as folder:
         for name in params.models:
             variant = params.variant(name)
             write_text(folder / name / "family.txt", f"{variant.family}\n")
-            words = re.findall(r"[\w-]+", json.dumps(variant, default=str))  # its settings may name other families
+            words = re.findall(
+                r"[\w-]+", json.dumps(variant, default=str)
+            )  # its settings may name other families
             if theirs.intersection(words):
                 for module, file in files.items():
                     (folder / name / f"{module}{file.suffix}").symlink_to(file)

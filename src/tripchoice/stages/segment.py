@@ -13,8 +13,12 @@ log = logging.getLogger("tripchoice.stages")
 
 def segment(params: Params) -> None:
     sets = read_split("train")
-    markets = (pd.Series(name="sessions", dtype=int) if sets.market is None else sets.market_sizes()).to_frame()
-    markets["own_model"] = (markets.sessions >= params.segment.min_sessions) & params.segment.enabled
+    markets = (
+        pd.Series(name="sessions", dtype=int) if sets.market is None else sets.market_sizes()
+    ).to_frame()
+    markets["own_model"] = (
+        markets.sessions >= params.segment.min_sessions
+    ) & params.segment.enabled
     log.info("%d of %d markets get a model of their own", markets.own_model.sum(), len(markets))
     write_table(markets.reset_index(names="market"), MARKETS)
 

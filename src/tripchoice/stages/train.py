@@ -20,9 +20,15 @@ def train(params: Params, name: str) -> None:
     variant = params.variant(name)
     if not family(variant.family).may_mix_runtimes:
         allow_threads()
-    by_market = params.segment.model_dump(exclude={"enabled"}) if read_table(MARKETS).own_model.any() else None
+    by_market = (
+        params.segment.model_dump(exclude={"enabled"})
+        if read_table(MARKETS).own_model.any()
+        else None
+    )
     try:
-        model, record = train_model(read_split("train"), *variant, by_market=by_market, tune=params.tuning(name))
+        model, record = train_model(
+            read_split("train"), *variant, by_market=by_market, tune=params.tuning(name)
+        )
     except NotApplicableError as error:
         sentence = f"The model {name} is left out. {error}"
         log.warning(sentence)

@@ -6,7 +6,9 @@ import pyarrow as pa
 
 
 def in_batches(
-    tables: Iterable[pa.Table], rows: int, join: Callable[[list[pa.Table]], pa.Table] = pa.concat_tables
+    tables: Iterable[pa.Table],
+    rows: int,
+    join: Callable[[list[pa.Table]], pa.Table] = pa.concat_tables,
 ) -> Iterator[pa.Table]:
     """Tables of `rows` rows, then the rest. A table is empty only if all those given are."""
     held: list[pa.Table] = []

@@ -27,7 +27,9 @@ CELL_BYTES = 1 << 17
 UNCLOSED = "\0unclosed"
 
 # In these patterns SEPARATOR stands for the file's separator.
-_REST_OF_CELL = rf'(?:[^"]{{0,{CELL_BYTES}}}+"")*+[^"]{{0,{CELL_BYTES}}}+"(?= *(?:[SEPARATOR\r\n]|\Z))'
+_REST_OF_CELL = (
+    rf'(?:[^"]{{0,{CELL_BYTES}}}+"")*+[^"]{{0,{CELL_BYTES}}}+"(?= *(?:[SEPARATOR\r\n]|\Z))'
+)
 _ROW_END = rf"[\r\n](?=[^\n])(?!{_REST_OF_CELL})"
 _QUOTED_CELL = rf'"(?:[^"\r\n]++|"")*+(?:"|{_REST_OF_CELL})'
 _UP_TO_UNCLOSED = rf'((?:[^"]++|(?<=[^SEPARATOR\r\n])"|{_QUOTED_CELL})*+)("[^\r\n]*)?'
@@ -44,7 +46,9 @@ class Delimited(Source):
         self.encoding = encoding_of(path, encoding)
         with self._open() as file:
             lines = file.read(CELL_BYTES).splitlines(keepends=True)[: 4 * HEADER_ROWS]
-        self.separator: str = max(SEPARATORS, key=lambda separator: _fit(_split(lines, separator)[0], wanted))
+        self.separator: str = max(
+            SEPARATORS, key=lambda separator: _fit(_split(lines, separator)[0], wanted)
+        )
         rows, ends = _split(lines, self.separator)
         if not any(cell.strip() for row in rows for cell in row):
             raise InputError(f"{path} is empty. Export it again, with a header row.")
@@ -78,14 +82,20 @@ class Delimited(Source):
                 table, odd = self._parse(block, columns)
                 if b'"' in block and self._has_open_line(block, len(table) + len(odd)):
                     table, odd = self._parse(self._mark_unclosed_quotes(block), columns)
-                rows = np.delete(end + 1 + np.arange(len(table) + len(odd)), [row - 1 for row in odd])
+                rows = np.delete(
+                    end + 1 + np.arange(len(table) + len(odd)), [row - 1 for row in odd]
+                )
                 broken = [(end + row, fault) for row, fault in odd.items() if fault]
                 end += len(table) + len(odd)
                 yield Batch(table, rows, end, broken).without_empty_rows()
 
     def _open(self) -> IO[bytes]:
         stream = pa.input_stream(open_bytes(self.path), compression=None)
-        return stream if self.encoding in UTF_8 else pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+        return (
+            stream
+            if self.encoding in UTF_8
+            else pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+        )
 
     def _blocks_of(self, piece: tuple[int, int]) -> Iterator[bytes]:
         """A plain file can be cut before it is read, which spares a copy of all of it."""
@@ -97,7 +107,9 @@ class Delimited(Source):
 
     def _refuse_long(self, stretch: int) -> None:
         if stretch > 4 * BLOCK_BYTES + 2 * CELL_BYTES:
-            raise InputError(f"{self.path} has a very long stretch with no whole row. Check its quotes.")
+            raise InputError(
+                f"{self.path} has a very long stretch with no whole row. Check its quotes."
+            )
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows in UTF-8. Arrow's own blocks would not do: one unclosed quote stops its reader."""
@@ -129,7 +141,9 @@ class Delimited(Source):
     def _mark_unclosed_quotes(self, block: bytes) -> bytes:
         """A quote that opens by mistake would swallow the rows below it. Its own row is made too wide instead."""
         mark = (self.separator * len(self.header) + UNCLOSED).encode()
-        return self._pattern(_UP_TO_UNCLOSED).sub(lambda found: found[1] + mark if found[2] else found[1], block)
+        return self._pattern(_UP_TO_UNCLOSED).sub(
+            lambda found: found[1] + mark if found[2] else found[1], block
+        )
 
     def _parse(self, block: bytes, columns: Sequence[str]) -> tuple[pa.Table, dict[int, str]]:
         """The rows that have the header's width, and what is wrong with each other one ("" if it is only blank)."""
@@ -154,11 +168,17 @@ class Delimited(Source):
                 invalid_row_handler=note,
             ),
             arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                check_utf8=False,
+                column_types=dict.fromkeys(wanted, pa.string()),
+                include_columns=wanted,
             ),
         )
         # Bytes in another encoding do no harm in a column that is not read, such as the passenger's name.
-        read = [column for name, column in zip(columns, table.columns, strict=True) if name not in self.opaque]
+        read = [
+            column
+            for name, column in zip(columns, table.columns, strict=True)
+            if name not in self.opaque
+        ]
         if text != block and any(first_match(column, r"\\x[89a-f]") for column in read):
             raise UnicodeError
         return table.rename_columns(list(columns)), odd
@@ -200,4 +220,6 @@ def _fitted_header(header: list[str], below: Sequence[Sequence[str]]) -> list[st
     if _usual_width(below) == len(header) + 1:
         trailing = sum(not row[-1].strip() for row in below) > 0.9 * len(below)
         return [*header, ""] if trailing else ["", *header]
-    return header[:-1] if _usual_width(below) == len(header) - 1 and not header[-1].strip() else header
+    return (
+        header[:-1] if _usual_width(below) == len(header) - 1 and not header[-1].strip() else header
+    )

@@ -44,9 +44,13 @@ def find_files(path: str | Path) -> list[Path]:
         return [path]
     # fsspec's glob would leave out, in silence, the files under a linked folder.
     matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    files = {file for match in matches for file in (_tables_under(match) if match.is_dir() else [match])}
+    files = {
+        file for match in matches for file in (_tables_under(match) if match.is_dir() else [match])
+    }
     if not files:
-        cause = "the folder has no CSV, Parquet, JSON or xlsx file" if path.is_dir() else "no such file"
+        cause = (
+            "the folder has no CSV, Parquet, JSON or xlsx file" if path.is_dir() else "no such file"
+        )
         raise InputError(f"{path}: {cause}. Check the path.")
     return sorted(files)
 
@@ -71,7 +75,9 @@ def _tables_under(folder: Path) -> Iterator[Path]:
 
 def partition_values(path: Path) -> dict[str, str | None]:
     """What the folders of a path such as `office=007/day=2026-04-03/part-0.csv` say of the file's rows."""
-    folders = {unquote(folder.split("=")[0]): folder for folder in path.parent.parts if "=" in folder[1:]}
+    folders = {
+        unquote(folder.split("=")[0]): folder for folder in path.parent.parts if "=" in folder[1:]
+    }
     if not folders:
         return {}
     from pyarrow import dataset
@@ -88,9 +94,15 @@ def open_bytes(path: Path) -> IO[bytes]:
         return cast(IO[bytes], lzma.open(path))
     if codec == "zip":
         with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+            names = [
+                name
+                for name in archive.namelist()
+                if not name.endswith("/") and not name.startswith("__MACOSX")
+            ]
             if len(names) != 1:
-                raise InputError(f"{path} holds {len(names)} files. Unpack it, and give the folder or one table.")
+                raise InputError(
+                    f"{path} holds {len(names)} files. Unpack it, and give the folder or one table."
+                )
             return archive.open(names[0])
     return pa.input_stream(str(path), compression=codec)
 
@@ -117,8 +129,17 @@ def reading(path: Path) -> Iterator[None]:
             "'CSV UTF-8'), or name its encoding with `encoding` or --encoding: on Windows that is cp1252 for "
             "Western European text, cp1250 for Central European and cp1251 for Cyrillic."
         ) from None
-    except (pa.ArrowException, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or re.split(r"\n|: Row #|: Expected", str(error))[0]
+    except (
+        pa.ArrowException,
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        cause = (
+            getattr(error, "strerror", None) or re.split(r"\n|: Row #|: Expected", str(error))[0]
+        )
         raise InputError(
             f"{path} cannot be read: {cause[:160].rstrip('.')}. Check that the file is whole and that its "
             "extension tells its format."

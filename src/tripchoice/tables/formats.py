@@ -14,7 +14,14 @@ import pyarrow.parquet as pq
 
 from tripchoice.errors import InputError
 from tripchoice.tables.delimited import Delimited
-from tripchoice.tables.files import FORMATS, encoding_of, extension_of, open_bytes, partition_values, reading
+from tripchoice.tables.files import (
+    FORMATS,
+    encoding_of,
+    extension_of,
+    open_bytes,
+    partition_values,
+    reading,
+)
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header, name_key
 from tripchoice.tables.source import Batch, Partitioned, Piece, Source, text_batch
 
@@ -29,7 +36,11 @@ def open_source(path: Path, wanted: Collection[str] = (), encoding: str | None =
         source = _READERS[FORMATS.get(extension_of(path), "csv")](path, wanted, encoding)
         "".join(source.header).encode()  # fails on bytes that were not decoded
         stored = {name_key(name) for name in source.header}
-        values = {name: value for name, value in partition_values(path).items() if name_key(name) not in stored}
+        values = {
+            name: value
+            for name, value in partition_values(path).items()
+            if name_key(name) not in stored
+        }
     return Partitioned(source, values) if values else source
 
 
@@ -37,12 +48,16 @@ class Parquet(Source):
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
         self.spelt = pq.read_schema(path).names
-        self.header = ["" if name.startswith("__index_level_") else name for name in column_names(self.spelt)]
+        self.header = [
+            "" if name.startswith("__index_level_") else name for name in column_names(self.spelt)
+        ]
         self.typed = self.header
 
     def pieces(self, size: int) -> list[Piece]:
         groups = pq.read_metadata(self.path).num_row_groups
-        step = max(1, groups * size // (8 * self.path.stat().st_size))  # Parquet is about 8 times smaller than CSV
+        step = max(
+            1, groups * size // (8 * self.path.stat().st_size)
+        )  # Parquet is about 8 times smaller than CSV
         return [(first, min(first + step, groups)) for first in range(0, groups, step)] or [None]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
@@ -61,21 +76,30 @@ def json_documents(path: Path, encoding: str | None = None) -> Iterator[tuple[in
 
     Bytes that are not in the encoding raise UnicodeError only where their value is put in a table.
     """
-    with reading(path), io.TextIOWrapper(open_bytes(path), encoding_of(path, encoding), "surrogateescape") as text:
+    with (
+        reading(path),
+        io.TextIOWrapper(open_bytes(path), encoding_of(path, encoding), "surrogateescape") as text,
+    ):
         first = text.readline(JSON_BYTES + 1)
         lines: Iterable[str] = chain([first], text)
         if FORMATS.get(extension_of(path)) == "json" or first[:80].split()[:1] == ["["]:
             whole = first + text.read(JSON_BYTES + 1 - len(first))
             if len(whole) > JSON_BYTES:
-                raise InputError(f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl).")
+                raise InputError(
+                    f"{path} is over {JSON_BYTES >> 20} MB. Save it as JSON Lines (.jsonl)."
+                )
             document = _parse_json(whole)
             if document is not None:
                 yield 1, document
                 return
             if _parse_json(first) is None:
-                raise InputError(f"{path} is not valid JSON or JSON Lines. Check that the file is whole.")
+                raise InputError(
+                    f"{path} is not valid JSON or JSON Lines. Check that the file is whole."
+                )
             lines = whole.split("\n")
-        yield from ((number, _parse_json(line)) for number, line in enumerate(lines, 1) if line.strip())
+        yield from (
+            (number, _parse_json(line)) for number, line in enumerate(lines, 1) if line.strip()
+        )
 
 
 def _parse_json(text: str) -> Any:
@@ -105,7 +129,9 @@ class Json(Source):
 
     def _records(self) -> Iterator[tuple[int, Any]]:
         for number, document in json_documents(self.path, self.encoding):
-            yield from enumerate(document, number) if isinstance(document, list) else [(number, document)]
+            yield from (
+                enumerate(document, number) if isinstance(document, list) else [(number, document)]
+            )
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         records = self._records()
@@ -124,7 +150,9 @@ class Json(Source):
             values = {name_key(name): value for name, value in record.items()}
             row = [cell_text(values.get(key)) for key in keys]
             for place in opaque:
-                row[place] = row[place] and str(row[place]).encode(errors="backslashreplace").decode()
+                row[place] = (
+                    row[place] and str(row[place]).encode(errors="backslashreplace").decode()
+                )
             rows.append(number)
             cells.append(row)
         return text_batch(columns, cells, rows, records[-1][0], broken)
@@ -138,14 +166,24 @@ class Workbook(Source):
 
         self.path = path
         if path.stat().st_size > WORKBOOK_BYTES:
-            raise InputError(f"{path} is over {WORKBOOK_BYTES >> 20} MB. Save it as CSV or Parquet.")
+            raise InputError(
+                f"{path} is over {WORKBOOK_BYTES >> 20} MB. Save it as CSV or Parquet."
+            )
         try:
             with CalamineWorkbook.from_path(path) as book:
-                loaded = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+                loaded = [
+                    book.get_sheet_by_name(name, load_merged_cells=False)
+                    for name in book.sheet_names
+                ]
                 sheets = [sheet.to_python(skip_empty_area=False) for sheet in loaded]
         except CalamineError as error:
-            raise InputError(f"{path} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
-        heads = [[[cell_text(cell) or "" for cell in row] for row in sheet[:HEADER_ROWS]] for sheet in sheets]
+            raise InputError(
+                f"{path} cannot be read as a workbook: {error}. Save it again, or as CSV."
+            ) from None
+        heads = [
+            [[cell_text(cell) or "" for cell in row] for row in sheet[:HEADER_ROWS]]
+            for sheet in sheets
+        ]
         places, scores = zip(*(find_header(head, wanted) for head in heads), strict=True)
         merits = [(names, words > 1) for names, words in scores]
         best = merits.index(max(merits))
@@ -177,6 +215,8 @@ def cell_text(value: Any) -> str | None:
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
-    if isinstance(value, dt.datetime):  # a workbook's fractions of a day miss the second by a little
+    if isinstance(
+        value, dt.datetime
+    ):  # a workbook's fractions of a day miss the second by a little
         return (value + dt.timedelta(milliseconds=500)).isoformat(" ", "seconds")
     return json.dumps(value) if isinstance(value, bool | list | dict) else str(value)

@@ -50,7 +50,9 @@ class FileHabits:
         marks = {self.mark} if self.mark else _marks_shown(numbers)
         if not marks and self._first_marks is None:
             columns = next(self._distinct_values(self.numbers), [])
-            self._first_marks = {mark for cells in columns for mark in _marks_shown(bare_numbers(cells))}
+            self._first_marks = {
+                mark for cells in columns for mark in _marks_shown(bare_numbers(cells))
+            }
         may_be_comma = first_match(numbers, ",") or (self.source and self.source.separator == ";")
         usual = set() if may_be_comma else {"."}
         marks = marks or self._first_marks or usual
@@ -73,7 +75,10 @@ class FileHabits:
         """Those from the start of the file until they settle the order, so that all its pieces take the same."""
         seen = dates[:0]
         for columns in self._distinct_values(self.times):
-            found = [pc.extract_regex(cells, f"(?P<date>^{SHORT_DATE})").flatten()[0] for cells in columns]
+            found = [
+                pc.extract_regex(cells, f"(?P<date>^{SHORT_DATE})").flatten()[0]
+                for cells in columns
+            ]
             seen = pa.concat_arrays([seen, *found]).drop_null().unique()
             if len(seen) and len(_likely_orders(seen)) < 2:
                 break
@@ -82,7 +87,11 @@ class FileHabits:
     def _distinct_values(self, columns: Sequence[str]) -> Iterator[list[pa.Array]]:
         """For each batch of the file, those of each column of text."""
         for batch in self.source.batches(columns) if self.source and columns else ():
-            texts = [column for column in map(flat, batch.table.columns) if pa.types.is_string(column.type)]
+            texts = [
+                column
+                for column in map(flat, batch.table.columns)
+                if pa.types.is_string(column.type)
+            ]
             yield [tidy(column.unique()).drop_null() for column in texts]
 
     def _doubt(self, column: str, example: object, cause: str, cure: str) -> InputError:
@@ -113,7 +122,9 @@ def _likely_orders(dates: pa.Array) -> set[str]:
     if "day-first" in orders and spans["year-first"] > max(_LONGEST_STUDY, spans["day-first"]):
         orders.discard("year-first")
     if "year-first" not in orders and spans["day-first"] > _LONGEST_STUDY > spans["year-first"]:
-        orders.discard("day-first")  # one mistake, such as 26/04/31, must not turn every day into a year
+        orders.discard(
+            "day-first"
+        )  # one mistake, such as 26/04/31, must not turn every day into a year
     if "day-first" in orders and not first_match(dates, "[-/]"):
         orders.discard("month-first")  # nobody writes the month first with dots
     return orders

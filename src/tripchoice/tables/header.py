@@ -19,7 +19,9 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, tuple[int, int]]:
+def find_header(
+    rows: Sequence[Sequence[str]], wanted: Collection[str]
+) -> tuple[int, tuple[int, int]]:
     """The first row with the most wanted names, or else with the most distinct words, and those two counts."""
     keys = {name_key(name) for name in wanted}
 
@@ -28,7 +30,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
         return len(words & keys), len(words)
 
     scores = [score(row) for row in rows[:HEADER_ROWS]] or [(0, 0)]
-    if not max(scores)[0]:  # a header may have blanks or numbers, so a data row must beat it clearly
+    if not max(scores)[
+        0
+    ]:  # a header may have blanks or numbers, so a data row must beat it clearly
         first = next(row for row, (_, words) in enumerate(scores) if words >= 0.75 * max(scores)[1])
         return first, scores[first]
     return scores.index(max(scores)), max(scores)
@@ -38,16 +42,24 @@ def column_names(cells: Sequence[str]) -> list[str]:
     """Names without padding. A blank one stays blank, and a repeat gets a number as in `price.1`."""
     names = [unicodedata.normalize("NFC", cell).strip(" \t\r\n\ufeff\xa0") for cell in cells]
     repeats = [names[:place].count(name) if name else 0 for place, name in enumerate(names)]
-    return [f"{name}.{repeat}" if repeat else name for name, repeat in zip(names, repeats, strict=True)]
+    return [
+        f"{name}.{repeat}" if repeat else name for name, repeat in zip(names, repeats, strict=True)
+    ]
 
 
-def locate(path: Path, header: Sequence[str], wanted: Collection[str], required: Collection[str]) -> dict[str, str]:
+def locate(
+    path: Path, header: Sequence[str], wanted: Collection[str], required: Collection[str]
+) -> dict[str, str]:
     """For each wanted name that the file has, the file's own spelling of it."""
     found = {}
     for name in wanted:
-        alike = [name] if name in header else [own for own in header if name_key(own) == name_key(name)]
+        alike = (
+            [name] if name in header else [own for own in header if name_key(own) == name_key(name)]
+        )
         if len(alike) > 1 or (alike and f"{alike[0]}.1" in header and f"{name}.1" not in wanted):
-            raise InputError(f"{path} has more than one column called '{name}'. Rename or remove all but one.")
+            raise InputError(
+                f"{path} has more than one column called '{name}'. Rename or remove all but one."
+            )
         if alike:
             found[name] = alike[0]
     missing = [name for name in required if name not in found]
@@ -57,5 +69,7 @@ def locate(path: Path, header: Sequence[str], wanted: Collection[str], required:
         hint = "Check the header row, or name the file's own columns."
         if found and spare:
             hint = suggest(missing[0], spare)
-        raise InputError(f"{path} has no column {examples((f'{name!r}' for name in missing), 12)}. {hint}")
+        raise InputError(
+            f"{path} has no column {examples((f'{name!r}' for name in missing), 12)}. {hint}"
+        )
     return found

@@ -6,7 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.tables.times import parse_times
-from tripchoice.tables.values import Habits, first_match, flat, parse_numbers, parse_text, tidy, try_cast
+from tripchoice.tables.values import (
+    Habits,
+    first_match,
+    flat,
+    parse_numbers,
+    parse_text,
+    tidy,
+    try_cast,
+)
 
 
 class Kind(Enum):
@@ -25,7 +33,9 @@ def kind_of(column: pa.Array, name: str, habits: Habits) -> Kind:
         return Kind.EMPTY
     if pc.all(pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false"]))).as_py():
         return Kind.BOOLEAN
-    if first_match(cells, r"(?i)^0\d|^-?\d{20,}$|[a-dghj-mo-z]"):  # no letters but those of 1e5 and inf
+    if first_match(
+        cells, r"(?i)^0\d|^-?\d{20,}$|[a-dghj-mo-z]"
+    ):  # no letters but those of 1e5 and inf
         return Kind.TEXT
     if try_cast(cells, pa.int64()) is not None:
         return Kind.INTEGER
@@ -42,7 +52,9 @@ def widest(one: Kind, other: Kind) -> Kind:
     return Kind.NUMBER if kinds == {Kind.INTEGER, Kind.NUMBER} else Kind.TEXT
 
 
-def convert(column: pa.Array, kind: Kind, name: str, habits: Habits) -> tuple[pa.Array, pa.Array | None]:
+def convert(
+    column: pa.Array, kind: Kind, name: str, habits: Habits
+) -> tuple[pa.Array, pa.Array | None]:
     """The column as `kind`, and where a value is not of that kind (None if nowhere)."""
     if kind is Kind.NUMBER:
         return parse_numbers(column, name, habits)

@@ -39,7 +39,9 @@ class BadRow(NamedTuple):
 Listener = Callable[[BadRow], object] | None
 
 
-def table_columns(path: str | Path, wanted: Collection[str] = (), *, encoding: str | None = None) -> list[str]:
+def table_columns(
+    path: str | Path, wanted: Collection[str] = (), *, encoding: str | None = None
+) -> list[str]:
     """Read only a table's header.
 
     Args:
@@ -53,7 +55,9 @@ def table_columns(path: str | Path, wanted: Collection[str] = (), *, encoding: s
     Raises:
         InputError: The file cannot be read.
     """
-    return list(_File(find_files(path)[0], _Request(path, optional=wanted, encoding=encoding)).names)
+    return list(
+        _File(find_files(path)[0], _Request(path, optional=wanted, encoding=encoding)).names
+    )
 
 
 def read_table(
@@ -171,24 +175,37 @@ def iter_as_given(
 
 class _File:
     def __init__(self, path: Path, request: "_Request") -> None:
-        wanted = [*(request.asked if request.columns is None else request.columns), *request.optional]
+        wanted = [
+            *(request.asked if request.columns is None else request.columns),
+            *request.optional,
+        ]
         required = [name for name in request.columns or () if name not in request.optional]
         self.source = open_source(path, wanted, request.encoding)
         found = locate(path, self.source.header, wanted, required)
         # A folder such as seed=1 in the path that the user gave may be no partition, so it must be asked for.
-        outer = dict(partition_values(Path(request.path) / "_").items() & self.source.partition.items())
-        self.header = [own for own in self.source.header if own not in outer or own in found.values()]
+        outer = dict(
+            partition_values(Path(request.path) / "_").items() & self.source.partition.items()
+        )
+        self.header = [
+            own for own in self.source.header if own not in outer or own in found.values()
+        ]
         asked = {own: name for name, own in found.items()}
         every = {asked.get(own, own): own for own in self.header if own}
         self.names = every if request.columns is None else found
         """The file's own name of each column to read."""
-        self.untyped = {name: own for name, own in self.names.items() if own not in self.source.typed}
+        self.untyped = {
+            name: own for name, own in self.names.items() if own not in self.source.typed
+        }
         self.given: dict[str, str] = {}
         """The file's own name of each column to keep as given."""
         self.sums: Counter[str] = Counter()
         self.habits = FileHabits(
             self.source,
-            numbers=[own for name, own in self.names.items() if request.asked.get(name) in (None, Kind.NUMBER)],
+            numbers=[
+                own
+                for name, own in self.names.items()
+                if request.asked.get(name) in (None, Kind.NUMBER)
+            ],
             times=[own for name, own in self.names.items() if name in request.times],
         )
 
@@ -248,7 +265,9 @@ class _Request:
         for file, batch in batches:
             for name, own in file.untyped.items():
                 if name not in self.asked and kinds.get(name) is not Kind.TEXT:
-                    kinds[name] = widest(kinds.get(name, Kind.EMPTY), kind_of(batch.table[own], own, file.habits))
+                    kinds[name] = widest(
+                        kinds.get(name, Kind.EMPTY), kind_of(batch.table[own], own, file.habits)
+                    )
         return kinds | self.asked
 
     def typed(self, file: _File, batch: Batch, kinds: dict[str, Kind]) -> pa.Table:
@@ -261,13 +280,19 @@ class _Request:
                 arrays[name], bad = convert(cells, kinds[name], own, file.habits)
                 places = np.flatnonzero(bad).tolist() if bad is not None else []
                 for place in places[: None if self.on_bad_row or self.on_bad_value else 1]:
-                    reason = f"{str(cells[place])[:40]!r} in column '{own}' is not {kinds[name].value}"
+                    reason = (
+                        f"{str(cells[place])[:40]!r} in column '{own}' is not {kinds[name].value}"
+                    )
                     bad_values.append(BadRow(file.source.path, int(rows[place]), reason, name))
         values = pa.table(arrays)
-        totals = labelled_totals(batch.table, values) + ([-1] if ends_with_sums(values, file.sums) else [])
+        totals = labelled_totals(batch.table, values) + (
+            [-1] if ends_with_sums(values, file.sums) else []
+        )
         reasons = {row + file.source.rows_above: reason for row, reason in batch.broken}
         reasons |= dict.fromkeys(rows[totals].tolist(), TOTALS)
-        left_out = self._report([BadRow(file.source.path, *fault) for fault in reasons.items()], bad_values)
+        left_out = self._report(
+            [BadRow(file.source.path, *fault) for fault in reasons.items()], bad_values
+        )
         table = pa.table(arrays | self._added_columns(file, batch))
         return table.filter(~np.isin(rows, left_out)) if left_out else table
 
@@ -281,7 +306,9 @@ class _Request:
                 faults.setdefault(fault.row, fault)
         for _, fault in sorted(faults.items()):
             if not self.on_bad_row:
-                raise InputError(f"{fault.path}, row {fault.row}: {fault.reason}. Correct or remove that row.")
+                raise InputError(
+                    f"{fault.path}, row {fault.row}: {fault.reason}. Correct or remove that row."
+                )
             self.on_bad_row(fault)
         return list(faults)
 
@@ -295,7 +322,9 @@ class _Request:
             added[self.row_numbers] = self.rows_seen + np.arange(count) + skipped
             self.rows_seen += count + len(batch.broken)
         if self.file_names:
-            added[self.file_names] = pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [str(file.source.path)])
+            added[self.file_names] = pa.DictionaryArray.from_arrays(
+                np.zeros(count, np.int32), [str(file.source.path)]
+            )
         return added
 
     def join(self, tables: list[pa.Table]) -> pa.Table:
@@ -303,16 +332,24 @@ class _Request:
         try:
             return pa.concat_tables(filled or tables[:1], promote_options="permissive")
         except pa.ArrowException as error:
-            raise InputError(f"{self.path}: the files' columns differ in type ({error}). Save them alike.") from None
+            raise InputError(
+                f"{self.path}: the files' columns differ in type ({error}). Save them alike."
+            ) from None
 
     def to_frame(self, table: pa.Table) -> "pd.DataFrame":
         import pandas as pd
 
         frame = table.to_pandas(ignore_metadata=True)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+            if column.null_count and (
+                pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+            ):
                 # As floats, long ids would lose digits.
                 exact = pd.BooleanDtype() if pa.types.is_boolean(column.type) else pd.Int64Dtype()
                 as_float = name in self.numbers
-                frame[name] = column.cast(pa.float64(), safe=False) if as_float else exact.__from_arrow__(column)
+                frame[name] = (
+                    column.cast(pa.float64(), safe=False)
+                    if as_float
+                    else exact.__from_arrow__(column)
+                )
         return frame

@@ -102,5 +102,10 @@ def text_batch(
     broken: Sequence[tuple[int, str]] = (),
 ) -> Batch:
     """A batch from Python rows."""
-    arrays = {name: pa.array([row[place] for row in cells], pa.string()) for place, name in enumerate(columns)}
-    return Batch(pa.table(arrays), np.asarray(rows, dtype=np.int64), end, list(broken)).without_empty_rows()
+    arrays = {
+        name: pa.array([row[place] for row in cells], pa.string())
+        for place, name in enumerate(columns)
+    }
+    return Batch(
+        pa.table(arrays), np.asarray(rows, dtype=np.int64), end, list(broken)
+    ).without_empty_rows()

@@ -15,9 +15,18 @@ SECOND = 1_000_000
 
 SHORT_DATE = r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
 """A date whose order does not show."""
-ORDERS = {"day-first": ["%d-%m-%Y", "%d-%m-%y"], "month-first": ["%m-%d-%Y", "%m-%d-%y"], "year-first": ["%y-%m-%d"]}
+ORDERS = {
+    "day-first": ["%d-%m-%Y", "%d-%m-%y"],
+    "month-first": ["%m-%d-%Y", "%m-%d-%y"],
+    "year-first": ["%y-%m-%d"],
+}
 _DATE_FORMATS = ["%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y"]
-_CLOCK_FORMATS = ["ISO8601", "%Y-%m-%d %I:%M:%S%p", "%Y-%m-%d %I:%M:%S%p%z", "%Y-%m-%d %I:%M:%S.%f%p"]
+_CLOCK_FORMATS = [
+    "ISO8601",
+    "%Y-%m-%d %I:%M:%S%p",
+    "%Y-%m-%d %I:%M:%S%p%z",
+    "%Y-%m-%d %I:%M:%S.%f%p",
+]
 
 _MONTH = r"[a-z]{3,9}"
 _DATE_AND_CLOCK = (
@@ -26,7 +35,12 @@ _DATE_AND_CLOCK = (
     rf"|\d\d?[-. ]*{_MONTH}[-., ]*(?:\d{{4}}|\d\d)|{_MONTH}[-. ]+\d\d?[-, ]+\d{{4}})"
     r"[t ,_:]*(?:at )?(?P<clock>(?:\d\d?[:.h]?\d\d.*|z|utc|gmt|[+-].*)?)$"
 )
-_PLAIN_DATE = {r"^(\d{4})(\d\d)(\d\d)$": r"\1-\2-\3", r"([a-z]{3})[a-z]*": r"-\1-", r"\W+": "-", "^-": ""}
+_PLAIN_DATE = {
+    r"^(\d{4})(\d\d)(\d\d)$": r"\1-\2-\3",
+    r"([a-z]{3})[a-z]*": r"-\1-",
+    r"\W+": "-",
+    "^-": "",
+}
 _PLAIN_CLOCK = {
     " ": "",
     r"^(\D|$)": r"00:00\1",
@@ -40,7 +54,10 @@ _PLAIN_CLOCK = {
 
 
 def parse_times(
-    column: pa.Array, name: str, habits: Habits, to_local: Callable[[pa.Array], pa.Array] | None = None
+    column: pa.Array,
+    name: str,
+    habits: Habits,
+    to_local: Callable[[pa.Array], pa.Array] | None = None,
 ) -> tuple[pa.Array, pa.Array | None]:
     """Times without a zone, and where the text is no time (None if nowhere).
 
@@ -63,7 +80,9 @@ def parse_times(
     times = parsed.take(coded.indices)
     if to_local and has_offset.true_count:
         times = pc.if_else(has_offset.take(coded.indices), to_local(times), times)
-    return times, pc.and_(distinct.is_valid(), parsed.is_null()).take(coded.indices).fill_null(False)
+    return times, pc.and_(distinct.is_valid(), parsed.is_null()).take(coded.indices).fill_null(
+        False
+    )
 
 
 def read_dates(dates: pa.Array, formats: Sequence[str]) -> np.ndarray:
@@ -80,7 +99,9 @@ def _spelled_times(cells: pa.Array, name: str, habits: Habits) -> tuple[pa.Array
     formats = ORDERS[habits.order_of(short.filter(real), name)] if real.any() else []
     days = read_dates(dates.dictionary, formats + _DATE_FORMATS)
     odd = pc.invert(pc.match_substring_regex(clocks.dictionary, r"^\d\d:\d\d(:\d\d)?$"))
-    plain_clocks = pc.replace_with_mask(clocks.dictionary, odd, replaced(clocks.dictionary.filter(odd), _PLAIN_CLOCK))
+    plain_clocks = pc.replace_with_mask(
+        clocks.dictionary, odd, replaced(clocks.dictionary.filter(odd), _PLAIN_CLOCK)
+    )
     on_first_day = pc.binary_join_element_wise("1970-01-01", plain_clocks, " ")
     on_first_day = pc.replace_substring(on_first_day, "01 24:00", "02 00:00")
     since_midnight = _to_datetime(on_first_day, _CLOCK_FORMATS) - np.datetime64("1970-01-01")
@@ -96,7 +117,9 @@ def _to_datetime(texts: pa.Array, formats: Sequence[str]) -> np.ndarray:
     for spelling in formats:
         left = np.isnat(times)
         if left.any():
-            parsed = pd.to_datetime(texts.filter(left).tolist(), format=spelling, errors="coerce", utc=True)
+            parsed = pd.to_datetime(
+                texts.filter(left).tolist(), format=spelling, errors="coerce", utc=True
+            )
             times[left] = parsed.tz_localize(None).to_numpy()
     return times
 

@@ -48,4 +48,6 @@ def ends_with_sums(values: pa.Table, sums: Counter[str]) -> bool:
             last = column[-1].as_py() or 0
             if last > 0 and abs(sums[name] - 2 * last) < 1e-5 * last:
                 adding_up += last > 2 * (pc.max(column[:-1]).as_py() or last)
-    return adding_up > 1 or (adding_up == 1 and any(not column[-1].is_valid for column in values.columns))
+    return adding_up > 1 or (
+        adding_up == 1 and any(not column[-1].is_valid for column in values.columns)
+    )

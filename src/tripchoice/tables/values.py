@@ -13,7 +13,10 @@ NO_VALUE = pa.array(["", "null", "\\n", "na", "n/a", "#n/a", "<na>", "nan", "nat
 PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GROUPED = r"^[+-]?(\d*|[1-9]\d{0,2}([G ']\d{2,3})*[G ']\d{3})(D\d*)?([eE][+-]?\d+)?$"
-NUMBER_WITH = {".": _GROUPED.replace("G", ",").replace("D", r"\."), ",": _GROUPED.replace("G", ".").replace("D", ",")}
+NUMBER_WITH = {
+    ".": _GROUPED.replace("G", ",").replace("D", r"\."),
+    ",": _GROUPED.replace("G", ".").replace("D", ","),
+}
 
 
 class Habits(Protocol):
@@ -45,7 +48,9 @@ def blank_to_null(cells: pa.Array) -> pa.Array:
 def _null_where(cells: pa.Array, missing: pa.Array) -> pa.Array:
     if cells.offset or cells.null_count:
         return pc.if_else(missing, None, cells)
-    return pa.Array.from_buffers(cells.type, len(cells), [pc.invert(missing).buffers()[1], *cells.buffers()[1:]])
+    return pa.Array.from_buffers(
+        cells.type, len(cells), [pc.invert(missing).buffers()[1], *cells.buffers()[1:]]
+    )
 
 
 def text_bytes(cells: pa.Array) -> bytes:
@@ -101,7 +106,11 @@ def replaced(cells: pa.Array, replacements: dict[str, str]) -> pa.Array:
 def parse_numbers(column: pa.Array, name: str, habits: Habits) -> tuple[pa.Array, pa.Array | None]:
     """Numbers, and where the text is no number (None if nowhere). A typed column keeps its type."""
     column = flat(column)
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type):
+    if (
+        pa.types.is_integer(column.type)
+        or pa.types.is_floating(column.type)
+        or pa.types.is_boolean(column.type)
+    ):
         return column, None
     cells = blank_to_null(column.cast(pa.string()))
     numbers = try_cast(cells, pa.float64())
@@ -124,8 +133,13 @@ def bare_numbers(cells: pa.Array) -> pa.Array:
     """Without accountants' negatives and words for 1 and 0, and without a currency sign if the column has only one."""
     signs = [sign for sign in "$€£¥₹" if sign.encode() in text_bytes(cells)]
     if len(signs) == 1:
-        cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, signs[0], "", max_replacements=1))
-    return replaced(cells, {r"^\((\d.*)\)$|^(\d.*)-$": r"-\1\2", "(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"})
+        cells = pc.ascii_trim_whitespace(
+            pc.replace_substring(cells, signs[0], "", max_replacements=1)
+        )
+    return replaced(
+        cells,
+        {r"^\((\d.*)\)$|^(\d.*)-$": r"-\1\2", "(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"},
+    )
 
 
 def _points_are_in_doubt(cells: pa.Array) -> bool:

@@ -45,7 +45,9 @@ def check_output(path: str | Path) -> None:
     path = Path(path)
     allowed = TEXT_FORMATS if codec_of(path) else (*TEXT_FORMATS, ".parquet", ".pq", ".xlsx")
     if path.is_dir() or extension_of(path) not in allowed or codec_of(path) == "zip":
-        raise InputError(f"{path}: name a file that ends in .csv, .csv.gz, .tsv, .parquet, .jsonl, .json or .xlsx.")
+        raise InputError(
+            f"{path}: name a file that ends in .csv, .csv.gz, .tsv, .parquet, .jsonl, .json or .xlsx."
+        )
 
 
 def keeps_types(path: str | Path) -> bool:
@@ -53,7 +55,9 @@ def keeps_types(path: str | Path) -> bool:
     return extension_of(Path(path)) not in SEPARATORS
 
 
-def write_table(frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path) -> None:
+def write_table(
+    frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Table]", path: str | Path
+) -> None:
     """Write a table. The file appears whole or not at all.
 
     Args:
@@ -85,7 +89,11 @@ def write_table(frames: "pd.DataFrame | pa.Table | Iterable[pd.DataFrame | pa.Ta
 def _alike(frames: Iterable[Any]) -> Iterator[pa.Table]:
     schema = None
     for frame in frames:
-        table = frame if isinstance(frame, pa.Table) else pa.Table.from_pandas(frame, preserve_index=False)
+        table = (
+            frame
+            if isinstance(frame, pa.Table)
+            else pa.Table.from_pandas(frame, preserve_index=False)
+        )
         table = table.replace_schema_metadata()
         if schema is None:
             schema = pa.schema([field.with_type(_roomy(field.type)) for field in table.schema])
@@ -115,7 +123,9 @@ def _open_output(path: Path) -> Any:
     return pa.output_stream(str(path), compression=codec)
 
 
-def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str) -> None:
+def _write_csv(
+    names: list[str], tables: Iterable[pa.Table], file: IO[bytes], separator: str
+) -> None:
     header = pa.table([pa.array([name], pa.string()) for name in names], names)
     for table in chain([header], tables):
         columns = [_without_fractions(_as_plain_cells(flat(column))) for column in table.columns]
@@ -129,7 +139,9 @@ def _write_csv(names: list[str], tables: Iterable[pa.Table], file: IO[bytes], se
 
 def _csv_rows(table: pa.Table, separator: str, quoting: str) -> pa.Buffer:
     rows = pa.BufferOutputStream()
-    options = arrow_csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+    options = arrow_csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting
+    )
     arrow_csv.write_csv(table, rows, options)
     return rows.getvalue()
 
@@ -137,14 +149,20 @@ def _csv_rows(table: pa.Table, separator: str, quoting: str) -> pa.Buffer:
 def _as_plain_cells(column: pa.Array) -> pa.Array:
     """Lists, records and bytes as text, for the formats that have no place for them."""
     kind = column.type
-    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_fixed_size_binary(kind)
+    is_bytes = (
+        pa.types.is_binary(kind)
+        or pa.types.is_large_binary(kind)
+        or pa.types.is_fixed_size_binary(kind)
+    )
     if pa.types.is_nested(kind):
         spell = _json_text
     elif is_bytes or isinstance(kind, pa.BaseExtensionType):
         spell = _text
     else:
         return column
-    return pa.array([None if cell is None else spell(cell) for cell in column.to_pylist()], pa.string())
+    return pa.array(
+        [None if cell is None else spell(cell) for cell in column.to_pylist()], pa.string()
+    )
 
 
 def _text(value: object) -> str:
@@ -164,7 +182,10 @@ def _without_fractions(column: pa.Array) -> pa.Array:
 
 
 def _disarmed(column: pa.Array) -> pa.Array:
-    if pa.types.is_string(column.type) and pc.any(pc.match_substring_regex(column.unique(), FORMULA)).as_py():
+    if (
+        pa.types.is_string(column.type)
+        and pc.any(pc.match_substring_regex(column.unique(), FORMULA)).as_py()
+    ):
         return pc.replace_substring_regex(column, FORMULA, r"'\1")
     return column
 
@@ -214,7 +235,9 @@ def _write_workbook(names: list[str], tables: Iterable[pa.Table], path: Path) ->
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         cause = error.args[0]
-        traceback.clear_frames(cause.__traceback__)  # so that the open zip file is closed before `packed` is
+        traceback.clear_frames(
+            cause.__traceback__
+        )  # so that the open zip file is closed before `packed` is
         raise cause from None
     path.write_bytes(packed.getbuffer())
 
@@ -228,9 +251,15 @@ def _write_text_cell(sheet: Any, row: int, column: int, text: str, *_: Any) -> i
 
 def _sheet_cells(column: pa.Array, path: Path) -> list[Any]:
     column = _as_plain_cells(column)
-    if pa.types.is_string(column.type) and (pc.max(pc.utf8_length(column)).as_py() or 0) > CELL_CHARACTERS:
+    if (
+        pa.types.is_string(column.type)
+        and (pc.max(pc.utf8_length(column)).as_py() or 0) > CELL_CHARACTERS
+    ):
         raise _beyond_a_sheet(path, f"a cell holds at most {CELL_CHARACTERS:,} characters")
-    if pa.types.is_integer(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= _SHEET_INTEGERS:
+    if (
+        pa.types.is_integer(column.type)
+        and (pc.max(pc.abs(column)).as_py() or 0) >= _SHEET_INTEGERS
+    ):
         column = column.cast(pa.string())  # a sheet keeps 15 digits
     return column.to_pylist()
 

@@ -22,22 +22,34 @@ def add_models(page: Page, comparison: Comparison) -> None:
     best, sessions = comparison.best, len(comparison.sets)
     page.conclusions.append(Conclusion("The model that predicts best", best, _verdict(comparison)))
     if sessions < _FEW_SESSIONS:
-        page.cautions.append(f"The test has only {counted(sessions, 'session')}, so it can miss small differences.")
+        page.cautions.append(
+            f"The test has only {counted(sessions, 'session')}, so it can miss small differences."
+        )
     if comparison.impossible_offers:
         count = counted(comparison.impossible_offers, "offer")
-        page.cautions.append(f"The test leaves out {count} with impossible values, such as a negative price.")
+        page.cautions.append(
+            f"The test leaves out {count} with impossible values, such as a negative price."
+        )
 
     page.section("Which model to use")
     page.text(
         "Models are ranked by the probability that they gave to the offers that travellers then chose, in sessions "
         f"that they had not seen. {INTERVALS} A model whose interval reaches 0% may be as good as {best}."
-        + (" No model can expect to beat the simulator's true probabilities." if TRUTH in comparison.scores else "")
+        + (
+            " No model can expect to beat the simulator's true probabilities."
+            if TRUTH in comparison.scores
+            else ""
+        )
     )
     names = list(dict.fromkeys([*comparison.ranking, *comparison.scores]))
     labels = {name: _label(comparison, name) for name in names}
     if len(names) > 1:
-        behind = {labels[name]: as_ratio(comparison.estimate(name, "nll_gap"), -1) for name in names}
-        page.bars(behind, f"Probability given to the choice, against {best}", "+.1%", [labels[best]])
+        behind = {
+            labels[name]: as_ratio(comparison.estimate(name, "nll_gap"), -1) for name in names
+        }
+        page.bars(
+            behind, f"Probability given to the choice, against {best}", "+.1%", [labels[best]]
+        )
     first = {labels[name]: comparison.estimate(name, "top_1") for name in names}
     page.bars(first, "How often its first offer was chosen", ".0%", [labels[best]])
     with page.fold("Every metric"):
@@ -45,7 +57,11 @@ def add_models(page: Page, comparison: Comparison) -> None:
             "Top-N is the share of choices among a model's first N offers, MRR the mean of 1 / rank, and NLL the mean "
             "of -log(probability of the choice), where lower is better. The last column compares models on the same "
             "bootstrap draws. Tied offers share their credit."
-            + (" Models rank without the display position." if comparison.sets.position is not None else "")
+            + (
+                " Models rank without the display position."
+                if comparison.sets.position is not None
+                else ""
+            )
         )
         page.table(comparison.table())
         curves = figures.top_n(comparison.top_n(), figures.colours_of(names))
@@ -61,9 +77,13 @@ def add_trust(page: Page, comparison: Comparison) -> None:
     if misses:
         page.points(misses)
     else:
-        page.text(f"The test finds no clear bias in the shares that {best} predicts, or in how sure it is.")
+        page.text(
+            f"The test finds no clear bias in the shares that {best} predicts, or in how sure it is."
+        )
     if len(shares) > 1:
-        page.plot("shares", figures.shares(shares, best), f"Shares of the choices, by {shares.index.name}")
+        page.plot(
+            "shares", figures.shares(shares, best), f"Shares of the choices, by {shares.index.name}"
+        )
     bands = figures.calibration(comparison.calibration(), leading_colours(comparison))
     page.plot("calibration", bands, "On the dotted line, a probability is what it says")
     if len(shares) > 1:
@@ -93,7 +113,9 @@ def _verdict(comparison: Comparison) -> str:
     top_1 = comparison.estimate(best, "top_1").value
     weight = comparison.sets.choice_weight
     chance = weight @ (1 / comparison.sets.groups.sizes) / weight.sum()
-    sentences = [f"Its first offer was chosen in {top_1:.0%} of the test sessions, against {chance:.0%} by chance."]
+    sentences = [
+        f"Its first offer was chosen in {top_1:.0%} of the test sessions, against {chance:.0%} by chance."
+    ]
     gaps = {name: comparison.estimate(name, "nll_gap") for name in others}
     level = [name for name in others if not gaps[name].low > 0]
     behind = [name for name in others if name not in level]
@@ -104,7 +126,9 @@ def _verdict(comparison: Comparison) -> str:
         spec = ".1%" if lead.low < 0.01 else ",.0%"
         more = f"{lead.value:{spec}} more probability{likely(lead, spec)}"
         more = "over twice the probability that" if lead.value > 1 else f"{more} than"
-        sentences.append(f"It gives the chosen offer {more} {behind[0]} does{'' if level else ', the next best'}.")
+        sentences.append(
+            f"It gives the chosen offer {more} {behind[0]} does{'' if level else ', the next best'}."
+        )
     return " ".join(sentences)
 
 
@@ -117,7 +141,11 @@ def _independent_sessions(comparison: Comparison) -> float:
 def _shares_with_bookings(comparison: Comparison) -> pd.DataFrame:
     """The largest carriers, and those that were hardly booked as one."""
     shares = comparison.shares()
-    shown = shares[shares.observed * len(comparison.sets) >= _FEWEST_BOOKINGS - 1e-9].head(_CARRIERS_SHOWN).copy()
+    shown = (
+        shares[shares.observed * len(comparison.sets) >= _FEWEST_BOOKINGS - 1e-9]
+        .head(_CARRIERS_SHOWN)
+        .copy()
+    )
     others = shares.iloc[len(shown) :]
     if len(others):
         shown.loc[others.index[0] if len(others) == 1 else f"{len(others):,} others"] = others.sum()
@@ -140,8 +168,12 @@ def _misjudged_confidence(comparison: Comparison) -> list[str]:
     surest = sets.groups.max(sets.groups.softmax(comparison.utilities[best]))
     expected = np.average(surest, weights=sets.choice_weight)
     found = comparison.estimate(best, "top_1").value
-    noise = _SHARE_ERRORS * np.sqrt(max(expected * (1 - expected), 0) / _independent_sessions(comparison))
+    noise = _SHARE_ERRORS * np.sqrt(
+        max(expected * (1 - expected), 0) / _independent_sessions(comparison)
+    )
     if abs(expected - found) <= max(noise, _SMALLEST_MISS):
         return []
     fault = "too sure of itself" if expected > found else "too unsure of itself"
-    return [f"{best} is {fault}: it expects its first offer to win {expected:.0%} of the time, and it won {found:.0%}."]
+    return [
+        f"{best} is {fault}: it expects its first offer to win {expected:.0%} of the time, and it won {found:.0%}."
+    ]

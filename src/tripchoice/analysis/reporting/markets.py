@@ -24,7 +24,9 @@ def add_markets(page: Page, comparison: Comparison) -> None:
     for name in comparison.ranking:
         model = comparison.models[name]
         if isinstance(model, Segmented):
-            verdicts.setdefault(_verdict(model, Estimate(*gain.loc[name, "nll_change"])), []).append(name)
+            verdicts.setdefault(
+                _verdict(model, Estimate(*gain.loc[name, "nll_change"])), []
+            ).append(name)
     for verdict, names in verdicts.items():
         page.text(verdict.format(listed(names)))
     if _WORSE in verdicts:
@@ -32,7 +34,12 @@ def add_markets(page: Page, comparison: Comparison) -> None:
     used = [name for verdict, names in verdicts.items() if verdict != _UNUSED for name in names]
     _add_largest(page, comparison)
     if used:
-        specs = {"pooled_nll": ".3f", "nll_change": "+z.4f", "pooled_top_1": ".1%", "top_1_change": "+z.1%"}
+        specs = {
+            "pooled_nll": ".3f",
+            "nll_change": "+z.4f",
+            "pooled_top_1": ".1%",
+            "top_1_change": "+z.1%",
+        }
         table = interval_grid(gain.reset_index(), "model", "metric", specs).loc[used]
         table.columns = ["pooled NLL", "change by market", "pooled top-1", "change by market"]
         with page.fold("Models by market against pooled ones"):
@@ -54,13 +61,19 @@ def _add_largest(page: Page, comparison: Comparison) -> None:
     shown = sizes[sizes >= _FEWEST_SESSIONS].head(_MARKETS_SHOWN)
     enough = f"{_FEWEST_SESSIONS} test sessions"
     if shown.empty:
-        page.text(f"The test covers {counted(len(sizes), 'market')}. None has the {enough} needed to judge it alone.")
+        page.text(
+            f"The test covers {counted(len(sizes), 'market')}. None has the {enough} needed to judge it alone."
+        )
         return
-    page.text(f"The test covers {counted(len(sizes), 'market')}. Here are the largest, of those with {enough} or more.")
+    page.text(
+        f"The test covers {counted(len(sizes), 'market')}. Here are the largest, of those with {enough} or more."
+    )
     scores = comparison.by_market[comparison.by_market.market.isin(shown.index)]
     of_best = scores[(scores.model == comparison.best) & (scores.metric == "top_1")]
     bars = {
-        f"{row['market']}, {row['sessions']:,} sessions": Estimate(row["value"], row["low"], row["high"])
+        f"{row['market']}, {row['sessions']:,} sessions": Estimate(
+            row["value"], row["low"], row["high"]
+        )
         for row in of_best.to_dict("records")
     }
     page.bars(bars, f"How often the first offer of {comparison.best} was chosen", ".0%")
@@ -70,4 +83,6 @@ def _add_largest(page: Page, comparison: Comparison) -> None:
             page.table(table[comparison.ranking], label)
         largest = shown.index[0]
         curves = figures.top_n(comparison.top_n(largest), leading_colours(comparison))
-        page.plot("top_n_market", curves, f"Share of choices among the first N offers, in {largest}")
+        page.plot(
+            "top_n_market", curves, f"Share of choices among the first N offers, in {largest}"
+        )

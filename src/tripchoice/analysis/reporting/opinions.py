@@ -43,7 +43,9 @@ def ask_about_prices(comparison: Comparison, table: Table) -> Opinions:
             if name not in answers and (is_new or name == comparison.best):
                 answers[name] = price_answers(models[name], table, headline=True)
     told = [str(warning.message) for warning in caught if issubclass(warning.category, DataWarning)]
-    return Opinions({name: answers[name] for name in able if name in answers}, quoted, list(dict.fromkeys(told)))
+    return Opinions(
+        {name: answers[name] for name in able if name in answers}, quoted, list(dict.fromkeys(told))
+    )
 
 
 def _learns_tastes(model: ChoiceModel) -> bool:

@@ -24,14 +24,20 @@ _SENSITIVITY = "How price-sensitive travellers are"
 
 def add_prices(page: Page, comparison: Comparison, table: Table) -> None:
     if not role_column(comparison.sets, "price"):
-        page.cautions.append("The table names no price, so there is nothing here on what travellers would pay.")
+        page.cautions.append(
+            "The table names no price, so there is nothing here on what travellers would pay."
+        )
         return
     opinions = ask_about_prices(comparison, table)
     if not opinions.answers:
-        page.cautions.append("No model here learns what travellers like. Train a logit for answers on price.")
+        page.cautions.append(
+            "No model here learns what travellers like. Train a logit for answers on price."
+        )
         return
     if opinions.quoted is None:
-        why = "No model passes the checks on price. " + " ".join(next(iter(opinions.answers.values())).problems[:1])
+        why = "No model passes the checks on price. " + " ".join(
+            next(iter(opinions.answers.values())).problems[:1]
+        )
         page.conclusions.append(Conclusion(_SENSITIVITY, "No figure", why))
     else:
         answers = opinions.answers[opinions.quoted]
@@ -75,20 +81,28 @@ def _worth(answers: PriceAnswers, typical_price: float) -> list[Conclusion]:
             conclusions.append(Conclusion(question, "No figure", estimate.reason))
             continue
         text = "Travellers would pay this much more"
-        text += " at the same travel time" if key == "connection" and answers.hour is not None else " for it"
+        text += (
+            " at the same travel time"
+            if key == "connection" and answers.hour is not None
+            else " for it"
+        )
         text += "." if answers.currency else ", in the table's unit of price."
         if estimate.low < estimate.high:
             text += f" The data allows {number(estimate.low)} to {number(estimate.high)}."
         if typical_price > 0:
             text += f" The average price paid was {number(typical_price)}."
-        conclusions.append(Conclusion(question, f"{number(estimate.value)} {answers.currency}".strip(), text))
+        conclusions.append(
+            Conclusion(question, f"{number(estimate.value)} {answers.currency}".strip(), text)
+        )
     return conclusions
 
 
 def _sensitivity(answers: PriceAnswers) -> Conclusion:
     own, carrier = answers.sensitivity, answers.sensitivity_of
     loss = Estimate(-own.value / 100, -own.high / 100, -own.low / 100)
-    text = f"If {carrier}, the most booked, raises its prices by 1% and its rivals do not, it loses "
+    text = (
+        f"If {carrier}, the most booked, raises its prices by 1% and its rivals do not, it loses "
+    )
     text += f"{loss.value:.2%} of its bookings{likely(loss, '.2%')}. "
     if own.high < -1:
         text += "Its revenue would fall."
@@ -108,7 +122,9 @@ def _estimates(rows: pd.DataFrame, label: str) -> dict[str, Estimate]:
 def _add_withheld(page: Page, rows: pd.DataFrame, label: str) -> None:
     withheld = rows[rows.reason != ""].groupby("reason", sort=False)[label]
     with page.fold("What the data cannot say"):
-        page.points(f"No figure for {'; '.join(labels.unique())}. {reason}" for reason, labels in withheld)
+        page.points(
+            f"No figure for {'; '.join(labels.unique())}. {reason}" for reason, labels in withheld
+        )
 
 
 def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layout) -> None:
@@ -127,7 +143,9 @@ def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layo
     has_levels = overall.feature.duplicated(keep=False)
     page.bars(_estimates(overall[is_main], "attribute"), "A quicker trip")
     unclear = []
-    for feature, rows in overall[has_levels & (overall.reason == "")].groupby("feature", sort=False):
+    for feature, rows in overall[has_levels & (overall.reason == "")].groupby(
+        "feature", sort=False
+    ):
         name = column_in_words(str(feature), layout)
         if ((rows.low < 0) & (rows.high > 0)).all():
             unclear.append(name)
@@ -144,7 +162,9 @@ def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layo
         for title, grid in willingness_tables(values[values.reason == ""]):
             page.table(grid, title)
         if (values.reason != "").any() or len(hours):
-            page.text("A blank means that there is no such offer, or that the data cannot support a figure.")
+            page.text(
+                "A blank means that there is no such offer, or that the data cannot support a figure."
+            )
 
 
 def _add_elasticities(page: Page, model: str, answers: PriceAnswers) -> None:
@@ -156,8 +176,14 @@ def _add_elasticities(page: Page, model: str, answers: PriceAnswers) -> None:
         f"a rise loses more in bookings than it gains in price. These are by {model}, among travellers who book."
     )
     page.bars(_estimates(own, "prices_of"), f"Own price elasticity, by {answers.grouped_by}", ".2f")
-    rivals = pairs[(pairs.prices_of == answers.sensitivity_of) & (pairs.bookings_of != answers.sensitivity_of)]
-    page.bars(_estimates(rivals, "bookings_of"), f"Who gains when {answers.sensitivity_of} is dearer", "+.2f")
+    rivals = pairs[
+        (pairs.prices_of == answers.sensitivity_of) & (pairs.bookings_of != answers.sensitivity_of)
+    ]
+    page.bars(
+        _estimates(rivals, "bookings_of"),
+        f"Who gains when {answers.sensitivity_of} is dearer",
+        "+.2f",
+    )
     _add_withheld(page, own, "prices_of")
     with page.fold("These elasticities as tables"):
         for title, grid in elasticity_tables(pairs[pairs.reason == ""], answers.grouped_by):
@@ -166,7 +192,11 @@ def _add_elasticities(page: Page, model: str, answers: PriceAnswers) -> None:
 
 def _add_agreement(page: Page, comparison: Comparison, opinions: Opinions) -> None:
     passing = {name: answers for name, answers in opinions.answers.items() if answers.passes}
-    failing = {name: answers.problems[0] for name, answers in opinions.answers.items() if not answers.passes}
+    failing = {
+        name: answers.problems[0]
+        for name, answers in opinions.answers.items()
+        if not answers.passes
+    }
     if len(passing) < 2 and not failing:
         return
     page.section("Do the models agree on price?")
@@ -178,7 +208,9 @@ def _add_agreement(page: Page, comparison: Comparison, opinions: Opinions) -> No
     if len(passing) > 1:
         _add_spread(page, passing, str(opinions.quoted))
     elif passing:
-        page.text(f"Of the models asked, only {opinions.quoted} passes the checks on price, so none confirms it.")
+        page.text(
+            f"Of the models asked, only {opinions.quoted} passes the checks on price, so none confirms it."
+        )
     for problem in dict.fromkeys(failing.values()):
         names = listed(name for name in failing if failing[name] == problem)
         page.text(f"Not fit to quote on price: {names}. {problem}")
@@ -191,16 +223,24 @@ def _add_spread(page: Page, passing: dict[str, PriceAnswers], quoted: str) -> No
         for key, change in _WORTH.items()
         if all(getattr(each, key) is not None for each in passing.values())
     }
-    elasticities = {name: each.sensitivity for name, each in passing.items() if each.sensitivity_of == carrier}
+    elasticities = {
+        name: each.sensitivity for name, each in passing.items() if each.sensitivity_of == carrier
+    }
     charts[f"the price elasticity of {carrier}"] = (elasticities, ".2f")
-    disputes = [_dispute(topic, estimates, quoted, spec) for topic, (estimates, spec) in charts.items()]
+    disputes = [
+        _dispute(topic, estimates, quoted, spec) for topic, (estimates, spec) in charts.items()
+    ]
     disputes = list(filter(None, disputes))
     others = listed(name for name in passing if name != quoted)
     if disputes:
         page.cautions.append(f"The models disagree on {'; and on '.join(disputes)}.")
-        page.text(f"Not on everything. Where others lie outside the interval of {quoted}, allow for the whole range.")
+        page.text(
+            f"Not on everything. Where others lie outside the interval of {quoted}, allow for the whole range."
+        )
     else:
-        page.text(f"Those that pass the checks do: no figure from {others} lies outside the interval of {quoted}.")
+        page.text(
+            f"Those that pass the checks do: no figure from {others} lies outside the interval of {quoted}."
+        )
     for topic, (estimates, spec) in charts.items():
         page.bars(estimates, topic[0].upper() + topic[1:], spec, [quoted])
 
@@ -211,5 +251,7 @@ def _dispute(topic: str, estimates: dict[str, Estimate], quoted: str, spec: str)
     values = pd.Series({name: estimate.value for name, estimate in estimates.items()}).dropna()
     if not ((values < ours.low) | (values > ours.high)).any():
         return ""
-    least, most = (f"{number(values[name], spec)} ({name})" for name in (values.idxmin(), values.idxmax()))
+    least, most = (
+        f"{number(values[name], spec)} ({name})" for name in (values.idxmin(), values.idxmax())
+    )
     return f"{topic}, from {least} to {most}"

@@ -58,7 +58,11 @@ def function_name(node: ast.expr) -> str | None:
     if not isinstance(node, ast.Call):
         return None
     called = node.func
-    if isinstance(called, ast.Attribute) and isinstance(called.value, ast.Name) and called.value.id in ("np", "contr"):
+    if (
+        isinstance(called, ast.Attribute)
+        and isinstance(called.value, ast.Name)
+        and called.value.id in ("np", "contr")
+    ):
         return called.attr
     return called.id if isinstance(called, ast.Name) else None
 
@@ -119,7 +123,11 @@ def _fold(operator: ast.AST, operands: list[Operand]) -> Operand:
 def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Operand:
     if _is_text(left) and not _is_text(right):
         left, right = right, left
-    if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple | ast.Set) and right.elts:
+    if (
+        isinstance(operator, ast.In | ast.NotIn)
+        and isinstance(right, ast.List | ast.Tuple | ast.Set)
+        and right.elts
+    ):
         levels = [str(literal(item)) for item in right.elts]
     elif isinstance(operator, ast.Eq | ast.NotEq) and _is_text(right):
         levels = [literal(right)]
@@ -138,12 +146,18 @@ def _is_text(node: ast.expr) -> bool:
 def _function(node: ast.Call) -> Operand:
     name = str(function_name(node))
     if name in EXPANDING:
-        raise InputError(f"The formula has {name}() inside another expression. Multiply by it with `:` instead.")
+        raise InputError(
+            f"The formula has {name}() inside another expression. Multiply by it with `:` instead."
+        )
     if name not in _FUNCTIONS:
-        raise InputError(f"The formula cannot use the function '{name}'. {suggest(name, [*EXPANDING, *_FUNCTIONS])}")
+        raise InputError(
+            f"The formula cannot use the function '{name}'. {suggest(name, [*EXPANDING, *_FUNCTIONS])}"
+        )
     function = _FUNCTIONS[name]
     if len(node.args) != function.__code__.co_argcount:
-        raise InputError(f"In the formula, {name}() takes {function.__code__.co_argcount} arguments.")
+        raise InputError(
+            f"In the formula, {name}() takes {function.__code__.co_argcount} arguments."
+        )
     return function(*map(as_operand, node.args))
 
 

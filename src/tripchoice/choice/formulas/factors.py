@@ -8,7 +8,13 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 
 from tripchoice.choice.columns import Category, level_key
-from tripchoice.choice.formulas.arithmetic import EXPANDING, as_operand, columns_in, function_name, literal
+from tripchoice.choice.formulas.arithmetic import (
+    EXPANDING,
+    as_operand,
+    columns_in,
+    function_name,
+    literal,
+)
 from tripchoice.choice.operations import Operand, derive
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
@@ -39,7 +45,9 @@ class Factor:
             self.operand, self.label = as_operand(node), text
             return
         if not 1 <= len(node.args) <= 2:
-            raise InputError(f"In the formula, {text} needs a column, and then its options by name.")
+            raise InputError(
+                f"In the formula, {text} needs a column, and then its options by name."
+            )
         inner = node.args[0]
         self.operand = as_operand(inner)
         self.label = inner.id if isinstance(inner, ast.Name) else ast.unparse(inner)
@@ -54,7 +62,9 @@ class Factor:
     def is_category(self, sets: ChoiceSets) -> bool:
         if self.function or not isinstance(self.operand, str):
             return self.function == "C"
-        return self.operand == self.text and isinstance((sets.context | sets.features)[self.operand], Category)
+        return self.operand == self.text and isinstance(
+            (sets.context | sets.features)[self.operand], Category
+        )
 
     def varies(self, sets: ChoiceSets) -> bool:
         """Whether it differs between the offers of some session."""
@@ -85,7 +95,9 @@ class Factor:
         if self.category.reference is not None:
             reference = level_key(str(self.category.reference))
             if reference not in map(level_key, levels):
-                raise InputError(f"In the formula, {self.text} has no such level. {suggest(reference, levels)}")
+                raise InputError(
+                    f"In the formula, {self.text} has no such level. {suggest(reference, levels)}"
+                )
             levels.sort(key=lambda level: level_key(level) != reference)
         numbered = ("level_number", self.operand, *levels)
         return {
@@ -104,7 +116,9 @@ class Factor:
         knots = sorted(set(self.curve.knots))
         if knots and not values.min() < knots[0] <= knots[-1] < values.max():
             span = f"{values.min():g} and {values.max():g}"
-            raise InputError(f"In the formula, the knots of {self.text} must lie between {span}, as the data does.")
+            raise InputError(
+                f"In the formula, the knots of {self.text} must lie between {span}, as the data does."
+            )
         return [float(values.min()), *knots, float(values.max())]
 
     def _splines(self, sets: ChoiceSets) -> dict[str, Operand]:
@@ -112,7 +126,10 @@ class Factor:
         degree = self.curve.degree
         knots = self._knots(sets, (self.curve.df or degree) - degree)
         indices = range(1, len(knots) + degree - 1)
-        return {f"bs({self.label})[{index}]": ("spline", self.operand, degree, index, *knots) for index in indices}
+        return {
+            f"bs({self.label})[{index}]": ("spline", self.operand, degree, index, *knots)
+            for index in indices
+        }
 
     def _pieces(self, sets: ChoiceSets) -> dict[str, Operand]:
         """Each coefficient is the slope between two knots."""

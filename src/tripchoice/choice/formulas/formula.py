@@ -25,7 +25,9 @@ class Formula:
 
     def __init__(self, text: str) -> None:
         try:
-            self.products = [[Factor(*item) for item in factors.items()] for factors in parse_formula(text)]
+            self.products = [
+                [Factor(*item) for item in factors.items()] for factors in parse_formula(text)
+            ]
         except RecursionError:
             raise InputError("The formula is nested too deeply.") from None
 
@@ -78,7 +80,9 @@ class _Coder:
         only = factors[0]
         if len(factors) == 1 and reduced and only.category.reference is None:
             return [self._term(only.label, ("as_levels", only.operand), factors)]
-        choices = [list(self.columns[factor.text].items())[factor.text in reduced :] for factor in factors]
+        choices = [
+            list(self.columns[factor.text].items())[factor.text in reduced :] for factor in factors
+        ]
         if math.prod(map(len, choices)) > MOST_PRODUCTS:
             raise InputError(
                 f"The formula's term {':'.join(sorted(texts))} has over {MOST_PRODUCTS:,} columns, the limit."
@@ -90,7 +94,9 @@ class _Coder:
         name = ":".join(columns)
         operands = list(columns.values())
         return self._term(
-            name, ("defined", name, operands[0] if len(operands) == 1 else ("product", *operands)), factors
+            name,
+            ("defined", name, operands[0] if len(operands) == 1 else ("product", *operands)),
+            factors,
         )
 
     def _term(self, name: str, call: Call, factors: list[Factor]) -> Term:
@@ -120,4 +126,6 @@ def _require_levels(term: Term, sets: ChoiceSets) -> None:
         keys = set(map(level_key, present))
         for level in levels:
             if level_key(level) not in keys:
-                raise InputError(f"The formula names '{level}', which '{column}' never is. {suggest(level, present)}")
+                raise InputError(
+                    f"The formula names '{level}', which '{column}' never is. {suggest(level, present)}"
+                )

@@ -23,10 +23,14 @@ def parse_formula(formula: str) -> list[dict[str, ast.expr]]:
 
     if len(formula) > MOST_CHARACTERS:
         raise InputError(f"The formula has over {MOST_CHARACTERS:,} characters, the limit.")
-    parser = DefaultFormulaParser(include_intercept=False, feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+    parser = DefaultFormulaParser(
+        include_intercept=False, feature_flags=DefaultFormulaParser.FeatureFlags.NONE
+    )
     right_side = " ".join(formula.split()).removeprefix("~")
     if "~" in _QUOTED_NAME.sub("", right_side).split("(")[0]:
-        raise InputError("The formula has a left side. Give only what follows the ~, as the choice is named elsewhere.")
+        raise InputError(
+            "The formula has a left side. Give only what follows the ~, as the choice is named elsewhere."
+        )
     try:
         if _most_products(parser.get_ast(right_side)) > MOST_PRODUCTS:
             raise InputError(f"The formula expands to over {MOST_PRODUCTS:,} terms, the limit.")
@@ -64,7 +68,9 @@ def _factors(term: Any) -> dict[str, ast.expr]:
         elif method == "python":
             factors[factor.expr] = _syntax_tree(factor.expr)
         elif len(term.factors) > 1:
-            raise InputError(f"The formula multiplies by {factor.expr}. Write that inside I(), as in I(2 * fare).")
+            raise InputError(
+                f"The formula multiplies by {factor.expr}. Write that inside I(), as in I(2 * fare)."
+            )
     return factors
 
 

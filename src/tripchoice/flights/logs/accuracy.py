@@ -23,7 +23,10 @@ class Accuracy(NamedTuple):
     def calibration_error(self) -> float:
         """The mean of |confidence - share right| over the bands, weighted by their matches."""
         bands = self.calibration
-        return float((bands["matches"] * (bands["confidence"] - bands["right"]).abs()).sum() / bands["matches"].sum())
+        return float(
+            (bands["matches"] * (bands["confidence"] - bands["right"]).abs()).sum()
+            / bands["matches"].sum()
+        )
 
 
 def score_matches(matches: str | Path, truth: str | Path) -> Accuracy:
@@ -39,9 +42,17 @@ def score_matches(matches: str | Path, truth: str | Path) -> Accuracy:
     Raises:
         InputError: A file cannot be read, or lacks a column.
     """
-    found = read_table(matches, [*IDS, "confidence"], text=IDS).dropna(subset="offer_id", ignore_index=True)
+    found = read_table(matches, [*IDS, "confidence"], text=IDS).dropna(
+        subset="offer_id", ignore_index=True
+    )
     true = read_table(truth, IDS, text=IDS).dropna().drop_duplicates()
     right = found.merge(true, how="left", on=IDS, indicator=True)["_merge"] == "both"
-    bands = found.assign(right=right).groupby(pd.cut(found["confidence"], BANDS, include_lowest=True), observed=True)
-    calibration = bands.agg(matches=("right", "size"), confidence=("confidence", "mean"), right=("right", "mean"))
-    return Accuracy(float(right.mean()), int(right.sum()) / max(len(true), 1), calibration.rename_axis("band"))
+    bands = found.assign(right=right).groupby(
+        pd.cut(found["confidence"], BANDS, include_lowest=True), observed=True
+    )
+    calibration = bands.agg(
+        matches=("right", "size"), confidence=("confidence", "mean"), right=("right", "mean")
+    )
+    return Accuracy(
+        float(right.mean()), int(right.sum()) / max(len(true), 1), calibration.rename_axis("band")
+    )

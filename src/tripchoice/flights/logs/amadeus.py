@@ -63,7 +63,9 @@ def read_response(response: Any, *, as_booked: bool = False) -> tuple[list[Row],
     """
     offers = _offers(response)
     if offers is None:
-        raise InputError("This is not a Flight Offers Search response. Give the whole response, or its `data` list.")
+        raise InputError(
+            "This is not a Flight Offers Search response. Give the whole response, or its `data` list."
+        )
     envelope = _envelope(response)
     cities = _cities(response)
     rows: list[Row] = []
@@ -99,7 +101,11 @@ def is_error(response: Any) -> bool:
 
 
 def _envelope(response: Any) -> Row:
-    return {key: response[key] for key in ENVELOPE if key in response} if isinstance(response, dict) else {}
+    return (
+        {key: response[key] for key in ENVELOPE if key in response}
+        if isinstance(response, dict)
+        else {}
+    )
 
 
 def _cities(response: Any) -> dict[str, str]:
@@ -116,19 +122,27 @@ def _row(offer: Any) -> Row:
     try:
         itineraries = offer["itineraries"]
         journeys = [itinerary["segments"] for itinerary in itineraries]
-        row = {"offer_id": offer["id"], "price": _fare_per_traveller(offer), "currency": offer["price"]["currency"]}
+        row = {
+            "offer_id": offer["id"],
+            "price": _fare_per_traveller(offer),
+            "currency": offer["price"]["currency"],
+        }
         row["origin"], row["destination"] = _ends(journeys[0])
         if len(journeys) > 1:
             row["inbound_origin"], row["inbound_destination"] = _ends(journeys[1])
         for direction, segments in zip(("outbound", "inbound"), journeys, strict=False):
-            row[f"{direction}_flights"] = "/".join([f"{leg['carrierCode']}{leg['number']}" for leg in segments])
+            row[f"{direction}_flights"] = "/".join(
+                [f"{leg['carrierCode']}{leg['number']}" for leg in segments]
+            )
             row[f"{direction}_departure"] = _iso_time(segments[0]["departure"]["at"])
             row[f"{direction}_arrival"] = _iso_time(segments[-1]["arrival"]["at"])
         row["technical_stops"] = sum([_stops(leg) for segments in journeys for leg in segments])
         durations = [_minutes(itinerary.get("duration")) for itinerary in itineraries]
         row["stated_minutes"] = None if None in durations else sum(filter(None, durations))
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
-        raise InputError("the offer lacks its id, its price, or a segment's flight, airport or time") from None
+        raise InputError(
+            "the offer lacks its id, its price, or a segment's flight, airport or time"
+        ) from None
     if len(journeys) > 2:
         raise InputError("the offer is for a multi-city trip")
     return row
@@ -161,7 +175,9 @@ def _fare_per_traveller(offer: Any) -> float:
     """The total over those who have a seat. An infant on a lap pays too little to count as one of them."""
     total = float(offer["price"].get("grandTotal") or offer["price"]["total"])
     travellers = offer.get("travelerPricings") or ()
-    infants = [traveller for traveller in travellers if traveller.get("travelerType") == "HELD_INFANT"]
+    infants = [
+        traveller for traveller in travellers if traveller.get("travelerType") == "HELD_INFANT"
+    ]
     total -= sum(float(infant.get("price", {}).get("total", 0)) for infant in infants)
     return total / max(len(travellers) - len(infants), 1)
 
@@ -183,7 +199,9 @@ def _unlike_the_trip(offers: list[Any], rows: list[Row], cities: dict[str, str])
     open_jaws = {place for place in returns if not _comes_home(rows[place], cities)}
     if 2 * len(open_jaws) <= len(returns):
         return faults | dict.fromkeys(open_jaws, "the offer is an open jaw among round trips")
-    return faults | dict.fromkeys(set(returns) - open_jaws, "the offer is a round trip among open jaws")
+    return faults | dict.fromkeys(
+        set(returns) - open_jaws, "the offer is a round trip among open jaws"
+    )
 
 
 def _city(code: str, cities: dict[str, str]) -> str:
@@ -191,8 +209,13 @@ def _city(code: str, cities: dict[str, str]) -> str:
 
 
 def _comes_home(row: Row, cities: dict[str, str]) -> bool:
-    ends = ((row["destination"], row["inbound_origin"]), (row["origin"], row["inbound_destination"]))
-    return all(one == other or _nearby(_city(one, cities), _city(other, cities)) for one, other in ends)
+    ends = (
+        (row["destination"], row["inbound_origin"]),
+        (row["origin"], row["inbound_destination"]),
+    )
+    return all(
+        one == other or _nearby(_city(one, cities), _city(other, cities)) for one, other in ends
+    )
 
 
 @lru_cache(maxsize=1_024)
@@ -226,7 +249,9 @@ def holds_responses(path: Path) -> bool:
 class Responses(Source):
     """A JSON file with one response, or JSON Lines with one on each line. Rows are numbered by offer."""
 
-    def __init__(self, path: Path, wanted: Collection[str], name: str, encoding: str | None = None) -> None:
+    def __init__(
+        self, path: Path, wanted: Collection[str], name: str, encoding: str | None = None
+    ) -> None:
         self.encoding = encoding
         self.path = path
         self.name = name
@@ -261,4 +286,6 @@ class Responses(Source):
 def _read_line(response: Any, line: int) -> tuple[list[Row], list[str | None]]:
     if _offers(response) is not None:
         return read_response(response, as_booked=True)
-    return [{}], [AN_ERROR if is_error(response) else f"line {line} is not a Flight Offers Search response"]
+    return [{}], [
+        AN_ERROR if is_error(response) else f"line {line} is not a Flight Offers Search response"
+    ]

@@ -33,9 +33,29 @@ PILE_EDGE = 5
 """That slot must hold this many times the bookings of the one before. Real delays rise more gently."""
 
 WELL_KNOWN_ZONES = (
-    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles", "America/Sao_Paulo"),
-    *("Europe/Paris", "Europe/London", "Europe/Athens", "Europe/Moscow", "Asia/Dubai", "Asia/Karachi"),
-    *("Asia/Kolkata", "Asia/Dhaka", "Asia/Bangkok", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney"),
+    *(
+        "America/New_York",
+        "America/Chicago",
+        "America/Denver",
+        "America/Los_Angeles",
+        "America/Sao_Paulo",
+    ),
+    *(
+        "Europe/Paris",
+        "Europe/London",
+        "Europe/Athens",
+        "Europe/Moscow",
+        "Asia/Dubai",
+        "Asia/Karachi",
+    ),
+    *(
+        "Asia/Kolkata",
+        "Asia/Dhaka",
+        "Asia/Bangkok",
+        "Asia/Shanghai",
+        "Asia/Tokyo",
+        "Australia/Sydney",
+    ),
     *("Australia/Brisbane", "Pacific/Auckland", "Pacific/Honolulu", "America/Anchorage"),
 )
 
@@ -83,7 +103,9 @@ def _shift(slots: list[Slot], may_be_late: bool) -> Slot | None:
         high = slot.delayed >= max(FEWEST_IN_PILE, PILE_SHARE * slot.fitted)
         steep = slot.delayed >= PILE_EDGE * counts.get(slot.number - 1, 0)
         # No zone is half an hour from UTC, and a delay between times with offsets is real.
-        possible = slot.number <= -2 or (may_be_late and 2 <= slot.number < WIDEST_OFFSET // SLOT - 1)
+        possible = slot.number <= -2 or (
+            may_be_late and 2 <= slot.number < WIDEST_OFFSET // SLOT - 1
+        )
         return high and steep and possible
 
     office = slots[0]

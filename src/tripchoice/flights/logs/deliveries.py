@@ -69,7 +69,9 @@ def ingest_logs(searches: Path, bookings: Path, until: date, settings: LogSettin
     return taken
 
 
-def ingest_simulated_day(day: date, simulator: SimulatorSettings, settings: LogSettings) -> list[str]:
+def ingest_simulated_day(
+    day: date, simulator: SimulatorSettings, settings: LogSettings
+) -> list[str]:
     """Like `ingest_logs`, for one day of the simulator's logs."""
     from tripchoice.flights.simulator import simulate_logs
 
@@ -105,7 +107,9 @@ def _opened_ledger(simulated: bool) -> Iterator[dict[str, Any]]:
     with FileLock(STORE / ".locks" / "ingest"):
         ledger = _read_ledger()
         if ledger and simulated != (STORE / MARK).exists():
-            raise InputError(f"{STORE.resolve()} would mix simulated and real logs. Move it away to start a new store.")
+            raise InputError(
+                f"{STORE.resolve()} would mix simulated and real logs. Move it away to start a new store."
+            )
         if simulated:
             write_text(STORE / MARK, "The sessions in this store are simulated.\n")
         else:
@@ -121,8 +125,12 @@ def _read_ledger() -> dict[str, Any]:
         if record["format"] <= _LEDGER_FORMAT:
             return record["days"]
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{_LEDGER} is damaged. Delete it, and every day is taken again.") from None
-    raise InputError(f"{_LEDGER} has format {record['format']}, which is newer. Upgrade tripchoice.")
+        raise InputError(
+            f"{_LEDGER} is damaged. Delete it, and every day is taken again."
+        ) from None
+    raise InputError(
+        f"{_LEDGER} has format {record['format']}, which is newer. Upgrade tripchoice."
+    )
 
 
 def _note(ledger: dict[str, Any], day: str, stamp: Any) -> None:
@@ -137,7 +145,9 @@ def _ingest(day: str, delivery: _Delivery, settings: LogSettings) -> None:
         ingest_day(searches, bookings, STORE, day, settings.extract, settings.match)
 
 
-def _deliveries(searches: Path, bookings: Path, until: date, ledger: dict[str, Any]) -> Iterator[tuple[str, _Delivery]]:
+def _deliveries(
+    searches: Path, bookings: Path, until: date, ledger: dict[str, Any]
+) -> Iterator[tuple[str, _Delivery]]:
     """Each day up to `until` that has both its searches and its bookings."""
     searched = _by_day(searches)
     booked = _by_day(bookings)
@@ -147,7 +157,9 @@ def _deliveries(searches: Path, bookings: Path, until: date, ledger: dict[str, A
         return
     if None in days:
         undated = searched.get(None) or booked[None]
-        raise InputError(f"{undated[0]} has no day in its path, though other logs have. Name it like 2026-03-02.csv.")
+        raise InputError(
+            f"{undated[0]} has no day in its path, though other logs have. Name it like 2026-03-02.csv."
+        )
     for day in sorted(day for day in days if day and day <= str(until)):
         if day in searched and day in booked:
             yield day, _Delivery(searched[day], booked[day])

@@ -42,7 +42,11 @@ def read_flights(cells: pa.Array) -> tuple[pa.Array, pa.Array | None]:
 def carriers_of(flights: pa.Array) -> pa.Array:
     """The carrier of each single flight in the plain spelling."""
     three_letters = pc.ascii_is_alpha(pc.utf8_slice_codeunits(flights, 2, 3))
-    return pc.if_else(three_letters, pc.utf8_slice_codeunits(flights, 0, 3), pc.utf8_slice_codeunits(flights, 0, 2))
+    return pc.if_else(
+        three_letters,
+        pc.utf8_slice_codeunits(flights, 0, 3),
+        pc.utf8_slice_codeunits(flights, 0, 2),
+    )
 
 
 def _without_placeholders(spelt: pa.Array) -> pa.Array:
@@ -67,4 +71,6 @@ def _with_iata_codes(journeys: pa.Array) -> pa.Array:
     if iata.null_count == len(iata):
         return journeys
     renamed = pc.binary_join_element_wise(iata, pc.utf8_slice_codeunits(flights, 3), "")
-    return pc.binary_join(pa.ListArray.from_arrays(lists.offsets, pc.coalesce(renamed, flights)), "/")
+    return pc.binary_join(
+        pa.ListArray.from_arrays(lists.offsets, pc.coalesce(renamed, flights)), "/"
+    )

@@ -52,7 +52,9 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     """Dictionaries pay for themselves only on text, and statistics only on dates, by which a store skips days."""
     text = [field.name for field in schema if pa.types.is_string(field.type)]
     dates = [field.name for field in schema if pa.types.is_date(field.type)]
-    return pq.ParquetWriter(path, schema, store_schema=False, use_dictionary=text, write_statistics=dates)
+    return pq.ParquetWriter(
+        path, schema, store_schema=False, use_dictionary=text, write_statistics=dates
+    )
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:

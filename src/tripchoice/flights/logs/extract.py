@@ -27,7 +27,9 @@ from tripchoice.tables import write_table
 
 FORMAT_VERSION = 2
 """migration.py says what has changed since format 1."""
-REJECT_COLUMNS = pa.schema({"table": pa.string(), "source": pa.string(), "row": pa.int64(), "reason": pa.string()})
+REJECT_COLUMNS = pa.schema(
+    {"table": pa.string(), "source": pa.string(), "row": pa.int64(), "reason": pa.string()}
+)
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +72,14 @@ def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extr
     files = [delivery.files(table) for delivery in deliveries]
     for delivery, parts in zip(deliveries, files, strict=True):
         if not parts:
-            raise InputError(f"{delivery.folder / table} has lost its files. Extract those logs again.")
+            raise InputError(
+                f"{delivery.folder / table} has lost its files. Extract those logs again."
+            )
     optional = {"file": pa.int32()} if table == "searches" else {"passenger": pa.int64()}
     for parts in files:
-        optional |= {field.name: field.type for field in pq.read_schema(parts[0]) if field.name in EXTRAS}
+        optional |= {
+            field.name: field.type for field in pq.read_schema(parts[0]) if field.name in EXTRAS
+        }
     engine.read(name, list(chain(*files)), pa.schema(optional))
 
 
@@ -86,12 +92,17 @@ def read_manifest(path: Path, what: str) -> dict[str, Any]:
             f"{path.parent} does not hold {what}: {path.name} is missing or damaged. Check the path."
         ) from None
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this tripchoice reads up to {FORMAT_VERSION}. Upgrade it.")
+        raise InputError(
+            f"{path} has format {version}, and this tripchoice reads up to {FORMAT_VERSION}. Upgrade it."
+        )
     return manifest
 
 
 def extract_logs(
-    searches: str | Path, bookings: str | Path, out_dir: str | Path, settings: ExtractSettings | None = None
+    searches: str | Path,
+    bookings: str | Path,
+    out_dir: str | Path,
+    settings: ExtractSettings | None = None,
 ) -> Extracted:
     """Turn raw logs into typed Parquet, for `match_logs`.
 
@@ -109,14 +120,18 @@ def extract_logs(
             file of the user's.
     """
     settings = settings or ExtractSettings()
-    output = LogOutput(out_dir, "extract", [*TABLES, MANIFEST, REJECTS], [searches, bookings], settings)
+    output = LogOutput(
+        out_dir, "extract", [*TABLES, MANIFEST, REJECTS], [searches, bookings], settings
+    )
     plan = plan_extraction(searches, bookings, settings)
     with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
         run_extraction(engine, plan, draft, settings, output.keep_rejects)
     return Extracted.open(out_dir)
 
 
-def plan_extraction(searches: str | Path, bookings: str | Path, settings: ExtractSettings) -> dict[Table, list[Task]]:
+def plan_extraction(
+    searches: str | Path, bookings: str | Path, settings: ExtractSettings
+) -> dict[Table, list[Task]]:
     """Check every file's header, before an engine is started."""
     return {
         "searches": plan_table(searches, "searches", settings),
@@ -149,7 +164,12 @@ def run_extraction(
 
     rows = {table: _count(plan[table], folder / table, faults[table].total()) for table in TABLES}
     for table, counts in rows.items():
-        log.info("Read %s rows of %s, and rejected %s", f"{counts['read']:,}", table, f"{counts['rejected']:,}")
+        log.info(
+            "Read %s rows of %s, and rejected %s",
+            f"{counts['read']:,}",
+            table,
+            f"{counts['rejected']:,}",
+        )
         if counts["kept"]:
             faults[table] -= Counter({reason: faults[table][reason] for reason in ORDINARY_REJECTS})
         faulty = faults[table].total()
@@ -166,7 +186,9 @@ def run_extraction(
         "rows": rows,
         "kept_columns": list(layouts["searches"].keep),
         "with_office": all(layout.requires(table, "office") for table, layout in layouts.items()),
-        "unzoned": [table for table in TABLES if any(task.tally["local_times"] for task in plan[table])],
+        "unzoned": [
+            table for table in TABLES if any(task.tally["local_times"] for task in plan[table])
+        ],
     }
     write_json(folder / MANIFEST, manifest)
     return Extracted(folder, manifest)
@@ -180,23 +202,33 @@ def _fault(table: Table, layout: LogLayout) -> str:
     )
 
 
-def _rejects(table: Table, tasks: list[Task], folder: Path, faults: Counter[str]) -> Iterator[pa.Table]:
+def _rejects(
+    table: Table, tasks: list[Task], folder: Path, faults: Counter[str]
+) -> Iterator[pa.Table]:
     """Where each rejected row is, and why. Its values are left out: a broken row may hold anything in any column."""
     above = np.zeros(len(tasks), np.int64)
     for before, task in zip([None, *tasks], tasks, strict=False):
         follows = before is not None and before.file is task.file
         above[task.number] = (
-            above[before.number] + before.tally["end"] if before and follows else task.file.source.rows_above
+            above[before.number] + before.tally["end"]
+            if before and follows
+            else task.file.source.rows_above
         )
     sources = pa.array([str(task.file.source.path) for task in tasks])
     for path in sorted(folder.glob("*.parquet")):
         for batch in pq.ParquetFile(path).iter_batches():
             batch = batch.sort_by([("task_number", "ascending"), ("row_in_task", "ascending")])
             task_numbers = batch["task_number"].to_numpy()
-            faults.update({count["values"]: count["counts"] for count in batch["fault"].value_counts().to_pylist()})
+            faults.update(
+                {
+                    count["values"]: count["counts"]
+                    for count in batch["fault"].value_counts().to_pylist()
+                }
+            )
             rows = batch["row_in_task"].to_numpy() + above[task_numbers]
             yield pa.table(
-                [pa.repeat(table, len(rows)), sources.take(task_numbers), rows, batch["fault"]], schema=REJECT_COLUMNS
+                [pa.repeat(table, len(rows)), sources.take(task_numbers), rows, batch["fault"]],
+                schema=REJECT_COLUMNS,
             )
 
 

@@ -33,7 +33,10 @@ from tripchoice.tables.header import locate
 from tripchoice.tables.source import Batch, Piece, Source
 from tripchoice.tables.values import flat, parse_text
 
-DISPENSABLE = {"searches": {"currency"}, "bookings": {"price", "currency", "outbound_flights", "inbound_flights"}}
+DISPENSABLE = {
+    "searches": {"currency"},
+    "bookings": {"price", "currency", "outbound_flights", "inbound_flights"},
+}
 """Matching is weaker without these, but not wrong."""
 PIECE_BYTES = (16 << 20, 128 << 20)
 """The least and the most that one task reads. It does not depend on the cores, so neither do the outputs."""
@@ -60,7 +63,9 @@ class LogFile:
         self.number = number
         self.kinds = layout.kinds(table)
         sources = layout.sources(table)
-        rare = RARE[table] - (set() if layout is MIDT else layout.columns.keys()) - layout.keep.keys()
+        rare = (
+            RARE[table] - (set() if layout is MIDT else layout.columns.keys()) - layout.keep.keys()
+        )
         wanted = list(dict.fromkeys(own for names in sources.values() for own in names))
         usual = [own for name, names in sources.items() if name not in rare for own in names]
         if layout.row_per == "response":
@@ -68,9 +73,15 @@ class LogFile:
         else:
             self.source = open_source(path, usual, layout.encoding or encoding)
         found = locate(path, self.source.header, wanted, ())
-        self.sources = {name: [found[own] for own in names] for name, names in sources.items() if {*names} <= {*found}}
+        self.sources = {
+            name: [found[own] for own in names]
+            for name, names in sources.items()
+            if {*names} <= {*found}
+        }
         self.used = list(dict.fromkeys(own for names in self.sources.values() for own in names))
-        absent = {name: names for name, names in sources.items() if name not in {*rare, *self.sources}}
+        absent = {
+            name: names for name, names in sources.items() if name not in {*rare, *self.sources}
+        }
         self._check_columns(absent, wanted)
         self.passenger_columns = self._passenger_columns()
         self.source.opaque = [own for own in self.passenger_columns if own not in self.used]
@@ -114,7 +125,11 @@ class LogFile:
         spared = set(DISPENSABLE[table])
         if all_used:
             spared |= {name for name in absent if name.startswith(("inbound", "passengers"))}
-        needed = [names for name, names in absent.items() if name not in spared or self.layout.columns.get(name)]
+        needed = [
+            names
+            for name, names in absent.items()
+            if name not in spared or self.layout.columns.get(name)
+        ]
         missing = list(dict.fromkeys(own for names in needed for own in names))
         if missing:
             try:
@@ -126,9 +141,8 @@ class LogFile:
                     cure += " Its `route_column` splits a column that holds both origin and destination."
                 raise InputError(f"{error} {cure}") from None
         if absent:
-            message = (
-                f"{path} has no column {examples(absent, 6)}. If it is there under another name, map it in a layout."
-            )
+            cure = "If it is there under another name, map it in a layout."
+            message = f"{path} has no column {examples(absent, 6)}. {cure}"
             warnings.warn(message, DataWarning, stacklevel=2)
 
     @property
@@ -145,9 +159,17 @@ class LogFile:
     def typed(self, batch: Batch, task: int) -> pa.Table:
         """The batch in our columns. `unread` says why a row could not be split or parsed."""
         count = len(batch.table)
-        cells = {name: _joined([batch.table[own] for own in names]) for name, names in self.sources.items()}
-        defaults = {"passengers": 1} if self.table == "bookings" and "passengers" not in cells else {}
-        cells |= {name: pa.repeat(str(value), count) for name, value in (defaults | self.layout.values).items()}
+        cells = {
+            name: _joined([batch.table[own] for own in names])
+            for name, names in self.sources.items()
+        }
+        defaults = (
+            {"passengers": 1} if self.table == "bookings" and "passengers" not in cells else {}
+        )
+        cells |= {
+            name: pa.repeat(str(value), count)
+            for name, value in (defaults | self.layout.values).items()
+        }
         routes = split_routes(cells["origin"]) if self.layout.route_column else {}
         cells = routes | cells | {end: routes[end] for end in ("origin", "destination") if routes}
         columns, unread = typed_columns(cells, self.kinds, self.habits, self.layout.time_zone)
@@ -157,16 +179,24 @@ class LogFile:
         if self.table == "bookings":
             columns["one_direction"] = pa.repeat(self.layout.row_per == "direction", count)
             personal = batch.table.select(self.passenger_columns)
-            columns["passenger"] = passenger_marks(columns["booking_id"], columns["booked_at"], personal)
+            columns["passenger"] = passenger_marks(
+                columns["booking_id"], columns["booked_at"], personal
+            )
         else:
             unread = pc.coalesce(unread, offer_faults(columns))
         if "file" in self.schema.names:
-            columns["file"] = pc.if_else(columns["searched_at"].is_null(), pa.scalar(self.number, pa.int32()), None)
+            columns["file"] = pc.if_else(
+                columns["searched_at"].is_null(), pa.scalar(self.number, pa.int32()), None
+            )
         columns["task_number"] = pa.repeat(pa.scalar(task, pa.int32()), count)
-        table = pa.table(columns | {"row_in_task": batch.rows, "unread": unread}, schema=self.schema)
+        table = pa.table(
+            columns | {"row_in_task": batch.rows, "unread": unread}, schema=self.schema
+        )
         if not batch.broken:
             return table
-        broken = [{"task_number": task, "row_in_task": row, "unread": why} for row, why in batch.broken]
+        broken = [
+            {"task_number": task, "row_in_task": row, "unread": why} for row, why in batch.broken
+        ]
         return pa.concat_tables([table, pa.Table.from_pylist(broken, self.schema)])
 
     def is_clean(self, rows: pa.Table) -> bool:
@@ -195,7 +225,11 @@ def _lacks_way_back(routes: dict[str, pa.Array], columns: dict[str, pa.Array]) -
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
-    return flat(parts[0]) if len(parts) == 1 else pc.binary_join_element_wise(*map(parse_text, parts), " ")
+    return (
+        flat(parts[0])
+        if len(parts) == 1
+        else pc.binary_join_element_wise(*map(parse_text, parts), " ")
+    )
 
 
 @dataclass
@@ -203,7 +237,9 @@ class Task:
     number: int
     file: LogFile
     piece: Piece
-    tally: dict[str, int] = field(default_factory=lambda: {"read": 0, "end": 0, "local_times": False})
+    tally: dict[str, int] = field(
+        default_factory=lambda: {"read": 0, "end": 0, "local_times": False}
+    )
     """Counted by the reader, so that it can be checked against what the SQL kept and rejected."""
 
     def rows(self) -> Iterator[pa.Table]:
@@ -227,7 +263,11 @@ class EmptyTask(Task):
 
 
 def plan_tasks(
-    path: str | Path, table: Table, layout: str | LogLayout, date_order: str | None, encoding: str | None = None
+    path: str | Path,
+    table: Table,
+    layout: str | LogLayout,
+    date_order: str | None,
+    encoding: str | None = None,
 ) -> list[Task]:
     """Check the header of each of a log's files, and cut the files into tasks.
 
@@ -235,16 +275,22 @@ def plan_tasks(
         InputError: There is no such file, or one lacks a column that the layout needs.
     """
     paths = find_files(path)
-    chosen = _recognise(paths[0], table, encoding) if layout == "auto" else find_layout(layout, table)
+    chosen = (
+        _recognise(paths[0], table, encoding) if layout == "auto" else find_layout(layout, table)
+    )
     root = Path(*_common_parts(paths))
     files = [
-        LogFile(path, table, chosen, date_order, encoding, path.relative_to(root).as_posix(), number)
+        LogFile(
+            path, table, chosen, date_order, encoding, path.relative_to(root).as_posix(), number
+        )
         for number, path in enumerate(paths)
     ]
     unused = EXTRAS.keys() - {name for file in files for name in file.extras()}
     for file in files:
         file.kinds = {name: kind for name, kind in file.kinds.items() if name not in unused}
-    size = min(max(sum(path.stat().st_size for path in paths) // 32, PIECE_BYTES[0]), PIECE_BYTES[1])
+    size = min(
+        max(sum(path.stat().st_size for path in paths) // 32, PIECE_BYTES[0]), PIECE_BYTES[1]
+    )
     pieces = [(file, piece) for file in files for piece in file.source.pieces(size)]
     return [Task(number, file, piece) for number, (file, piece) in enumerate(pieces)]
 

@@ -20,7 +20,9 @@ FASTEST_KM_PER_HOUR = 2_000
 _SLOWEST_KM_PER_HOUR = 650  # of a jet against the strongest headwinds
 _SPARE_MINUTES = 180  # for taxiing, a detour, or a stop on the way that the log does not show
 _LONG_HAUL_KM = 3_000
-_LONGEST_DESIGNATOR = 8  # characters; a length is far quicker to test than a search for the separator
+_LONGEST_DESIGNATOR = (
+    8  # characters; a length is far quicker to test than a search for the separator
+)
 _WIDEST_ZONE_GAP_MINUTES = 26 * 60
 _DEAREST = 1e15
 _MOST_STOPS = 100
@@ -28,7 +30,9 @@ _MINUTE = 60 * SECOND
 _CHANGE_THE_TIMES = ("inbound_origin", "inbound_destination", "stated_minutes")
 _MANY_OFFERS = 1_000  # fewer are quicker to check one by one than by route
 _STEADY_DAYS = 28  # no zone changes its clocks and back again sooner
-_CLOCK_CHANGES_MINUTES = 180  # the most that changes at both ends can add to a duration, or take from it
+_CLOCK_CHANGES_MINUTES = (
+    180  # the most that changes at both ends can add to a duration, or take from it
+)
 _PRICE_RULES = [rule for rule in rules_of(LAYOUTS["flights"], waived=()) if rule.column == "price"]
 
 Check = tuple[np.ndarray | pa.Array, str]
@@ -45,7 +49,9 @@ def offer_faults(offers: Mapping[str, pa.Array], trips: Trips | None = None) -> 
     Returns:
         Each offer's first fault, or null.
     """
-    return first_reasons(chain(_incomplete(offers), _impossible(offers, trips)), len(offers["origin"]))
+    return first_reasons(
+        chain(_incomplete(offers), _impossible(offers, trips)), len(offers["origin"])
+    )
 
 
 def incomplete_offers(offers: Mapping[str, pa.Array]) -> pa.Array:
@@ -68,7 +74,10 @@ def _incomplete(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
             yield offers[name].is_null(), f"{name} is missing"
     for name in ("origin", "destination", "inbound_origin", "inbound_destination", "currency"):
         if is_filled(offers, name):
-            yield pc.not_equal(pc.binary_length(offers[name]), 3), f"{name} is not a three-letter code"
+            yield (
+                pc.not_equal(pc.binary_length(offers[name]), 3),
+                f"{name} is not a three-letter code",
+            )
     leaves_again = offers["inbound_departure"].is_valid()
     lands_again = offers["inbound_arrival"].is_valid()
     returns = pc.or_(lands_again, offers["inbound_flights"].is_valid())
@@ -84,12 +93,21 @@ def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator
     yield price > _DEAREST, "price is infinite"
     if is_filled(offers, "technical_stops"):
         yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
-        yield pc.greater(offers["technical_stops"], _MOST_STOPS), f"technical_stops is over {_MOST_STOPS}"
+        yield (
+            pc.greater(offers["technical_stops"], _MOST_STOPS),
+            f"technical_stops is over {_MOST_STOPS}",
+        )
     doubtful = None if trips else _doubtful_rows(offers)
     if doubtful is None:
         yield from _impossible_times(trips or Trips(offers), _returns_nonstop(offers))
     elif len(doubtful):
-        names = {"origin", "destination", "inbound_flights", "technical_stops", *PLACE_OF} & offers.keys()
+        names = {
+            "origin",
+            "destination",
+            "inbound_flights",
+            "technical_stops",
+            *PLACE_OF,
+        } & offers.keys()
         few = {name: offers[name].take(doubtful) for name in names}
         for faulty, reason in _impossible_times(Trips(few), _returns_nonstop(few)):
             if faulty.any():
@@ -109,7 +127,11 @@ def _returns_nonstop(offers: Mapping[str, pa.Array]) -> np.ndarray:
 def _longest_nonstop_minutes(start: End, end: End) -> np.ndarray:
     """A return that takes longer leaves from somewhere else. On short routes that cannot be told."""
     kilometres = start.kilometres_to(end)
-    return np.where(kilometres > _LONG_HAUL_KM, kilometres * (60 / _SLOWEST_KM_PER_HOUR) + _SPARE_MINUTES, np.inf)
+    return np.where(
+        kilometres > _LONG_HAUL_KM,
+        kilometres * (60 / _SLOWEST_KM_PER_HOUR) + _SPARE_MINUTES,
+        np.inf,
+    )
 
 
 def _impossible_times(trips: Trips, returns_nonstop: np.ndarray) -> Iterator[Check]:
@@ -121,7 +143,10 @@ def _impossible_times(trips: Trips, returns_nonstop: np.ndarray) -> Iterator[Che
         shortest_trip += np.where(journey.is_flown, shortest, 0)
         flown = journey.is_flown
         yield flown & (minutes + doubt <= 0), f"{name}_arrival is not after {name}_departure"
-        yield flown & by_clocks & (minutes + doubt < shortest), f"{name}_arrival is sooner than any aircraft could land"
+        yield (
+            flown & by_clocks & (minutes + doubt < shortest),
+            f"{name}_arrival is sooner than any aircraft could land",
+        )
         yield (
             flown & (minutes - doubt > LONGEST_JOURNEY_MINUTES),
             f"{name}_arrival is over 7 days after {name}_departure",
@@ -133,16 +158,24 @@ def _impossible_times(trips: Trips, returns_nonstop: np.ndarray) -> Iterator[Che
         "inbound_arrival is too late for a nonstop from the destination, so give inbound_origin or technical_stops",
     )
     both_timed = trips.outbound.is_timed & trips.inbound.is_timed
-    yield trips.stay_minutes() < np.where(both_timed, 0, -1_440), "inbound_departure is before outbound_arrival"
+    yield (
+        trips.stay_minutes() < np.where(both_timed, 0, -1_440),
+        "inbound_departure is before outbound_arrival",
+    )
     total = trips.minutes()
     yield by_clocks & (total <= 0), "inbound_arrival leaves no time for the flights"
     too_short = (total <= 0) | (total < shortest_trip)
-    yield ~by_clocks & (too_short | (total > 2 * LONGEST_JOURNEY_MINUTES)), "stated_minutes is no possible duration"
+    yield (
+        ~by_clocks & (too_short | (total > 2 * LONGEST_JOURNEY_MINUTES)),
+        "stated_minutes is no possible duration",
+    )
 
 
 def _minutes_and_doubt(journey: Journey) -> tuple[np.ndarray, np.ndarray]:
     """A journey's duration, and how far off that can be where a zone or the time of day is unknown."""
-    doubt = np.where(journey.is_zoned, 0, _WIDEST_ZONE_GAP_MINUTES) + np.where(journey.is_timed, 0, 1_440)
+    doubt = np.where(journey.is_zoned, 0, _WIDEST_ZONE_GAP_MINUTES) + np.where(
+        journey.is_timed, 0, 1_440
+    )
     return (journey.landed - journey.left) // 60, doubt
 
 
@@ -159,7 +192,9 @@ def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
     origin, destination = offers["origin"], offers["destination"]
     if len(origin) < _MANY_OFFERS or any(is_filled(offers, name) for name in _CHANGE_THE_TIMES):
         return None
-    turns = pc.or_(pc.not_equal(origin[1:], origin[:-1]), pc.not_equal(destination[1:], destination[:-1]))
+    turns = pc.or_(
+        pc.not_equal(origin[1:], origin[:-1]), pc.not_equal(destination[1:], destination[:-1])
+    )
     runs = Groups(np.concatenate([[0], np.flatnonzero(turns.fill_null(True)) + 1, [len(origin)]]))
     if len(runs) > len(origin) // 4:
         return None
@@ -167,10 +202,14 @@ def _doubtful_rows(offers: Mapping[str, pa.Array]) -> np.ndarray | None:
     leaves, lands, returns, is_back = (_microseconds(offers[name]) for name in PLACE_OF)
 
     first = np.nan_to_num(runs.min(leaves) / SECOND).astype(np.int64) - DAY
-    last = np.nan_to_num(np.fmax(runs.max(lands), runs.max(is_back)) / SECOND).astype(np.int64) + DAY
+    last = (
+        np.nan_to_num(np.fmax(runs.max(lands), runs.max(is_back)) / SECOND).astype(np.int64) + DAY
+    )
     home_first, home_last = (time - local_to_utc(time, home.zones) for time in (first, last))
     away_first, away_last = (time - local_to_utc(time, away.zones) for time in (first, last))
-    is_steady = (home_first == home_last) & (away_first == away_last) & (last - first < _STEADY_DAYS * DAY)
+    is_steady = (
+        (home_first == home_last) & (away_first == away_last) & (last - first < _STEADY_DAYS * DAY)
+    )
     doubt = np.where(is_steady, 0, _CLOCK_CHANGES_MINUTES)
     ahead = (away_first - home_first) / 60
 

@@ -62,7 +62,9 @@ class End:
         """NaN where either place is unknown. Offers come in runs on one route, so each run is measured once."""
         route = self.index * len(other.codes) + other.index
         starts = np.flatnonzero(np.diff(route, prepend=-1))
-        distances = kilometres(positions(self.codes)[self.index[starts]], positions(other.codes)[other.index[starts]])
+        distances = kilometres(
+            positions(self.codes)[self.index[starts]], positions(other.codes)[other.index[starts]]
+        )
         return distances.repeat(np.diff(starts, append=len(route)))
 
 
@@ -102,10 +104,22 @@ class Trips:
     def __init__(self, offers: Mapping[str, pa.Array]) -> None:
         self.home = End(offers["origin"])
         self.away = End(offers["destination"])
-        turns_at = End(place_of(offers, "inbound_departure")) if is_filled(offers, "inbound_origin") else self.away
-        ends_at = End(place_of(offers, "inbound_arrival")) if is_filled(offers, "inbound_destination") else self.home
-        self.outbound = Journey(offers["outbound_departure"], offers["outbound_arrival"], self.home, self.away)
-        self.inbound = Journey(offers["inbound_departure"], offers["inbound_arrival"], turns_at, ends_at)
+        turns_at = (
+            End(place_of(offers, "inbound_departure"))
+            if is_filled(offers, "inbound_origin")
+            else self.away
+        )
+        ends_at = (
+            End(place_of(offers, "inbound_arrival"))
+            if is_filled(offers, "inbound_destination")
+            else self.home
+        )
+        self.outbound = Journey(
+            offers["outbound_departure"], offers["outbound_arrival"], self.home, self.away
+        )
+        self.inbound = Journey(
+            offers["inbound_departure"], offers["inbound_arrival"], turns_at, ends_at
+        )
         self.stated_minutes = np.full(len(self.home.index), np.nan)
         if is_filled(offers, "stated_minutes"):
             self.stated_minutes = offers["stated_minutes"].to_numpy(zero_copy_only=False)
@@ -115,7 +129,9 @@ class Trips:
         out, back = self.outbound, self.inbound
         seconds = out.landed - out.left + np.where(back.is_flown, back.landed - back.left, 0)
         # The zones of a round trip cancel out, so it can do without an unknown one.
-        round_trip = _same_clock(out.end, back.start) & _same_clock(back.end, out.start) & back.is_timed
+        round_trip = (
+            _same_clock(out.end, back.start) & _same_clock(back.end, out.start) & back.is_timed
+        )
         is_known = out.is_timed & np.where(back.is_flown, round_trip, out.is_zoned)
         by_clocks = np.where(is_known, seconds // 60, np.nan)
         return np.where(np.isnan(self.stated_minutes), by_clocks, self.stated_minutes)
@@ -123,7 +139,9 @@ class Trips:
     def stay_minutes(self) -> np.ndarray:
         """The time between the two directions. NaN for a one-way trip."""
         out, back = self.outbound, self.inbound
-        seconds = np.where(out.end.is_known & back.start.is_known, back.left - out.landed, back.leaves - out.lands)
+        seconds = np.where(
+            out.end.is_known & back.start.is_known, back.left - out.landed, back.leaves - out.lands
+        )
         return np.where(back.is_flown, seconds // 60, np.nan)
 
 
@@ -131,4 +149,6 @@ def _same_clock(one: End, other: End) -> np.ndarray | bool:
     """Whether times at two ends can be compared: both zones are known, or the place is the same."""
     if one is other:
         return True
-    return (one.is_known & other.is_known) | np.asarray(pc.equal(one.column, other.column).fill_null(False))
+    return (one.is_known & other.is_known) | np.asarray(
+        pc.equal(one.column, other.column).fill_null(False)
+    )

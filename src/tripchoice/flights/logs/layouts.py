@@ -21,8 +21,15 @@ _JOURNEYS = {
 }
 _FARE = {"price": "number", "currency": "code"}
 COLUMNS: dict[Table, dict[str, str]] = {
-    "searches": {"search_id": "id", "offer_id": "id", "searched_at": "instant"} | _TRIP | _JOURNEYS | _FARE,
-    "bookings": {"booking_id": "id", "booked_at": "instant"} | _TRIP | _JOURNEYS | _FARE | {"passengers": "number"},
+    "searches": {"search_id": "id", "offer_id": "id", "searched_at": "instant"}
+    | _TRIP
+    | _JOURNEYS
+    | _FARE,
+    "bookings": {"booking_id": "id", "booked_at": "instant"}
+    | _TRIP
+    | _JOURNEYS
+    | _FARE
+    | {"passengers": "number"},
 }
 EXTRAS = {
     "inbound_origin": "code",
@@ -35,11 +42,25 @@ COLUMNS["searches"] |= {"position": "number"} | EXTRAS
 COLUMNS["bookings"] |= dict.fromkeys(["carrier", "route", "booking_class", "trip_origin"], "code")
 RARE = {
     "searches": {"position", *EXTRAS},
-    "bookings": {"outbound_arrival", "inbound_arrival", "carrier", "route", "booking_class", "trip_origin"},
+    "bookings": {
+        "outbound_arrival",
+        "inbound_arrival",
+        "carrier",
+        "route",
+        "booking_class",
+        "trip_origin",
+    },
 }
 """Columns that are used where a file has them, and not missed otherwise."""
 ESSENTIAL = {
-    "searches": {"search_id", "offer_id", "origin", "destination", "outbound_departure", "outbound_arrival"},
+    "searches": {
+        "search_id",
+        "offer_id",
+        "origin",
+        "destination",
+        "outbound_departure",
+        "outbound_arrival",
+    },
     "bookings": {"booking_id", "booked_at", "origin", "destination", "outbound_departure"},
 }
 """Columns that no layout can do without."""
@@ -79,9 +100,13 @@ class LogLayout(Settings):
     def _plain_names(cls, keep: dict[str, str]) -> dict[str, str]:
         for name in keep:
             if not (name.isascii() and name.isidentifier() and name.islower()):
-                raise ValueError(f"'{name}' must be a plain name like cost_index. Map it to yours under `columns`.")
+                raise ValueError(
+                    f"'{name}' must be a plain name like cost_index. Map it to yours under `columns`."
+                )
             if name in ("file", "chosen", "session_id"):
-                raise ValueError(f"'{name}' is one of our own names. Keep it under another, and map that in `columns`.")
+                raise ValueError(
+                    f"'{name}' is one of our own names. Keep it under another, and map that in `columns`."
+                )
         return keep
 
     def kinds(self, table: Table) -> dict[str, str]:
@@ -104,10 +129,16 @@ class LogLayout(Settings):
         Returns:
             The file's names, by our name.
         """
-        mapped = {name: self.columns.get(name, name) for name in self.kinds(table) if name not in self.values}
+        mapped = {
+            name: self.columns.get(name, name)
+            for name in self.kinds(table)
+            if name not in self.values
+        }
         if self.route_column:
             mapped |= dict.fromkeys(["origin", "destination"], self.route_column)
-        return {name: (own,) if isinstance(own, str) else own for name, own in mapped.items() if own}
+        return {
+            name: (own,) if isinstance(own, str) else own for name, own in mapped.items() if own
+        }
 
     def requires(self, table: Table, name: str) -> bool:
         """Whether every row must have a column.
@@ -133,12 +164,18 @@ class LogLayout(Settings):
         """
         for name in (*self.columns, *self.values):
             if name not in self.kinds(table):
-                raise InputError(f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}")
+                raise InputError(
+                    f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}"
+                )
         lacking = ESSENTIAL[table] - {*self.sources(table), *self.values}
         if lacking:
-            raise InputError(f"{source}: the {table} cannot do without '{min(lacking)}'. Name its column.")
+            raise InputError(
+                f"{source}: the {table} cannot do without '{min(lacking)}'. Name its column."
+            )
         if self.route_column and {"origin", "destination"} & {*self.columns, *self.values}:
-            raise InputError(f"{source}: `route_column` gives the origin and the destination. Name them only once.")
+            raise InputError(
+                f"{source}: `route_column` gives the origin and the destination. Name them only once."
+            )
         misplaced = {
             "searches": {
                 "row_per: direction": self.row_per == "direction",
@@ -166,10 +203,15 @@ MIDT = LogLayout(
         "passengers": "pax",
         "booking_class": "bkg_class",
         "trip_origin": "dep_port",
-        **dict.fromkeys(["outbound_flights", "inbound_flights", "inbound_departure", "price", "currency"]),
+        **dict.fromkeys(
+            ["outbound_flights", "inbound_flights", "inbound_departure", "price", "currency"]
+        ),
     },
 )
-SHIPPED = {"searches": {"standard": STANDARD, "amadeus": AMADEUS}, "bookings": {"standard": STANDARD, "midt": MIDT}}
+SHIPPED = {
+    "searches": {"standard": STANDARD, "amadeus": AMADEUS},
+    "bookings": {"standard": STANDARD, "midt": MIDT},
+}
 
 
 def find_layout(name: str | LogLayout, table: Table) -> LogLayout:

@@ -90,7 +90,10 @@ class Trip:
             self.sales.append(Sale(act, 0, act))
             return
         for sale in self.sales:
-            if sale.first.passengers > 0 and (sale.first.flights, sale.first.price) == (act.flights, act.price):
+            if sale.first.passengers > 0 and (sale.first.flights, sale.first.price) == (
+                act.flights,
+                act.price,
+            ):
                 sale.seats += act.passengers
                 return
         self.sales.append(Sale(act, act.passengers))
@@ -116,7 +119,9 @@ class Trip:
 
     @property
     def last_cancellation(self) -> Act:
-        return max(filter(None, (sale.cancellation for sale in self.sales)), key=lambda act: act.booked_at)
+        return max(
+            filter(None, (sale.cancellation for sale in self.sales)), key=lambda act: act.booked_at
+        )
 
 
 def settle(rows: pa.Table) -> pa.Table:
@@ -301,14 +306,20 @@ def _belongs(sold: list[Trip], booking: list[Trip]) -> bool:
     exchanged = any(_replaces(new.first, old) for new in sold for old in cancelled)
     if not sold[0].first.one_direction:
         return exchanged and not uncancelled
-    if exchanged or _continues([trip.first for trip in sold], uncancelled or [trip.first for trip in booking]):
+    if exchanged or _continues(
+        [trip.first for trip in sold], uncancelled or [trip.first for trip in booking]
+    ):
         return True
     if len(sold) == 1 and any(sold[0].moments & trip.moments for trip in booking):
         return True
     # Directions that were sold before the logs began may be cancelled one after another.
     first, earlier = sold[0].first, booking[-1].first
     unlogged = first.passengers < 0 and earlier.passengers < 0
-    return unlogged and first.office == earlier.office and first.booked_at - earlier.booked_at <= SAME_JOURNEY
+    return (
+        unlogged
+        and first.office == earlier.office
+        and first.booked_at - earlier.booked_at <= SAME_JOURNEY
+    )
 
 
 def _replaces(new: Act, old: Trip) -> bool:

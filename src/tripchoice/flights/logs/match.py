@@ -7,7 +7,13 @@ from pathlib import Path
 from tripchoice.atomic import write_json
 from tripchoice.errors import DataWarning, examples
 from tripchoice.flights.logs.engine import SCRATCH, Engine
-from tripchoice.flights.logs.extract import Extracted, open_engine, plan_extraction, read_logs, run_extraction
+from tripchoice.flights.logs.extract import (
+    Extracted,
+    open_engine,
+    plan_extraction,
+    read_logs,
+    run_extraction,
+)
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.migration import up_to_date
@@ -20,7 +26,9 @@ _NAMES = (*(f"{name}.parquet" for name in OUTPUTS), FUNNEL)
 log = logging.getLogger(__name__)
 
 
-def match_logs(extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None) -> dict[str, int]:
+def match_logs(
+    extracted_dir: str | Path, out_dir: str | Path, settings: MatchSettings | None = None
+) -> dict[str, int]:
     """Match the bookings of extracted logs to their searches.
 
     Args:
@@ -66,16 +74,22 @@ def match_files(
     """
     extract = extract or ExtractSettings()
     match = match or MatchSettings()
-    output = LogOutput(out_dir, "match", [*_NAMES, REJECTS, MANIFEST], [searches, bookings], extract)
+    output = LogOutput(
+        out_dir, "match", [*_NAMES, REJECTS, MANIFEST], [searches, bookings], extract
+    )
     plan = plan_extraction(searches, bookings, extract)
     with output.draft() as draft, open_engine(match, draft.with_name(SCRATCH)) as engine:
-        extracted = run_extraction(engine, plan, engine.scratch / "extracted", extract, output.keep_rejects)
+        extracted = run_extraction(
+            engine, plan, engine.scratch / "extracted", extract, output.keep_rejects
+        )
         for name in (REJECTS, MANIFEST):
             (extracted.folder / name).replace(draft / name)
         return _match(engine, extracted, draft, match)
 
 
-def _match(engine: Engine, extracted: Extracted, draft: Path, settings: MatchSettings) -> dict[str, int]:
+def _match(
+    engine: Engine, extracted: Extracted, draft: Path, settings: MatchSettings
+) -> dict[str, int]:
     for table in TABLES:
         read_logs(engine, table, table, [extracted])
     matcher = Matcher(engine, settings, extracted.manifest)
@@ -104,12 +118,16 @@ def check_sessions(engine: Engine, path: Path) -> None:
     no_duration = sum(count for _, _, count in found)
     notes = []
     if len(currencies) > 1:
-        notes.append(f"The sessions are priced in {examples(currencies, 5)}. Give `rates` to have them in one.")
+        notes.append(
+            f"The sessions are priced in {examples(currencies, 5)}. Give `rates` to have them in one."
+        )
     if no_price:
         notes.append(
             f"{no_price:,} offers have no price, or one in another currency than their session's with no rate."
         )
     if no_duration:
-        notes.append(f"{no_duration:,} offers have no duration, as an airport's zone or a time of day is unknown.")
+        notes.append(
+            f"{no_duration:,} offers have no duration, as an airport's zone or a time of day is unknown."
+        )
     for note in notes:
         warnings.warn(note, DataWarning, stacklevel=2)

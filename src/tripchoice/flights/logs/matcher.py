@@ -25,8 +25,24 @@ REASONS = ("cancelled", "multi_city", "no_search", "other_dates", "not_offered",
 LONGEST_DATE = DAY + 12 * 3600
 """A booking dated without a time may be dated by an office's clock, up to 12 hours behind UTC."""
 BOOKING_DETAILS = (
-    *("outbound_departure", "inbound_departure", "outbound_flights", "inbound_flights", "price", "currency", "office"),
-    *("origin", "destination", "carrier", "route", "outbound_arrival", "inbound_arrival", "booking_class"),
+    *(
+        "outbound_departure",
+        "inbound_departure",
+        "outbound_flights",
+        "inbound_flights",
+        "price",
+        "currency",
+        "office",
+    ),
+    *(
+        "origin",
+        "destination",
+        "carrier",
+        "route",
+        "outbound_arrival",
+        "inbound_arrival",
+        "booking_class",
+    ),
     *("trip_origin", "one_direction", "origin_city", "destination_city"),
 )
 SEARCH = "search_id, search_office, search_file, searched_at"
@@ -43,8 +59,12 @@ class Matcher:
 
     def __post_init__(self) -> None:
         rates = self.settings.all_rates
-        self.engine.constant("cities", pa.table({"code": list(cities()), "city": list(cities().values())}))
-        self.engine.constant("rates", pa.table({"currency": list(rates), "rate": list(rates.values())}))
+        self.engine.constant(
+            "cities", pa.table({"code": list(cities()), "city": list(cities().values())})
+        )
+        self.engine.constant(
+            "rates", pa.table({"currency": list(rates), "rate": list(rates.values())})
+        )
         self.window = round(self.settings.window_hours * 3600)
 
     def find_trips(self, name: str) -> None:
@@ -55,7 +75,9 @@ class Matcher:
         self._keep_finished("settled", tangled, "booking_id", settle)
 
         ties = {
-            f"{row}_ties": ", ".join(f"{row}.{column} NULLS LAST" for column in (*BOOKING_DETAILS, "passengers"))
+            f"{row}_ties": ", ".join(
+                f"{row}.{column} NULLS LAST" for column in (*BOOKING_DETAILS, "passengers")
+            )
             for row in "jr"
         }
         times = {"window": self.window, "clock_skew": CLOCK_SKEW, "day_length": LONGEST_DATE}
@@ -63,13 +85,19 @@ class Matcher:
 
     def find_candidates(self) -> None:
         """Make `shares`, `candidates` and `misses`, from `trips` and `searches`."""
-        same_office = "o.office = t.office" if self.manifest["with_office"] else "coalesce(o.office = t.office, true)"
+        same_office = (
+            "o.office = t.office"
+            if self.manifest["with_office"]
+            else "coalesce(o.office = t.office, true)"
+        )
         self.engine.keep("requests", query("requests"))
         self._find_fits(same_office)
         self._find_pages()
         self.engine.keep("shares", query("shares", search=SEARCH, offer=OFFER))
         self.engine.keep("candidates", query("candidates", search=SEARCH))
-        self.engine.keep("misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0"))
+        self.engine.keep(
+            "misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0")
+        )
 
     def check_clocks(self) -> None:
         """Raise an InputError if the trips and searches just compared are on different clocks."""
@@ -77,7 +105,9 @@ class Matcher:
             check_clocks(self.engine, self.manifest["unzoned"])
 
     def _find_fits(self, same_office: str) -> None:
-        places = "LEFT JOIN cities f ON f.code = o.origin LEFT JOIN cities d ON d.code = o.destination"
+        places = (
+            "LEFT JOIN cities f ON f.code = o.origin LEFT JOIN cities d ON d.code = o.destination"
+        )
         trips = f"JOIN trips t ON {same_office}"
         same_minutes = (
             "o.outbound_departure = t.outbound_departure "
@@ -93,17 +123,31 @@ class Matcher:
             "NOT t.timed_flights": f"{places} {trips} AND {same_dates}",
         }
         # Each kind of booking costs a pass over the offers, and most logs have only one kind.
-        kinds = [kind for kind in joins if self.engine.summary(f"SELECT 1 FROM trips t WHERE {kind} LIMIT 1")]
+        kinds = [
+            kind
+            for kind in joins
+            if self.engine.summary(f"SELECT 1 FROM trips t WHERE {kind} LIMIT 1")
+        ]
         offer = ", ".join(["o.offer_id", *(f"o.{name} AS offer_{name}" for name in OFFER_DETAILS)])
         pairs = [
-            query("pairs", joins=joins[kind], which_trips=kind, offer=offer, widest_offset=WIDEST_OFFSET)
+            query(
+                "pairs",
+                joins=joins[kind],
+                which_trips=kind,
+                offer=offer,
+                widest_offset=WIDEST_OFFSET,
+            )
             for kind in kinds or joins
         ]
         parts = {
-            f"{way}_evidence": query("evidence", direction=way, booked=f"{way}_flights", offered=f"offer_{way}_flights")
+            f"{way}_evidence": query(
+                "evidence", direction=way, booked=f"{way}_flights", offered=f"offer_{way}_flights"
+            )
             for way in ("outbound", "inbound")
         }
-        self.engine.keep("fits", query("fits", pairs="\nUNION ALL\n".join(pairs), offer=OFFER, **parts))
+        self.engine.keep(
+            "fits", query("fits", pairs="\nUNION ALL\n".join(pairs), offer=OFFER, **parts)
+        )
 
     def _find_pages(self) -> None:
         """Make `pages`, for the searches that were not logged at one instant. Most logs have none."""
@@ -128,24 +172,35 @@ class Matcher:
     def decide(self) -> None:
         """Make `outcomes`, from `trips`, `candidates` and `misses`."""
         min_confidence = f"{self.settings.min_confidence:e}"
-        self.engine.keep("outcomes", query("outcomes", search=SEARCH, min_confidence=min_confidence))
+        self.engine.keep(
+            "outcomes", query("outcomes", search=SEARCH, min_confidence=min_confidence)
+        )
 
     def funnel(self, outcomes: str) -> dict[str, int]:
         """The number of bookings, of those lost for each reason, and of those matched."""
-        found = dict(self.engine.summary(f"SELECT reason, count(*) FROM {outcomes} o GROUP BY reason"))
+        found = dict(
+            self.engine.summary(f"SELECT reason, count(*) FROM {outcomes} o GROUP BY reason")
+        )
         lost = {reason: found.get(reason, 0) for reason in REASONS}
         return {"bookings": sum(found.values()), **lost, "matched": found.get(None, 0)}
 
     def write_outcomes(self, outcomes: str, paths: dict[str, Path]) -> None:
         """Write `matches`, `unmatched` and `funnel`. The bookings of one id come in order of their days."""
         lists = {
-            "matches": ("booking_id, search_id, offer_id, confidence, search_confidence, session_id", "reason IS NULL"),
+            "matches": (
+                "booking_id, search_id, offer_id, confidence, search_confidence, session_id",
+                "reason IS NULL",
+            ),
             "unmatched": ("booking_id, reason", "reason IS NOT NULL"),
         }
         for name, (columns, which) in lists.items():
             rows = f"SELECT {columns}, day AS booked_on FROM {outcomes} o WHERE {which}"
-            self.engine.write(rows, f"booking_id, booked_on, {columns}", paths[name], without_last_column)
-        counts = ", ".join(f"count(CASE WHEN reason = '{reason}' THEN 1 END) AS {reason}" for reason in REASONS)
+            self.engine.write(
+                rows, f"booking_id, booked_on, {columns}", paths[name], without_last_column
+            )
+        counts = ", ".join(
+            f"count(CASE WHEN reason = '{reason}' THEN 1 END) AS {reason}" for reason in REASONS
+        )
         funnel = f"office, day, count(*) AS bookings, {counts}, count(*) - count(reason) AS matched"
         rows = f"SELECT {funnel} FROM {outcomes} o GROUP BY office, day"
         self.engine.write(rows, "day, office NULLS LAST", paths["funnel"])
@@ -153,10 +208,19 @@ class Matcher:
     def write_sessions(self, outcomes: str, path: Path) -> None:
         """Write the sessions of the matched among `outcomes`, from `searches` and `shares`."""
         kept = self.manifest["kept_columns"]
-        logged = set(self.engine.columns("searches")) - {"search_id", "offer_id", "searched_at", "office"}
+        logged = set(self.engine.columns("searches")) - {
+            "search_id",
+            "offer_id",
+            "searched_at",
+            "office",
+        }
         copied = [name for name in COLUMNS["searches"] if name in logged]
         columns = ", ".join(f'o."{name}"' for name in dict.fromkeys([*copied, *kept]))
-        same_offer = " AND ".join(f"o.{name} IS NOT DISTINCT FROM s.offer_{name}" for name in OFFER_DETAILS)
+        same_offer = " AND ".join(
+            f"o.{name} IS NOT DISTINCT FROM s.offer_{name}" for name in OFFER_DETAILS
+        )
         rows = query("shown", matches=outcomes, columns=columns, same_offer=same_offer)
-        finish = partial(session_table, rates=self.settings.all_rates, currency=self.settings.currency, kept=kept)
+        finish = partial(
+            session_table, rates=self.settings.all_rates, currency=self.settings.currency, kept=kept
+        )
         self.engine.write(rows, "searched_at, session_id", path, finish)

@@ -42,7 +42,10 @@ def up_to_date(extracted: Extracted, folder: Path) -> Extracted:
         message = f"{count:,} offers in {extracted.folder} are impossible, and are now left out of its searches."
         warnings.warn(message, DataWarning, stacklevel=2)
     searches = extracted.rows["searches"]
-    searches = searches | {"kept": searches["kept"] - count, "rejected": searches["rejected"] + count}
+    searches = searches | {
+        "kept": searches["kept"] - count,
+        "rejected": searches["rejected"] + count,
+    }
     manifest = extracted.manifest | {"format_version": FORMAT_VERSION, "unzoned": list(TABLES)}
     manifest["rows"] = extracted.rows | {"searches": searches}
     write_json(folder / MANIFEST, manifest)
@@ -61,7 +64,9 @@ def _rewrite(source: Path, table: Table, target: Path) -> list[pa.Table]:
             rows = pa.table(columns, schema=file.schema_arrow)
             if table == "searches":
                 faults = offer_faults(columns)
-                impossible.append(pa.table(batch).append_column("reason", faults).filter(faults.is_valid()))
+                impossible.append(
+                    pa.table(batch).append_column("reason", faults).filter(faults.is_valid())
+                )
                 rows = rows.filter(faults.is_null())
             writer.write_table(rows)
     return impossible

@@ -12,7 +12,14 @@ from tripchoice.errors import InputError
 from tripchoice.flights.airports import DAY, city_of, places
 from tripchoice.flights.logs.designators import carriers_of
 from tripchoice.flights.logs.gate import offer_faults
-from tripchoice.flights.logs.journeys import Columns, End, Trips, dictionary_codes, is_filled, seconds_of
+from tripchoice.flights.logs.journeys import (
+    Columns,
+    End,
+    Trips,
+    dictionary_codes,
+    is_filled,
+    seconds_of,
+)
 from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.tables.formats import cell_text
@@ -24,7 +31,9 @@ _SATURDAY = 5
 
 
 def offers_to_sessions(
-    rows: Sequence[Mapping[str, Any]], rates: Mapping[str, float] | None = None, currency: str = "EUR"
+    rows: Sequence[Mapping[str, Any]],
+    rates: Mapping[str, float] | None = None,
+    currency: str = "EUR",
 ) -> dict[str, np.ndarray]:
     """The offers of one search as the columns of sessions.parquet without `chosen`.
 
@@ -48,8 +57,12 @@ def offers_to_sessions(
         raise InputError(f"Offer {place + 1}: {faults[place]}. Correct it, or leave the offer out.")
     offers["searched_at"] = searched_now(offers["searched_at"])
     offers["session_id"] = pa.repeat("1", len(rows))
-    offers["offer_id"] = pc.coalesce(offers["offer_id"], pa.array(np.arange(1, len(rows) + 1)).cast(pa.string()))
-    described = describe(offers, np.zeros(len(rows), np.intp), {**(rates or {}), currency: 1.0}, currency)
+    offers["offer_id"] = pc.coalesce(
+        offers["offer_id"], pa.array(np.arange(1, len(rows) + 1)).cast(pa.string())
+    )
+    described = describe(
+        offers, np.zeros(len(rows), np.intp), {**(rates or {}), currency: 1.0}, currency
+    )
     return {name: column.to_numpy(zero_copy_only=False) for name, column in described.items()}
 
 
@@ -72,7 +85,9 @@ def searched_now(times: pa.Array) -> pa.Array:
     return times.fill_null(datetime.now(UTC).replace(tzinfo=None)) if times.null_count else times
 
 
-def describe(offers: Columns, session: np.ndarray, rates: Mapping[str, float], currency: str) -> Columns:
+def describe(
+    offers: Columns, session: np.ndarray, rates: Mapping[str, float], currency: str
+) -> Columns:
     """The columns of sessions.parquet without `chosen`.
 
     Args:
@@ -81,9 +96,15 @@ def describe(offers: Columns, session: np.ndarray, rates: Mapping[str, float], c
         rates: What one unit of each currency is worth in `currency`.
         currency: The one that `rates` convert to.
     """
-    price, price_currency = _one_currency(offers["price"], offers["currency"], session, rates, currency)
+    price, price_currency = _one_currency(
+        offers["price"], offers["currency"], session, rates, currency
+    )
     ids = {name: offers[name] for name in ("session_id", "search_id", "offer_id")}
-    return ids | features_of(offers, Trips(offers), session) | {"price": price, "currency": price_currency}
+    return (
+        ids
+        | features_of(offers, Trips(offers), session)
+        | {"price": price, "currency": price_currency}
+    )
 
 
 def features_of(offers: Columns, trips: Trips, session: np.ndarray) -> Columns:
@@ -94,9 +115,13 @@ def features_of(offers: Columns, trips: Trips, session: np.ndarray) -> Columns:
     weekday = (day + _THURSDAY) % 7
     saturday = day + (_SATURDAY - weekday) % 7
     minutes = trips.minutes()
-    airline, connections, airline_count = _flights(offers["outbound_flights"], offers["inbound_flights"], one_way)
+    airline, connections, airline_count = _flights(
+        offers["outbound_flights"], offers["inbound_flights"], one_way
+    )
     if is_filled(offers, "technical_stops"):
-        connections = pc.add(connections, offers["technical_stops"].fill_null(0).cast(pa.int64(), safe=False))
+        connections = pc.add(
+            connections, offers["technical_stops"].fill_null(0).cast(pa.int64(), safe=False)
+        )
     return {
         "searched_at": offers["searched_at"],
         "origin": _searched_for(trips.home, session),
@@ -143,12 +168,16 @@ def _share(home: End, away: End, field: str) -> pa.Array:
 
     def numbered(end: End) -> np.ndarray:
         values = [getattr(places().get(code), field, None) for code in end.codes]
-        return np.array([numbers.setdefault(value, len(numbers)) for value in values], int)[end.index]
+        return np.array([numbers.setdefault(value, len(numbers)) for value in values], int)[
+            end.index
+        ]
 
     return pa.array(numbered(home) == numbered(away), mask=~(home.is_known & away.is_known))
 
 
-def _flights(outbound: pa.Array, inbound: pa.Array, one_way: np.ndarray) -> tuple[pa.Array, pa.Array, pa.Array]:
+def _flights(
+    outbound: pa.Array, inbound: pa.Array, one_way: np.ndarray
+) -> tuple[pa.Array, pa.Array, pa.Array]:
     """The first flight's airline, the connections of both directions, and the number of distinct airlines."""
     index, journeys = dictionary_codes(pa.concat_arrays([outbound, inbound]))
     out, back = index.reshape(2, -1)
@@ -163,7 +192,9 @@ def _flights(outbound: pa.Array, inbound: pa.Array, one_way: np.ndarray) -> tupl
     flown = [column[journey] for journey in (out, back) for column in by_leg]
     distinct = np.zeros(len(out), np.int64)
     for place, column in enumerate(flown):
-        distinct += np.logical_and.reduce([column >= 0, *(column != earlier for earlier in flown[:place])])
+        distinct += np.logical_and.reduce(
+            [column >= 0, *(column != earlier for earlier in flown[:place])]
+        )
 
     unknown = (legs[out] == 0) | ((legs[back] == 0) & ~one_way)
     connections = (legs[out] - 1 + np.maximum(legs[back] - 1, 0)).astype(np.int64)
@@ -172,7 +203,11 @@ def _flights(outbound: pa.Array, inbound: pa.Array, one_way: np.ndarray) -> tupl
 
 
 def _one_currency(
-    price: pa.Array, quoted: pa.Array, session: np.ndarray, rates: Mapping[str, float], currency: str
+    price: pa.Array,
+    quoted: pa.Array,
+    session: np.ndarray,
+    rates: Mapping[str, float],
+    currency: str,
 ) -> tuple[pa.Array, pa.Array]:
     """Prices converted where there is a rate, and each session's currency.
 
@@ -199,7 +234,11 @@ def _commonest(codes: pa.Array, session: np.ndarray) -> pa.Array:
     names = codes.unique().drop_null().sort()
     index = pc.index_in(codes, names).fill_null(len(names)).to_numpy()
     width = len(names) + 1
-    votes = np.bincount(session * width + index, minlength=(session.max() + 1) * width).reshape(-1, width).astype(float)
+    votes = (
+        np.bincount(session * width + index, minlength=(session.max() + 1) * width)
+        .reshape(-1, width)
+        .astype(float)
+    )
     votes[:, -1] = 0.5  # no code at all, unless an offer has one
     winners = votes.argmax(axis=1)[session]
     return names.take(pa.array(winners, mask=winners == len(names)))

@@ -13,14 +13,26 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
-from tripchoice.flights.logs.engine import PLACE, ROW_GROUP, Finish, parquet_writer, whole_groups, write_parquet
+from tripchoice.flights.logs.engine import (
+    PLACE,
+    ROW_GROUP,
+    Finish,
+    parquet_writer,
+    whole_groups,
+    write_parquet,
+)
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.settings import EngineSettings
 from tripchoice.threads import CORES, map_ahead, read_ahead
 
 MB_PER_THREAD = 150
-_SQL_TYPES = {pa.int32(): "INTEGER", pa.int64(): "BIGINT", pa.float64(): "DOUBLE", pa.string(): "VARCHAR"}
+_SQL_TYPES = {
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.float64(): "DOUBLE",
+    pa.string(): "VARCHAR",
+}
 
 
 @contextmanager
@@ -31,15 +43,21 @@ def duckdb_engine(settings: EngineSettings, scratch: Path) -> Iterator["DuckDbEn
         with _connect(threads=threads, preserve_insertion_order=False, **limits) as connection:
             yield DuckDbEngine(connection, threads, scratch)
     except duckdb.OutOfMemoryException:
-        raise TripchoiceError(f"DuckDB needs more than {settings.memory_mb} MB here. Raise `memory_mb`.") from None
+        raise TripchoiceError(
+            f"DuckDB needs more than {settings.memory_mb} MB here. Raise `memory_mb`."
+        ) from None
     except (duckdb.IOException, duckdb.InvalidInputException) as error:
-        raise TripchoiceError(f"{str(error).splitlines()[0]}. Check the folder's files and its free space.") from None
+        raise TripchoiceError(
+            f"{str(error).splitlines()[0]}. Check the folder's files and its free space."
+        ) from None
 
 
 def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     connection = duckdb.connect(config=offline | config)
-    connection.execute(f"{DUCKDB_MACROS} SET enable_progress_bar = false; SET enable_external_file_cache = false")
+    connection.execute(
+        f"{DUCKDB_MACROS} SET enable_progress_bar = false; SET enable_external_file_cache = false"
+    )
     return connection
 
 
@@ -60,29 +78,45 @@ class DuckDbEngine:
 
         def run(task: Task) -> None:
             name = f"part-{task.number:06d}.parquet"
-            with parquet_writer(kept / name, good) as keep, parquet_writer(rejected / name, bad) as reject:
+            with (
+                parquet_writer(kept / name, good) as keep,
+                parquet_writer(rejected / name, bad) as reject,
+            ):
                 # A compressed file is one task, but its reading can overlap its writing.
                 for rows in read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
                     if task.file.is_clean(rows):
                         keep.write_table(rows.select(good.names))
                         continue
                     own.connection = getattr(own, "connection", None) or _connect(threads=1)
-                    faults = own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
+                    faults = (
+                        own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
+                    )
                     if faults.null_count < len(rows):
-                        reject.write_table(rows.select(PLACE).append_column("fault", faults).filter(faults.is_valid()))
+                        reject.write_table(
+                            rows.select(PLACE)
+                            .append_column("fault", faults)
+                            .filter(faults.is_valid())
+                        )
                         rows = rows.filter(faults.is_null())
                     keep.write_table(rows.select(good.names))
 
         finished = map_ahead(run, tasks, self.threads)
-        for _ in tqdm(finished, "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1):
+        for _ in tqdm(
+            finished, "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1
+        ):
             pass
         pa.default_memory_pool().release_unused()
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
         literal = [glob.escape(str(file)) for file in files]
         # Matching columns by name opens every file for each query, so it is left out where they are all alike.
-        alike = optional is None or len({tuple(pq.read_schema(file).names) for file in _one_per_folder(files)}) == 1
-        rows = self.connection.read_parquet(literal, hive_partitioning=False, union_by_name=not alike)
+        alike = (
+            optional is None
+            or len({tuple(pq.read_schema(file).names) for file in _one_per_folder(files)}) == 1
+        )
+        rows = self.connection.read_parquet(
+            literal, hive_partitioning=False, union_by_name=not alike
+        )
         absent = [field for field in optional or () if field.name not in rows.columns]
         nulls = [f"CAST(NULL AS {_SQL_TYPES[field.type]}) AS {field.name}" for field in absent]
         rows.project(", ".join(["*", *nulls])).create_view(name)
@@ -106,7 +140,9 @@ class DuckDbEngine:
         return self.connection.execute(sql).fetchall()
 
     def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
-        reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(ROW_GROUP // 4)
+        reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(
+            ROW_GROUP // 4
+        )
         if finish:
             finished = map_ahead(finish, whole_groups(reader), self.threads)
             write_parquet(finished, finish(reader.schema.empty_table()).schema, path)

@@ -52,10 +52,16 @@ def spark_engine(settings: EngineSettings, scratch: Path) -> Iterator["SparkEngi
             if spark.conf.isModifiable(key):
                 spark.conf.set(key, value)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
+            warnings.filterwarnings(
+                "ignore", "PySpark does not yet fully support pandas"
+            )  # only Arrow is used here
             yield SparkEngine(spark, scratch)
     except (PySparkException, Py4JJavaError) as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith("\t")]
+        lines = [
+            line.strip()
+            for line in str(error).splitlines()
+            if line.strip() and not line.startswith("\t")
+        ]
         raise TripchoiceError(
             f"Spark's job failed: {lines[-1][:400]}. Check that the executors have tripchoice installed, see the "
             "same files as the driver, and have memory and free space."
@@ -66,10 +72,17 @@ def spark_engine(settings: EngineSettings, scratch: Path) -> Iterator["SparkEngi
 
 
 def start_spark(settings: EngineSettings) -> SparkSession:
-    options: dict[str, Any] = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": sys.stderr.isatty()}
+    options: dict[str, Any] = {
+        "spark.log.level": "ERROR",
+        "spark.ui.showConsoleProgress": sys.stderr.isatty(),
+    }
     if settings.spark_master.startswith("local"):
         options |= ONE_MACHINE
-        local = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "SPARK_HOME": _find_spark_home()}
+        local = {
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "PYSPARK_PYTHON": sys.executable,
+            "SPARK_HOME": _find_spark_home(),
+        }
         for name, value in local.items():
             os.environ.setdefault(name, value)
     builder = SparkSession.builder.appName("tripchoice").master(settings.spark_master)
@@ -94,12 +107,16 @@ class SparkEngine:
         shared = self.spark.sparkContext.broadcast(list(tasks))
 
         def rows(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for task in (shared.value[number] for batch in numbers for number in batch["id"].to_pylist()):
+            for task in (
+                shared.value[number] for batch in numbers for number in batch["id"].to_pylist()
+            ):
                 task.file.source.path = here / task.file.source.path
                 try:
                     yield from (batch for table in task.rows() for batch in table.to_batches())
                     report: dict[str, Any] = task.tally
-                except InputError as error:  # raised here, it would reach the user as a Java traceback
+                except (
+                    InputError
+                ) as error:  # raised here, it would reach the user as a Java traceback
                     report = {"error": str(error)}
                 (reports / f"{task.number}.json").write_text(json.dumps(report))
 
@@ -126,7 +143,9 @@ class SparkEngine:
         frame.write.parquet(f"file://{folder}")
         parts = list(folder.glob("part-*.parquet"))
         if not parts:
-            raise InputError(f"Spark's executors do not see {folder.parent}. Write to a file system that they share.")
+            raise InputError(
+                f"Spark's executors do not see {folder.parent}. Write to a file system that they share."
+            )
         return sorted(parts, key=lambda part: (int(part.name.split("-")[1]), part.name))
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
@@ -157,13 +176,17 @@ class SparkEngine:
         if finish:
             schema = finish(schema.empty_table()).schema
             frame = frame.mapInArrow(
-                lambda batches: (batch for rows in whole_groups(batches) for batch in finish(rows).to_batches()),
+                lambda batches: (
+                    batch for rows in whole_groups(batches) for batch in finish(rows).to_batches()
+                ),
                 from_arrow_schema(schema, prefer_timestamp_ntz=True),
             )
         parts = self._save(frame)
 
         def join_parts(_: object) -> None:
-            tables = (pa.table(batch) for part in parts for batch in pq.ParquetFile(part).iter_batches())
+            tables = (
+                pa.table(batch) for part in parts for batch in pq.ParquetFile(part).iter_batches()
+            )
             write_parquet(tables, schema, path)
 
         self.spark.sparkContext.parallelize([0], 1).foreach(join_parts)

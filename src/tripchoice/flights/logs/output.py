@@ -36,7 +36,9 @@ class LogOutput:
         self.writer = writer
         self.simulated = is_simulated(*logs)
         layouts = settings.layout_files if settings else ()
-        self.files = OutputFolder(folder, writer, names, tables=logs, files=layouts, unrecorded=self._is_ours)
+        self.files = OutputFolder(
+            folder, writer, names, tables=logs, files=layouts, unrecorded=self._is_ours
+        )
 
     @contextmanager
     def draft(self) -> Iterator[Path]:

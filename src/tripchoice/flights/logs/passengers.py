@@ -26,7 +26,11 @@ def passenger_columns(header: Sequence[str], used: Collection[str]) -> list[str]
     """The columns of a file that may tell passengers apart: all that are not read for anything else."""
     spare = [name for name in header if name and name not in used]
     keys = {name: name_key(name) for name in spare}
-    return [name for name, key in keys.items() if not (_ABOUT_THE_DELIVERY.search(key) or _ABOUT_THE_TRIP.search(key))]
+    return [
+        name
+        for name, key in keys.items()
+        if not (_ABOUT_THE_DELIVERY.search(key) or _ABOUT_THE_TRIP.search(key))
+    ]
 
 
 def passenger_marks(booking_ids: pa.Array, booked_at: pa.Array, cells: pa.Table) -> pa.Array:
@@ -35,12 +39,21 @@ def passenger_marks(booking_ids: pa.Array, booked_at: pa.Array, cells: pa.Table)
     It is a digest of the booking's id and the cells. At four bytes it is too short to give a name back, and one
     person's marks in two bookings have nothing in common.
     """
-    names = [name for name in sorted(cells.column_names, key=name_key) if not pa.types.is_nested(cells[name].type)]
+    names = [
+        name
+        for name in sorted(cells.column_names, key=name_key)
+        if not pa.types.is_nested(cells[name].type)
+    ]
     if not names:
         return pa.nulls(len(booking_ids), pa.int64())
     texts = [_without_recent_dates(cells[name], pc.year(booked_at)) for name in names]
-    joined = pc.binary_join_element_wise(booking_ids.fill_null(""), *texts, "\x1f", null_handling="skip")
-    digests = (blake2b(row, digest_size=_DIGEST_BYTES).digest() for row in joined.cast(pa.binary()).to_pylist())
+    joined = pc.binary_join_element_wise(
+        booking_ids.fill_null(""), *texts, "\x1f", null_handling="skip"
+    )
+    digests = (
+        blake2b(row, digest_size=_DIGEST_BYTES).digest()
+        for row in joined.cast(pa.binary()).to_pylist()
+    )
     return pa.array([int.from_bytes(digest) for digest in digests], pa.int64())
 
 
@@ -51,7 +64,9 @@ def _without_recent_dates(cells: pa.ChunkedArray, booking_year: pa.Array) -> pa.
     text = parse_text(cells)
     is_date = pc.match_substring_regex(text, _DATE)
     if is_date.true_count:
-        year = pc.struct_field(pc.extract_regex(text, r"(?P<year>(?:19|20)\d\d)"), "year").cast(pa.int64())
+        year = pc.struct_field(pc.extract_regex(text, r"(?P<year>(?:19|20)\d\d)"), "year").cast(
+            pa.int64()
+        )
         is_recent = pc.greater_equal(year, booking_year).fill_null(True)
         text = pc.if_else(pc.and_(is_date, is_recent), None, text)
     # A whole number that passed through a float is the same number.

@@ -22,7 +22,9 @@ def split_routes(cells: pa.Array) -> dict[str, pa.Array]:
     coded = parse_text(cells).dictionary_encode(null_encoding="encode")
     routes = [_route(text) for text in coded.dictionary.to_pylist()]
     fields = {name: [getattr(route, name) for route in routes] for name in Route._fields}
-    return {name: pa.array(values, pa.string()).take(coded.indices) for name, values in fields.items()}
+    return {
+        name: pa.array(values, pa.string()).take(coded.indices) for name, values in fields.items()
+    }
 
 
 def _route(text: str | None) -> Route:

@@ -72,11 +72,16 @@ def search_spans(rows: pa.Table) -> pa.Table:
         stamps = stamps.append_column(f"{end}_city", _cities(rows[end]))
     search = search_numbers({name: rows[name] for name in rows.column_names})
     times = _microseconds(rows["searched_at"])
-    for name, extreme, start in (("began_at", np.minimum, times.max(initial=0)), ("ended_at", np.maximum, 0)):
+    for name, extreme, start in (
+        ("began_at", np.minimum, times.max(initial=0)),
+        ("ended_at", np.maximum, 0),
+    ):
         limits = np.full(len(rows), start)
         extreme.at(limits, search, times)
         stamps = stamps.append_column(name, pa.array(limits[search], TIME))
-    _, distinct = np.unique(group_numbers([pa.array(search), pa.array(times)], len(rows)), return_index=True)
+    _, distinct = np.unique(
+        group_numbers([pa.array(search), pa.array(times)], len(rows)), return_index=True
+    )
     return stamps.take(distinct)
 
 
@@ -102,7 +107,9 @@ def _microseconds(times: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def _shares_dates_with_page_before(offers: Columns, page: np.ndarray) -> np.ndarray:
-    departures = [offers[name] for name in ("outbound_departure", "inbound_departure") if name in offers]
+    departures = [
+        offers[name] for name in ("outbound_departure", "inbound_departure") if name in offers
+    ]
     dates = [pa.array(_microseconds(times) // (DAY * SECOND)) for times in departures]
     dates_last_shown = _last_page_before(group_numbers(dates, len(page)), page)
     shares = np.zeros(page.max() + 1, bool)
@@ -110,14 +117,18 @@ def _shares_dates_with_page_before(offers: Columns, page: np.ndarray) -> np.ndar
     return shares
 
 
-def _split_at_reused_offer_ids(offers: Columns, page: np.ndarray, first_pages: np.ndarray) -> np.ndarray:
+def _split_at_reused_offer_ids(
+    offers: Columns, page: np.ndarray, first_pages: np.ndarray
+) -> np.ndarray:
     if "offer_id" not in offers:
         return first_pages
     search = np.cumsum(first_pages)[page]
     offer_id = group_numbers([pa.array(search), offers["offer_id"]], len(page))
     if offer_id.max() + 1 == len(page):
         return first_pages
-    offer = group_numbers([pa.array(offer_id), *(offers[name] for name in OFFER_DETAILS if name in offers)], len(page))
+    offer = group_numbers(
+        [pa.array(offer_id), *(offers[name] for name in OFFER_DETAILS if name in offers)], len(page)
+    )
     id_last_shown = _last_page_before(offer_id, page)
     reused = id_last_shown > _last_page_before(offer, page)
     clash = np.full(len(first_pages), -1)

@@ -11,7 +11,9 @@ from tripchoice.flights.logs.searches import OFFER_DETAILS, group_numbers
 from tripchoice.tables.values import flat
 
 
-def session_table(shown: pa.Table, rates: Mapping[str, float], currency: str, kept: Sequence[str]) -> pa.Table:
+def session_table(
+    shown: pa.Table, rates: Mapping[str, float], currency: str, kept: Sequence[str]
+) -> pa.Table:
     """Whole sessions from their offers, which stand together in any order. An offer logged twice appears once."""
     session, _ = dictionary_codes(shown["session_id"])
     offer_id, ids = dictionary_codes(shown["offer_id"])
@@ -23,7 +25,9 @@ def session_table(shown: pa.Table, rates: Mapping[str, float], currency: str, ke
         shown = shown.take(order)
         session = session[order]
     offers = {name: flat(shown[name]) for name in shown.column_names}
-    table = pa.table(describe(offers, session, rates, currency) | {name: offers[name] for name in kept})
+    table = pa.table(
+        describe(offers, session, rates, currency) | {name: offers[name] for name in kept}
+    )
     return table.add_column(3, "chosen", offers["chosen"])
 
 

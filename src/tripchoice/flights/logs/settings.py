@@ -37,7 +37,11 @@ class ExtractSettings(EngineSettings):
     @property
     def layout_files(self) -> list[str]:
         """The layouts that are given by a name or a path."""
-        return [layout for layout in (self.search_layout, self.booking_layout) if isinstance(layout, str)]
+        return [
+            layout
+            for layout in (self.search_layout, self.booking_layout)
+            if isinstance(layout, str)
+        ]
 
 
 class MatchSettings(EngineSettings):
@@ -51,7 +55,9 @@ class MatchSettings(EngineSettings):
     """Stop when the delays from search to booking show that the two logs are on different clocks."""
     currency: Currency = "EUR"
     """The currency that `rates` convert to."""
-    rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(default_factory=dict)
+    rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
+        default_factory=dict
+    )
     """What one unit of each other currency is worth in `currency`, as in `{USD: 0.92}`."""
 
     @property

@@ -86,21 +86,32 @@ def ingest_day(
         try:
             with open_engine(match, scratch) as engine:
                 folder = draft / "logs" / str(day)
-                delivery = run_extraction(engine, plan, folder, extract, partial(move_file, target=failed))
+                delivery = run_extraction(
+                    engine, plan, folder, extract, partial(move_file, target=failed)
+                )
                 _note_search_days(engine, delivery, paths["searches"])
                 # The simulator's note lies beside its folders of days.
-                if is_simulated(*paths.values(), *(Path(path).parent for path in paths.values() if str(day) in path)):
+                if is_simulated(
+                    *paths.values(),
+                    *(Path(path).parent for path in paths.values() if str(day) in path),
+                ):
                     write_text(draft / MARK, SIMULATED_NOTE)
                 with FileLock(store / ".locks" / "store"):
-                    counts = _commit(Matcher(engine, match, delivery.manifest), store, draft, day, delivery)
+                    counts = _commit(
+                        Matcher(engine, match, delivery.manifest), store, draft, day, delivery
+                    )
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         failed.unlink(missing_ok=True)
-    log.info("Ingested %s, and corrected %s bookings of other days", day, f"{counts['corrected']:,}")
+    log.info(
+        "Ingested %s, and corrected %s bookings of other days", day, f"{counts['corrected']:,}"
+    )
     return counts
 
 
-def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted) -> dict[str, int]:
+def _commit(
+    matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted
+) -> dict[str, int]:
     """Draft all that the delivery changes, and move it into the store. The caller holds the store's lock."""
     _apply_commit(store)
     description = _description(matcher.settings, delivery)
@@ -113,7 +124,9 @@ def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Ext
             )
     outdated = held["format_version"] < FORMAT_VERSION
     if outdated:
-        log.info("%s has format %s, so all its days are matched again", store, held["format_version"])
+        log.info(
+            "%s has format %s, so all its days are matched again", store, held["format_version"]
+        )
     write_json(draft / STORE, description)
     counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
     check_sessions(matcher.engine, draft / "sessions" / f"{day}.parquet")
@@ -122,12 +135,16 @@ def _commit(matcher: Matcher, store: Path, draft: Path, day: date, delivery: Ext
     return counts
 
 
-def _plan_delivery(paths: dict[str, str], store: Path, day: date, settings: ExtractSettings) -> dict[Table, list[Task]]:
+def _plan_delivery(
+    paths: dict[str, str], store: Path, day: date, settings: ExtractSettings
+) -> dict[Table, list[Task]]:
     """A day may lack one of its two logs. A path that finds nothing on any day is mistyped."""
     absent = [table for table in TABLES if not files_if_any(paths[table])]
     plan: dict[Table, list[Task]] = {}
     for table in TABLES:
-        other_days = files_if_any(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
+        other_days = (
+            files_if_any(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
+        )
         if not other_days:
             plan[table] = plan_table(paths[table], table, settings)
             continue
@@ -150,8 +167,12 @@ def _check_folder(store: Path, day: date, paths: dict[str, str], settings: Extra
         is_store = "window_hours" in read_manifest(store / STORE, "a store")
     taken = [name for name in (STORE, *_FOLDERS) if (store / name).exists()]
     if taken and not is_store:
-        raise InputError(f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder.")
-    guard_output(store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files)
+        raise InputError(
+            f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder."
+        )
+    guard_output(
+        store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files
+    )
     ours = [(store / name).resolve() for name in _FOLDERS]
     for file in (file for path in paths.values() for file in files_if_any(path)):
         if any(file.resolve().is_relative_to(folder) for folder in ours):
@@ -170,9 +191,13 @@ def _as_day(day: date | str) -> date:
 def _note_search_days(engine: Engine, delivery: Extracted, source: object) -> None:
     """Record the days that the searches fall on, so that later updates know whether to open them."""
     engine.read("searches", delivery.files("searches"))
-    days = [day for (day,) in engine.summary("SELECT DISTINCT CAST(searched_at AS DATE) FROM searches")]
+    days = [
+        day for (day,) in engine.summary("SELECT DISTINCT CAST(searched_at AS DATE) FROM searches")
+    ]
     if None in days:
-        raise InputError(f"{source}: a store needs to know when each search was made. Add searched_at.")
+        raise InputError(
+            f"{source}: a store needs to know when each search was made. Add searched_at."
+        )
     delivery.manifest["search_days"] = sorted(map(str, days))
     write_json(delivery.folder / MANIFEST, delivery.manifest)
 
@@ -180,7 +205,9 @@ def _note_search_days(engine: Engine, delivery: Extracted, source: object) -> No
 def _description(settings: MatchSettings, delivery: Extracted) -> dict[str, Any]:
     """What all of a store's days must have in common."""
     description = {"format_version": FORMAT_VERSION}
-    description |= settings.model_dump(include={"window_hours", "min_confidence", "currency", "rates"})
+    description |= settings.model_dump(
+        include={"window_hours", "min_confidence", "currency", "rates"}
+    )
     return description | {key: delivery.manifest[key] for key in ("kept_columns", "with_office")}
 
 

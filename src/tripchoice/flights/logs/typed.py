@@ -12,16 +12,25 @@ from tripchoice.flights.zones import utc_to_local
 from tripchoice.tables.times import SECOND, TIME, parse_times
 from tripchoice.tables.values import Habits, parse_numbers, parse_text, text_bytes
 
-TYPES = {"number": pa.float64(), "instant": TIME, "clock": TIME} | dict.fromkeys(["id", "code", "text"], pa.string())
+TYPES = {"number": pa.float64(), "instant": TIME, "clock": TIME} | dict.fromkeys(
+    ["id", "code", "text"], pa.string()
+)
 MINUTE = pa.scalar(60 * SECOND)
 FLIGHTS = ("outbound_flights", "inbound_flights")
-_EXPECTED = {"number": "a number", "instant": "a date or time", "clock": "a date or time", "text": "like AF123/KL45"}
+_EXPECTED = {
+    "number": "a number",
+    "instant": "a date or time",
+    "clock": "a date or time",
+    "text": "like AF123/KL45",
+}
 
 Parsed = tuple[pa.Array, pa.Array | None]
 """The values, and where a cell could not be parsed (None if nowhere)."""
 
 
-def typed_columns(cells: Columns, kinds: dict[str, str], habits: Habits, zone: str = "UTC") -> tuple[Columns, pa.Array]:
+def typed_columns(
+    cells: Columns, kinds: dict[str, str], habits: Habits, zone: str = "UTC"
+) -> tuple[Columns, pa.Array]:
     """Parse the cells of some searches or bookings.
 
     Args:
@@ -84,7 +93,9 @@ def _text(cells: pa.Array, kind: str) -> pa.Array:
 def _instants(cells: pa.Array, name: str, habits: Habits, zone: str) -> Parsed:
     if zone == "UTC":
         return parse_times(cells, name, habits)
-    local, bad = parse_times(cells, name, habits, lambda utc: pc.local_timestamp(utc.cast(pa.timestamp("us", zone))))
+    local, bad = parse_times(
+        cells, name, habits, lambda utc: pc.local_timestamp(utc.cast(pa.timestamp("us", zone)))
+    )
     utc = pc.assume_timezone(local, zone, ambiguous="earliest", nonexistent="latest").cast(TIME)
     midnight = pc.equal(local, pc.floor_temporal(local, unit="day"))
     if name != "booked_at" or not midnight.true_count:

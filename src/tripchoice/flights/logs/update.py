@@ -44,7 +44,13 @@ class Update:
     """With `rebuild`, nothing is taken from the store but its logs, as when its other files have an older format."""
 
     def __init__(
-        self, matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted, rebuild: bool = False
+        self,
+        matcher: Matcher,
+        store: Path,
+        draft: Path,
+        day: date,
+        delivery: Extracted,
+        rebuild: bool = False,
     ) -> None:
         self.matcher = matcher
         self.engine = matcher.engine
@@ -52,7 +58,9 @@ class Update:
         self.draft = draft
         self.day = day
         self.rebuild = rebuild
-        self.deliveries = {folder.name: Extracted.open(folder) for folder in sorted(store.glob("logs/*"))}
+        self.deliveries = {
+            folder.name: Extracted.open(folder) for folder in sorted(store.glob("logs/*"))
+        }
         replaced = self.deliveries.pop(str(day), None)
         for name, stored in self.deliveries.items():
             self.deliveries[name] = up_to_date(stored, draft / "logs" / name)
@@ -72,26 +80,38 @@ class Update:
         self._renew_outcomes()
         self._renew_sessions()
         changed = f"SELECT {DECISION} FROM outcomes EXCEPT SELECT {DECISION} FROM old_outcomes"
-        [(corrected,)] = self.engine.summary(f"SELECT count(*) FROM ({changed}) t WHERE NOT {on(self.day)}")
-        return self.matcher.funnel(f"(SELECT * FROM all_outcomes WHERE {on(self.day)})") | {"corrected": corrected}
+        [(corrected,)] = self.engine.summary(
+            f"SELECT count(*) FROM ({changed}) t WHERE NOT {on(self.day)}"
+        )
+        return self.matcher.funnel(f"(SELECT * FROM all_outcomes WHERE {on(self.day)})") | {
+            "corrected": corrected
+        }
 
     def _renew_trips(self) -> None:
         """One row may change every booking of its id, so all of an id's rows are settled again."""
         read_logs(self.engine, "delivered", "bookings", self.versions)
         read_logs(self.engine, "history", "bookings", list(self.deliveries.values()))
-        self.engine.keep("bookings", f"SELECT * FROM history t WHERE {among('delivered', 'booking_id')}")
+        self.engine.keep(
+            "bookings", f"SELECT * FROM history t WHERE {among('delivered', 'booking_id')}"
+        )
         self.matcher.find_trips("new_trips")
         self._patch("trips", "new_trips", among("delivered", "booking_id"), None)
 
     def _renew_candidates(self) -> None:
         engine = self.engine
         details = ", ".join(name for name in engine.columns("new_trips") if name != "status")
-        engine.keep("changed", f"SELECT {details} FROM new_trips EXCEPT SELECT {details} FROM old_trips")
-        searched = {date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]}
+        engine.keep(
+            "changed", f"SELECT {details} FROM new_trips EXCEPT SELECT {details} FROM old_trips"
+        )
+        searched = {
+            date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]
+        }
         day_range = f"CAST(earliest - {MARGIN} AS DATE) AS first_day, CAST(latest + {MARGIN} AS DATE) AS last_day"
         overlaps = [f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(searched)]
         concerned = "true" if self.rebuild else " OR ".join([*overlaps, among("changed")])
-        engine.keep("trips", f"SELECT * FROM (SELECT *, {day_range} FROM all_trips) t WHERE {concerned}")
+        engine.keep(
+            "trips", f"SELECT * FROM (SELECT *, {day_range} FROM all_trips) t WHERE {concerned}"
+        )
         self._open_searches(engine.summary("SELECT DISTINCT first_day, last_day FROM trips"))
         self.matcher.find_candidates()
         if not self.rebuild:  # a store whose old days fail could never be given them again
@@ -99,7 +119,10 @@ class Update:
 
         vanished = f"SELECT session_id, day FROM old_trips t WHERE {among('changed')} OR NOT {among('new_trips')}"
         engine.keep("compared", f"SELECT session_id, day FROM trips UNION {vanished}")
-        engine.keep("touched", "SELECT session_id, day FROM compared UNION SELECT session_id, day FROM new_trips")
+        engine.keep(
+            "touched",
+            "SELECT session_id, day FROM compared UNION SELECT session_id, day FROM new_trips",
+        )
         # Bookings that share a search are this close in time, and an outcome depends on the rivals of its rivals.
         apart = (self.matcher.window + LONGEST_DATE) // DAY + 1
         steps = [timedelta(step) for step in range(-2 * apart, 2 * apart + 1)]
@@ -124,15 +147,23 @@ class Update:
         engine.view("misses", "SELECT * FROM all_misses")
         self.matcher.decide()
         for day in self._patch("outcomes", "outcomes", among("affected"), self.near) | self.due:
-            paths = {name: self.draft / name / f"{day}.parquet" for name in ("matches", "unmatched", "funnel")}
+            paths = {
+                name: self.draft / name / f"{day}.parquet"
+                for name in ("matches", "unmatched", "funnel")
+            }
             self.matcher.write_outcomes(f"(SELECT * FROM all_outcomes WHERE {on(day)})", paths)
 
     def _renew_sessions(self) -> None:
         engine = self.engine
-        old, new = (f"SELECT {DECISION} FROM {name} t WHERE reason IS NULL" for name in ("old_outcomes", "outcomes"))
+        old, new = (
+            f"SELECT {DECISION} FROM {name} t WHERE reason IS NULL"
+            for name in ("old_outcomes", "outcomes")
+        )
         engine.keep("unchanged", f"{old} AND NOT {among('compared')} INTERSECT {new}")
         engine.keep("dropped", f"{old} AND NOT {among('unchanged')}")
-        engine.keep("added", f"SELECT * FROM outcomes t WHERE reason IS NULL AND NOT {among('unchanged')}")
+        engine.keep(
+            "added", f"SELECT * FROM outcomes t WHERE reason IS NULL AND NOT {among('unchanged')}"
+        )
         engine.view("shares", "SELECT * FROM all_shares")
         adding = self._days("added")
         for day in adding | self._days("dropped") | self.due:
@@ -154,7 +185,9 @@ class Update:
 
     def _write_added(self, path: Path, day: date) -> None:
         span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
-        self._open_searches(self.engine.summary(f"SELECT DISTINCT {span} FROM added WHERE {on(day)}"))
+        self._open_searches(
+            self.engine.summary(f"SELECT DISTINCT {span} FROM added WHERE {on(day)}")
+        )
         self.matcher.write_sessions(f"(SELECT * FROM added WHERE {on(day)})", path)
 
     def _merge_added(self, stored: Path, draft: Path, day: date) -> None:
@@ -163,14 +196,29 @@ class Update:
         merged = self.draft.parent / f"merged-{day}.parquet"
         self._write_added(added, day)
         schema = pq.read_schema(added).append(pa.field("row_in_file", pa.int64()))
-        write_parquet(_numbered(chain(self._without_dropped(stored, day), _tables(added))), schema, merged)
+        write_parquet(
+            _numbered(chain(self._without_dropped(stored, day), _tables(added))), schema, merged
+        )
         self.engine.read("merged", [merged])
-        self.engine.write("SELECT * FROM merged", "searched_at, session_id, row_in_file", draft, without_last_column)
+        self.engine.write(
+            "SELECT * FROM merged",
+            "searched_at, session_id, row_in_file",
+            draft,
+            without_last_column,
+        )
 
     def _open_searches(self, spans: Iterable[tuple[date, ...]]) -> None:
         """As `searches`, only the deliveries that have searches within these spans of days."""
-        days = {str(first + timedelta(step)) for first, last in spans for step in range((last - first).days + 1)}
-        needed = [delivery for delivery in self.deliveries.values() if days & {*delivery.manifest["search_days"]}]
+        days = {
+            str(first + timedelta(step))
+            for first, last in spans
+            for step in range((last - first).days + 1)
+        }
+        needed = [
+            delivery
+            for delivery in self.deliveries.values()
+            if days & {*delivery.manifest["search_days"]}
+        ]
         read_logs(self.engine, "searches", "searches", needed or [self.deliveries[str(self.day)]])
 
     def _patch(self, table: str, new: str, replaced: str, days: set[date] | None) -> set[date]:
@@ -180,14 +228,20 @@ class Update:
         """
         engine = self.engine
         stored = f"stored_{table}"
-        files = {date.fromisoformat(file.stem): file for file in sorted(self.store.glob(f"state/{table}/*.parquet"))}
+        files = {
+            date.fromisoformat(file.stem): file
+            for file in sorted(self.store.glob(f"state/{table}/*.parquet"))
+        }
         needed = [file for day, file in files.items() if days is None or day in days]
         if needed and not self.rebuild:
             engine.read(stored, needed)
         else:
             engine.view(stored, f"SELECT * FROM {new} WHERE false")
         engine.keep(f"old_{table}", f"SELECT * FROM {stored} t WHERE {replaced}")
-        engine.view(f"all_{table}", f"SELECT * FROM {stored} t WHERE NOT {replaced} UNION ALL SELECT * FROM {new}")
+        engine.view(
+            f"all_{table}",
+            f"SELECT * FROM {stored} t WHERE NOT {replaced} UNION ALL SELECT * FROM {new}",
+        )
         touched = self._days(f"old_{table}") | self._days(new)
         if self.rebuild:
             touched |= files.keys()

@@ -21,13 +21,23 @@ def appender(path: Path, separator: str = ",") -> Iterator[Callable[[Rows], None
     path.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         file = stack.enter_context(path.open("wb"))
-        sink = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0)) if path.suffix == ".gz" else file
-        options = pyarrow.csv.WriteOptions(delimiter=separator, quoting_style="none", quoting_header="none")
+        sink = (
+            stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+            if path.suffix == ".gz"
+            else file
+        )
+        options = pyarrow.csv.WriteOptions(
+            delimiter=separator, quoting_style="none", quoting_header="none"
+        )
         writer = None
 
         def append(rows: Rows) -> None:
             nonlocal writer
-            table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
+            table = (
+                rows
+                if isinstance(rows, pa.Table)
+                else pa.Table.from_pandas(rows, preserve_index=False)
+            )
             writer = writer or stack.enter_context(
                 pyarrow.parquet.ParquetWriter(sink, table.schema)
                 if path.suffix == ".parquet"

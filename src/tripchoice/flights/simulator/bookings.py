@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.flights.simulator.demand import BOOKED, CANCELLED, Columns, take
-from tripchoice.flights.simulator.geography import CARRIER_CODES, DAY, HUBS, UNITS_PER_EURO, place_facts, to_local
+from tripchoice.flights.simulator.geography import (
+    CARRIER_CODES,
+    DAY,
+    HUBS,
+    UNITS_PER_EURO,
+    place_facts,
+    to_local,
+)
 from tripchoice.flights.simulator.offers import convert
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, partner
@@ -33,7 +40,11 @@ def flight_names(
 ) -> np.ndarray:
     """`AF123/KL45`, or `AF 0123/KL 0045` where padded. The last axis of `carrier` and `number` is the flight."""
     flights = CARRIER_CODES[carrier] + _SPELLINGS[np.asarray(padded, int)[..., None], number]
-    return reduce(np.add, [np.where(stops >= leg, "/" + flights[..., leg], "") for leg in (1, 2)], flights[..., 0])
+    return reduce(
+        np.add,
+        [np.where(stops >= leg, "/" + flights[..., leg], "") for leg in (1, 2)],
+        flights[..., 0],
+    )
 
 
 def record_bookings(
@@ -47,9 +58,16 @@ def record_bookings(
     # A row for each booking, each cancellation and each duplicate.
     cancelled = np.where(sold["fate"] == CANCELLED, party, flaws["part_cancelled"] & (party > 1))
     cancellations, duplicates = np.flatnonzero(cancelled), np.flatnonzero(flaws["duplicate"])
-    wait = np.minimum(rng.exponential(2 * DAY, count), sold["trip_day"] * DAY - sold["booked_at"]).astype(int) + 60
+    wait = (
+        np.minimum(
+            rng.exponential(2 * DAY, count), sold["trip_day"] * DAY - sold["booked_at"]
+        ).astype(int)
+        + 60
+    )
     booking = np.r_[np.arange(count), cancellations, duplicates]
-    acted_at = np.r_[sold["booked_at"], (sold["booked_at"] + wait)[cancellations], sold["booked_at"][duplicates]]
+    acted_at = np.r_[
+        sold["booked_at"], (sold["booked_at"] + wait)[cancellations], sold["booked_at"][duplicates]
+    ]
     passengers = np.r_[party, -cancelled[cancellations], party[duplicates]]
     order = np.argsort(acted_at, kind="stable")
     booking, acted_at, passengers = booking[order], acted_at[order], passengers[order]
@@ -57,7 +75,9 @@ def record_bookings(
     if settings.bookings == "full":
         rows = _itineraries(sold, flaws, world, rng).iloc[booking].assign(passengers=passengers)
         offset = to_local(world.office_airport[sold["office"][booking]], acted_at) - acted_at
-        rows.insert(1, "booked_at", _stamps(acted_at, offset * flaws["office_offset"][booking]).array)
+        rows.insert(
+            1, "booked_at", _stamps(acted_at, offset * flaws["office_offset"][booking]).array
+        )
     else:
         event, direction = np.nonzero(np.c_[np.ones(len(booking)), ~sold["one_way"][booking]])
         acted_at = acted_at[event]
@@ -69,7 +89,9 @@ def record_bookings(
         rows = _midt_rows(legs, settings, world)
 
     unmatched = sold["fate"] != BOOKED
-    ids = {name: pd.arrays.IntegerArray(sold[name], unmatched) for name in ("search_id", "offer_id")}
+    ids = {
+        name: pd.arrays.IntegerArray(sold[name], unmatched) for name in ("search_id", "offer_id")
+    }
     truth = {"booking_id": sold["booking_id"], **ids, "trip_minutes": sold["trip_minutes"]}
     return rows.set_axis(acted_at // DAY), pd.DataFrame(truth)
 
@@ -78,7 +100,9 @@ def local_times(seconds: np.ndarray, blank: np.ndarray | bool = False) -> np.nda
     return np.where(blank, np.iinfo(np.int64).min, seconds).view("datetime64[s]")
 
 
-def _itineraries(sold: Columns, flaws: Columns, world: World, rng: np.random.Generator) -> pd.DataFrame:
+def _itineraries(
+    sold: Columns, flaws: Columns, world: World, rng: np.random.Generator
+) -> pd.DataFrame:
     market, count = sold["market"], len(sold["market"])
     columns = {"booking_id": sold["booking_id"], "office": world.office_names[sold["office"]]}
     code, city = place_facts("code"), place_facts("city")
@@ -89,7 +113,11 @@ def _itineraries(sold: Columns, flaws: Columns, world: World, rng: np.random.Gen
 
     for direction, name in enumerate(["outbound", "inbound"]):
         journey = market, direction, sold[name]
-        carrier, number, stops = world.flight_carrier[journey], world.flight_number[journey], world.stops[journey]
+        carrier, number, stops = (
+            world.flight_carrier[journey],
+            world.flight_number[journey],
+            world.stops[journey],
+        )
         shared = flaws["codeshare"] & (rng.random(count) < 0.7)
         shared = shared[:, None] & (np.arange(3) == rng.integers(stops + 1)[:, None])
         carrier = np.where(shared, partner(carrier), carrier)
@@ -99,9 +127,13 @@ def _itineraries(sold: Columns, flaws: Columns, world: World, rng: np.random.Gen
         columns[f"{name}_flights"] = np.where(blank | flaws["no_flights"], "", flights)
         columns[f"{name}_departure"] = local_times(sold[f"{name}_departure"], blank)
 
-    currency = np.where(flaws["other_currency"], rng.integers(len(UNITS_PER_EURO), size=count), sold["currency"])
+    currency = np.where(
+        flaws["other_currency"], rng.integers(len(UNITS_PER_EURO), size=count), sold["currency"]
+    )
     fare = sold["price"] * np.exp(flaws["changed_fare"] * rng.normal(0.02, 0.05, count))
-    columns["price"] = np.where(flaws["no_price"], np.nan, convert(fare, sold["currency"], currency))
+    columns["price"] = np.where(
+        flaws["no_price"], np.nan, convert(fare, sold["currency"], currency)
+    )
     columns["currency"] = np.array(list(UNITS_PER_EURO))[currency]
     return pd.DataFrame(columns)
 
@@ -124,7 +156,11 @@ def _midt_rows(row: Columns, settings: SimulatorSettings, world: World) -> pd.Da
     board, off = np.where(back, destination, origin), np.where(back, origin, destination)
     journey = market, direction, np.where(back, row["inbound"], row["outbound"])
     carrier = world.flight_carrier[journey][:, 0]
-    names = {"port": place_facts("code"), "city": place_facts("city"), "ctry": place_facts("country")}
+    names = {
+        "port": place_facts("code"),
+        "city": place_facts("city"),
+        "ctry": place_facts("country"),
+    }
     clock = DAY if settings.bookings == "midt_dates" else 1
     departure = np.where(back, row["inbound_departure"], row["outbound_departure"])
     arrival = np.where(back, row["inbound_arrival"], row["outbound_arrival"])

@@ -16,7 +16,13 @@ BOOKED, CANCELLED, UNLOGGED, BROWSED = range(4)
 MOST_OFFERS = 50
 POOL_STARTS = 2**20 - 1024
 # Shares of the booked searches.
-CANCELLED_SHARE, UNLOGGED_SHARE, REPEATED_SHARE, RECHECKED_SHARE, SAME_TRIP_SHARE = 0.04, 0.05, 0.25, 0.03, 0.10
+CANCELLED_SHARE, UNLOGGED_SHARE, REPEATED_SHARE, RECHECKED_SHARE, SAME_TRIP_SHARE = (
+    0.04,
+    0.05,
+    0.25,
+    0.03,
+    0.10,
+)
 
 Columns = dict[str, np.ndarray]
 
@@ -41,7 +47,9 @@ def daily_searches(settings: SimulatorSettings, world: World) -> Iterator[pd.Dat
 
 
 def _draw_day(settings: SimulatorSettings, world: World, day: int, count: int) -> Columns:
-    booked = _draw_trips(settings, world, stream("booked", settings.seed, day), day, np.full(count, BOOKED))
+    booked = _draw_trips(
+        settings, world, stream("booked", settings.seed, day), day, np.full(count, BOOKED)
+    )
     rng = stream("others", settings.seed, day)
     shares = [CANCELLED_SHARE * settings.noise, UNLOGGED_SHARE * settings.noise, settings.browsing]
     fates = np.repeat([CANCELLED, UNLOGGED, BROWSED], rng.poisson(np.multiply(shares, count)))
@@ -67,12 +75,16 @@ def _draw_trips(
     far = world.distance[market] > 3500
     short_notice = rng.random(count) < 0.4 + 0.15 * np.tanh(world.office_business[office])
     lead = np.where(short_notice, rng.gamma(1.6, 6, count), rng.gamma(1.6, 28 + 12 * far, count))
-    stay = np.where(short_notice, rng.gamma(1.8, 1.5 + 1.5 * far, count), rng.gamma(2, 3 + 3 * far, count))
+    stay = np.where(
+        short_notice, rng.gamma(1.8, 1.5 + 1.5 * far, count), rng.gamma(2, 3 + 3 * far, count)
+    )
     trip_day = day + np.minimum(2 + lead.astype(int), 300)
 
     # Most book within minutes, some sleep on it; nobody books after the earliest flight anywhere has left.
     sleeps_on_it = rng.random(count) < 0.07
-    delay = np.where(sleeps_on_it, rng.uniform(6, 22, count) * HOUR, 45 + rng.lognormal(6, 1, count))
+    delay = np.where(
+        sleeps_on_it, rng.uniform(6, 22, count) * HOUR, 45 + rng.lognormal(6, 1, count)
+    )
     booked_at = np.minimum(searched_at + delay.astype(int), trip_day * DAY - 8 * HOUR)
     return {
         "fate": fate,

@@ -10,7 +10,9 @@ from tripchoice.flights import airports, zones
 
 # One airport to a city, roughly the busiest first. No zone here changes its clocks while flights leave.
 # The positions, from the airportsdata package (MIT), are fixed here so that a seed always gives the same world.
-_POSITIONS = pd.read_csv(Path(__file__).with_name("airports.csv"), converters={"latitude": float, "longitude": float})
+_POSITIONS = pd.read_csv(
+    Path(__file__).with_name("airports.csv"), converters={"latitude": float, "longitude": float}
+)
 AIRPORTS = _POSITIONS["code"].tolist()
 
 # code: hub, alliance. Carriers without an alliance are low-cost: they fly short routes nonstop, near their base.
@@ -48,7 +50,9 @@ def place_facts(field: str) -> np.ndarray:
 def distances() -> np.ndarray:
     """Great-circle kilometres between all airports."""
     lat, lon = np.radians(places()[["latitude", "longitude"]].to_numpy().T)
-    cosine = np.outer(np.sin(lat), np.sin(lat)) + np.outer(np.cos(lat), np.cos(lat)) * np.cos(lon[:, None] - lon)
+    cosine = np.outer(np.sin(lat), np.sin(lat)) + np.outer(np.cos(lat), np.cos(lat)) * np.cos(
+        lon[:, None] - lon
+    )
     return 6371 * np.arccos(np.clip(cosine, -1, 1))
 
 

@@ -12,7 +12,15 @@ from tqdm import tqdm
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.simulator.appending import appender, daily_appender
 from tripchoice.flights.simulator.bookings import flight_names, local_times, record_bookings
-from tripchoice.flights.simulator.demand import BOOKED, BROWSED, UNLOGGED, Columns, daily_searches, day_number, take
+from tripchoice.flights.simulator.demand import (
+    BOOKED,
+    BROWSED,
+    UNLOGGED,
+    Columns,
+    daily_searches,
+    day_number,
+    take,
+)
 from tripchoice.flights.simulator.geography import UNITS_PER_EURO
 from tripchoice.flights.simulator.offers import batches, show_offers
 from tripchoice.flights.simulator.sessions import choose
@@ -28,7 +36,10 @@ log = logging.getLogger(__name__)
 
 
 def simulate_logs(
-    out_dir: str | Path, settings: SimulatorSettings | None = None, format: str = "csv.gz", by_day: bool = False
+    out_dir: str | Path,
+    settings: SimulatorSettings | None = None,
+    format: str = "csv.gz",
+    by_day: bool = False,
 ) -> dict[str, Path]:
     """Write simulated logs into a folder, in place of any earlier simulation there.
 
@@ -47,7 +58,9 @@ def simulate_logs(
     settings = settings or SimulatorSettings()
     folder = Path(out_dir)
     if format not in FORMATS:
-        raise InputError(f"The simulator cannot write the format '{format}'. {suggest(format, FORMATS)}")
+        raise InputError(
+            f"The simulator cannot write the format '{format}'. {suggest(format, FORMATS)}"
+        )
     names = {
         "searches": "searches" if by_day else f"searches.{format}",
         "bookings": "bookings" if by_day else "bookings.csv",
@@ -55,26 +68,49 @@ def simulate_logs(
         "probabilities": "probabilities.parquet",
     }
     output = OutputFolder(
-        folder, "simulate", [*names.values(), MARK], unrecorded=partial(written_with, folder / MARK, _LABEL)
+        folder,
+        "simulate",
+        [*names.values(), MARK],
+        unrecorded=partial(written_with, folder / MARK, _LABEL),
     )
     with output.draft() as draft:
         _write_logs({part: draft / name for part, name in names.items()}, settings, format, by_day)
-        (draft / MARK).write_text(f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8")
-    log.info("Simulated %s booked searches over %s days into %s", f"{settings.sessions:,}", settings.days, folder)
+        (draft / MARK).write_text(
+            f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8"
+        )
+    log.info(
+        "Simulated %s booked searches over %s days into %s",
+        f"{settings.sessions:,}",
+        settings.days,
+        folder,
+    )
     return {part: folder / name for part, name in names.items()}
 
 
-def _write_logs(paths: dict[str, Path], settings: SimulatorSettings, format: str, by_day: bool) -> None:
+def _write_logs(
+    paths: dict[str, Path], settings: SimulatorSettings, format: str, by_day: bool
+) -> None:
     world = world_of(settings)
     flights = pa.array(flight_names(world.flight_carrier, world.flight_number, world.stops).ravel())
-    days = tqdm(daily_searches(settings, world), "Simulating", settings.days, unit="day", disable=None, leave=False)
+    days = tqdm(
+        daily_searches(settings, world),
+        "Simulating",
+        settings.days,
+        unit="day",
+        disable=None,
+        leave=False,
+    )
     with (
         daily_appender(paths["searches"], format, by_day) as write_searches,
-        daily_appender(paths["bookings"], "csv", by_day, "," if settings.bookings == "full" else "^") as write_bookings,
+        daily_appender(
+            paths["bookings"], "csv", by_day, "," if settings.bookings == "full" else "^"
+        ) as write_bookings,
         appender(paths["truth"]) as write_truth,
         appender(paths["probabilities"]) as write_probabilities,
     ):
-        waiting: list[pd.DataFrame] = []  # bookings and cancellations, indexed by a day that is still to come
+        waiting: list[
+            pd.DataFrame
+        ] = []  # bookings and cancellations, indexed by a day that is still to come
         for today, all_searches in enumerate(days, day_number(settings.start)):
             rng = stream("bookings", settings.seed, today)
             # Booking numbers are shuffled, so that they say nothing of their searches.
@@ -107,16 +143,23 @@ def _sell(
     sold = take(buying, np.flatnonzero(sessions["chosen"]))
     sold["booked_at"] = searches["booked_at"].to_numpy()[sold["search"]]
     sold["booking_id"] = "B" + searches["booking_id"].to_numpy()[sold["search"]].astype(str)
-    return sessions.loc[buying["fate"] == BOOKED, ["search_id", "offer_id", "true_probability"]], sold
+    return sessions.loc[
+        buying["fate"] == BOOKED, ["search_id", "offer_id", "true_probability"]
+    ], sold
 
 
 def _search_rows(
     offers: Columns, flights: pa.Array, settings: SimulatorSettings, world: World, format: str
 ) -> pa.Table:
-    market, searched_at = offers["market"], pa.array(offers["searched_at"], pa.timestamp("s", "UTC"))
+    market, searched_at = (
+        offers["market"],
+        pa.array(offers["searched_at"], pa.timestamp("s", "UTC")),
+    )
     if format != "parquet":  # spelled once a search, not once an offer
         moments, moment = np.unique(offers["searched_at"], return_inverse=True)
-        searched_at = pa.array(np.datetime_as_string(local_times(moments), timezone="UTC"), pa.string()).take(moment)
+        searched_at = pa.array(
+            np.datetime_as_string(local_times(moments), timezone="UTC"), pa.string()
+        ).take(moment)
     columns = {
         "search_id": offers["search_id"],
         "offer_id": offers["offer_id"],
@@ -131,7 +174,10 @@ def _search_rows(
         columns[f"{name}_flights"] = flights.take(pa.array(journey, mask=blank))
         for end in (f"{name}_departure", f"{name}_arrival"):
             columns[end] = pa.array(offers[end], pa.timestamp("s"), mask=blank)
-    columns |= {"price": offers["price"], "currency": pa.array(list(UNITS_PER_EURO)).take(offers["currency"])}
+    columns |= {
+        "price": offers["price"],
+        "currency": pa.array(list(UNITS_PER_EURO)).take(offers["currency"]),
+    }
     if settings.position_effect:
         columns["position"] = offers["offer_id"]
     if settings.demand_pricing:

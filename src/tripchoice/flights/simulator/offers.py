@@ -7,7 +7,14 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tripchoice.flights.simulator.demand import BROWSED, Columns
-from tripchoice.flights.simulator.geography import COUNTRY_CURRENCIES, DAY, UNITS_PER_EURO, places, to_local, to_utc
+from tripchoice.flights.simulator.geography import (
+    COUNTRY_CURRENCIES,
+    DAY,
+    UNITS_PER_EURO,
+    places,
+    to_local,
+    to_utc,
+)
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import DAILY, JOURNEYS, PRODUCTS, RIVALS, World
 
@@ -34,12 +41,18 @@ def batches(days: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: World) -> Columns:
     """A row per offer, in display order. `search` is the row of `searches`; flight times are local seconds."""
     market, one_way = searches["market"].to_numpy(), searches["one_way"].to_numpy()[:, None]
-    trip_noise = sliding_window_view(world.pool, RIVALS + 2 * JOURNEYS + PRODUCTS)[searches["trip_noise"].to_numpy()]
-    search_noise = sliding_window_view(world.pool, 2 * JOURNEYS)[searches["search_noise"].to_numpy()]
+    trip_noise = sliding_window_view(world.pool, RIVALS + 2 * JOURNEYS + PRODUCTS)[
+        searches["trip_noise"].to_numpy()
+    ]
+    search_noise = sliding_window_view(world.pool, 2 * JOURNEYS)[
+        searches["search_noise"].to_numpy()
+    ]
     inbound = world.inbound[market]
 
     def both_ways(by_journey: np.ndarray) -> np.ndarray:
-        return by_journey[:, 0, world.outbound] + ~one_way * np.take_along_axis(by_journey[:, 1], inbound, axis=1)
+        return by_journey[:, 0, world.outbound] + ~one_way * np.take_along_axis(
+            by_journey[:, 1], inbound, axis=1
+        )
 
     fare = both_ways(_journey_fares(searches, world, trip_noise, search_noise))
     minutes = both_ways(world.minutes[market])
@@ -49,7 +62,9 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
         world.shortest_stay[market] <= searches["stay_days"].to_numpy()[:, None],
     )
     # The search engine favours cheap and quick products, and some are sold out.
-    merit = np.where(possible, np.log(fare) + 0.3 * np.log(minutes) + 0.3 * trip_noise[:, -PRODUCTS:], np.inf)
+    merit = np.where(
+        possible, np.log(fare) + 0.3 * np.log(minutes) + 0.3 * trip_noise[:, -PRODUCTS:], np.inf
+    )
     counts = np.minimum(searches["offers"].to_numpy(), possible.sum(axis=1))
     last_shown = np.take_along_axis(np.sort(merit, axis=1), counts[:, None] - 1, axis=1)
     shown = merit <= last_shown
@@ -61,14 +76,22 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
         fare = np.maximum(fare + EUROS_PER_SHOCK * (4 + sum(hidden.values())), 10)
     browsed = searches["fate"].to_numpy()[:, None] == BROWSED
     if settings.noise and browsed.any():
-        fare = np.where(browsed, fare * np.exp(settings.fare_drift * _product_noise(searches, world, 4)), fare)
-    display = fare * np.exp(0.3 * _product_noise(searches, world, 3)) if settings.position_effect else fare
+        fare = np.where(
+            browsed, fare * np.exp(settings.fare_drift * _product_noise(searches, world, 4)), fare
+        )
+    display = (
+        fare * np.exp(0.3 * _product_noise(searches, world, 3))
+        if settings.position_effect
+        else fare
+    )
     order = np.argsort(np.where(shown, display, np.inf), axis=1, kind="stable")
     search, position = np.nonzero(np.arange(PRODUCTS) < counts[:, None])
     product = order[search, position]
 
     offers = {name: searches[name].to_numpy()[search] for name in _CARRIED}
-    offers |= {name: values[search, product].astype(float).round(4) for name, values in hidden.items()}
+    offers |= {
+        name: values[search, product].astype(float).round(4) for name, values in hidden.items()
+    }
     currency = office_currencies(settings, world)[offers["office"]]
     offers |= {
         "search": search,
@@ -85,7 +108,9 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
 def office_currencies(settings: SimulatorSettings, world: World) -> np.ndarray:
     """Each office's currency, as a position in UNITS_PER_EURO."""
     codes = list(UNITS_PER_EURO)
-    own = places()["country"].map(lambda country: codes.index(COUNTRY_CURRENCIES.get(country, "EUR")))
+    own = places()["country"].map(
+        lambda country: codes.index(COUNTRY_CURRENCIES.get(country, "EUR"))
+    )
     return own.to_numpy()[world.office_airport] * settings.local_currencies
 
 
@@ -107,7 +132,9 @@ def _journey_fares(
 
 
 def _product_noise(searches: pd.DataFrame, world: World, part: int) -> np.ndarray:
-    return sliding_window_view(world.pool, PRODUCTS)[searches["search_noise"].to_numpy() + part * PRODUCTS]
+    return sliding_window_view(world.pool, PRODUCTS)[
+        searches["search_noise"].to_numpy() + part * PRODUCTS
+    ]
 
 
 def _flight_times(offers: Columns, world: World) -> Columns:
@@ -116,7 +143,12 @@ def _flight_times(offers: Columns, world: World) -> Columns:
     times: Columns = {}
     for direction, name in enumerate(["outbound", "inbound"]):
         journey = market, direction, offers[name]
-        departure = (offers["trip_day"] + direction * offers["stay_days"]) * DAY + 60 * world.departure[journey]
+        departure = (
+            offers["trip_day"] + direction * offers["stay_days"]
+        ) * DAY + 60 * world.departure[journey]
         landing = to_utc(ends[direction], departure) + 60 * world.minutes[journey]
-        times |= {f"{name}_departure": departure, f"{name}_arrival": to_local(ends[1 - direction], landing)}
+        times |= {
+            f"{name}_departure": departure,
+            f"{name}_arrival": to_local(ends[1 - direction], landing),
+        }
     return times

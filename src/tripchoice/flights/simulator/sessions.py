@@ -32,7 +32,9 @@ def session_batches(settings: SimulatorSettings) -> Iterator[pd.DataFrame]:
         yield choose(searches, show_offers(searches, settings, world), settings, world)
 
 
-def choose(searches: pd.DataFrame, offers: Columns, settings: SimulatorSettings, world: World) -> pd.DataFrame:
+def choose(
+    searches: pd.DataFrame, offers: Columns, settings: SimulatorSettings, world: World
+) -> pd.DataFrame:
     """Describe the offers as sessions, and let each traveller pick one."""
     sessions = _describe(offers, settings, world)
     probability = true_probabilities(sessions, settings)
@@ -45,7 +47,9 @@ def choose(searches: pd.DataFrame, offers: Columns, settings: SimulatorSettings,
     return sessions.assign(true_probability=probability)
 
 
-def labels(names: np.ndarray | Sequence[str], codes: np.ndarray, blank: np.ndarray | None = None) -> pd.Series:
+def labels(
+    names: np.ndarray | Sequence[str], codes: np.ndarray, blank: np.ndarray | None = None
+) -> pd.Series:
     """A text column, built without a Python string for each row."""
     return pa.array(names, pa.large_string()).take(pa.array(codes, mask=blank)).to_pandas()
 
@@ -59,7 +63,9 @@ def _describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.
     outbound, inbound = (market, 0, offers["outbound"]), (market, 1, offers["inbound"])
     weekday = (offers["trip_day"] + 3) % 7  # Monday is 0
     first, second = world.flight_carrier[..., 0], world.flight_carrier[..., 1]
-    carriers = (1 << first[outbound] | 1 << second[outbound]) | returns * (1 << first[inbound] | 1 << second[inbound])
+    carriers = (1 << first[outbound] | 1 << second[outbound]) | returns * (
+        1 << first[inbound] | 1 << second[inbound]
+    )
     first_sunday = offers["trip_day"] + 1 + (5 - weekday) % 7
     search_id = pd.Series(offers["search_id"])
     columns = {
@@ -77,7 +83,9 @@ def _describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.
         "domestic": world.domestic[market],
         "airline": labels(CARRIER_CODES, first[outbound]),
         "price": offers["price"],
-        "stay_minutes": np.where(returns, (offers["inbound_departure"] - offers["outbound_arrival"]) / 60, np.nan),
+        "stay_minutes": np.where(
+            returns, (offers["inbound_departure"] - offers["outbound_arrival"]) / 60, np.nan
+        ),
         "trip_minutes": offers["trip_minutes"],
         "connections": world.stops[outbound] + returns * world.stops[inbound],
         "airline_count": np.bitwise_count(carriers).astype(int),

@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from tripchoice.flights.simulator.geography import ALLIANCES, CARRIER_CODES, HUBS, UNITS_PER_EURO, places
+from tripchoice.flights.simulator.geography import (
+    ALLIANCES,
+    CARRIER_CODES,
+    HUBS,
+    UNITS_PER_EURO,
+    places,
+)
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.tastes import DEMAND_SHOCK, TASTES, Peak, Tastes
 from tripchoice.flights.simulator.world import World, world_of
@@ -89,7 +95,9 @@ def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.Da
     session = pd.factorize(sessions["session_id"])[0]
     price = _numbers(sessions, "price")
     if "currency" in sessions:
-        price = price / _look_up(sessions["currency"], list(UNITS_PER_EURO), np.array([*UNITS_PER_EURO.values()]), 1)
+        price = price / _look_up(
+            sessions["currency"], list(UNITS_PER_EURO), np.array([*UNITS_PER_EURO.values()]), 1
+        )
     hours, connections = _numbers(sessions, "trip_minutes") / 60, _numbers(sessions, "connections")
     departure, arrival, back = (
         _numbers(sessions, f"{end}_minute") for end in ("departure", "arrival", "return_departure")
@@ -121,7 +129,9 @@ def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.Da
         "log_stay": np.log1p(np.nan_to_num(_numbers(sessions, "stay_minutes")).clip(0) / 720),
     }
     common = DEMAND_SHOCK * np.nan_to_num(_numbers(sessions, "demand_shock"))
-    common -= settings.position_effect * np.log(np.nan_to_num(_numbers(sessions, "position"), nan=1))
+    common -= settings.position_effect * np.log(
+        np.nan_to_num(_numbers(sessions, "position"), nan=1)
+    )
     sensitivity = _price_sensitivity(sessions, settings)
 
     def utility(tastes: Tastes) -> np.ndarray:
@@ -135,10 +145,15 @@ def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.Da
             + _liking(arrival, tastes.arrival)
             + _liking(back, tastes.return_departure)
         )
-        scaled = sensitivity * np.exp(spread * market_price) * price_part + np.exp(spread * market_time) * time_part
+        scaled = (
+            sensitivity * np.exp(spread * market_price) * price_part
+            + np.exp(spread * market_time) * time_part
+        )
         return scaled + rest + liked_hours + common
 
-    return pd.DataFrame({name: utility(tastes) for name, tastes in true_tastes(settings).items()}, sessions.index)
+    return pd.DataFrame(
+        {name: utility(tastes) for name, tastes in true_tastes(settings).items()}, sessions.index
+    )
 
 
 def _price_sensitivity(sessions: pd.DataFrame, settings: SimulatorSettings) -> np.ndarray | float:
@@ -164,12 +179,16 @@ def _airport(place: pd.Series) -> np.ndarray:
 
 
 def _market_tastes(world: World, origin: np.ndarray, destination: np.ndarray) -> np.ndarray:
-    by_pair = np.zeros((3, len(places()) + 1, len(places()) + 1))  # the last row and column are for unknown places
+    by_pair = np.zeros(
+        (3, len(places()) + 1, len(places()) + 1)
+    )  # the last row and column are for unknown places
     by_pair[:, world.origin, world.destination] = world.market_tastes.T
     return by_pair[:, origin, destination]
 
 
-def _look_up(labels: pd.Series, known: np.ndarray | list[str], values: np.ndarray, default: int = 0) -> np.ndarray:
+def _look_up(
+    labels: pd.Series, known: np.ndarray | list[str], values: np.ndarray, default: int = 0
+) -> np.ndarray:
     codes, distinct = pd.factorize(labels, use_na_sentinel=False)
     return np.append(values, default)[pd.Index(known).get_indexer(distinct)][codes]
 

@@ -8,7 +8,14 @@ from zlib import crc32
 
 import numpy as np
 
-from tripchoice.flights.simulator.geography import AIRPORTS, ALLIANCES, HUBS, distances, place_facts, to_local
+from tripchoice.flights.simulator.geography import (
+    AIRPORTS,
+    ALLIANCES,
+    HUBS,
+    distances,
+    place_facts,
+    to_local,
+)
 from tripchoice.flights.simulator.settings import SimulatorSettings
 
 RIVALS = 6  # carriers in a market
@@ -39,7 +46,9 @@ class World:
         self.office_airport = self.origin[np.arange(offices) % markets]
         self.office_names = np.array([f"OFF{office:03d}" for office in range(offices)])
         self.office_business = self._draw("office business").normal(0, 0.7, offices)
-        self.market_tastes = self._draw("market tastes").normal(size=(markets, 3))  # price, time, hour of day
+        self.market_tastes = self._draw("market tastes").normal(
+            size=(markets, 3)
+        )  # price, time, hour of day
         self.carrier_appeal = self._draw("carrier appeal").normal(0, 0.3, len(HUBS))
         # A search's randomness is a window on this pool, so any search can be rebuilt alone from where it starts.
         self.pool = self._draw("pool").standard_normal(2**20, dtype=np.float32)
@@ -83,13 +92,19 @@ class World:
     def _schedule_journeys(self) -> None:
         shape = (self.markets, 2, JOURNEYS)
         slot, rival = np.arange(JOURNEYS) % DAILY, np.arange(JOURNEYS) // DAILY
-        hour, wait, extra, shared, twin, peak = np.moveaxis(self._draw("journeys").random((*shape, 6)), -1, 0)
+        hour, wait, extra, shared, twin, peak = np.moveaxis(
+            self._draw("journeys").random((*shape, 6)), -1, 0
+        )
         carrier = np.broadcast_to(self.rivals[:, None, rival], shape)
         nonstop = self._nonstop[:, None, rival]
         self.stops = np.where(nonstop, 0, 1 + (extra < 0.1))
-        self.departure = 5 * ((360 + 255 * (slot + hour)) // 5).astype(int)  # local minute, 06:00 to 23:00
+        self.departure = 5 * ((360 + 255 * (slot + hour)) // 5).astype(
+            int
+        )  # local minute, 06:00 to 23:00
         flying = np.where(nonstop, self.distance[:, None, None], self._flown[:, None, rival]) / 13.5
-        minutes = flying + 40 * (1 + self.stops) + np.where(nonstop, 15 * wait, self.stops * 45 * 9**wait)
+        minutes = (
+            flying + 40 * (1 + self.stops) + np.where(nonstop, 15 * wait, self.stops * 45 * 9**wait)
+        )
         self.minutes = 5 * (minutes // 5).astype(int)
         self.flight_carrier = np.repeat(carrier[..., None], 3, axis=-1)
         self.flight_carrier[..., 1] = np.where((shared < 0.2) & ~nonstop, partner(carrier), carrier)
@@ -102,8 +117,12 @@ class World:
         self.flight_number[..., 0][twins] = self.flight_number[..., 0][before]
         self.minutes[twins] = self.minutes[before] + 5 * (8 + 40 * wait[twins]).astype(int)
 
-        level = np.where(ALLIANCES == 0, -0.3, 0) + self._draw("carrier fares").normal(0, 0.08, len(HUBS))
-        local_level = self._draw("market fares").normal(0, 0.1, (self.markets, 1, RIVALS))[..., rival]
+        level = np.where(ALLIANCES == 0, -0.3, 0) + self._draw("carrier fares").normal(
+            0, 0.08, len(HUBS)
+        )
+        local_level = self._draw("market fares").normal(0, 0.1, (self.markets, 1, RIVALS))[
+            ..., rival
+        ]
         base = 35 + 0.11 * self.distance[:, None, None] ** 0.86
         log_markup = level[carrier] + local_level + 0.12 * nonstop + 0.06 * (3 * peak).astype(int)
         self.fare = base * np.exp(log_markup)
@@ -112,7 +131,9 @@ class World:
         """Most products return with the same carrier."""
         market, product = np.arange(self.markets)[:, None], np.arange(PRODUCTS)
         self.outbound = product // DAILY
-        mixed, other = np.moveaxis(self._draw("products").random((self.markets, PRODUCTS, 2)), -1, 0)
+        mixed, other = np.moveaxis(
+            self._draw("products").random((self.markets, PRODUCTS, 2)), -1, 0
+        )
         rival = np.where(mixed < 0.15, (other * RIVALS).astype(int), self.outbound // DAILY)
         self.inbound = rival * DAILY + product % DAILY
 
@@ -120,8 +141,12 @@ class World:
         shift = (to_local(self.destination, midwinter) - to_local(self.origin, midwinter)) // 60
         arrival = (self.departure + self.minutes)[:, 0, self.outbound] + shift[:, None]
         # The fewest days between the two departures that leave four hours on the ground.
-        self.shortest_stay = np.ceil((arrival + 240 - self.departure[market, 1, self.inbound]) / 1440).astype(int)
-        self.usual_shortest_stay = np.maximum(np.quantile(self.shortest_stay, 0.3, axis=1, method="higher"), 0)
+        self.shortest_stay = np.ceil(
+            (arrival + 240 - self.departure[market, 1, self.inbound]) / 1440
+        ).astype(int)
+        self.usual_shortest_stay = np.maximum(
+            np.quantile(self.shortest_stay, 0.3, axis=1, method="higher"), 0
+        )
 
 
 def partner(carrier: np.ndarray) -> np.ndarray:

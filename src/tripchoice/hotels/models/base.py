@@ -83,7 +83,9 @@ class HotelModel(Model):
         self._forget()
         try:
             self.clusters_ = clusters
-            numbered = events.with_columns(**{CLUSTER: narrow(np.searchsorted(clusters, events[CLUSTER]))})
+            numbered = events.with_columns(
+                **{CLUSTER: narrow(np.searchsorted(clusters, events[CLUSTER]))}
+            )
             self.scale_ = fit_scale(self._fit(numbered, destinations))
         except BaseException:
             self._forget()

@@ -81,25 +81,35 @@ class Boosted(HotelModel):
         log.info("Counting the rates and histories of %s rows", f"{len(events):,}")
         # However often a user returns to a hotel, that is one opinion.
         weights = event_weights(events, self.settings.click_weight)
-        weights /= group_sizes(scramble(events.people(), events[MARKET], events[CLUSTER], events[BOOKED]))
+        weights /= group_sizes(
+            scramble(events.people(), events[MARKET], events[CLUSTER], events[BOOKED])
+        )
         self.history_ = History().fit(events, len(self.clusters_))
         self.rates_ = Rates().fit(events, weights, TABLES, len(self.clusters_))
         examples = self._examples(events, weights)
         described = examples.described
         self.features_ = described.names
-        self.start_scale_ = fit_scale(HeldOut(described.popularity[:20_000], examples.chosen[:20_000]))
+        self.start_scale_ = fit_scale(
+            HeldOut(described.popularity[:20_000], examples.chosen[:20_000])
+        )
         self._fit_ranker(examples)
         inside = (described.clusters == examples.chosen[:, None]).any(axis=1)
         expected = np.exp(self._start(described)[1]).sum()
-        self.outside_shift_ = float(_logit((~inside).sum(), len(inside)) - _logit(len(inside) - expected, len(inside)))
+        self.outside_shift_ = float(
+            _logit((~inside).sum(), len(inside)) - _logit(len(inside) - expected, len(inside))
+        )
         return None
 
     def _examples(self, events: Events, weights: np.ndarray) -> _Examples:
         folds = events.folds(self.settings.folds, self.settings.seed + 1)
-        is_target = events[BOOKED] == events[BOOKED].max()  # the bookings, or the clicks if there are none
+        is_target = (
+            events[BOOKED] == events[BOOKED].max()
+        )  # the bookings, or the clicks if there are none
         total = min(self.settings.max_bookings, int(is_target.sum()))
         filled = 0
-        arrays: list[np.ndarray] = []  # filled in place, since the features are the largest thing in memory
+        arrays: list[
+            np.ndarray
+        ] = []  # filled in place, since the features are the largest thing in memory
         parts = []
         for fold in range(self.settings.folds):
             rows = np.flatnonzero(folds == fold)
@@ -130,7 +140,9 @@ class Boosted(HotelModel):
         Otherwise the trees would learn only to repeat the click that came a minute before the booking.
         """
         lag = DAY + _LONGEST_LAG * (searches.fingerprints() % np.uint64(1_009) / 1_009) ** 2
-        return describer.describe(searches, self.history_.before(searches, searches["time"] - lag.astype(np.int64)))
+        return describer.describe(
+            searches, self.history_.before(searches, searches["time"] - lag.astype(np.int64))
+        )
 
     def _fit_ranker(self, examples: _Examples) -> None:
         """Validation users settle the number of trees. Where bookings are scarce, they then join a second fit."""
@@ -173,7 +185,9 @@ class Boosted(HotelModel):
         start, _ = self._start(described)
 
         def fit_network(seed: int) -> Network:
-            return Network().fit(described.features, described.clusters, start, hits, rows, len(self.clusters_), seed)
+            return Network().fit(
+                described.features, described.clusters, start, hits, rows, len(self.clusters_), seed
+            )
 
         self.networks_ = in_threads(fit_network, range(settings.seed, settings.seed + networks))
         scores = start + self._network_margins(described)
@@ -194,18 +208,25 @@ class Boosted(HotelModel):
             "colsample_bynode": settings.feature_share,
             "seed": settings.seed,
         }
-        booster = SoftmaxBooster(xgboost.QuantileDMatrix(features(rows), max_bin=_BINS), sessions(rows), parameters)
+        booster = SoftmaxBooster(
+            xgboost.QuantileDMatrix(features(rows), max_bin=_BINS), sessions(rows), parameters
+        )
         if held is not None:
             booster.watch(features(held), sessions(held))
         return booster
 
     def _network_margins(self, described: Candidates) -> np.ndarray | float:
-        margins = [network.margins(described.features, described.clusters) for network in self.networks_]
+        margins = [
+            network.margins(described.features, described.clusters) for network in self.networks_
+        ]
         return sum(margins) / max(len(margins), 1)
 
     def _with_bands(self, events: Events) -> Events:
         known = self.destinations_
-        return with_bands(events, known.kinds(events[DESTINATION]) if known else np.full(len(events), MISSING, np.int8))
+        return with_bands(
+            events,
+            known.kinds(events[DESTINATION]) if known else np.full(len(events), MISSING, np.int8),
+        )
 
     def _log_popularity(self, described: Candidates) -> np.ndarray:
         return log_softmax(self.start_scale_ * described.popularity, axis=1)
@@ -217,12 +238,18 @@ class Boosted(HotelModel):
 
     def _scores(self, searches: Events) -> np.ndarray:
         until = np.where(searches["time"] < 0, _END_OF_TIME, searches["time"].astype(np.int64))
-        described = self._describer.describe(self._with_bands(searches), self.history_.before(searches, until))
+        described = self._describer.describe(
+            self._with_bands(searches), self.history_.before(searches, until)
+        )
         start, total = self._start(described)
         rows = described.features.reshape(-1, len(self.features_))
-        margins = self._booster.inplace_predict(rows, predict_type="margin", validate_features=False)
+        margins = self._booster.inplace_predict(
+            rows, predict_type="margin", validate_features=False
+        )
         scores = self._log_popularity(described) + self.outside_shift_
-        ranked = log_softmax(start + self._network_margins(described) + margins.reshape(start.shape), axis=1)
+        ranked = log_softmax(
+            start + self._network_margins(described) + margins.reshape(start.shape), axis=1
+        )
         np.put_along_axis(scores, described.clusters, total + ranked, axis=1)
         return scores
 

@@ -10,7 +10,14 @@ from tripchoice.errors import FitWarning, InputError
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER
-from tripchoice.hotels.models.base import CALIBRATION_BOOKINGS, SHOWN, HeldOut, HotelModel, calibration_rows, targets
+from tripchoice.hotels.models.base import (
+    CALIBRATION_BOOKINGS,
+    SHOWN,
+    HeldOut,
+    HotelModel,
+    calibration_rows,
+    targets,
+)
 from tripchoice.hotels.preparation import Preparation, StudySettings, downsample
 from tripchoice.models.catalogue import register
 
@@ -27,7 +34,9 @@ class Classifier(HotelModel):
         sample = downsample(events.take(~held), settings.rows, settings.seed)
         self.classes_ = np.unique(sample[CLUSTER])
         if len(self.classes_) < SHOWN:
-            raise InputError(f"The downsample of {len(sample):,} rows has too few clusters. Add rows, or raise `rows`.")
+            raise InputError(
+                f"The downsample of {len(sample):,} rows has too few clusters. Add rows, or raise `rows`."
+            )
         self.preparation_ = Preparation(components=settings.components).fit(sample, destinations)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
@@ -73,7 +82,11 @@ class NaiveBayes(Classifier):
     def _decide(self, points: np.ndarray) -> np.ndarray:
         precision = 1 / self.variances_
         constant = (np.log(2 * np.pi * self.variances_) + self.means_**2 * precision).sum(axis=1)
-        return np.log(self.priors_) + points @ (self.means_ * precision).T - (points**2 @ precision.T + constant) / 2
+        return (
+            np.log(self.priors_)
+            + points @ (self.means_ * precision).T
+            - (points**2 @ precision.T + constant) / 2
+        )
 
 
 class SoftmaxSettings(StudySettings):
@@ -91,4 +104,8 @@ class Softmax(Classifier):
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:
         from sklearn.linear_model import LogisticRegression
 
-        self._keep(LogisticRegression(C=self.settings.C, max_iter=self.settings.max_iterations).fit(points, clusters))
+        self._keep(
+            LogisticRegression(C=self.settings.C, max_iter=self.settings.max_iterations).fit(
+                points, clusters
+            )
+        )

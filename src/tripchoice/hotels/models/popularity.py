@@ -7,12 +7,23 @@ from tripchoice.config import Settings
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET
-from tripchoice.hotels.models.base import CALIBRATION_BOOKINGS, HeldOut, HotelModel, calibration_rows, targets
+from tripchoice.hotels.models.base import (
+    CALIBRATION_BOOKINGS,
+    HeldOut,
+    HotelModel,
+    calibration_rows,
+    targets,
+)
 from tripchoice.hotels.rates import Rates, event_weights, smooth
 from tripchoice.models.catalogue import register
 from tripchoice.models.settings import Share
 
-PLACES = {"world": (), "country": (COUNTRY,), "market": (MARKET,), "destination": (MARKET, DESTINATION)}
+PLACES = {
+    "world": (),
+    "country": (COUNTRY,),
+    "market": (MARKET,),
+    "destination": (MARKET, DESTINATION),
+}
 
 
 class PopularitySettings(Settings):
@@ -40,7 +51,9 @@ class Popularity(HotelModel):
             return None
         others = self.rates_.without(events.take(held), weights[held])
         bookings = targets(events.take(held)).sample(CALIBRATION_BOOKINGS)
-        return HeldOut(np.log(popularity(others, bookings, self.settings.smoothing)), bookings[CLUSTER])
+        return HeldOut(
+            np.log(popularity(others, bookings, self.settings.smoothing)), bookings[CLUSTER]
+        )
 
     def _scores(self, searches: Events) -> np.ndarray:
         return np.log(popularity(self.rates_, searches, self.settings.smoothing))

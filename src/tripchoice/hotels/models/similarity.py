@@ -55,13 +55,23 @@ class Similarity(HotelModel):
     def _index(self, events: Events, order: np.ndarray) -> None:
         places = events[DESTINATION][order]
         runs = Groups.from_runs(places)
-        self.places_, self.offsets_, self.votes_ = places[runs.starts], runs.offsets, events[CLUSTER][order]
+        self.places_, self.offsets_, self.votes_ = (
+            places[runs.starts],
+            runs.offsets,
+            events[CLUSTER][order],
+        )
         columns = dict(zip(FEATURES, imputed(events, self.modes_), strict=True))
         del columns[DESTINATION]
         # The highest value of an unsigned type stays free, for a search's value that no event has.
-        types = {name: np.min_scalar_type(int(column.max()) + 1) for name, column in columns.items()}
-        self.names_ = [[name for name in types if types[name] == kind] for kind in sorted(set(types.values()))]
-        self.blocks_ = [np.empty((len(names), len(order)), types[names[0]]) for names in self.names_]
+        types = {
+            name: np.min_scalar_type(int(column.max()) + 1) for name, column in columns.items()
+        }
+        self.names_ = [
+            [name for name in types if types[name] == kind] for kind in sorted(set(types.values()))
+        ]
+        self.blocks_ = [
+            np.empty((len(names), len(order)), types[names[0]]) for names in self.names_
+        ]
         for names, block in zip(self.names_, self.blocks_, strict=True):
             for name, row in zip(names, block, strict=True):
                 row[:] = columns.pop(name)[order]
@@ -79,14 +89,18 @@ class Similarity(HotelModel):
                 start, stop = self.offsets_[at : at + 2].tolist()
                 known = self._known(slice(start, stop), self.places_[at])
                 for rows in _slices(first, last, _PAIRS_AT_ONCE // (stop - start)):
-                    best = highest(self._similarities([query[:, rows] for query in queries], known), count)
+                    best = highest(
+                        self._similarities([query[:, rows] for query in queries], known), count
+                    )
                     found[order[rows], : best.shape[1]] = best + start
         return found
 
     def _scores(self, searches: Events) -> np.ndarray:
         found = self.neighbours(searches)
         rows, ranks = np.nonzero(found >= 0)
-        weights = np.exp(-(np.arange(1, found.shape[1] + 1) ** 2) / (2 * self.settings.tau**2)).clip(1e-300)
+        weights = np.exp(
+            -(np.arange(1, found.shape[1] + 1) ** 2) / (2 * self.settings.tau**2)
+        ).clip(1e-300)
         fallback = popularity(self.rates_, searches, PopularitySettings().smoothing)
         cells = rows * fallback.shape[1] + self.votes_[found[rows, ranks]]
         votes = np.bincount(cells, weights[ranks], fallback.size).reshape(fallback.shape)
@@ -113,7 +127,9 @@ class Jaccard(Similarity):
 
     def _queries(self, searches: Events) -> list[np.ndarray]:
         columns = dict(zip(FEATURES, imputed(searches, self.modes_), strict=True))
-        wide = [np.array([columns[name] for name in names], dtype=np.uint64) for names in self.names_]
+        wide = [
+            np.array([columns[name] for name in names], dtype=np.uint64) for names in self.names_
+        ]
         return [
             np.minimum(values, np.iinfo(block.dtype).max).astype(block.dtype)
             for values, block in zip(wide, self.blocks_, strict=True)
@@ -129,7 +145,9 @@ class Jaccard(Similarity):
             for rows in _slices(0, searches, _PAIRS_IN_CACHE // (columns.stop - columns.start)):
                 for query, block in zip(queries, known, strict=True):
                     same = query[:, rows, None] == block[:, None, columns]
-                    shared[rows, columns] += np.add.reduce(same.view(np.uint8), axis=0, dtype=np.uint8)
+                    shared[rows, columns] += np.add.reduce(
+                        same.view(np.uint8), axis=0, dtype=np.uint8
+                    )
         return shared
 
 
@@ -183,4 +201,6 @@ def _directions(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def _slices(start: int, stop: int, size: int) -> list[slice]:
-    return [slice(first, min(first + max(size, 1), stop)) for first in range(start, stop, max(size, 1))]
+    return [
+        slice(first, min(first + max(size, 1), stop)) for first in range(start, stop, max(size, 1))
+    ]

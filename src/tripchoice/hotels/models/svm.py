@@ -41,7 +41,11 @@ class RbfSvmSettings(LinearSvmSettings):
 class PolynomialSvmSettings(RbfSvmSettings):
     C: Grid = (0.01, 0.1)
     gamma: Grid = (0.02, 0.08)
-    degree: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1)] = (2, 3, 4)
+    degree: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1)] = (
+        2,
+        3,
+        4,
+    )
 
 
 @register("svm-linear")
@@ -60,29 +64,43 @@ class LinearSvm(Classifier):
         trials = [dict(zip(self.swept, values, strict=True)) for values in product(*grid)]
         few = np.argsort(events.fingerprints(), kind="stable")[: self.settings.sweep_rows]
         folds = events.folds(self.settings.folds, self.settings.seed + 1)[few]
-        self.sweep_ = self._sweep(trials, points[few], clusters[few], folds) if len(trials) > 1 else []
+        self.sweep_ = (
+            self._sweep(trials, points[few], clusters[few], folds) if len(trials) > 1 else []
+        )
         best = max(self.sweep_, key=lambda row: row["map_5"], default=trials[0])
         self.chosen_ = {name: best[name] for name in self.swept}
         log.info("Fitting %s with %s", self.family, self.chosen_)
         self._keep_machine(self._machine(self.chosen_, len(points)).fit(points, clusters))
 
     def _sweep(
-        self, trials: list[dict[str, Any]], points: np.ndarray, clusters: np.ndarray, folds: np.ndarray
+        self,
+        trials: list[dict[str, Any]],
+        points: np.ndarray,
+        clusters: np.ndarray,
+        folds: np.ndarray,
     ) -> list[dict[str, Any]]:
         """Folds keep users whole. A cluster that a fold's training lacks counts as a miss."""
-        held = [folds == fold for fold in np.unique(folds) if len(np.unique(clusters[folds != fold])) >= SHOWN]
+        held = [
+            folds == fold
+            for fold in np.unique(folds)
+            if len(np.unique(clusters[folds != fold])) >= SHOWN
+        ]
         log.info("Sweeping %d settings of %s over %d folds", len(trials), self.family, len(held))
 
         def score(trial: dict[str, Any]) -> dict[str, Any]:
             hits = []
             for rows in held:
-                machine = self._machine(trial, int((~rows).sum())).fit(points[~rows], clusters[~rows])
+                machine = self._machine(trial, int((~rows).sum())).fit(
+                    points[~rows], clusters[~rows]
+                )
                 best = np.argsort(-machine.decision_function(points[rows]), axis=1)[:, :SHOWN]
                 hits.append(machine.classes_[best] == clusters[rows, None])
             at_place = np.concatenate(hits).mean(axis=0)
             return trial | {"top_1": at_place[0], "map_5": at_place @ (1 / np.arange(1, SHOWN + 1))}
 
-        return [score(trial) for trial in trials if held]  # not in threads, which would share liblinear's generator
+        return [
+            score(trial) for trial in trials if held
+        ]  # not in threads, which would share liblinear's generator
 
     def _machine(self, trial: dict[str, Any], rows: int) -> Any:
         from sklearn.svm import LinearSVC
@@ -106,14 +124,21 @@ class KernelSvm(LinearSvm):
 
         shape = {name: value for name, value in trial.items() if name != "C"}
         landmarks = min(rows, self.settings.landmarks)
-        mapping = Nystroem(self.kernel, n_components=landmarks, random_state=self.settings.seed, **shape)
+        mapping = Nystroem(
+            self.kernel, n_components=landmarks, random_state=self.settings.seed, **shape
+        )
         # With this many columns, the dual problem is several times quicker to solve.
-        return make_pipeline(mapping, LinearSVC(C=trial["C"], dual=True, tol=0.3, random_state=self.settings.seed))
+        return make_pipeline(
+            mapping, LinearSVC(C=trial["C"], dual=True, tol=0.3, random_state=self.settings.seed)
+        )
 
     def _keep_machine(self, machine: Any) -> None:
         mapping, linear = machine
         self.landmarks_ = mapping.components_
-        self.coefficients_, self.intercepts_ = (linear.coef_ @ mapping.normalization_).T, linear.intercept_
+        self.coefficients_, self.intercepts_ = (
+            (linear.coef_ @ mapping.normalization_).T,
+            linear.intercept_,
+        )
 
     def _decide(self, points: np.ndarray) -> np.ndarray:
         return super()._decide(self._kernel(points))

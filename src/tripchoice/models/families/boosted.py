@@ -66,8 +66,12 @@ class BoostedTrees(TreeModel, EarlyStopped):
             watched = Sessions(held.groups, self.start_.utilities(held), held.weighted_choices)
             booster.watch(self._features(held), watched)
             boosters.append(booster)
-        self.n_trees_, utilities = boost_until_no_gain(boosters, self.settings.max_trees, self.settings.patience)
-        self._calibrate([(held, scores) for (_, held), scores in zip(folds, utilities, strict=True)])
+        self.n_trees_, utilities = boost_until_no_gain(
+            boosters, self.settings.max_trees, self.settings.patience
+        )
+        self._calibrate(
+            [(held, scores) for (_, held), scores in zip(folds, utilities, strict=True)]
+        )
         if len(folds) > 1:
             booster = self._start_boosting(sets, design)
         self._keep(booster.grow_to(self.n_trees_))

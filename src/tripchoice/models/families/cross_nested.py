@@ -14,8 +14,19 @@ from tripchoice.errors import InputError, NotApplicableError, suggest
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import LogitSettings
 from tripchoice.models.logit.nest_base import GraphLogit, GraphParameter
-from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings, nest_category, nest_values
-from tripchoice.models.logit.nest_graph import FLAT, Graph, Level, log_allocations, successive_shares
+from tripchoice.models.logit.nest_columns import (
+    find_column,
+    likeliest_groupings,
+    nest_category,
+    nest_values,
+)
+from tripchoice.models.logit.nest_graph import (
+    FLAT,
+    Graph,
+    Level,
+    log_allocations,
+    successive_shares,
+)
 from tripchoice.models.logit.newton import diagonal_blocks
 
 _Members = Annotated[list[str | bool | int | float], Field(min_length=1)]
@@ -36,8 +47,14 @@ class CrossNestedSettings(LogitSettings):
     def _check_nests(self) -> Self:
         if self.nests and not isinstance(self.nest, str):
             raise ValueError("with nests, set nest to the one column whose values they list")
-        if not self.nests and self.nest is not None and (isinstance(self.nest, str) or len(set(self.nest)) < 2):
-            raise ValueError("set nests to the values in each nest, or else set nest to two or more columns")
+        if (
+            not self.nests
+            and self.nest is not None
+            and (isinstance(self.nest, str) or len(set(self.nest)) < 2)
+        ):
+            raise ValueError(
+                "set nests to the values in each nest, or else set nest to two or more columns"
+            )
         return self
 
 
@@ -58,7 +75,9 @@ class CrossNestedLogit(GraphLogit):
 
     def _plan_graph(self, sets: ChoiceSets) -> list[GraphParameter]:
         layout, nest, nests = sets.layout, self.settings.nest, self.settings.nests
-        names = [nest] if isinstance(nest, str) else list(dict.fromkeys(nest or _usual_columns(sets)))
+        names = (
+            [nest] if isinstance(nest, str) else list(dict.fromkeys(nest or _usual_columns(sets)))
+        )
         self.nest_columns_ = [find_column(sets, name) for name in names]
         self.day_length_ = layout.day_length if layout.departure in self.nest_columns_ else 0
         self.nest_names_ = list(nests or names)
@@ -71,12 +90,16 @@ class CrossNestedLogit(GraphLogit):
             own = np.array(self.nest_names_)[is_in]
             for place, name in enumerate(own[:-1]):
                 label = f"{self.members_[row]}, {name}" if nests else name
-                parameters.append(GraphParameter(f"allocation({label})", share=1 / (len(own) - place)))
+                parameters.append(
+                    GraphParameter(f"allocation({label})", share=1 / (len(own) - place))
+                )
         return parameters
 
     def _find_members(self, sets: ChoiceSets, nests: dict[str, _Members]) -> None:
         category = nest_category(sets, self.nest_columns_[0], self.day_length_)
-        present = [level for level, count in zip(category.levels, category.counts(), strict=True) if count]
+        present = [
+            level for level, count in zip(category.levels, category.counts(), strict=True) if count
+        ]
         membership = np.zeros((len(present), len(nests)), dtype=bool)
         for number, (name, values) in enumerate(nests.items()):
             rows = as_category(values).recode(present)
@@ -102,7 +125,9 @@ class CrossNestedLogit(GraphLogit):
 
     def _graph(self, sets: ChoiceSets) -> Graph:
         if self.settings.nests:
-            member = nest_category(sets, self.nest_columns_[0], self.day_length_).recode(self.members_)
+            member = nest_category(sets, self.nest_columns_[0], self.day_length_).recode(
+                self.members_
+            )
         else:
             member = np.zeros(sets.n_offers, dtype=np.int64)
         leaves_of_members = Groups.from_sizes(np.append(self.membership_.sum(axis=1), 1))
@@ -110,8 +135,12 @@ class CrossNestedLogit(GraphLogit):
         nest = np.append(self.membership_.nonzero()[1], FLAT)[kind]
         label = nest
         if not self.settings.nests:
-            values = (raw(nest_values(sets, column, self.day_length_)) for column in self.nest_columns_)
-            codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in values])
+            values = (
+                raw(nest_values(sets, column, self.day_length_)) for column in self.nest_columns_
+            )
+            codes = np.column_stack(
+                [np.unique(column, return_inverse=True)[1] for column in values]
+            )
             label = codes.ravel() * len(self.nest_columns_) + nest
         slot = nest.clip(max=0) if self.settings.shared else nest
         return Graph([Level(label, slot)], leaves.index, self._allocation[:, kind])
@@ -120,13 +149,17 @@ class CrossNestedLogit(GraphLogit):
         """A row for each value that the nests list, or one for all offers, with its allocation to each nest."""
         self.require_fitted()
         shares = np.zeros(self.membership_.shape)
-        shares[self.membership_] = np.exp(log_allocations(self._allocation, self._graph_estimates))[:-1]
+        shares[self.membership_] = np.exp(log_allocations(self._allocation, self._graph_estimates))[
+            :-1
+        ]
         return pd.DataFrame(shares, self.members_ or ["all"], self.nest_names_)
 
 
 def _usual_columns(sets: ChoiceSets) -> list[str]:
     layout = sets.layout
-    columns = [name for name in (layout.carrier, layout.departure, layout.stops) if name in sets.features]
+    columns = [
+        name for name in (layout.carrier, layout.departure, layout.stops) if name in sets.features
+    ]
     if len(columns) < 2:
         columns += [name for name in likeliest_groupings(sets) if name not in columns]
     if len(columns) < 2:

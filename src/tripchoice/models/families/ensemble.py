@@ -69,7 +69,9 @@ class Ensemble(ChoiceModel):
             terms = {"formula": self.settings.formula, "features": self.settings.features}
             if not any(terms.values()):
                 members.append(make_model(family, **shared | settings))
-            elif self.settings.members is None:  # the usual members' depths give way to the user's terms
+            elif (
+                self.settings.members is None
+            ):  # the usual members' depths give way to the user's terms
                 members.append(make_model(family, **shared | settings | terms))
             else:
                 members.append(make_model(family, **shared | terms | settings))
@@ -87,17 +89,24 @@ class Ensemble(ChoiceModel):
             for member in members:
                 log.info("Ensemble, fold %d of %d: %s", number, len(folds), member.name)
                 member.fit(train, held)
-            held_out.append((held, np.array([member.utilities(held, as_displayed=True) for member in members])))
+            held_out.append(
+                (held, np.array([member.utilities(held, as_displayed=True) for member in members]))
+            )
         weights = _stack(held_out)
         kept = np.flatnonzero(weights)
         if len(folds) > 1:
             log.info("Ensemble: fitting the members on all sessions")
-            members = [member.fit(sets) if weights[at] else member for at, member in enumerate(self._new_members(sets))]
+            members = [
+                member.fit(sets) if weights[at] else member
+                for at, member in enumerate(self._new_members(sets))
+            ]
         self.members_: list[ChoiceModel] = [members[at] for at in kept]
         self.weights_ = weights[kept]
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self.weights_ @ np.array([member._utilities(sets) for member in self.members_], dtype=np.float64)
+        return self.weights_ @ np.array(
+            [member._utilities(sets) for member in self.members_], dtype=np.float64
+        )
 
 
 def _stack(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:

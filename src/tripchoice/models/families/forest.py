@@ -69,23 +69,42 @@ class RandomForest(TreeModel):
             for booster, (_, held) in zip(boosters, folds, strict=True)
         ]
         fits = {
-            floor: fit_weights([(held, np.log(scores + floor)[None]) for held, scores in held_out], np.ones(1))
+            floor: fit_weights(
+                [(held, np.log(scores + floor)[None]) for held, scores in held_out], np.ones(1)
+            )
             for floor in np.array(_FLOORS) * len(sets) / sets.n_offers
         }
         self.floor_ = float(max(fits, key=lambda floor: fits[floor].objective))
         self.power_ = max(float(fits[self.floor_].parameters[0]), 0.01)
         if self.settings.monotone_price and any(term.trend for term in self.design_.terms):
-            self._fit_correction(LinearDesign.for_offers(sample, self.design_.terms, shrunk=True), held_out)
+            self._fit_correction(
+                LinearDesign.for_offers(sample, self.design_.terms, shrunk=True), held_out
+            )
         self._keep(boosters[0] if len(folds) == 1 else self._grow(sets))
 
-    def _fit_correction(self, design: LinearDesign, held_out: list[tuple[ChoiceSets, np.ndarray]]) -> None:
-        folds = [(held, np.vstack([np.log(scores + self.floor_), design.matrix(held)])) for held, scores in held_out]
+    def _fit_correction(
+        self, design: LinearDesign, held_out: list[tuple[ChoiceSets, np.ndarray]]
+    ) -> None:
+        folds = [
+            (held, np.vstack([np.log(scores + self.floor_), design.matrix(held)]))
+            for held, scores in held_out
+        ]
         groups, columns = folds[0][0].groups, folds[0][1][1:]
-        units = unit_sizes(design.parameters, (columns - groups.spread(groups.mean(columns))).std(axis=1))
+        units = unit_sizes(
+            design.parameters, (columns - groups.spread(groups.mean(columns))).std(axis=1)
+        )
         penalty = np.diag(np.append(1, (units / _TYPICAL_CORRECTION) ** 2))
-        bounds = Bounds.of_signs(np.array([1, *(parameter.trend for parameter in design.parameters)]))
-        weights = fit_weights(folds, np.eye(len(penalty))[0] * self.power_, penalty, bounds).parameters
-        self.power_, self.correction_design_, self.correction_ = max(float(weights[0]), 0.01), design, weights[1:]
+        bounds = Bounds.of_signs(
+            np.array([1, *(parameter.trend for parameter in design.parameters)])
+        )
+        weights = fit_weights(
+            folds, np.eye(len(penalty))[0] * self.power_, penalty, bounds
+        ).parameters
+        self.power_, self.correction_design_, self.correction_ = (
+            max(float(weights[0]), 0.01),
+            design,
+            weights[1:],
+        )
 
     def _grow(self, sets: ChoiceSets) -> xgboost.Booster:
         label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
@@ -94,19 +113,26 @@ class RandomForest(TreeModel):
         wanted = max(_ALL_OFFERS_BELOW, _REJECTED_PER_CHOSEN * int(np.count_nonzero(label)))
         chance = np.where(label > 0, 1, min(1, wanted / sets.n_offers))
         kept = np.random.default_rng(self.settings.seed).random(sets.n_offers) < chance
-        data = self._training_matrix(self._features(sets, kept), label=label[kept], weight=(weight / chance)[kept])
-        parameters = self._shared_parameters(self.settings.seed) | {
-            "objective": "reg:squarederror",  # so a leaf is the share chosen, and a split's gain is Gini's
-            "base_score": float(np.average(label, weights=weight)),
-            "num_parallel_tree": self.settings.trees,
-            "learning_rate": 1,
-            "reg_lambda": 0,
-            "subsample": 0.632,
-            "colsample_bynode": self.settings.feature_share,
-            "max_depth": self.settings.max_depth,
-            "min_child_weight": self.settings.min_leaf / chance.min(),
-            "monotone_constraints": tuple(term.trend * self.settings.monotone_price for term in self.design_.terms),
-        }
+        data = self._training_matrix(
+            self._features(sets, kept), label=label[kept], weight=(weight / chance)[kept]
+        )
+        parameters = (
+            self._shared_parameters(self.settings.seed)
+            | {
+                "objective": "reg:squarederror",  # so a leaf is the share chosen, and a split's gain is Gini's
+                "base_score": float(np.average(label, weights=weight)),
+                "num_parallel_tree": self.settings.trees,
+                "learning_rate": 1,
+                "reg_lambda": 0,
+                "subsample": 0.632,
+                "colsample_bynode": self.settings.feature_share,
+                "max_depth": self.settings.max_depth,
+                "min_child_weight": self.settings.min_leaf / chance.min(),
+                "monotone_constraints": tuple(
+                    term.trend * self.settings.monotone_price for term in self.design_.terms
+                ),
+            }
+        )
         return xgboost.train(parameters, data, num_boost_round=1)
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:

@@ -45,7 +45,10 @@ class LatentClassLogit(Logit):
     """
 
     settings: LatentClassSettings
-    search_space: ClassVar = {"n_classes": Between(1, 6), "features": ["given", "relative", "rivals"]}
+    search_space: ClassVar = {
+        "n_classes": Between(1, 6),
+        "features": ["given", "relative", "rivals"],
+    }
 
     @property
     def needs_context(self) -> bool:
@@ -64,7 +67,12 @@ class LatentClassLogit(Logit):
                 curves=settings.features == "curves",
             )
             classes = settings.n_classes
-            self._limits([*self.design_.names, *([] if classes == "auto" else search.parameters.names(classes))])
+            self._limits(
+                [
+                    *self.design_.names,
+                    *([] if classes == "auto" else search.parameters.names(classes)),
+                ]
+            )
             if classes == "auto":
                 classes, search = self._choose_classes(search, validation)
             optimum = search.finish(search.explore(classes))
@@ -73,18 +81,24 @@ class LatentClassLogit(Logit):
             self.coefficients_ = search.problem.widen(tastes)
             self.class_shares_ = search.whole.class_shares(optimum.parameters)
             names, jacobian = search.parameters.names(classes), search.parameters.jacobian(classes)
-            self._record(names, jacobian @ optimum.parameters, jacobian, optimum, _observations(search))
+            self._record(
+                names, jacobian @ optimum.parameters, jacobian, optimum, _observations(search)
+            )
             if settings.n_classes != "auto":
                 _warn_of_twins(tastes, optimum)
 
-    def _choose_classes(self, search: ClassSearch, validation: ChoiceSets | None) -> tuple[int, ClassSearch]:
+    def _choose_classes(
+        self, search: ClassSearch, validation: ChoiceSets | None
+    ) -> tuple[int, ClassSearch]:
         """The number of classes, and the search to go on with."""
         folds = [
             (search.on(thin(train, _SESSIONS_FOR_SELECTION)), held)
             for train, held in validation_folds(search.problem.sets, validation, folds=3, share=0.2)
         ]
         trials = try_class_counts(folds, self.settings.max_classes)
-        self.selection_ = [{"classes": trial.classes, "nll": trial.nll, "top_1": trial.top_1} for trial in trials]
+        self.selection_ = [
+            {"classes": trial.classes, "nll": trial.nll, "top_1": trial.top_1} for trial in trials
+        ]
         return fewest_classes(trials), folds[0][0] if len(folds) == 1 else search
 
     def coefficient_bounds(self) -> Bounds:
@@ -146,7 +160,9 @@ class LatentClassLogit(Logit):
         ]
         standardised = membership_matrix(self.context_design_, sets)
         context = groups.spread(np.linalg.solve(to_own_units(self.context_design_).T, standardised))
-        return np.vstack([*of_tastes, *(surprise * context for surprise in (posterior - np.exp(prior))[1:])])
+        return np.vstack(
+            [*of_tastes, *(surprise * context for surprise in (posterior - np.exp(prior))[1:])]
+        )
 
     def _log_membership(self, sets: ChoiceSets) -> np.ndarray:
         return log_membership(self.membership_, self.context_design_, sets)
@@ -176,4 +192,6 @@ def _observations(search: ClassSearch) -> Observations:
     if sets.panel is None:
         return sessions._replace(copies=search.whole.copies)
     has_several_contexts = len(first) > sets.people.max() + 1
-    return Observations(None, sets.people[first] if has_several_contexts else None, sessions.sampled)
+    return Observations(
+        None, sets.people[first] if has_several_contexts else None, sessions.sampled
+    )

@@ -26,14 +26,18 @@ class MultinomialLogit(Logit):
             monotone = bool(self.signs_ and ridge)  # ramps overlap, which only a penalty can settle
             self.design_ = self.design_.with_interactions(sets, monotone=monotone)
             if monotone:
-                self.signs_ = {column.name: column.trend for column in self.design_.parameters if column.trend}
+                self.signs_ = {
+                    column.name: column.trend for column in self.design_.parameters if column.trend
+                }
         names = self.design_.names
         with single_threaded_blas():
             problem = Problem(sets, self.design_, ridge, self._limits(names))
             optimum = problem.fit_multinomial(self.settings.max_iterations)
             self.coefficients_ = problem.widen(optimum.parameters)
             observed = Observations.of_sessions(sets)
-            self._record(names, self.coefficients_, problem.jacobian, optimum, observed, problem.separated)
+            self._record(
+                names, self.coefficients_, problem.jacobian, optimum, observed, problem.separated
+            )
 
     def utility_gradients(self, sets: ChoiceSets) -> np.ndarray:
         """How utilities move with the estimates.

@@ -12,7 +12,12 @@ from tripchoice.errors import InputError
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import LogitSettings
 from tripchoice.models.logit.nest_base import GraphLogit, GraphParameter
-from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings, nest_category, nest_values
+from tripchoice.models.logit.nest_columns import (
+    find_column,
+    likeliest_groupings,
+    nest_category,
+    nest_values,
+)
 from tripchoice.models.logit.nest_graph import FLAT, Graph, Level
 
 
@@ -47,7 +52,11 @@ class NestedLogit(GraphLogit):
 
     def _plan_graph(self, sets: ChoiceSets) -> list[GraphParameter]:
         layout, nest = sets.layout, self.settings.nest
-        names = [nest] if isinstance(nest, str) else nest or [layout.carrier or likeliest_groupings(sets)[0]]
+        names = (
+            [nest]
+            if isinstance(nest, str)
+            else nest or [layout.carrier or likeliest_groupings(sets)[0]]
+        )
         columns = [find_column(sets, name) for name in names]
         if len(set(columns)) < len(columns):
             raise InputError(f"The levels {', '.join(names)} repeat a column. Name each once.")
@@ -57,7 +66,10 @@ class NestedLogit(GraphLogit):
             return self._plan_each_nest(sets, names)
         if len(names) == 1:
             return [GraphParameter("dissimilarity")]
-        return [GraphParameter(f"dissimilarity({name})", parent=depth - 1) for depth, name in enumerate(names)]
+        return [
+            GraphParameter(f"dissimilarity({name})", parent=depth - 1)
+            for depth, name in enumerate(names)
+        ]
 
     def _plan_each_nest(self, sets: ChoiceSets, names: list[str]) -> list[GraphParameter]:
         parameters: list[GraphParameter] = []
@@ -72,8 +84,13 @@ class NestedLogit(GraphLogit):
             for row, code in np.argwhere(occurs).tolist():
                 parent = row if depth else FLAT
                 slots[row, code] = len(parameters)
-                path = paths[len(parameters)] = [*paths[parent], f"{name}={category.levels[code] or '(missing)'}"]
-                parameters.append(GraphParameter(f"dissimilarity({', '.join(path)})", parent, depth))
+                path = paths[len(parameters)] = [
+                    *paths[parent],
+                    f"{name}={category.levels[code] or '(missing)'}",
+                ]
+                parameters.append(
+                    GraphParameter(f"dissimilarity({', '.join(path)})", parent, depth)
+                )
             self.nest_levels_.append(category.levels)
             self.nest_slots_.append(slots)
             above = slots[above, category.codes]
@@ -88,9 +105,13 @@ class NestedLogit(GraphLogit):
             return Graph([Level(label, slot) for slot, label in enumerate(labels)])
         levels = []
         above = np.full(sets.n_offers, FLAT)
-        for column, known, slots in zip(self._columns, self.nest_levels_, self.nest_slots_, strict=True):
+        for column, known, slots in zip(
+            self._columns, self.nest_levels_, self.nest_slots_, strict=True
+        ):
             category = nest_category(sets, column, self.day_length_)
             own = slots[above, category.recode(known)]
-            above = np.where(own == FLAT, above, own)  # a nest that training did not see adds no likeness
+            above = np.where(
+                own == FLAT, above, own
+            )  # a nest that training did not see adds no likeness
             levels.append(Level(category.codes, above))
         return Graph(levels)

@@ -48,7 +48,9 @@ class OrderedNestedLogit(GraphLogit):
 
     def _plan_graph(self, sets: ChoiceSets) -> list[GraphParameter]:
         settings = self.settings
-        self.order_column_ = find_column(sets, settings.order or sets.layout.departure or _usual_order(sets))
+        self.order_column_ = find_column(
+            sets, settings.order or sets.layout.departure or _usual_order(sets)
+        )
         if settings.period or self.order_column_ == sets.layout.departure:
             return [GraphParameter("dissimilarity")]
         values = np.unique(self._numbers(sets))
@@ -72,7 +74,9 @@ class OrderedNestedLogit(GraphLogit):
             places = Category(np.arange(len(category.levels)), category.levels).recode(in_order)
             numbers = np.where(places < 0, np.nan, places)
         else:
-            numbers = pd.to_numeric(pd.Series(category.levels), errors="coerce").to_numpy(np.float64)
+            numbers = pd.to_numeric(pd.Series(category.levels), errors="coerce").to_numpy(
+                np.float64
+            )
         unordered = np.isnan(numbers) & (category.counts() > 0) & (np.array(category.levels) != "")
         if unordered.any():
             raise InputError(
@@ -99,7 +103,13 @@ class OrderedNestedLogit(GraphLogit):
 
 
 def _usual_order(sets: ChoiceSets) -> str:
-    numbers = [name for name in likeliest_groupings(sets) if not isinstance(sets.features[name], Category)]
+    numbers = [
+        name for name in likeliest_groupings(sets) if not isinstance(sets.features[name], Category)
+    ]
     if not numbers:
-        raise NotApplicableError("The offers have no departure and no number to be ordered by. Set order.")
-    return next((name for name in numbers if len(np.unique(raw(sets.features[name]))) > 2), numbers[0])
+        raise NotApplicableError(
+            "The offers have no departure and no number to be ordered by. Set order."
+        )
+    return next(
+        (name for name in numbers if len(np.unique(raw(sets.features[name]))) > 2), numbers[0]
+    )

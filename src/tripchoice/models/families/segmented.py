@@ -85,7 +85,9 @@ class Segmented(ChoiceModel):
         if isinstance(self.pooled_, Logit):
             return LinearDesign(parts=self.pooled_.design_.parts)
         sample = thin(sets, 20_000)
-        terms = plan_terms(sets, None, self.formula) if self.formula else plan_terms(sample, "relative")
+        terms = (
+            plan_terms(sets, None, self.formula) if self.formula else plan_terms(sample, "relative")
+        )
         return LinearDesign.for_offers(sample, terms, shrunk=True)
 
     def _pooled_utilities(self, sets: ChoiceSets) -> np.ndarray:
@@ -94,7 +96,9 @@ class Segmented(ChoiceModel):
         if isinstance(self.pooled_, Logit):
             return pooled
         sample = thin(sets, 8_000)
-        scores = np.vstack([self.pooled_.utilities(sample, as_displayed=True), self.design_.matrix(sample)])
+        scores = np.vstack(
+            [self.pooled_.utilities(sample, as_displayed=True), self.design_.matrix(sample)]
+        )
         # The pooled scale stays: sharpening it to fit sessions that the model has seen would magnify noise.
         penalty = np.diag(np.append(1e12, scores[1:].var(axis=1) + 1e-9))
         weights = fit_weights([(sample, scores)], np.eye(len(scores))[0], penalty).parameters
@@ -102,8 +106,14 @@ class Segmented(ChoiceModel):
 
     def _fit_deviations(self, sets: ChoiceSets, part: np.ndarray) -> np.ndarray:
         """From sessions in the order of their parts, which are the folds of each market."""
-        blocks, pooled, market = make_blocks(sets, self.design_), self._pooled_utilities(sets), part // FOLDS
-        of_parts = MarketLikelihood(blocks, part, pooled).point(self.deviations_.repeat(FOLDS, axis=0))
+        blocks, pooled, market = (
+            make_blocks(sets, self.design_),
+            self._pooled_utilities(sets),
+            part // FOLDS,
+        )
+        of_parts = MarketLikelihood(blocks, part, pooled).point(
+            self.deviations_.repeat(FOLDS, axis=0)
+        )
         scores = of_parts.scores.reshape(-1, FOLDS, *of_parts.scores.shape[1:])
         information = of_parts.information.reshape(-1, FOLDS, *of_parts.information.shape[1:])
         at_zero = Point(of_parts.value, scores.sum(axis=1), information.sum(axis=1))
@@ -117,9 +127,16 @@ class Segmented(ChoiceModel):
             precision = prior_precision(at_zero.information, at_zero.scores, units, groups)
         else:
             precision = self.settings.shrinkage * units**2
-        self.prior_precision_, self.market_mass_ = precision, np.bincount(market, sets.choice_weight)
+        self.prior_precision_, self.market_mass_ = (
+            precision,
+            np.bincount(market, sets.choice_weight),
+        )
         likelihood = MarketLikelihood(blocks, market, pooled).within(self._deviation_bounds())
-        return Estimator(likelihood, np.diag(precision), _TOLERANCE).maximise(self.deviations_, at_zero).parameters
+        return (
+            Estimator(likelihood, np.diag(precision), _TOLERANCE)
+            .maximise(self.deviations_, at_zero)
+            .parameters
+        )
 
     def _deviation_bounds(self) -> Bounds:
         """Those that keep every market's coefficients, in every class, within the pooled logit's bounds.
@@ -138,7 +155,11 @@ class Segmented(ChoiceModel):
     def market_deviations(self) -> pd.DataFrame:
         """A row per market with its own model: what it adds to each of the pooled model's coefficients."""
         self.require_fitted()
-        return pd.DataFrame(self.deviations_, index=pd.Index(self.markets_, name="market"), columns=self.design_.names)
+        return pd.DataFrame(
+            self.deviations_,
+            index=pd.Index(self.markets_, name="market"),
+            columns=self.design_.names,
+        )
 
     def session_deviations(self, sets: ChoiceSets) -> np.ndarray:
         """What each session's market adds to the pooled coefficients.
@@ -162,4 +183,6 @@ class Segmented(ChoiceModel):
         deviations = self.session_deviations(sets)
         if not deviations.any():
             return utilities
-        return utilities + np.einsum("kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets))
+        return utilities + np.einsum(
+            "kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets)
+        )

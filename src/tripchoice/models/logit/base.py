@@ -66,7 +66,9 @@ class LogitSettings(ModelSettings):
     def _check_bounds(self) -> Self:
         for name, (lower, upper) in self.limits.items():
             if not (lower <= upper and lower < math.inf and upper > -math.inf):
-                raise ValueError(f"the bounds of '{name}' leave it no value: give the lowest, then the highest")
+                raise ValueError(
+                    f"the bounds of '{name}' leave it no value: give the lowest, then the highest"
+                )
         return self
 
 
@@ -74,7 +76,10 @@ class Logit(ChoiceModel):
     """A model with utilities that are linear in `design_`, with `coefficients_` in the features' own units."""
 
     settings: LogitSettings
-    search_space: ClassVar = {"ridge": Between(0.1, 300.0, log=True), "features": ["given", "relative", "rivals"]}
+    search_space: ClassVar = {
+        "ridge": Between(0.1, 300.0, log=True),
+        "features": ["given", "relative", "rivals"],
+    }
     calibrated_by_fit = True
     order_sensitive = False
     scores_in_threads = True
@@ -113,7 +118,9 @@ class Logit(ChoiceModel):
         self.n_choices_ = float(sets.choice_weight.sum())
         self.null_log_likelihood_ = float(-sets.choice_weight @ np.log(sets.groups.sizes))
         settings = self.settings
-        is_as_written = settings.features is None if settings.formula else isinstance(settings.features, list)
+        is_as_written = (
+            settings.features is None if settings.formula else isinstance(settings.features, list)
+        )
         engineered = sets.layout.engineered and not is_as_written
         ridge = settings.ridge
         if ridge is None:
@@ -123,19 +130,26 @@ class Logit(ChoiceModel):
         is_plain = settings.features == "given" or not (settings.features or engineered)
         if settings.monotone_price and not (is_plain or isinstance(settings.features, list)):
             self.signs_ = {term.name: term.trend for term in terms if term.trend and term.linear}
-        return LinearDesign.for_offers(sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)), ridge
+        return LinearDesign.for_offers(
+            sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)
+        ), ridge
 
     @property
     def _all_limits(self) -> Limits:
         """Those of `signs_`, unless the settings give others."""
-        of_signs = {name: (0, math.inf) if sign > 0 else (-math.inf, 0) for name, sign in self.signs_.items()}
+        of_signs = {
+            name: (0, math.inf) if sign > 0 else (-math.inf, 0)
+            for name, sign in self.signs_.items()
+        }
         return {**of_signs, **self.settings.limits}
 
     def _limits(self, names: Sequence[str]) -> Limits:
         """All limits, once it is clear that the settings name only these parameters."""
         for name in self.settings.limits:
             if name not in names:
-                raise InputError(f"There is no parameter '{name}' to fix or bound. {suggest(name, names)}")
+                raise InputError(
+                    f"There is no parameter '{name}' to fix or bound. {suggest(name, names)}"
+                )
         return self._all_limits
 
     def _has_only_a_sign(self, name: str) -> bool:
@@ -171,9 +185,13 @@ class Logit(ChoiceModel):
         # A coefficient that its sign holds at 0 is ordinary, and is no better known for being there.
         as_free = np.array([self._has_only_a_sign(name) for name in own_names])
         lower, upper = optimum.bounds
-        optimum = optimum._replace(bounds=Bounds(np.where(as_free, -np.inf, lower), np.where(as_free, np.inf, upper)))
+        optimum = optimum._replace(
+            bounds=Bounds(np.where(as_free, -np.inf, lower), np.where(as_free, np.inf, upper))
+        )
         covariance = optimum.covariance()
-        left_out = {names[row]: diagnosis.UNIDENTIFIED for row in np.flatnonzero(~jacobian.any(axis=1))}
+        left_out = {
+            names[row]: diagnosis.UNIDENTIFIED for row in np.flatnonzero(~jacobian.any(axis=1))
+        }
         self.notes_ = left_out | diagnosis.diagnose(optimum, covariance, own_names, separated)
         bread = jacobian @ covariance
         scores = optimum.point.scores
@@ -206,7 +224,11 @@ class Logit(ChoiceModel):
     def statistics(self) -> pd.Series:
         """The fit on the training data. The null model gives a session's offers equal chances."""
         self.require_fitted()
-        log_likelihood, null, parameters = self.log_likelihood_, self.null_log_likelihood_, self.n_parameters_
+        log_likelihood, null, parameters = (
+            self.log_likelihood_,
+            self.null_log_likelihood_,
+            self.n_parameters_,
+        )
         statistics = {
             "log_likelihood": log_likelihood,
             "null_log_likelihood": null,
@@ -226,7 +248,9 @@ class Logit(ChoiceModel):
         estimated = np.array([name not in self.notes_ for name in self.parameter_names_])
         columns = {"estimate": self.estimates_}
         for kind, covariance in self.covariances_.items():
-            columns[kind] = np.sqrt(np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan))
+            columns[kind] = np.sqrt(
+                np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan)
+            )
         columns["z"] = self.estimates_ / columns[self.error_kind_]
         columns["p_value"] = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in columns["z"]])
         index = pd.Index(self.parameter_names_, name="parameter")
@@ -247,5 +271,7 @@ class Logit(ChoiceModel):
         """
         changed = copy(self)
         changed.estimates_ = estimates
-        changed.coefficients_ = estimates[: self.coefficients_.size].reshape(self.coefficients_.shape)
+        changed.coefficients_ = estimates[: self.coefficients_.size].reshape(
+            self.coefficients_.shape
+        )
         return changed

@@ -36,7 +36,9 @@ class Block:
         picked = np.flatnonzero(self.chosen)
         first_picked = np.searchsorted(picked, self.groups.starts)
         self.n_choices = self.groups.sum(self.chosen)
-        self.chosen_x = np.add.reduceat(self.x[:, picked] * self.chosen[picked], first_picked, axis=1)
+        self.chosen_x = np.add.reduceat(
+            self.x[:, picked] * self.chosen[picked], first_picked, axis=1
+        )
 
     def likelihood(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each offer's probability and each session's log-likelihood, for one vector of coefficients or several."""
@@ -45,7 +47,9 @@ class Block:
 
     def gradient(self, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The weighted sum of the sessions' scores, for one vector of shares or several."""
-        return weight @ self.chosen_x.T - self._weighted_sum(shares * self.groups.spread(weight * self.n_choices))
+        return weight @ self.chosen_x.T - self._weighted_sum(
+            shares * self.groups.spread(weight * self.n_choices)
+        )
 
     def derivatives(self, shares: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each session's unweighted score, sum(y x) - n E[x], and the information, sum(w n Cov[x])."""
@@ -63,7 +67,9 @@ class Block:
         """Each session's E[x], and the sum over sessions of their `choices` times E[x x']."""
         weighted = self.x * shares
         mean = self.groups.sum(weighted)
-        if len(self.x) > _WIDE:  # a product with its own transpose is half the work, which then repays a second pass
+        if (
+            len(self.x) > _WIDE
+        ):  # a product with its own transpose is half the work, which then repays a second pass
             root = np.multiply(self.x, np.sqrt(shares * self.groups.spread(choices)), out=weighted)
             return mean, root @ root.T
         if (choices != 1).any():
@@ -89,7 +95,9 @@ class SparseBlock(Block):
         self._dense = self.x[self._is_dense]
 
     def _utilities(self, coefficients: np.ndarray) -> np.ndarray:
-        return coefficients[..., self._is_dense] @ self._dense + (self._transposed @ coefficients.T).T
+        return (
+            coefficients[..., self._is_dense] @ self._dense + (self._transposed @ coefficients.T).T
+        )
 
     def _weighted_sum(self, per_offer: np.ndarray) -> np.ndarray:
         total = (self._sparse @ per_offer.T).T
@@ -119,7 +127,11 @@ def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
     def build(span: tuple[int, int]) -> list[Block]:
         return cut_blocks(sets, design.columns(sets.span(*span)), span, memory)
 
-    return [block for blocks in in_threads(build, sets.groups.spans(_ROWS_PER_BUILD)) for block in blocks]
+    return [
+        block
+        for blocks in in_threads(build, sets.groups.spans(_ROWS_PER_BUILD))
+        for block in blocks
+    ]
 
 
 def cut_blocks(
@@ -141,9 +153,16 @@ def cut_blocks(
         offers = slice(sets.offsets[sessions.start], sets.offsets[sessions.stop])
         x = memory[width * offers.start : width * offers.stop].reshape(width, groups.n_rows)
         for row, column in zip(x, columns, strict=True):
-            np.subtract(column[offsets[0] : offsets[-1]], groups.spread(column[offsets[:-1]]), out=row, dtype=float)
+            np.subtract(
+                column[offsets[0] : offsets[-1]],
+                groups.spread(column[offsets[:-1]]),
+                out=row,
+                dtype=float,
+            )
         kind = SparseBlock if _has_many_dummies(x) else Block
-        blocks.append(kind(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers))
+        blocks.append(
+            kind(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers)
+        )
     return blocks
 
 

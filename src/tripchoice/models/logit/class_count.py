@@ -56,23 +56,34 @@ def try_class_counts(folds: list[tuple[ClassSearch, ChoiceSets]], most: int) -> 
     return trials
 
 
-def _try(classes: int, folds: list[tuple[ClassSearch, ChoiceSets]], held_out: list[Mixture]) -> Trial:
+def _try(
+    classes: int, folds: list[tuple[ClassSearch, ChoiceSets]], held_out: list[Mixture]
+) -> Trial:
     log_likelihoods, copies, first_places = [], [], 0.0
     for (search, held), mixture in zip(folds, held_out, strict=True):
         expected = mixture.expect(search.explore(classes, thorough=False).parameters)
         log_likelihoods.append(expected.log_likelihoods * mixture.weight)
         copies.append(mixture.copies)
-        first_places += session_scores(held, mixture.log_probabilities(expected), [1]).top_1 @ held.choice_weight
+        first_places += (
+            session_scores(held, mixture.log_probabilities(expected), [1]).top_1
+            @ held.choice_weight
+        )
     choices = sum(held.choice_weight.sum() for _, held in folds)
     weighted = np.concatenate(log_likelihoods)
     return Trial(
-        classes, weighted, np.concatenate(copies), float(-weighted.sum() / choices), float(first_places / choices)
+        classes,
+        weighted,
+        np.concatenate(copies),
+        float(-weighted.sum() / choices),
+        float(first_places / choices),
     )
 
 
 def fewest_classes(trials: list[Trial]) -> int:
     """The smallest number that no other beats beyond noise."""
-    return next(trial.classes for trial in trials if not any(other.beats(trial) for other in trials))
+    return next(
+        trial.classes for trial in trials if not any(other.beats(trial) for other in trials)
+    )
 
 
 def twin_classes(tastes: np.ndarray, covariance: np.ndarray) -> list[tuple[int, int]]:

@@ -21,7 +21,9 @@ _SESSIONS_FOR_STARTS = 4_000
 _QUICK_STARTS = 2
 _FEWEST_STARTS = 3
 _STARTS_PER_CLASS = 10
-_CELLS_FOR_STARTS = 15_000_000  # offers times tastes, summed over the starts that are made in any case
+_CELLS_FOR_STARTS = (
+    15_000_000  # offers times tastes, summed over the starts that are made in any case
+)
 _SAME_OPTIMUM = 0.5  # of log-likelihood
 
 
@@ -46,11 +48,24 @@ class ClassSearch:
     """
 
     def __init__(
-        self, problem: Problem, *, starts: int | None, seed: int = 0, max_iterations: int = 100, curves: bool = False
+        self,
+        problem: Problem,
+        *,
+        starts: int | None,
+        seed: int = 0,
+        max_iterations: int = 100,
+        curves: bool = False,
     ) -> None:
-        self.problem, self.n_starts, self.seed, self.max_iterations = problem, starts, seed, max_iterations
+        self.problem, self.n_starts, self.seed, self.max_iterations = (
+            problem,
+            starts,
+            seed,
+            max_iterations,
+        )
         self.pooled = problem.rough_multinomial()
-        self.context = LinearDesign.for_context(problem.sets, shrunk=bool(problem.ridge), curves=curves)
+        self.context = LinearDesign.for_context(
+            problem.sets, shrunk=bool(problem.ridge), curves=curves
+        )
         self.whole = self.mixture_of(problem.sets)
         self.parameters = ClassParameters(problem, self.context, self._idle_context())
         self._train_on(problem.sets)
@@ -79,30 +94,55 @@ class ClassSearch:
 
     def _idle_context(self) -> list[int]:
         """The columns of membership that others determine."""
-        idle = [] if self.problem.ridge else [*diagnosis.dependencies(self.whole.context @ self.whole.context.T)]
+        idle = (
+            []
+            if self.problem.ridge
+            else [*diagnosis.dependencies(self.whole.context @ self.whole.context.T)]
+        )
         if idle:
             names = diagnosis.quoted(["constant", *self.context.names], idle)
-            diagnosis.warn(f"The context {names} is constant or collinear, so it is left out of class membership.")
+            diagnosis.warn(
+                f"The context {names} is constant or collinear, so it is left out of class membership."
+            )
         return idle
 
-    def _information(self, parameters: np.ndarray, mixture: Mixture, *, exact: bool = True) -> np.ndarray:
+    def _information(
+        self, parameters: np.ndarray, mixture: Mixture, *, exact: bool = True
+    ) -> np.ndarray:
         """The sample's, scaled to the size of `mixture`."""
-        return self.sample.point(parameters, exact=exact).information * mixture.weight.sum() / self.sample.weight.sum()
+        return (
+            self.sample.point(parameters, exact=exact).information
+            * mixture.weight.sum()
+            / self.sample.weight.sum()
+        )
 
     def _estimator(self, mixture: Mixture, candidate: Candidate, gain: float) -> Estimator:
         """One that stops when a step would gain less than this, where the mean session counts for 1."""
         likelihood = mixture.within(candidate.bounds, candidate.max_step)
-        return Estimator(likelihood, candidate.penalty, gain * self.problem.unit_of_likelihood, self.max_iterations)
+        return Estimator(
+            likelihood,
+            candidate.penalty,
+            gain * self.problem.unit_of_likelihood,
+            self.max_iterations,
+        )
 
     def _improve(
-        self, mixture: Mixture, candidate: Candidate, gain: float, information: np.ndarray | None = None
+        self,
+        mixture: Mixture,
+        candidate: Candidate,
+        gain: float,
+        information: np.ndarray | None = None,
     ) -> Candidate:
         if information is None:
             information = self._information(candidate.parameters, mixture)
-        better = self._estimator(mixture, candidate, gain).approach(candidate.parameters, information)
+        better = self._estimator(mixture, candidate, gain).approach(
+            candidate.parameters, information
+        )
         return candidate._replace(parameters=better.parameters)
 
-    def _from_random_start(self, classes: int, blank: Candidate, random: np.random.Generator) -> Iterate:
+    def _from_random_start(
+        self, classes: int, blank: Candidate, random: np.random.Generator
+    ) -> Iterate:
         """The first step is an EM step, which is safe far from the top; later ones learn the true curvature."""
         noise = random.normal(size=(classes, len(self.pooled)))
         typical_size = np.sqrt(np.mean((self.pooled * self.problem.units) ** 2)) + 0.05
@@ -116,7 +156,10 @@ class ClassSearch:
         """Starts go on until two reach the best optimum. Those already made for this many classes count."""
         penalty = self.parameters.first_penalty(classes)
         blank = Candidate(
-            np.zeros(len(penalty)), penalty, self.parameters.bounds(classes), self.parameters.max_step(classes)
+            np.zeros(len(penalty)),
+            penalty,
+            self.parameters.bounds(classes),
+            self.parameters.max_step(classes),
         )
         random, starts = self._starts.setdefault(classes, (np.random.default_rng(self.seed), []))
         fewest, most = self._start_limits(classes, thorough)
@@ -130,7 +173,9 @@ class ClassSearch:
             exactly = 1 if classes == 1 else self.n_starts or _QUICK_STARTS
             return exactly, exactly
         cells = classes * sum(block.x.size for block in self.sample.blocks)
-        fewest = int(np.clip(_CELLS_FOR_STARTS / cells, _FEWEST_STARTS, _STARTS_PER_CLASS * (classes - 1)))
+        fewest = int(
+            np.clip(_CELLS_FOR_STARTS / cells, _FEWEST_STARTS, _STARTS_PER_CLASS * (classes - 1))
+        )
         return fewest, 3 * fewest
 
     def _best_repeats(self, starts: list[Iterate]) -> bool:
@@ -145,7 +190,9 @@ class ClassSearch:
         if self.problem.ridge == "auto" and classes > 1:
             information = self._information(best.parameters, self.train)
             information = with_eigenvalues(information, lambda values: values.clip(0))
-            penalty = self.parameters.revised_penalty(classes, best.parameters, best.penalty, information)
+            penalty = self.parameters.revised_penalty(
+                classes, best.parameters, best.penalty, information
+            )
             best = self._improve(self.train, best._replace(penalty=penalty), 0.1, information)
         return best
 
@@ -155,7 +202,10 @@ class ClassSearch:
         signs = np.pad(np.tile(signs, len(tastes)), (0, membership[1:].size))
         if (candidate.parameters * signs >= 0).all():
             return candidate.parameters
-        bounds = Bounds(np.where(signs > 0, 0, candidate.bounds.lower), np.where(signs < 0, 0, candidate.bounds.upper))
+        bounds = Bounds(
+            np.where(signs > 0, 0, candidate.bounds.lower),
+            np.where(signs < 0, 0, candidate.bounds.upper),
+        )
         return self._improve(self.train, candidate._replace(bounds=bounds), 0.5).parameters
 
     def finish(self, candidate: Candidate) -> Optimum:

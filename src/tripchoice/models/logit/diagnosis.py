@@ -40,7 +40,9 @@ def dependencies(moments: np.ndarray, ignored: np.ndarray | bool = False) -> dic
             residual[column:, column:] -= np.outer(rest, rest / rest[0])
         else:
             loadings = invert(correlation[np.ix_(kept, kept)]) @ correlation[kept, column]
-            found[column] = [other for other, loading in zip(kept, loadings, strict=True) if abs(loading) > 1e-4]
+            found[column] = [
+                other for other, loading in zip(kept, loadings, strict=True) if abs(loading) > 1e-4
+            ]
     return found
 
 
@@ -54,7 +56,9 @@ def warn_of_dependencies(found: dict[int, list[int]], names: Sequence[str], outc
         )
     for column, others in found.items():
         if others:
-            warn(f"'{names[column]}' is collinear with {quoted(names, others)}, so {outcome}. Remove one of them.")
+            warn(
+                f"'{names[column]}' is collinear with {quoted(names, others)}, so {outcome}. Remove one of them."
+            )
 
 
 def check_separation(optimum: Optimum, baseline: np.ndarray, names: list[str]) -> bool:
@@ -64,11 +68,15 @@ def check_separation(optimum: Optimum, baseline: np.ndarray, names: list[str]) -
     free = np.flatnonzero(~optimum.held)
     root = np.linalg.cholesky(baseline[np.ix_(free, free)])
     whiten = np.linalg.inv(root)
-    kept, directions = np.linalg.eigh(whiten @ optimum.point.information[np.ix_(free, free)] @ whiten.T)
+    kept, directions = np.linalg.eigh(
+        whiten @ optimum.point.information[np.ix_(free, free)] @ whiten.T
+    )
     flat = directions[:, kept < _VANISHED]
     if flat.size:
         along_flat = whiten.T @ flat @ flat.T @ root.T @ optimum.parameters[free]
-        warn_of_separation([names[index] for index in free], np.abs(along_flat) * np.sqrt(baseline[free, free]))
+        warn_of_separation(
+            [names[index] for index in free], np.abs(along_flat) * np.sqrt(baseline[free, free])
+        )
     return bool(flat.size)
 
 
@@ -80,14 +88,21 @@ def warn_of_separation(names: Sequence[str], size: np.ndarray) -> None:
     )
 
 
-def diagnose(optimum: Optimum, covariance: np.ndarray, names: list[str], separated: bool) -> dict[str, str]:
+def diagnose(
+    optimum: Optimum, covariance: np.ndarray, names: list[str], separated: bool
+) -> dict[str, str]:
     """Warn of whatever needs care, and say of each parameter that has no standard error why it has none."""
     fixed = np.equal(*optimum.bounds)
     on_bound = optimum.held & ~fixed
     unidentified = _unidentified(optimum, covariance) & (not separated)
     if on_bound.any():
-        places = (f"'{names[index]}' is held at {optimum.parameters[index]:g}" for index in np.flatnonzero(on_bound))
-        warn(f"On a bound: {examples(places, limit=6)}. The data would take it further, so it has no standard error.")
+        places = (
+            f"'{names[index]}' is held at {optimum.parameters[index]:g}"
+            for index in np.flatnonzero(on_bound)
+        )
+        warn(
+            f"On a bound: {examples(places, limit=6)}. The data would take it further, so it has no standard error."
+        )
     if unidentified.any():
         warn(
             f"The data cannot identify {quoted(names, unidentified)}: other values fit just as well. "
@@ -114,10 +129,15 @@ def _unidentified(optimum: Optimum, covariance: np.ndarray) -> np.ndarray:
     if inflation.diagonal().max() < _SUSPECT_INFLATION:
         return np.zeros(len(scale), dtype=bool)
     variances, directions = np.linalg.eigh(inflation)
-    variances, directions = variances[variances > _SUSPECT_INFLATION], directions[:, variances > _SUSPECT_INFLATION]
+    variances, directions = (
+        variances[variances > _SUSPECT_INFLATION],
+        directions[:, variances > _SUSPECT_INFLATION],
+    )
     scores = optimum.point.scores / scale[:, None]
     is_penalised = (optimum.penalty.diagonal() > 1e-6 * information).any()
     scores_can_tell = scores.shape[1] > 2 * len(scale) and not is_penalised
-    has_no_scores = ((directions.T @ scores) ** 2).mean(axis=1) * variances < 0.01 * (scores**2).mean()
+    has_no_scores = ((directions.T @ scores) ** 2).mean(axis=1) * variances < 0.01 * (
+        scores**2
+    ).mean()
     is_flat = (variances > 1 / _COLLINEAR) | (scores_can_tell & has_no_scores)
     return (directions[:, is_flat] ** 2).sum(axis=1) > 1e-3

@@ -82,14 +82,22 @@ class Estimator:
         with np.errstate(all="ignore"):
             here = self._with_point(start, at_start)
             if not np.isfinite(here.objective):
-                raise FitError("The likelihood is not finite. Check the features for extreme values.")
+                raise FitError(
+                    "The likelihood is not finite. Check the features for extreme values."
+                )
             if self.likelihood.has_hessian:
                 return self._newton(here, self._with_point, self.likelihood.hessian_is_costly)
-            rough = replace(self, max_iterations=_BHHH_STEPS)._newton(here, self._with_point, bfgs=False)
-            here = self._iterate(rough.parameters, rough.point.value, rough.point.scores.sum(axis=1))
+            rough = replace(self, max_iterations=_BHHH_STEPS)._newton(
+                here, self._with_point, bfgs=False
+            )
+            here = self._iterate(
+                rough.parameters, rough.point.value, rough.point.scores.sum(axis=1)
+            )
             inverse = self._inverse(here, rough.point.information)
             near = self._bfgs(here, inverse, self.tolerance / 10, 5 * self.max_iterations)
-            return self._newton(self._with_information(near.parameters), self._with_information, bfgs=True)
+            return self._newton(
+                self._with_information(near.parameters), self._with_information, bfgs=True
+            )
 
     def approach(self, start: np.ndarray, information: np.ndarray) -> Iterate:
         """Parameters near the top and their objective, by BFGS steps from a good guess of the information."""
@@ -110,32 +118,48 @@ class Estimator:
                 fall = (here.point.information @ step[..., None])[..., 0]
                 value = here.point.value + np.vdot(here.point.scores.sum(axis=-1) - fall / 2, step)
                 point = here.point._replace(value=value)
-                return Optimum(target, point, here.objective + gain, step, True, self.penalty, bounds)
+                return Optimum(
+                    target, point, here.objective + gain, step, True, self.penalty, bounds
+                )
             if bfgs and gain > 1e3 * self.tolerance:
                 nearer = self._bfgs(here, inverse, self.tolerance / 10)
                 target = nearer.parameters if nearer.objective > here.objective else target
-            better = _backtrack(here, target, visit, _NEWTON_LENGTHS, slack=_ROUNDING * abs(here.objective))
+            better = _backtrack(
+                here, target, visit, _NEWTON_LENGTHS, slack=_ROUNDING * abs(here.objective)
+            )
             if better is None:
                 break
             here = better
-        return Optimum(here.parameters, here.point, here.objective, step, False, self.penalty, bounds)
+        return Optimum(
+            here.parameters, here.point, here.objective, step, False, self.penalty, bounds
+        )
 
-    def _bfgs(self, here: Iterate, inverse: np.ndarray, tolerance: float, max_steps: int = 40) -> Iterate:
+    def _bfgs(
+        self, here: Iterate, inverse: np.ndarray, tolerance: float, max_steps: int = 40
+    ) -> Iterate:
         for _ in range(max_steps):
             target, gain = self._target(here, inverse)
             if not gain > tolerance:
-                return here._replace(parameters=target, objective=here.objective + gain) if gain < _SAFE_GAIN else here
+                return (
+                    here._replace(parameters=target, objective=here.objective + gain)
+                    if gain < _SAFE_GAIN
+                    else here
+                )
             better = _backtrack(here, target, self._with_gradient, _BFGS_LENGTHS)
             if better is None:
                 break
-            inverse = bfgs_update(inverse, better.parameters - here.parameters, here.gradient - better.gradient)
+            inverse = bfgs_update(
+                inverse, better.parameters - here.parameters, here.gradient - better.gradient
+            )
             here = better
         return here
 
     def _inverse(self, here: Iterate, information: np.ndarray) -> np.ndarray:
         """The curvature along a parameter that a bound blocks must not bend the steps of the others."""
         bounds = self.likelihood.bounds
-        blocked = np.where(here.gradient < 0, here.parameters <= bounds.lower, here.parameters >= bounds.upper)
+        blocked = np.where(
+            here.gradient < 0, here.parameters <= bounds.lower, here.parameters >= bounds.upper
+        )
         return invert_apart(information + self.penalty, blocked)
 
     def _target(self, here: Iterate, inverse: np.ndarray) -> tuple[np.ndarray, float]:
@@ -146,11 +170,15 @@ class Estimator:
         excess = (np.abs(step) / self.likelihood.max_step).max()
         return (here.parameters + step / excess if excess > 1 else target), gain
 
-    def _iterate(self, parameters: np.ndarray, value: float, gradient: np.ndarray, point: Any = None) -> Iterate:
+    def _iterate(
+        self, parameters: np.ndarray, value: float, gradient: np.ndarray, point: Any = None
+    ) -> Iterate:
         shift = parameters - self.prior
         pull = shift @ self.penalty
         movable = self.likelihood.bounds.lower < self.likelihood.bounds.upper
-        return Iterate(parameters, value - float(np.vdot(shift, pull)) / 2, (gradient - pull) * movable, point)
+        return Iterate(
+            parameters, value - float(np.vdot(shift, pull)) / 2, (gradient - pull) * movable, point
+        )
 
     def _with_gradient(self, parameters: np.ndarray) -> Iterate:
         return self._iterate(parameters, *self.likelihood.value_and_gradient(parameters))
@@ -162,11 +190,17 @@ class Estimator:
 
     def _with_information(self, parameters: np.ndarray) -> Iterate:
         point = self.likelihood.point(parameters)
-        return self._with_point(parameters, point._replace(information=self.likelihood.information(parameters, point)))
+        return self._with_point(
+            parameters, point._replace(information=self.likelihood.information(parameters, point))
+        )
 
 
 def _backtrack(
-    here: Iterate, target: np.ndarray, visit: Callable[[np.ndarray], Iterate], lengths: np.ndarray, slack: float = 0
+    here: Iterate,
+    target: np.ndarray,
+    visit: Callable[[np.ndarray], Iterate],
+    lengths: np.ndarray,
+    slack: float = 0,
 ) -> Iterate | None:
     """The first of ever shorter steps that gains. A whole step lands exactly on its target, and so on a bound."""
     trials = (visit(target - (1 - length) * (target - here.parameters)) for length in lengths)

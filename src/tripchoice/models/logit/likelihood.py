@@ -78,13 +78,17 @@ class Likelihood:
     def information(self, parameters: np.ndarray, point: Point) -> np.ndarray:
         """Minus the Hessian at a `point` that lacks it, by differences of the gradient within the bounds."""
         gradient = point.scores.sum(axis=1)
-        steps = np.minimum(_DIFFERENCE / np.sqrt(point.information.diagonal().clip(1e-300)), self.max_step)
+        steps = np.minimum(
+            _DIFFERENCE / np.sqrt(point.information.diagonal().clip(1e-300)), self.max_step
+        )
         steps = np.where(parameters + steps > self.bounds.upper, -steps, steps)
         rows = np.zeros_like(point.information)
         for index in np.flatnonzero(~self.bounds.reached_by(parameters)):
             moved = parameters + steps * (np.arange(len(steps)) == index)
             rows[index] = (gradient - self.value_and_gradient(moved)[1]) / steps[index]
-        np.fill_diagonal(rows, np.where(rows.any(axis=1), rows.diagonal(), point.information.diagonal()))
+        np.fill_diagonal(
+            rows, np.where(rows.any(axis=1), rows.diagonal(), point.information.diagonal())
+        )
         return (rows + rows.T) / 2
 
     def within(self, bounds: Bounds, max_step: np.ndarray | float = np.inf) -> Self:

@@ -7,16 +7,22 @@ from tripchoice.models.logit.shrinkage import evidence_ridge
 FOLDS = 4
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
-_STANDARD_ERRORS = 1.5  # where markets are alike the expected gain is below 0, which makes this stricter
+_STANDARD_ERRORS = (
+    1.5  # where markets are alike the expected gain is below 0, which makes this stricter
+)
 
 
-def prior_precision(information: np.ndarray, scores: np.ndarray, units: np.ndarray, groups: list[str]) -> np.ndarray:
+def prior_precision(
+    information: np.ndarray, scores: np.ndarray, units: np.ndarray, groups: list[str]
+) -> np.ndarray:
     """For each parameter's deviations. The markets lie along the first axis, largest first."""
     largest = slice(_MARKETS_FOR_EVIDENCE)
     return evidence_ridge(information[largest], scores[largest], units, groups, _TYPICAL_DEVIATION)
 
 
-def markets_differ(information: np.ndarray, scores: np.ndarray, units: np.ndarray, groups: list[str]) -> bool:
+def markets_differ(
+    information: np.ndarray, scores: np.ndarray, units: np.ndarray, groups: list[str]
+) -> bool:
     """Whether deviations raise the likelihood of held-out sessions beyond noise, in its quadratic approximation.
 
     Args:
@@ -28,7 +34,9 @@ def markets_differ(information: np.ndarray, scores: np.ndarray, units: np.ndarra
     information = information[:_MARKETS_FOR_EVIDENCE]
     scores = scores[:_MARKETS_FOR_EVIDENCE]
     # A misfit that all markets share, such as the pull against a bound, is no difference between them.
-    shared = np.linalg.solve(information.sum(axis=(0, 1)) + np.diag(units**2), scores.sum(axis=(0, 1)))
+    shared = np.linalg.solve(
+        information.sum(axis=(0, 1)) + np.diag(units**2), scores.sum(axis=(0, 1))
+    )
     scores = scores - information @ shared
     gain = variance = 0.0
     for fold in range(FOLDS):

@@ -25,7 +25,9 @@ class MarketLikelihood(Likelihood):
     def point(self, parameters: np.ndarray) -> Point:
         count, size = parameters.shape
         value, scores, information = 0.0, np.zeros((count, size, 1)), np.zeros((count, size, size))
-        for markets, part in in_threads(lambda block: self._of_block(block, parameters), self.blocks):
+        for markets, part in in_threads(
+            lambda block: self._of_block(block, parameters), self.blocks
+        ):
             value += part.value
             scores[markets] += part.scores
             information[markets] += part.information
@@ -37,7 +39,10 @@ class MarketLikelihood(Likelihood):
         markets = self.market[block.sessions][runs.starts]
         sessions = [slice(*ends) for ends in pairwise(runs.offsets.tolist())]
         offers = [slice(*ends) for ends in pairwise(block.groups.offsets[runs.offsets].tolist())]
-        own = [deviations[market] @ block.x[:, rows] for market, rows in zip(markets, offers, strict=True)]
+        own = [
+            deviations[market] @ block.x[:, rows]
+            for market, rows in zip(markets, offers, strict=True)
+        ]
         utilities = self.pooled[block.offers] + np.concatenate(own)
         shares, log_sum = block.groups.normalise(utilities)
         choices = block.weight * block.n_choices

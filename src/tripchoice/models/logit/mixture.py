@@ -64,7 +64,9 @@ class Mixture(Likelihood):
         own_weight = sets.weight if sets.panel is None else sets.sampling_weight
         self.weight = self._by_member(own_weight) / self._members.sizes
         self._repeats = sets.weight / self.weight[self.member]
-        copies = np.ones(len(sets)) if sets.copies is None or sets.panel is not None else sets.copies
+        copies = (
+            np.ones(len(sets)) if sets.copies is None or sets.panel is not None else sets.copies
+        )
         self.copies = copies[self.first_sessions]
         self.context = context_of_sessions.take(self.first_sessions, axis=1)
         self.n_tastes = len(blocks[0].x)
@@ -84,12 +86,16 @@ class Mixture(Likelihood):
     def class_shares(self, parameters: np.ndarray) -> np.ndarray:
         """The share of the members that each class is expected to have."""
         _, membership = self.unpack(parameters)
-        return np.average(np.exp(log_softmax(membership @ self.context)), axis=1, weights=self.weight)
+        return np.average(
+            np.exp(log_softmax(membership @ self.context)), axis=1, weights=self.weight
+        )
 
     def expect(self, parameters: np.ndarray) -> _Expectation:
         """Each member's log-likelihood and class probabilities."""
         tastes, membership = self.unpack(parameters)
-        shares, of_sessions = zip(*in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True)
+        shares, of_sessions = zip(
+            *in_threads(lambda block: block.likelihood(tastes), self.blocks), strict=True
+        )
         log_prior = log_softmax(membership @ self.context)
         log_joint = log_prior + self._by_member(np.concatenate(of_sessions, axis=1) * self._repeats)
         log_posterior = log_softmax(log_joint)
@@ -116,7 +122,9 @@ class Mixture(Likelihood):
         of_tastes = in_threads(lambda logit: Block.gradient(*logit), self._class_logits(expected))
         surprise = expected.posterior - expected.prior
         of_membership = (surprise[1:] * self.weight) @ self.context.T
-        return float(expected.log_likelihoods @ self.weight), np.append(sum(of_tastes), of_membership)
+        return float(expected.log_likelihoods @ self.weight), np.append(
+            sum(of_tastes), of_membership
+        )
 
     def point(self, parameters: np.ndarray, *, exact: bool = True) -> Point:
         """With `exact` off, the information is as if classes were known, which makes a Newton step an EM step.
@@ -131,7 +139,9 @@ class Mixture(Likelihood):
         taste_scores = (class_scores * posterior[:, None]).reshape(-1, len(self.weight))
         scores = np.vstack([taste_scores, self._times_context(posterior - prior)])
 
-        context_squares = [(self.context * (share * self.weight)) @ self.context.T for share in prior[1:]]
+        context_squares = [
+            (self.context * (share * self.weight)) @ self.context.T for share in prior[1:]
+        ]
         information = diagonal_blocks(*reduce(np.add, informations), *context_squares)
         mean_context = self._times_context(prior)
         cut = len(taste_scores)
@@ -149,14 +159,19 @@ class Mixture(Likelihood):
         context = np.broadcast_to(self.context, (len(posterior), *self.context.shape))
         scores = np.concatenate([class_scores, context], axis=1)
         mean = (scores * (posterior * np.sqrt(self.weight))[:, None]).reshape(-1, len(self.weight))
-        squares = [(own * (share * self.weight)) @ own.T for own, share in zip(scores, posterior, strict=True)]
+        squares = [
+            (own * (share * self.weight)) @ own.T
+            for own, share in zip(scores, posterior, strict=True)
+        ]
         variance = diagonal_blocks(*squares) - mean @ mean.T
         places = np.arange(len(variance)).reshape(len(posterior), -1)
         order = np.append(places[:, : self.n_tastes], places[1:, self.n_tastes :])
         return variance[np.ix_(order, order)]
 
 
-def _class_derivatives(logit: tuple[Block, np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _class_derivatives(
+    logit: tuple[Block, np.ndarray, np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
     """For each class, a block's scores and information."""
     block, shares, weights = logit
     scores, informations = zip(*map(block.derivatives, shares, weights), strict=True)

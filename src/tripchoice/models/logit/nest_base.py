@@ -84,7 +84,9 @@ class GraphLogit(Logit):
         self.design_, ridge = self._plan(sets)
         parameters = self._plan_graph(sets)
         if len(parameters) > _MOST_PARAMETERS:
-            raise InputError(f"The nests would have {len(parameters):,} parameters. Set shared=True, or group them.")
+            raise InputError(
+                f"The nests would have {len(parameters):,} parameters. Set shared=True, or group them."
+            )
         names = [*self.design_.names, *(parameter.name for parameter in parameters)]
 
         def under_graph(block: Block) -> NestBlock:
@@ -119,7 +121,9 @@ class GraphLogit(Logit):
 class _GraphSearch:
     """Keeps each dissimilarity at or below its parent's, as a choice by utility requires, by tying one that is not."""
 
-    def __init__(self, problem: Problem, blocks: list[NestBlock], parameters: list[GraphParameter]) -> None:
+    def __init__(
+        self, problem: Problem, blocks: list[NestBlock], parameters: list[GraphParameter]
+    ) -> None:
         self.problem, self.parameters = problem, parameters
         self.first = len(problem.free)
         self.names = [*problem.names, *(parameter.name for parameter in parameters)]
@@ -130,8 +134,12 @@ class _GraphSearch:
 
         # Limits on the coefficients other than signs would not be simple bounds in scaled units.
         is_scaled = len(parameters) == 1 and np.isin(problem.bounds, [-np.inf, 0, np.inf]).all()
-        likelihood = NestLikelihood(blocks, np.arange(len(self.names)), self.first if is_scaled else None)
-        max_step = np.append(5 / problem.spread.clip(1e-300), np.where(self.is_share, _MAX_STEP / 2, _MAX_STEP))
+        likelihood = NestLikelihood(
+            blocks, np.arange(len(self.names)), self.first if is_scaled else None
+        )
+        max_step = np.append(
+            5 / problem.spread.clip(1e-300), np.where(self.is_share, _MAX_STEP / 2, _MAX_STEP)
+        )
         self.likelihood = likelihood.within(Bounds.named(self.names, self._limits()), max_step)
         for slot in self.idle:
             self._tie(slot)
@@ -152,7 +160,9 @@ class _GraphSearch:
                 limits[name] = lower if lower > 0 else min(_LEAST_DISSIMILARITY, upper), upper
                 floors[parent] = max(floors[parent], min(lower, 1))
             else:
-                raise InputError(f"'{name}' must lie {'above 0' if share is None else 'between 0 and 1'}.")
+                raise InputError(
+                    f"'{name}' must lie {'above 0' if share is None else 'between 0 and 1'}."
+                )
         return limits
 
     def _tie(self, slot: int) -> None:
@@ -169,20 +179,29 @@ class _GraphSearch:
         is_free = np.less(*self.likelihood.bounds)[self.first :]
         for level in {*levels} - {None} if self.problem.ridge else ():
             members = (levels == level) & is_free
-            penalty += (np.diag(members) - np.outer(members, members) / max(members.sum(), 1)) / _SPREAD_OF_NESTS**2
+            penalty += (
+                np.diag(members) - np.outer(members, members) / max(members.sum(), 1)
+            ) / _SPREAD_OF_NESTS**2
         return diagonal_blocks(self.problem.penalty, penalty)
 
     def maximise(self, coefficients: np.ndarray, max_iterations: int) -> Optimum:
         """The optimum, from the multinomial logit's coefficients."""
         dissimilarity = _CROSSED_START if self.is_share.any() else 1
-        start = np.append(coefficients, [parameter.share or dissimilarity for parameter in self.parameters])
+        start = np.append(
+            coefficients, [parameter.share or dissimilarity for parameter in self.parameters]
+        )
         prior = start * np.pad(self.is_share, (self.first, 0))
         while True:
-            estimator = Estimator(self.likelihood, self._penalty(), self.problem.tolerance, max_iterations, prior)
+            estimator = Estimator(
+                self.likelihood, self._penalty(), self.problem.tolerance, max_iterations, prior
+            )
             optimum = estimator.maximise(start)
             start = optimum.parameters
             values = np.append(self.likelihood.estimates(start)[0][self.first :], 1)
-            excess = {slot: values[slot] - values[self.parameters[slot].parent] for slot in self._by_default()}
+            excess = {
+                slot: values[slot] - values[self.parameters[slot].parent]
+                for slot in self._by_default()
+            }
             # One for each parent at a time, since tying it raises the parent.
             ranked = sorted((slot for slot in excess if excess[slot] > 0), key=excess.__getitem__)
             worst = {self.parameters[slot].parent: slot for slot in ranked}
@@ -198,7 +217,11 @@ class _GraphSearch:
         variance = optimum.covariance().diagonal()[self.first :]
         idle_shares = np.flatnonzero(self.is_share & (variance > 0.1 / _SHARE_RIDGE)).tolist()
         if self.idle:
-            value = "1" if all(self.parameters[slot].parent == FLAT for slot in self.idle) else "the level above's"
+            value = (
+                "1"
+                if all(self.parameters[slot].parent == FLAT for slot in self.idle)
+                else "the level above's"
+            )
             diagnosis.warn(
                 f"The data cannot identify {diagnosis.quoted(names, self.idle)}, so it is held at {value}: no session "
                 "has several offers or nests within such a nest, and others outside it. Set other nests."

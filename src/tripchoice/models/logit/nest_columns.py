@@ -32,9 +32,14 @@ def find_column(sets: ChoiceSets, name: str) -> str:
 def likeliest_groupings(sets: ChoiceSets) -> list[str]:
     """The categories that vary, and then the other features, those with the fewest values first."""
     counts = {name: len(np.unique(raw(column))) for name, column in sets.features.items()}
-    categories = [name for name, column in sets.features.items() if isinstance(column, Category) and counts[name] > 1]
+    categories = [
+        name
+        for name, column in sets.features.items()
+        if isinstance(column, Category) and counts[name] > 1
+    ]
     others = sorted(
-        counts.keys() - categories, key=lambda name: (counts[name] < 2, counts[name], [*counts].index(name))
+        counts.keys() - categories,
+        key=lambda name: (counts[name] < 2, counts[name], [*counts].index(name)),
     )
     return categories + others
 

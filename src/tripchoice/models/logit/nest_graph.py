@@ -62,7 +62,11 @@ class Tree:
 
     def __init__(self, sessions: Groups, graph: Graph) -> None:
         self.graph, self.n_offers = graph, sessions.sizes
-        self.sessions = sessions if graph.offer is None else Groups(np.searchsorted(graph.offer, sessions.offsets))
+        self.sessions = (
+            sessions
+            if graph.offer is None
+            else Groups(np.searchsorted(graph.offer, sessions.offsets))
+        )
         self.order = np.arange(self.sessions.n_rows)
         self.spans = [self.sessions]
         """The leaves of each session, then those of each nest at each level, innermost first."""
@@ -75,17 +79,29 @@ class Tree:
         self.layers: list[Layer] = []
         """Innermost first. The sessions are not among them."""
         for depth, (_, slot) in enumerate(reversed(graph.levels)):
-            slot = slot[self.order[self.spans[depth].starts]] if isinstance(slot, np.ndarray) else slot
+            slot = (
+                slot[self.order[self.spans[depth].starts]] if isinstance(slot, np.ndarray) else slot
+            )
             self.layers.append(Layer(self.children(depth), slot))
 
     def children(self, depth: int) -> Groups:
         """The children of the nests that lie this many levels above the innermost."""
         nests = self.spans[depth]
-        return Groups(np.searchsorted(self.spans[depth - 1].offsets, nests.offsets)) if depth else nests
+        return (
+            Groups(np.searchsorted(self.spans[depth - 1].offsets, nests.offsets))
+            if depth
+            else nests
+        )
 
-    def choices(self, utilities: np.ndarray, parameters: np.ndarray, layers: list[Layer]) -> list[Choice]:
+    def choices(
+        self, utilities: np.ndarray, parameters: np.ndarray, layers: list[Layer]
+    ) -> list[Choice]:
         """The choice in each of the layers, from the utilities of the leaves."""
-        value = utilities if self.allocation is None else utilities + log_allocations(self.allocation, parameters)
+        value = (
+            utilities
+            if self.allocation is None
+            else utilities + log_allocations(self.allocation, parameters)
+        )
         dissimilarities = np.append(parameters, 1)
         choices = []
         for layer in layers:
@@ -93,7 +109,9 @@ class Tree:
             scaled = value / layer.for_children(dissimilarity)
             shares, log_sum = layer.children.normalise(scaled)
             value = dissimilarity * log_sum
-            choices.append(Choice(dissimilarity, shares, scaled - layer.children.spread(log_sum), value))
+            choices.append(
+                Choice(dissimilarity, shares, scaled - layer.children.spread(log_sum), value)
+            )
         return choices
 
     def utilities(self, utilities: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -104,7 +122,11 @@ class Tree:
             value = layer.children.spread(value) + choice.log_shares
         of_leaves = np.empty_like(value)
         of_leaves[self.order] = value
-        return of_leaves if self.graph.offer is None else Groups.from_runs(self.graph.offer).normalise(of_leaves)[1]
+        return (
+            of_leaves
+            if self.graph.offer is None
+            else Groups.from_runs(self.graph.offer).normalise(of_leaves)[1]
+        )
 
     def informative_slots(self) -> set[int]:
         """The dissimilarities that the data can show: of a nest with several children, and with rivals outside it."""
@@ -119,11 +141,15 @@ class Tree:
 
 def successive_shares(nests: int) -> np.ndarray:
     """An `allocation` in which each nest takes a share of what the earlier ones leave, and the last takes the rest."""
-    return np.eye(nests - 1, nests, dtype=np.int8) - np.triu(np.ones((nests - 1, nests), dtype=np.int8), 1)
+    return np.eye(nests - 1, nests, dtype=np.int8) - np.triu(
+        np.ones((nests - 1, nests), dtype=np.int8), 1
+    )
 
 
 def log_allocations(allocation: np.ndarray, parameters: np.ndarray) -> np.ndarray:
     """For each column of a graph's `allocation`."""
     is_share = allocation.any(axis=1)
     shares = parameters[is_share]
-    return np.log(shares) @ (allocation[is_share] > 0) + np.log1p(-shares) @ (allocation[is_share] < 0)
+    return np.log(shares) @ (allocation[is_share] > 0) + np.log1p(-shares) @ (
+        allocation[is_share] < 0
+    )

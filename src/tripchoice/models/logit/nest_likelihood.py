@@ -44,7 +44,10 @@ class NestBlock:
 
         leaves = np.flatnonzero(block.chosen[tree.offer])
         leaves = leaves[np.argsort(tree.offer[leaves], kind="stable")]
-        self.paths = [leaves, *(np.searchsorted(span.offsets, leaves, side="right") - 1 for span in tree.spans)]
+        self.paths = [
+            leaves,
+            *(np.searchsorted(span.offsets, leaves, side="right") - 1 for span in tree.spans),
+        ]
         """The chosen leaves, then the nest of each in every layer."""
         self.by_offer = Groups.from_runs(tree.offer[leaves])
         self.by_session = Groups.from_runs(self.paths[-1])
@@ -54,31 +57,43 @@ class NestBlock:
     def _pass(self, parameters: np.ndarray) -> _Pass:
         coefficients, of_graph = np.split(parameters, [self.n_coefficients])
         choices = self.tree.choices(coefficients @ self.x, of_graph, self.layers)
-        of_paths = [choice.log_shares[path] for choice, path in zip(choices, self.paths, strict=False)]
+        of_paths = [
+            choice.log_shares[path] for choice, path in zip(choices, self.paths, strict=False)
+        ]
         posterior, log_probabilities = self.by_offer.normalise(reduce(np.add, of_paths))
         counts = self.by_offer.spread(self.counts) * posterior
         nest_adjoints: list[np.ndarray] = []
         child_adjoints: list[np.ndarray] = []
         adjoint = np.zeros(len(self.by_session))
-        for layer, choice, path in reversed(list(zip(self.layers, choices, self.paths, strict=False))):
-            direct = np.bincount(path, counts, layer.children.n_rows) / layer.for_children(choice.dissimilarity)
+        for layer, choice, path in reversed(
+            list(zip(self.layers, choices, self.paths, strict=False))
+        ):
+            direct = np.bincount(path, counts, layer.children.n_rows) / layer.for_children(
+                choice.dissimilarity
+            )
             nest_adjoints.insert(0, adjoint - layer.children.sum(direct))
             adjoint = direct + choice.shares * layer.children.spread(nest_adjoints[0])
             child_adjoints.insert(0, adjoint)
-        return _Pass(self.counts @ log_probabilities, choices, posterior, nest_adjoints, child_adjoints)
+        return _Pass(
+            self.counts @ log_probabilities, choices, posterior, nest_adjoints, child_adjoints
+        )
 
     def _allocation_slopes(self, parameters: np.ndarray) -> np.ndarray | None:
         """(the graph's parameters, leaves): d log allocation."""
         allocation, shares = self.tree.allocation, parameters[self.n_coefficients :, None]
         if allocation is None:
             return None
-        return np.where(allocation > 0, 1 / shares, 0) - np.where(allocation < 0, 1 / (1 - shares), 0)
+        return np.where(allocation > 0, 1 / shares, 0) - np.where(
+            allocation < 0, 1 / (1 - shares), 0
+        )
 
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """As a Likelihood's."""
         state = self._pass(parameters)
         of_graph = np.zeros(len(self.slopes) - self.n_coefficients)
-        for layer, choice, adjoint in zip(self.tree.layers, state.choices, state.child_adjoints, strict=False):
+        for layer, choice, adjoint in zip(
+            self.tree.layers, state.choices, state.child_adjoints, strict=False
+        ):
             by_nest = layer.children.sum(adjoint * choice.log_shares)
             np.subtract.at(of_graph, np.broadcast_to(layer.slot, len(by_nest)), by_nest)
         of_leaves = state.child_adjoints[0]
@@ -98,7 +113,9 @@ class NestBlock:
         allocation_slopes = self._allocation_slopes(parameters)
         if allocation_slopes is not None:
             slopes[first:FLAT] = allocation_slopes
-            hessian[first:FLAT, first:FLAT] = -np.diag(allocation_slopes**2 @ state.child_adjoints[0])
+            hessian[first:FLAT, first:FLAT] = -np.diag(
+                allocation_slopes**2 @ state.child_adjoints[0]
+            )
 
         for depth, (layer, choice) in enumerate(zip(self.layers, state.choices, strict=True)):
             children, child, nest = layer.children, self.paths[depth], self.paths[depth + 1]
@@ -114,16 +131,22 @@ class NestBlock:
             step_scores = (slopes.take(child, axis=1) - mean.take(nest, axis=1)) / dissimilarity
             scores += step_scores
             by_slot = np.zeros((len(slopes) - first, len(counts)))
-            by_slot[np.broadcast_to(layer.slot, len(children))[nest], np.arange(len(counts))] = counts / dissimilarity
+            by_slot[np.broadcast_to(layer.slot, len(children))[nest], np.arange(len(counts))] = (
+                counts / dissimilarity
+            )
             cross = by_slot @ step_scores.T
             hessian[first:] -= cross
             hessian[:, first:] -= cross.T
             slopes = mean
 
-        if len(self.by_offer) < len(counts):  # the score varies with the path by which an offer was chosen
+        if len(self.by_offer) < len(
+            counts
+        ):  # the score varies with the path by which an offer was chosen
             deviations = scores - self.by_offer.spread(self.by_offer.sum(scores * state.posterior))
             hessian += (deviations * counts) @ deviations.T
-        return Point(state.value, self.by_session.sum(scores[:FLAT] * counts), -hessian[:FLAT, :FLAT])
+        return Point(
+            state.value, self.by_session.sum(scores[:FLAT] * counts), -hessian[:FLAT, :FLAT]
+        )
 
 
 class NestLikelihood(Likelihood):
@@ -144,7 +167,9 @@ class NestLikelihood(Likelihood):
 
     def estimates(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and the graph's parameters as the model has them, and their Jacobian."""
-        factor = np.where(self.is_coefficient, 1 if self.scale is None else parameters[self.scale], 1)
+        factor = np.where(
+            self.is_coefficient, 1 if self.scale is None else parameters[self.scale], 1
+        )
         jacobian = np.diag(factor.astype(np.float64))[self.source]
         if self.scale is not None:
             jacobian[:, self.scale] += parameters * self.is_coefficient
@@ -152,7 +177,9 @@ class NestLikelihood(Likelihood):
 
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         estimates, jacobian = self.estimates(parameters)
-        values, gradients = zip(*in_threads(lambda b: b.value_and_gradient(estimates), self.blocks), strict=True)
+        values, gradients = zip(
+            *in_threads(lambda b: b.value_and_gradient(estimates), self.blocks), strict=True
+        )
         return float(sum(values)), reduce(np.add, gradients) @ jacobian
 
     def point(self, parameters: np.ndarray) -> Point:

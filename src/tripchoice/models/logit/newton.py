@@ -7,17 +7,23 @@ import numpy as np
 
 from tripchoice.models.logit.likelihood import Bounds
 
-_SAFE_PIVOT = 1e-8  # the share of a parameter's information that earlier parameters leave unexplained
+_SAFE_PIVOT = (
+    1e-8  # the share of a parameter's information that earlier parameters leave unexplained
+)
 _PIVOTS_PER_PARAMETER = 10
 
 
-def with_eigenvalues(matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray], power: int = 1) -> np.ndarray:
+def with_eigenvalues(
+    matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray], power: int = 1
+) -> np.ndarray:
     """A symmetric matrix, or with power -1 its inverse, with the eigenvalues of its correlation form changed."""
     scale = np.sqrt(np.abs(_diagonal(matrix)))
     scale[scale == 0] = 1
     scales = scale[..., None] * scale[..., None, :]
     values, vectors = np.linalg.eigh(matrix / scales)
-    return (vectors * change(values)[..., None, :] ** power) @ vectors.swapaxes(-1, -2) * scales**power
+    return (
+        (vectors * change(values)[..., None, :] ** power) @ vectors.swapaxes(-1, -2) * scales**power
+    )
 
 
 def invert(information: np.ndarray) -> np.ndarray:
@@ -50,14 +56,18 @@ def _diagonal(matrices: np.ndarray) -> np.ndarray:
     return matrices.diagonal(axis1=-2, axis2=-1)
 
 
-def newton_target(parameters: np.ndarray, gradient: np.ndarray, inverse: np.ndarray, bounds: Bounds) -> np.ndarray:
+def newton_target(
+    parameters: np.ndarray, gradient: np.ndarray, inverse: np.ndarray, bounds: Bounds
+) -> np.ndarray:
     """The top, within the bounds, of the quadratic that has this gradient and this inverse information."""
     target = parameters + (inverse @ gradient[..., None])[..., 0]
     outside = (target < bounds.lower) | (target > bounds.upper)
     if outside.any():
         lower, upper, _ = np.broadcast_arrays(*bounds, target)
         for problem in map(tuple, np.argwhere(outside.any(axis=-1))):
-            target[problem] = _project(target[problem], inverse[problem], Bounds(lower[problem], upper[problem]))
+            target[problem] = _project(
+                target[problem], inverse[problem], Bounds(lower[problem], upper[problem])
+            )
     return target
 
 

@@ -37,7 +37,11 @@ class Problem:
     """
 
     def __init__(
-        self, sets: ChoiceSets, design: LinearDesign, ridge: float | Literal["auto"], limits: Limits | None = None
+        self,
+        sets: ChoiceSets,
+        design: LinearDesign,
+        ridge: float | Literal["auto"],
+        limits: Limits | None = None,
     ) -> None:
         self.sets, self.design, self.ridge, self.limits = sets, design, ridge, limits or {}
         self.blocks = make_blocks(sets, design)
@@ -60,15 +64,23 @@ class Problem:
         """The information when all coefficients are 0."""
         self.spread = np.sqrt(self.baseline.diagonal().clip(0) / _weighted_choices(surveyed))
         self.units = unit_sizes(self.parameters, self.spread)
-        self.penalty = np.diag(self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge))
+        self.penalty = np.diag(
+            self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge)
+        )
         self.blocks = self._without_held(self.blocks)
         self._at_zero = Point(at_zero.value, at_zero.scores[self.free], self.baseline)
         self._surveyed = surveyed
 
     def _sample(self) -> list[Block]:
         """Some of the blocks, if those have enough sessions to show the curvature; or else all."""
-        enough = len(self.sets) / _SAMPLE_EVERY >= _SESSIONS_PER_PARAMETER * len(self.design.parameters)
-        return self.blocks[::_SAMPLE_EVERY] if enough and len(self.blocks) >= 2 * _SAMPLE_EVERY else self.blocks
+        enough = len(self.sets) / _SAMPLE_EVERY >= _SESSIONS_PER_PARAMETER * len(
+            self.design.parameters
+        )
+        return (
+            self.blocks[::_SAMPLE_EVERY]
+            if enough and len(self.blocks) >= 2 * _SAMPLE_EVERY
+            else self.blocks
+        )
 
     def _survey(self, blocks: list[Block]) -> tuple[Point, dict[int, list[int]]]:
         """The point at 0, and the columns that others determine. A fixed coefficient needs no identifying."""
@@ -77,7 +89,9 @@ class Problem:
             at_zero = LogitLikelihood(blocks).point(np.zeros(len(names)))
         extreme = ~np.isfinite(at_zero.information.diagonal())
         if extreme.any():
-            raise FitError(f"{diagnosis.quoted(names, extreme)} has extreme values. Rescale or remove them.")
+            raise FitError(
+                f"{diagnosis.quoted(names, extreme)} has extreme values. Rescale or remove them."
+            )
         fixed = np.equal(*Bounds.named(names, self.limits))
         return at_zero, diagnosis.dependencies(at_zero.information, ignored=fixed)
 
@@ -85,8 +99,16 @@ class Problem:
         names = self.design.names
         held = [column for column, others in dependent.items() if not (self.ridge and others)]
         if self.ridge:  # levels and derived terms overlap by design, and the penalty settles it
-            dependent = {key: others for key, others in dependent.items() if all(map(self._is_given, [key, *others]))}
-        outcome = "the penalty shares their effect between them" if self.ridge else "its coefficient is held at 0"
+            dependent = {
+                key: others
+                for key, others in dependent.items()
+                if all(map(self._is_given, [key, *others]))
+            }
+        outcome = (
+            "the penalty shares their effect between them"
+            if self.ridge
+            else "its coefficient is held at 0"
+        )
         diagnosis.warn_of_dependencies(dependent, names, outcome)
         if len(held) == len(names):
             raise FitError(
@@ -99,7 +121,9 @@ class Problem:
         """Whether a column of the design is one of the user's own."""
         name, term, *_ = self.design.parameters[column]
         is_whole_term = name == term.name and bool(term.trend)
-        return (name in self.sets.features or is_whole_term) and term.has(Trait.VERBATIM | Trait.SHIFTED)
+        return (name in self.sets.features or is_whole_term) and term.has(
+            Trait.VERBATIM | Trait.SHIFTED
+        )
 
     def _without_held(self, blocks: list[Block]) -> list[Block]:
         if len(self.free) < len(self.design.parameters):
@@ -108,7 +132,9 @@ class Problem:
 
     def blocks_of(self, sets: ChoiceSets) -> list[Block]:
         """The same columns on other sessions."""
-        return self.blocks if sets is self.sets else self._without_held(make_blocks(sets, self.design))
+        return (
+            self.blocks if sets is self.sets else self._without_held(make_blocks(sets, self.design))
+        )
 
     def widen(self, values: np.ndarray) -> np.ndarray:
         """Values for the kept parameters, along the last axis, with zeros for the others."""
@@ -127,12 +153,16 @@ class Problem:
         start = self._first_guess(sample)
         if self.ridge == "auto" or sample is not self.blocks:
             start = self._near_the_top(start, sample, 20 * self.tolerance)
-        estimator = Estimator(self._likelihood(self.blocks), self.penalty, self.tolerance, max_iterations)
+        estimator = Estimator(
+            self._likelihood(self.blocks), self.penalty, self.tolerance, max_iterations
+        )
         optimum = estimator.maximise(start, self._known_point(start, self.blocks))
         null_value = -self.sets.choice_weight @ np.log(self.sets.groups.sizes)
         if self.ridge and optimum.point.value > _PERFECT_FIT * null_value:
             diagnosis.warn_of_separation(self.names, np.abs(optimum.parameters) * self.spread)
-        self.separated = not self.ridge and diagnosis.check_separation(optimum, self.baseline, self.names)
+        self.separated = not self.ridge and diagnosis.check_separation(
+            optimum, self.baseline, self.names
+        )
         return optimum
 
     def rough_multinomial(self) -> np.ndarray:
@@ -151,15 +181,23 @@ class Problem:
         start = self.bounds.clip(np.zeros(len(self.free)))
         likelihood = LogitLikelihood(self.blocks).within(self.bounds, max_step=2 / self.units)
         if likelihood.hessian_is_costly and sample is self.blocks:
-            return Estimator(likelihood, self.penalty, self._rough_tolerance).approach(start, self.baseline).parameters
+            return (
+                Estimator(likelihood, self.penalty, self._rough_tolerance)
+                .approach(start, self.baseline)
+                .parameters
+            )
         return start
 
     def _near_the_top(self, start: np.ndarray, sample: list[Block], tolerance: float) -> np.ndarray:
         """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
         scale = self.sets.choice_weight.sum() / _weighted_choices(sample)
         # A sample can be separated where the whole is not.
-        steadying = np.diag(self.units**2) * self.sets.choice_weight.mean() * (sample is not self.blocks)
-        on_sample = Estimator(self._likelihood(sample), self.penalty + steadying, self._rough_tolerance * scale)
+        steadying = (
+            np.diag(self.units**2) * self.sets.choice_weight.mean() * (sample is not self.blocks)
+        )
+        on_sample = Estimator(
+            self._likelihood(sample), self.penalty + steadying, self._rough_tolerance * scale
+        )
         near = on_sample.maximise(start, self._known_point(start, sample))
         coefficients = near.parameters
         information = near.point.information * scale + steadying * (not self.ridge)
@@ -169,8 +207,12 @@ class Problem:
             roughly = Estimator(whole, self.penalty, self._rough_tolerance)
             coefficients = roughly.approach(coefficients, information).parameters
             pull = (information + self.penalty) @ coefficients
-            self.penalty = np.diag(evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT))
-        return Estimator(whole, self.penalty, tolerance).approach(coefficients, information).parameters
+            self.penalty = np.diag(
+                evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT)
+            )
+        return (
+            Estimator(whole, self.penalty, tolerance).approach(coefficients, information).parameters
+        )
 
 
 def _weighted_choices(blocks: list[Block]) -> float:

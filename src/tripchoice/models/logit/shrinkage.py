@@ -7,11 +7,18 @@ from tripchoice.models.linear_design import Parameter
 
 def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
     """What one standard unit of each feature is. An indicator keeps 1, so that rare levels shrink most."""
-    return np.where([parameter.is_indicator for parameter in parameters] | (spread == 0), 1.0, spread)
+    return np.where(
+        [parameter.is_indicator for parameter in parameters] | (spread == 0), 1.0, spread
+    )
 
 
 def evidence_ridge(
-    information: np.ndarray, pull: np.ndarray, units: np.ndarray, groups: list[str], typical: float, made_up: float = 1
+    information: np.ndarray,
+    pull: np.ndarray,
+    units: np.ndarray,
+    groups: list[str],
+    typical: float,
+    made_up: float = 1,
 ) -> np.ndarray:
     """A penalty for each parameter, from one or several quadratic log-likelihoods pull'b - b' information b / 2.
 
@@ -25,6 +32,8 @@ def evidence_ridge(
     for _ in range(6):
         covariance = np.linalg.inv(information + np.diag(precision))
         squares = np.bincount(group, ((covariance @ pull) ** 2).sum(axis=(0, 2)))
-        determined = np.bincount(group, (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0))
+        determined = np.bincount(
+            group, (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0)
+        )
         precision = ((determined + made_up) / (squares + made_up * typical**2))[group]
     return precision * units**2

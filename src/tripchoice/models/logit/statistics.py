@@ -32,8 +32,14 @@ def as_logit(model: ChoiceModel) -> Logit:
         InputError: it is of another family.
     """
     if not isinstance(model, Logit):
-        cure = "Give its `pooled_`." if hasattr(model, "pooled_") else "Compare it on held-out data, with `evaluate`."
-        raise InputError(f"{type(model).__name__} is not a logit, so it has no estimates or likelihood. {cure}")
+        cure = (
+            "Give its `pooled_`."
+            if hasattr(model, "pooled_")
+            else "Compare it on held-out data, with `evaluate`."
+        )
+        raise InputError(
+            f"{type(model).__name__} is not a logit, so it has no estimates or likelihood. {cure}"
+        )
     model.require_fitted()
     return model
 
@@ -73,8 +79,12 @@ def likelihood_ratio_test(restricted: ChoiceModel, full: ChoiceModel) -> Likelih
 
     restricted, full = as_logit(restricted), as_logit(full)
     fewer, more = restricted.statistics(), full.statistics()
-    if not all(math.isclose(fewer[key], more[key]) for key in ("n_sessions", "null_log_likelihood")):
-        raise InputError("The models were not fitted on the same sessions. Fit both again on one table.")
+    if not all(
+        math.isclose(fewer[key], more[key]) for key in ("n_sessions", "null_log_likelihood")
+    ):
+        raise InputError(
+            "The models were not fitted on the same sessions. Fit both again on one table."
+        )
     degrees = int(more.n_parameters - fewer.n_parameters)
     if degrees <= 0:
         raise InputError(
@@ -83,9 +93,13 @@ def likelihood_ratio_test(restricted: ChoiceModel, full: ChoiceModel) -> Likelih
         )
     statistic = 2 * (more.log_likelihood - fewer.log_likelihood)
     if restricted.is_penalised_ or full.is_penalised_:
-        diagnosis.warn("A ridge keeps the likelihood from its top, so the test is only approximate. Set ridge=0.")
+        diagnosis.warn(
+            "A ridge keeps the likelihood from its top, so the test is only approximate. Set ridge=0."
+        )
     elif statistic < -_ROUNDING:
-        raise InputError("The full model fits worse, so the other is no special case of it. Compare their BIC.")
+        raise InputError(
+            "The full model fits worse, so the other is no special case of it. Compare their BIC."
+        )
     statistic = max(float(statistic), 0.0) / _design_effect(restricted, full)
     return LikelihoodRatio(statistic, degrees, float(chdtrc(degrees, statistic)))
 
@@ -100,4 +114,6 @@ def _design_effect(restricted: Logit, full: Logit) -> float:
     if not len(tested):
         return 1.0
     block = np.ix_(tested, tested)
-    return float(np.trace(invert(full.hessian_covariance_[block]) @ full.covariance[block])) / len(tested)
+    return float(np.trace(invert(full.hessian_covariance_[block]) @ full.covariance[block])) / len(
+        tested
+    )

@@ -28,18 +28,28 @@ class Attention(Scorer):
         offers = self.offer(batch.numbers, batch.codes)
         query, key, value = self.project(offers)[:, None].chunk(3, dim=-1)
         # An offer is attended to once for each of its copies, and padding never.
-        rivals = nn.functional.scaled_dot_product_attention(query, key, value, batch.copies.log()[:, None, None])
-        offers = offers + self.update(nn.functional.silu(self.own(offers) + self.rivals(rivals[:, 0])))
+        rivals = nn.functional.scaled_dot_product_attention(
+            query, key, value, batch.copies.log()[:, None, None]
+        )
+        offers = offers + self.update(
+            nn.functional.silu(self.own(offers) + self.rivals(rivals[:, 0]))
+        )
 
         context = batch.context_numbers, batch.context_codes
-        tastes = self.tastes + (self.traits(*context) @ self.taste_shifts).unflatten(1, self.tastes.shape)
+        tastes = self.tastes + (self.traits(*context) @ self.taste_shifts).unflatten(
+            1, self.tastes.shape
+        )
         start, position = batch.priors[:, None].unbind(-1)
         utilities = tastes @ offers.mT + self.trust * start + self.position * position
-        return (self.membership(*context).log_softmax(-1)[..., None] + batch.log_softmax(utilities)).logsumexp(1)
+        return (
+            self.membership(*context).log_softmax(-1)[..., None] + batch.log_softmax(utilities)
+        ).logsumexp(1)
 
     def penalty(self, shrinkage: float) -> Tensor:
         # The path through attention is a product of many weights: a full penalty would shut it before it could learn.
-        layers = squares(self.own.weight, self.update.weight) + 0.05 * squares(self.project.weight, self.rivals.weight)
+        layers = squares(self.own.weight, self.update.weight) + 0.05 * squares(
+            self.project.weight, self.rivals.weight
+        )
         embeddings = self.offer.penalty(2 * shrinkage) + self.membership.penalty(shrinkage)
         shifts = 2 * self.traits.penalty(0.7 * shrinkage) + 3 * squares(self.taste_shifts)
         return embeddings + layers + shifts + squares(self.tastes)

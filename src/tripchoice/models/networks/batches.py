@@ -39,7 +39,9 @@ class Batch(NamedTuple):
 class Batches:
     """About `offers` offers to a batch, longest sessions first; with `rng`, drawn afresh for each pass."""
 
-    def __init__(self, sequences: Sequences, offers: int, rng: np.random.Generator | None = None) -> None:
+    def __init__(
+        self, sequences: Sequences, offers: int, rng: np.random.Generator | None = None
+    ) -> None:
         self.sequences, self.rng = sequences, rng
         falling = np.sort(sequences.groups.sizes)[::-1]
         self.cuts = [0]

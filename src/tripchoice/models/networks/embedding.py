@@ -13,7 +13,9 @@ class Embedding(nn.Module):
     def __init__(self, shape: Shape, width: int, dropout: float, spread: float = 1.0) -> None:
         super().__init__()
         self.dropout = dropout
-        self.weight = nn.Parameter(spread * torch.randn(width, shape.numbers) / (1 + 2 * shape.numbers) ** 0.5)
+        self.weight = nn.Parameter(
+            spread * torch.randn(width, shape.numbers) / (1 + 2 * shape.numbers) ** 0.5
+        )
         self.bias = nn.Parameter(torch.zeros(width))
         self.levels = nn.Parameter(torch.zeros(1 + sum(shape.levels), width))
         self.number_relevance = nn.Parameter(torch.ones(shape.numbers))
@@ -37,7 +39,9 @@ class Embedding(nn.Module):
 
     def penalty(self, shrinkage: float) -> Tensor:
         """Levels are many and each is seldom seen, so they alone take `shrinkage`."""
-        return shrinkage * squares(self.levels, self.category_relevance) + squares(self.weight, self.number_relevance)
+        return shrinkage * squares(self.levels, self.category_relevance) + squares(
+            self.weight, self.number_relevance
+        )
 
     def _kept(self, inputs: Tensor) -> Tensor:
         shape = len(inputs), *[1] * (inputs.ndim - 2), inputs.shape[-1]

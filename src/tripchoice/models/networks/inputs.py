@@ -39,17 +39,27 @@ class Sequences:
             return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
         groups = Groups.from_sizes(np.concatenate([part.groups.sizes for part in parts]))
-        return cls(groups, joined([part.offers for part in parts]), joined([part.sessions for part in parts]))
+        return cls(
+            groups,
+            joined([part.offers for part in parts]),
+            joined([part.sessions for part in parts]),
+        )
 
 
 def fit_scaling(design: TableDesign, sets: ChoiceSets) -> np.ndarray:
     """For each term: its centre, its scale, and whether it is ever missing. Outliers do not count."""
     scaling = np.tile([0.0, 1.0, 0.0], (len(design.terms), 1))
-    for row, values in zip(scaling, design.matrix(thin(sets, _SESSIONS_FOR_STATISTICS)), strict=True):
+    for row, values in zip(
+        scaling, design.matrix(thin(sets, _SESSIONS_FOR_STATISTICS)), strict=True
+    ):
         known = values[~np.isnan(values)].astype(np.float64)
         if len(known):
             tamed = known.clip(*np.quantile(known, [0.01, 0.99]))
-            row[:] = tamed.mean(), (np.ptp(tamed) and tamed.std()) or np.ptp(known) or 1, len(known) < len(values)
+            row[:] = (
+                tamed.mean(),
+                (np.ptp(tamed) and tamed.std()) or np.ptp(known) or 1,
+                len(known) < len(values),
+            )
     return scaling.astype(np.float32)
 
 
@@ -65,9 +75,15 @@ class Encoder:
         self.numeric = ~self.categorical & ~self.position
         self.level_counts = np.array([len(design.levels.get(term.name, ())) for term in terms])
         disliked = [k for k, term in enumerate(terms) if term.has(Trait.VERBATIM) and term.trend]
-        prices = sorted(disliked, key=lambda k: terms[k].linear)[:1]  # logits take the duration, and not the price
+        prices = sorted(disliked, key=lambda k: terms[k].linear)[
+            :1
+        ]  # logits take the duration, and not the price
         of_price = [terms[k].sources for k in prices]
-        amounts = [k for k, term in enumerate(terms) if term.has(Trait.LOG_RATIO) and term.sources not in of_price]
+        amounts = [
+            k
+            for k, term in enumerate(terms)
+            if term.has(Trait.LOG_RATIO) and term.sources not in of_price
+        ]
         self.sort_keys = [*prices, *amounts][:2]
         # A derived term is missing where its source is, and one flag for that is enough.
         given = np.array([term.has(Trait.VERBATIM) for term in terms])
@@ -75,7 +91,9 @@ class Encoder:
 
     def shape(self, context: bool) -> Shape:
         side = self.context == context
-        levels = self.level_counts[side & self.categorical].tolist() + ([len(self.markets)] if context else [])
+        levels = self.level_counts[side & self.categorical].tolist() + (
+            [len(self.markets)] if context else []
+        )
         return Shape(int((side & self.numeric).sum() + (side & self.flagged).sum()), levels)
 
     def encode(
@@ -103,7 +121,9 @@ class Encoder:
         market = np.full(len(sets), -1) if sets.market is None else sets.market.recode(self.markets)
         market = (market >= 0) * (1 + self.level_counts[self.context].sum() + market)
         sessions = {"context_numbers": context, "context_codes": np.column_stack([levels, market])}
-        return Sequences(Groups(np.searchsorted(copies.offsets, sets.offsets)), offers, sessions), element
+        return Sequences(
+            Groups(np.searchsorted(copies.offsets, sets.offsets)), offers, sessions
+        ), element
 
     def _read(self, matrix: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Numbers are standardised, with soft tails. Levels are numbered across columns; 0 is any unknown one."""
@@ -111,7 +131,9 @@ class Encoder:
         with np.errstate(over="ignore"):
             standard = (matrix[numeric] - self.scaling[numeric, :1]) / self.scaling[numeric, 1:2]
         standard[np.isnan(standard)] = 0
-        numbers = np.concatenate([3 * np.arcsinh(standard.clip(-50, 50) / 3), np.isnan(matrix[side & self.flagged])])
+        numbers = np.concatenate(
+            [3 * np.arcsinh(standard.clip(-50, 50) / 3), np.isnan(matrix[side & self.flagged])]
+        )
         counts = self.level_counts[categorical]
         codes = np.nan_to_num(matrix[categorical] + (1 + counts.cumsum() - counts)[:, None])
         return np.ascontiguousarray(numbers.T), np.ascontiguousarray(codes.T, dtype=np.int32)
@@ -119,15 +141,22 @@ class Encoder:
     @cached_property
     def _multipliers(self) -> np.ndarray:
         """Weights of a fingerprint. It leaves out means, whose last bit depends on the order of the sum."""
-        counted = [not term.context and not term.has(Trait.ROUNDS_BY_ORDER) for term in self.design.terms]
-        return np.array([pow(0x9E3779B97F4A7C15, 1 + k, 2**64) * used for k, used in enumerate(counted)], np.uint64)
+        counted = [
+            not term.context and not term.has(Trait.ROUNDS_BY_ORDER) for term in self.design.terms
+        ]
+        return np.array(
+            [pow(0x9E3779B97F4A7C15, 1 + k, 2**64) * used for k, used in enumerate(counted)],
+            np.uint64,
+        )
 
     def _distinct_offers(self, sets: ChoiceSets, matrix: np.ndarray) -> tuple[np.ndarray, Groups]:
         """An order by price, then the next amount (for flights, duration), then a fingerprint of the rest.
 
         The groups are the runs of identical offers in that order.
         """
-        bits = np.where(np.isnan(matrix), np.inf, matrix + 0).view(np.uint32)  # one spelling of NaN and of zero
+        bits = np.where(np.isnan(matrix), np.inf, matrix + 0).view(
+            np.uint32
+        )  # one spelling of NaN and of zero
         fingerprint = np.einsum("t,to->o", self._multipliers, bits)
         order = sets.groups.argsort(fingerprint)
         for term in self.sort_keys[::-1]:

@@ -68,7 +68,9 @@ class Network(EarlyStopped):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         self._train(*self._split(sets, validation))
 
-    def _split(self, sets: ChoiceSets, validation: ChoiceSets | None) -> tuple[ChoiceSets, ChoiceSets]:
+    def _split(
+        self, sets: ChoiceSets, validation: ChoiceSets | None
+    ) -> tuple[ChoiceSets, ChoiceSets]:
         return with_validation(sets, validation, share=by_size(len(sets), 0.15, 0.05, 0.02))
 
     def _train(self, sets: ChoiceSets, validation: ChoiceSets) -> None:
@@ -78,7 +80,11 @@ class Network(EarlyStopped):
             training = self.prepare_training(sets, validation)
             with _threads_for(sets.n_offers // len(training.batches)):
                 training.run()
-        self.weights_, self.history_, self.epoch_ = training.kept, training.history, training.kept_epoch
+        self.weights_, self.history_, self.epoch_ = (
+            training.kept,
+            training.history,
+            training.kept_epoch,
+        )
         self._calibrate([(validation, self._utilities(validation))])
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
@@ -103,12 +109,17 @@ class Network(EarlyStopped):
         self.design_ = TableDesign.fit(sets, self.terms(sets, self.usual_depth))
         self.scaling_ = fit_scaling(self.design_, sets)
         sizes = {} if sets.market is None else sets.market_sizes()
-        self.markets_ = [str(market) for market, sessions in sizes.items() if sessions >= _FEWEST_MARKET_SESSIONS]
+        self.markets_ = [
+            str(market) for market, sessions in sizes.items() if sessions >= _FEWEST_MARKET_SESSIONS
+        ]
         offers = (self.settings.batch_size or defaults["batch_size"]) * sets.n_offers // len(sets)
         batches = Batches(self._sequences(sets), offers, np.random.default_rng(settings.seed))
         torch.manual_seed(settings.seed)
         return Training(
-            self._build(settings), settings, batches, Batches(self._sequences(validation), _OFFERS_PER_SCORING_BATCH)
+            self._build(settings),
+            settings,
+            batches,
+            Batches(self._sequences(validation), _OFFERS_PER_SCORING_BATCH),
         )
 
     def _defaults(self, sessions: int) -> dict[str, Any]:
@@ -125,7 +136,10 @@ class Network(EarlyStopped):
         spans = (sets.span(*span) for span in sets.groups.spans(_OFFERS_PER_SPAN))
         unit = sets.choice_weight.mean()  # weights of any size fit single precision
         return Sequences.join(
-            [self._encoder.encode(span, self._start(span), span.weighted_choices / unit)[0] for span in spans]
+            [
+                self._encoder.encode(span, self._start(span), span.weighted_choices / unit)[0]
+                for span in spans
+            ]
         )
 
     @cached_property
@@ -138,7 +152,9 @@ class Network(EarlyStopped):
 
         with torch.random.fork_rng(devices=[]):
             module = self._build(self.settings.model_copy(update=self.chosen_settings_))
-        module.load_state_dict({name: torch.tensor(weight) for name, weight in self.weights_.items()})
+        module.load_state_dict(
+            {name: torch.tensor(weight) for name, weight in self.weights_.items()}
+        )
         return module.eval()
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
@@ -150,13 +166,17 @@ class Network(EarlyStopped):
         with torch.inference_mode():
             for sessions in Batches(sequences, _OFFERS_PER_SCORING_BATCH).members():
                 batch = Batch.of(sequences, sessions)
-                utilities[sequences.groups.rows_of(sessions)[0]] = module(batch).numpy()[batch.copies.numpy() > 0]
+                utilities[sequences.groups.rows_of(sessions)[0]] = module(batch).numpy()[
+                    batch.copies.numpy() > 0
+                ]
         return self._scaled(utilities[element])
 
 
 def by_size(sessions: int, small: float, medium: float, large: float) -> float:
     """Interpolates between values for 500, 20,000 and 300,000 sessions."""
-    return float(np.interp(np.log(sessions), np.log([500, 20_000, 300_000]), [small, medium, large]))
+    return float(
+        np.interp(np.log(sessions), np.log([500, 20_000, 300_000]), [small, medium, large])
+    )
 
 
 @contextmanager

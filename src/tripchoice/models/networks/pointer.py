@@ -16,7 +16,9 @@ class Pointer(Scorer):
         self.position = nn.Parameter(torch.zeros(()))
         with torch.no_grad():
             self.w2.bias.normal_()  # the decoder points somewhere before it has learnt to read e_J
-            self.encoder.get_parameter("bias_ih_l0")[width : 2 * width] -= 2  # a state is at first about its own offer
+            self.encoder.get_parameter("bias_ih_l0")[width : 2 * width] -= (
+                2  # a state is at first about its own offer
+            )
 
     def forward(self, batch: Batch) -> Tensor:
         context = self.context(batch.context_numbers, batch.context_codes)
@@ -27,7 +29,11 @@ class Pointer(Scorer):
         return batch.log_softmax(utilities[:, None])[:, 0]
 
     def penalty(self, shrinkage: float) -> Tensor:
-        return self.offer.penalty(2 * shrinkage) + self.context.penalty(2 * shrinkage) + squares(self.w2.weight)
+        return (
+            self.offer.penalty(2 * shrinkage)
+            + self.context.penalty(2 * shrinkage)
+            + squares(self.w2.weight)
+        )
 
     def encode(self, offers: Tensor, batch: Batch) -> Tensor:
         """Padding comes last, so it cannot reach the states of real offers, and needs no packing."""

@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 class Training(pl.LightningModule):
     """Minimises penalty - sum(choices * log P), and validates the running average of the weights."""
 
-    def __init__(self, network: Scorer, settings: Any, batches: Batches, validation: Batches) -> None:
+    def __init__(
+        self, network: Scorer, settings: Any, batches: Batches, validation: Batches
+    ) -> None:
         super().__init__()
         self.network, self.average = network, copy.deepcopy(network).requires_grad_(False)
         self.settings, self.batches, self.validation = settings, batches, validation
@@ -38,7 +40,9 @@ class Training(pl.LightningModule):
         settings, steps = self.settings, len(self.batches) * (self.settings.max_epochs)
         self.pairs = list(self.average.parameters()), list(self.network.parameters())
         self.blend = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 12 / steps))
-        optimizer = torch.optim.Adam(self.pairs[1], settings.learning_rate, betas=(0.9, 0.99), fused=True)
+        optimizer = torch.optim.Adam(
+            self.pairs[1], settings.learning_rate, betas=(0.9, 0.99), fused=True
+        )
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min((step + 1) / (1 + 0.03 * steps), 1.05 - step / steps)
         )
@@ -46,7 +50,8 @@ class Training(pl.LightningModule):
 
     def training_step(self, batch: Batch, _: int) -> Tensor:
         return (
-            len(self.batches) * _losses(self.network, batch).sum() + self.network.penalty(self.settings.shrinkage)
+            len(self.batches) * _losses(self.network, batch).sum()
+            + self.network.penalty(self.settings.shrinkage)
         ) / self.choices
 
     def on_train_batch_end(self, *_: Any) -> None:
@@ -72,8 +77,15 @@ class Training(pl.LightningModule):
         On few sessions the best epoch is largely luck, while the penalty makes later epochs safe.
         """
         self.average.eval()
-        batches = (self.transfer_batch_to_device(batch, self.device, 0) for batch in self.validation)
-        losses = torch.cat([_losses(self.average, batch) for batch in batches]).cpu().numpy().astype(np.float64)
+        batches = (
+            self.transfer_batch_to_device(batch, self.device, 0) for batch in self.validation
+        )
+        losses = (
+            torch.cat([_losses(self.average, batch) for batch in batches])
+            .cpu()
+            .numpy()
+            .astype(np.float64)
+        )
         if not np.isfinite(losses).all():
             raise FitError("The network's loss is no longer a number. Lower learning_rate.")
         self.history.append(losses.sum() / float(self.validation.sequences.offers["choices"].sum()))
@@ -82,13 +94,20 @@ class Training(pl.LightningModule):
         excess = losses - self.lowest_losses
         if excess.mean() <= excess.std() / len(excess) ** 0.5:
             self.kept_epoch = len(self.history) - 1
-            self.kept = {name: weight.cpu().numpy().copy() for name, weight in self.average.state_dict().items()}
+            self.kept = {
+                name: weight.cpu().numpy().copy()
+                for name, weight in self.average.state_dict().items()
+            }
 
     def run(self) -> None:
         from pytorch_lightning.plugins.environments import LightningEnvironment
 
-        if self.settings.device == "gpu" and not (torch.cuda.is_available() or torch.backends.mps.is_available()):
-            raise InputError("device is 'gpu', but PyTorch finds none. Set device to 'auto' or 'cpu'.")
+        if self.settings.device == "gpu" and not (
+            torch.cuda.is_available() or torch.backends.mps.is_available()
+        ):
+            raise InputError(
+                "device is 'gpu', but PyTorch finds none. Set device to 'auto' or 'cpu'."
+            )
         with _quiet():
             trainer = pl.Trainer(
                 accelerator=self.settings.device,
@@ -127,7 +146,10 @@ def _own_signals(trainer: "pl.Trainer") -> Iterator[None]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Without Lightning's remarks on hardware and data loaders."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"])}
+    levels = {
+        logger: logger.level
+        for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"])
+    }
     try:
         for logger in levels:
             logger.setLevel(logging.ERROR)

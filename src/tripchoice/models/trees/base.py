@@ -26,14 +26,18 @@ class TreeModel(ChoiceModel):
         """(offers, terms), for all offers or those of a mask. Terms are always derived from whole sets."""
 
         def chunk(span: tuple[int, int]) -> np.ndarray:
-            rows = slice(None) if kept is None else kept[sets.offsets[span[0]] : sets.offsets[span[1]]]
+            rows = (
+                slice(None) if kept is None else kept[sets.offsets[span[0]] : sets.offsets[span[1]]]
+            )
             return np.ascontiguousarray(self.design_.matrix(sets.span(*span)).T[rows])
 
         return np.concatenate(in_threads(chunk, sets.groups.spans(ROWS_PER_CHUNK)))
 
     def _training_matrix(self, features: np.ndarray, **info: object) -> xgboost.QuantileDMatrix:
         kinds = ["c" if name in self.design_.levels else "q" for name in self.design_.names]
-        return xgboost.QuantileDMatrix(features, feature_types=kinds, enable_categorical=True, max_bin=64, **info)
+        return xgboost.QuantileDMatrix(
+            features, feature_types=kinds, enable_categorical=True, max_bin=64, **info
+        )
 
     def _shared_parameters(self, seed: int) -> dict[str, object]:
         # Splitting off one level at a time overfits far less than XGBoost's search over groups of levels.
@@ -58,12 +62,20 @@ class TreeModel(ChoiceModel):
     def _tree_output(self, sets: ChoiceSets) -> np.ndarray:
         booster = self._serial_booster if sets.n_offers < _ONE_THREAD_BELOW else self.booster
         features = np.ascontiguousarray(self.design_.matrix(sets).T)
-        return booster.inplace_predict(features, predict_type="margin", validate_features=False).astype(np.float64)
+        return booster.inplace_predict(
+            features, predict_type="margin", validate_features=False
+        ).astype(np.float64)
 
     def feature_importance(self) -> pd.Series:
         """Each term's share of the gain of splits, largest first. The set size ranks nothing, and is left out."""
         self.require_fitted()
         gains = self.booster.get_score(importance_type="total_gain")
         terms = enumerate(self.design_.terms)
-        shares = pd.Series({term.name: gains.get(f"f{index}", 0.0) for index, term in terms if term.sources})
-        return (shares / (shares.sum() or 1)).sort_values(ascending=False, kind="stable").rename("importance")
+        shares = pd.Series(
+            {term.name: gains.get(f"f{index}", 0.0) for index, term in terms if term.sources}
+        )
+        return (
+            (shares / (shares.sum() or 1))
+            .sort_values(ascending=False, kind="stable")
+            .rename("importance")
+        )

@@ -15,7 +15,9 @@ _OLDEST = (3, 1)
 def _checked() -> ModuleType:
     module = import_module("xgboost")
     if tuple(int(part) for part in module.__version__.split(".")[:2]) < _OLDEST:
-        raise TripchoiceError(f"XGBoost {module.__version__} misreads saved trees. Upgrade it to 3.1 or later.")
+        raise TripchoiceError(
+            f"XGBoost {module.__version__} misreads saved trees. Upgrade it to 3.1 or later."
+        )
     return module
 
 

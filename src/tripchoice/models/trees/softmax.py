@@ -36,13 +36,17 @@ class SoftmaxBooster:
         parameters: XGBoost's.
     """
 
-    def __init__(self, data: xgboost.DMatrix, sessions: Sessions, parameters: dict[str, object]) -> None:
+    def __init__(
+        self, data: xgboost.DMatrix, sessions: Sessions, parameters: dict[str, object]
+    ) -> None:
         self.data = data
         self.groups = sessions.groups
         self.start = self.groups.log_softmax(sessions.start)  # so that no exponential can overflow
         self.chosen = sessions.chosen
         self.weight = self.groups.sum(self.chosen)
-        self.booster = xgboost.Booster(parameters | {"base_score": 0, "disable_default_eval_metric": True}, [data])
+        self.booster = xgboost.Booster(
+            parameters | {"base_score": 0, "disable_default_eval_metric": True}, [data]
+        )
 
     def watch(self, features: np.ndarray, sessions: Sessions) -> None:
         """Take these as the validation sessions. `features` is (offers, features)."""
@@ -77,7 +81,9 @@ class SoftmaxBooster:
         return expected - self.chosen, expected * (1 - shares) + 1e-9
 
 
-def boost_until_no_gain(boosters: Sequence[SoftmaxBooster], most: int, patience: int) -> tuple[int, list[np.ndarray]]:
+def boost_until_no_gain(
+    boosters: Sequence[SoftmaxBooster], most: int, patience: int
+) -> tuple[int, list[np.ndarray]]:
     """Grow boosters side by side, until `patience` trees bring no gain on the sessions that they watch.
 
     Returns:
@@ -87,7 +93,9 @@ def boost_until_no_gain(boosters: Sequence[SoftmaxBooster], most: int, patience:
     best_trees = 1
     best_utilities: list[np.ndarray] = []
     checks = sorted({1, *range(_TREES_BETWEEN_CHECKS, most, _TREES_BETWEEN_CHECKS), most})
-    for trees in tqdm(checks, desc="Boosting", unit_scale=_TREES_BETWEEN_CHECKS, disable=None, leave=False):
+    for trees in tqdm(
+        checks, desc="Boosting", unit_scale=_TREES_BETWEEN_CHECKS, disable=None, leave=False
+    ):
         loss = sum(booster.validation_loss(trees) for booster in boosters)
         if loss < best_loss:
             best_loss = loss

@@ -32,17 +32,25 @@ class BlendedLogit(Stored):
             search = ClassSearch(problem, starts=1)
             classes = 2 if search.context.parameters else 1
             signs = np.array([monotone * parameter.trend for parameter in problem.parameters])
-            tastes, self.membership_ = search.whole.unpack(search.with_signs(search.explore(classes), signs))
+            tastes, self.membership_ = search.whole.unpack(
+                search.with_signs(search.explore(classes), signs)
+            )
             tastes = problem.widen(tastes)
             self.design_, self.context_design_ = design, search.context
             # A blend is surer of itself than a mixture, so each class's tastes are tempered by the other's.
-            scores = (self._shares(sets)[:, None] * design.utilities(sets, tastes)).reshape(classes**2, -1)
-            weights = fit_weights([(sets, scores)], prior=np.eye(classes).ravel(), penalty=20 * np.eye(classes**2))
+            scores = (self._shares(sets)[:, None] * design.utilities(sets, tastes)).reshape(
+                classes**2, -1
+            )
+            weights = fit_weights(
+                [(sets, scores)], prior=np.eye(classes).ravel(), penalty=20 * np.eye(classes**2)
+            )
             self.tastes_ = weights.parameters.reshape(classes, classes).clip(0) @ tastes
         return self
 
     def _shares(self, sets: ChoiceSets) -> np.ndarray:
-        return sets.groups.spread(np.exp(log_membership(self.membership_, self.context_design_, sets)))
+        return sets.groups.spread(
+            np.exp(log_membership(self.membership_, self.context_design_, sets))
+        )
 
     def utilities(self, sets: ChoiceSets) -> np.ndarray:
         def blend(chunk: ChoiceSets) -> np.ndarray:

@@ -28,10 +28,18 @@ def evaluate(params: HotelParams) -> None:
         model = load_hotel_model(MODELS / f"{name}.model")
         scores = booking_scores(model, bookings)
         sweep = model.learnt_state().get("sweep_", [])
-        outcomes[name] = Outcome(summarise(scores, bookings), scores.map_5, model.study_result, sweep)
+        outcomes[name] = Outcome(
+            summarise(scores, bookings), scores.map_5, model.study_result, sweep
+        )
     metrics = {name: outcome.metrics for name, outcome in outcomes.items()}
     precisions = [outcome.precisions for outcome in outcomes.values()]
-    draws = dict(zip(metrics, draw_means(precisions, bookings, params.evaluate.bootstrap_draws).T, strict=True))
+    draws = dict(
+        zip(
+            metrics,
+            draw_means(precisions, bookings, params.evaluate.bootstrap_draws).T,
+            strict=True,
+        )
+    )
     for name, row in metrics.items():
         row["map_5_low"], row["map_5_high"] = interval(draws[name]).tolist()
         if BASELINE in draws:
@@ -40,8 +48,12 @@ def evaluate(params: HotelParams) -> None:
     data = json.loads((FEATURES / "data.json").read_bytes())
     study = {path.stem: read_table(path) for path in STUDY.glob("*.csv")}
     report = Report(outcomes, draws, data, study, params.study.components)
-    map_5 = pd.DataFrame({"model": list(metrics), "map_5": [row["map_5"] for row in metrics.values()]})
-    write_evaluation(report, metrics, [report.subtitle, as_text(report.comparison, ".3f")], {"map_5": map_5})
+    map_5 = pd.DataFrame(
+        {"model": list(metrics), "map_5": [row["map_5"] for row in metrics.values()]}
+    )
+    write_evaluation(
+        report, metrics, [report.subtitle, as_text(report.comparison, ".3f")], {"map_5": map_5}
+    )
 
 
 if __name__ == "__main__":

@@ -34,7 +34,9 @@ def energy(curve: pd.DataFrame, kept: int) -> Figure:
 def projection(points: pd.DataFrame, dimensions: int) -> Figure:
     figure, axes = canvas(3.7, subplot_kw={"projection": "3d" if dimensions == 3 else None})
     names = ["first", "second", "third"][:dimensions]
-    dots = axes.scatter(*(points[name] for name in names), c=points[CLUSTER], s=5, cmap="turbo", linewidths=0)
+    dots = axes.scatter(
+        *(points[name] for name in names), c=points[CLUSTER], s=5, cmap="turbo", linewidths=0
+    )
     axes.set(**{f"{axis}label": name.title() for axis, name in zip("xyz", names, strict=False)})
     if dimensions == 3:
         axes.set_box_aspect(None, zoom=0.85)

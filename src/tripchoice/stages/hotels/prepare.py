@@ -22,9 +22,13 @@ def prepare(params: HotelParams) -> None:
     events = read_events(path, encoding=params.source.encoding)
     with naming_file(path):
         train, test, unused = split_events(events, params.split)
-    log.info("%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}")
+    log.info(
+        "%s events to train on and %s bookings to test on", f"{len(train):,}", f"{len(test):,}"
+    )
     data = {
-        "description": "events from the simulator" if path.parent == SOURCE else f"the events in {path}",
+        "description": "events from the simulator"
+        if path.parent == SOURCE
+        else f"the events in {path}",
         "simulated": is_simulated(path),
         "split": params.split.by,
         **events.census,
@@ -34,9 +38,13 @@ def prepare(params: HotelParams) -> None:
     }
     with atomic_path(FEATURES) as folder:
         for name, part in {"train": train, "test": test}.items():
-            write_table((chunk.to_frame() for chunk in part.chunks(500_000)), folder / f"{name}.parquet")
+            write_table(
+                (chunk.to_frame() for chunk in part.chunks(500_000)), folder / f"{name}.parquet"
+            )
         if _has_data(destinations):
-            read_destinations(destinations, encoding=params.source.encoding).save(folder / DESTINATIONS)
+            read_destinations(destinations, encoding=params.source.encoding).save(
+                folder / DESTINATIONS
+            )
         write_json(folder / "data.json", data)
 
 
@@ -44,7 +52,9 @@ def _paths(source: SourceSettings) -> tuple[Path, Path]:
     if source.kind == "events":
         return Path(source.events), Path(source.destinations)
     if source.events != SourceSettings().events:
-        raise InputError(f"params.yaml names {source.events}, but source.kind is simulator. Set source.kind to events.")
+        raise InputError(
+            f"params.yaml names {source.events}, but source.kind is simulator. Set source.kind to events."
+        )
     return SOURCE / "events.parquet", SOURCE / "destinations.parquet"
 
 

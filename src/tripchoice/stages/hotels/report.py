@@ -50,7 +50,9 @@ class Report(Page):
         components: int,
     ) -> None:
         label = "SIMULATED data" if data["simulated"] else data["description"]
-        subtitle = f"{counted(data['test_bookings'], 'test booking')}, split by {data['split']}, {label}."
+        subtitle = (
+            f"{counted(data['test_bookings'], 'test booking')}, split by {data['split']}, {label}."
+        )
         super().__init__("Hotel cluster recommendations", subtitle)
         self._outcomes = dict(sorted(outcomes.items(), key=lambda item: -item[1].metrics["map_5"]))
         self._draws = draws
@@ -63,7 +65,9 @@ class Report(Page):
         self._add_models()
         self._add_study(study, min(components, len(study["energy"])))
         self.section("Data")
-        counts = pd.DataFrame({"Count": {text: data[key] for key, text in _COUNTS.items() if data[key]}})
+        counts = pd.DataFrame(
+            {"Count": {text: data[key] for key, text in _COUNTS.items() if data[key]}}
+        )
         self.table(counts.rename(str.capitalize), formats=",.0f")
 
     def _map_5(self, name: str) -> Estimate:
@@ -78,8 +82,9 @@ class Report(Page):
         best, *others = self._outcomes
         level = [name for name in others if not self._gain(best, name).low > 0]
         behind = [name for name in others if name not in level]
+        score = self._map_5(best).value
         text = (
-            f"Its MAP@5 is {self._map_5(best).value:.3f}, where 1 would mean that the booked cluster is always first."
+            f"Its MAP@5 is {score:.3f}, where 1 would mean that the booked cluster is always first."
         )
         if level:
             text += f" This test cannot tell it from {listed(level)}."
@@ -90,7 +95,9 @@ class Report(Page):
 
         metrics = self._outcomes[best].metrics
         text = f"That many bookings were among the five clusters of {best}, and {metrics['top_1']:.0%} were its first."
-        self.conclusions.append(Conclusion("How often it is right", f"{metrics['top_5']:.0%}", text))
+        self.conclusions.append(
+            Conclusion("How often it is right", f"{metrics['top_5']:.0%}", text)
+        )
         if BASELINE in self._outcomes:
             self.conclusions.append(self._against_the_baseline())
 
@@ -98,7 +105,11 @@ class Report(Page):
         question = f"What it gains over {_BASELINE_IN_WORDS}"
         gain, usual = self._gain(self.best, BASELINE), self._outcomes[BASELINE].metrics
         if self.best == BASELINE:
-            return Conclusion(question, "Nothing", f"That is what {BASELINE} does, and no other model beats it here.")
+            return Conclusion(
+                question,
+                "Nothing",
+                f"That is what {BASELINE} does, and no other model beats it here.",
+            )
         text = f"MAP@5 changes by {gain.value:+.3f}{likely(gain, '+.3f')}, from {usual['map_5']:.3f} with {BASELINE}."
         if gain.low > 0 and usual["map_5"] > 0:
             return Conclusion(question, f"{gain.value / usual['map_5']:+.0%} in MAP@5", text)
@@ -113,7 +124,9 @@ class Report(Page):
             count = counted(data["test_bookings"], "booking")
             self.cautions.append(f"The test has only {count}, so it can miss small differences.")
         if data["split"] == "user":
-            self.cautions.append("Every test user is new to the models, and the test does not show how they age.")
+            self.cautions.append(
+                "Every test user is new to the models, and the test does not show how they age."
+            )
         self.cautions.append(
             "The test shows how well past bookings are foretold, not whether recommendations would win more of them."
         )
@@ -122,11 +135,15 @@ class Report(Page):
         rows = {}
         for name, outcome in self._outcomes.items():
             value, low, high, _ = self._map_5(name)
-            cells: dict[str, Any] = {"MAP@5": with_interval(value, low, high, ".3f", strong=name == self.best)}
+            cells: dict[str, Any] = {
+                "MAP@5": with_interval(value, low, high, ".3f", strong=name == self.best)
+            }
             if BASELINE in self._outcomes:
                 value, low, high, _ = self._gain(name, BASELINE)
                 cells["Gain"] = "" if name == BASELINE else with_interval(value, low, high, "+.3f")
-            cells |= {label: outcome.metrics[key] for key, label in LABELS.items() if label not in cells}
+            cells |= {
+                label: outcome.metrics[key] for key, label in LABELS.items() if label not in cells
+            }
             cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
             rows[name] = cells
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
@@ -138,12 +155,18 @@ class Report(Page):
             f"1/2 if it is second, and so on to 1/5, and otherwise 0. {INTERVALS}"
         )
         self.bars({name: self._map_5(name) for name in self._outcomes}, "MAP@5", ".3f", [self.best])
-        top_5 = {name: Estimate(outcome.metrics["top_5"]) for name, outcome in self._outcomes.items()}
+        top_5 = {
+            name: Estimate(outcome.metrics["top_5"]) for name, outcome in self._outcomes.items()
+        }
         self.bars(top_5, "Bookings among its five clusters", ".0%", [self.best])
         with self.fold("Every metric"):
-            self.text(f"Intervals come from resampling users. A gain is paired, and is over {BASELINE}.")
+            self.text(
+                f"Intervals come from resampling users. A gain is paired, and is over {BASELINE}."
+            )
             self.table(self.comparison.filter(["MAP@5", "Gain"]))
-            self.table(self.comparison[[LABELS[key] for key in ("top_1", "top_5", "nll")]], formats=".3f")
+            self.table(
+                self.comparison[[LABELS[key] for key in ("top_1", "top_5", "nll")]], formats=".3f"
+            )
 
     def _add_study(self, study: dict[str, pd.DataFrame], components: int) -> None:
         self.section("Beside the study")
@@ -156,19 +179,33 @@ class Report(Page):
             for measure in ("precision", "recall"):
                 self.table(self.comparison.filter(like=measure), formats=".3f")
         with self.fold("Preparation"):
-            self.plot("priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior")
+            self.plot(
+                "priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior"
+            )
             held = f"{components} components hold {study['energy'].energy[components - 1]:.0%} of the variance"
             self.plot("energy", figures.energy(study["energy"], components), held)
             for dimensions in (2, 3):
                 caption = f"Events on the first {dimensions} principal components"
-                self.plot(f"projection_{dimensions}d", figures.projection(study["projections"], dimensions), caption)
-        trials = {name: pd.DataFrame(outcome.sweep) for name, outcome in self._outcomes.items() if outcome.sweep}
+                self.plot(
+                    f"projection_{dimensions}d",
+                    figures.projection(study["projections"], dimensions),
+                    caption,
+                )
+        trials = {
+            name: pd.DataFrame(outcome.sweep)
+            for name, outcome in self._outcomes.items()
+            if outcome.sweep
+        }
         if trials:
             self._add_sweeps(trials)
 
     def _add_sweeps(self, trials: dict[str, pd.DataFrame]) -> None:
         with self.fold("SVM sweeps"):
-            self.plot("sweeps", figures.sweeps(trials), "MAP@5 by k-fold validation. The best setting is kept.")
+            self.plot(
+                "sweeps",
+                figures.sweeps(trials),
+                "MAP@5 by k-fold validation. The best setting is kept.",
+            )
             for name, table in trials.items():
                 numbered = table.rename(columns=LABELS, index=lambda place: place + 1)
                 self.table(numbered, f"Every setting of {name}", {"MAP@5": ".3f", "Top-1": ".3f"})

@@ -20,7 +20,9 @@ def study(params: HotelParams) -> None:
     sample = downsample(events, params.study.rows, params.study.seed)
     preparation = Preparation().fit(sample, prepared_destinations())
     shares = {"all": events[CLUSTER], "downsampled": sample[CLUSTER]}
-    priors = pd.DataFrame({name: pd.Series(values).value_counts(normalize=True) for name, values in shares.items()})
+    priors = pd.DataFrame(
+        {name: pd.Series(values).value_counts(normalize=True) for name, values in shares.items()}
+    )
     components = np.arange(1, len(preparation.energy_) + 1)
     drawn = sample.sample(_POINTS_DRAWN)
     points = pd.DataFrame(preparation.transform(drawn, 3), columns=["first", "second", "third"])

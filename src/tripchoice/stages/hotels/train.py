@@ -17,7 +17,11 @@ def train(params: HotelParams, name: str) -> None:
     model = make_hotel_model(variant.family, **variant.settings)
     model.fit(read_events(FEATURES / "train.parquet"), prepared_destinations())
     model.save(MODELS / f"{name}.model")
-    learnt = {key.removesuffix("_"): value for key, value in model.learnt_state().items() if key in _RECORDED}
+    learnt = {
+        key.removesuffix("_"): value
+        for key, value in model.learnt_state().items()
+        if key in _RECORDED
+    }
     write_json(TRAINING / f"{name}.json", {"version": model.version} | learnt)
 
 
