@@ -75,9 +75,8 @@ def main() -> None:
     searches = folder / "searches.csv"
     if options.make_only:
         return make_logs(folder, options.gb, options.browsing)
-    if (
-        not searches.exists()
-    ):  # in a process of its own, as a child inherits its parent's peak memory
+    # In a process of its own, as a child inherits its parent's peak memory.
+    if not searches.exists():
         measure(*sys.argv, "--make-only")
 
     commands = {

@@ -28,9 +28,8 @@ from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / ".venv-peers"
 NESTS = 5
-Row = tuple[
-    str, float, str, float, str
-]  # the work, our seconds, the peer, its seconds, the answers
+# The work, our seconds, the peer, its seconds, the answers.
+Row = tuple[str, float, str, float, str]
 
 
 def synthetic(
@@ -163,10 +162,11 @@ def compare(
                 1 if peer == "larch" else repeats,
             )
             gap = ours["log_likelihood"] - theirs["log_likelihood"]
+            # Many optima, or a top that larch stops before.
             peer_may_fall_short = model in (
                 "lcm",
                 "levels",
-            )  # many optima, or a top that larch stops before
+            )
             if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (
                 peer_may_fall_short and gap > 0
             ):

@@ -98,9 +98,8 @@ class History:
         self._check()
         unloved.registry().rollback(by="admin")
         self.day = 35
-        with mock.patch(
-            "tripchoice.lifecycle.monitoring.now", now
-        ):  # the page minds how old the latest check is
+        # The page minds how old the latest check is.
+        with mock.patch("tripchoice.lifecycle.monitoring.now", now):
             self._check()
         self._ends_of_every_kind()
         self._hotels()

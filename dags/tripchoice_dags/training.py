@@ -97,9 +97,8 @@ def _question(call: Call, context: Context) -> tuple[str, str]:
     _skip_unless_promotable(context)
     if not context["params"]["approval"]:
         raise AirflowSkipException("No approval was asked for.")
-    test = call(
-        "retest", _run(context)
-    )  # the page's plugin clears this task when another version goes live
+    # The page's plugin clears this task when another version goes live.
+    test = call("retest", _run(context))
     _skip_unless_passed(test)
     in_place = f" in place of version {test['against']}" if test["against"] else ""
     subject = f"Make version {test['version']} ({test['challenger']}) live{in_place}?"

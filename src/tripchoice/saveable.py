@@ -22,10 +22,11 @@ def saveable(name: str) -> Callable[[Class], Class]:
 
     def add(kind: Class) -> Class:
         earlier = CLASSES.get(name, kind)
+        # A cell may run twice.
         if (earlier.__module__, earlier.__qualname__) != (
             kind.__module__,
             kind.__qualname__,
-        ):  # a cell may run twice
+        ):
             raise InputError(
                 f"The name '{name}' belongs to {earlier.__module__}.{earlier.__name__}. Choose another."
             )

@@ -45,9 +45,8 @@ def families(flights):
     """A small model of every family, and two by market."""
     sets = find_layout("flights").sets(flights)
     train, held = sets.span(0, 300), sets.span(300, 400)
-    with warnings.catch_warnings(
-        action="ignore", category=FitWarning
-    ):  # these travellers have no nests
+    # These travellers have no nests.
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
         models = {
             name: make_model(name, **settings).fit(train, held) for name, settings in SMALL.items()
         }

@@ -23,9 +23,8 @@ AWKWARD = {
 
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_the_report_and_the_answers_cope(kind, families, few, monkeypatch):
-    monkeypatch.setattr(
-        "matplotlib.figure.Figure.savefig", lambda *_, **__: None
-    )  # drawing is most of the cost
+    # Drawing is most of the cost.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     frame = AWKWARD[kind](few[few.session_id.isin(few.session_id.unique()[:12])])
     models = {name: families[name] for name in ("mnl by market", "rf")}
     with warnings.catch_warnings(action="ignore", category=UserWarning):

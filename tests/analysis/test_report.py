@@ -144,9 +144,8 @@ def test_a_users_text_stays_text_on_any_choice_table(modes, tmp_path, page):
 
 @pytest.fixture
 def report_of(monkeypatch):
-    monkeypatch.setattr(
-        "matplotlib.figure.Figure.savefig", lambda *_, **__: None
-    )  # drawing is most of the cost
+    # Drawing is most of the cost.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     return lambda models, sets: Report(
         Comparison(models, sets, draws=100), {"description": "a test"}
     )

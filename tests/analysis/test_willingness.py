@@ -85,9 +85,8 @@ def test_each_class_has_its_own_values(linear):
         overall(values, name).loc["an hour saved"] for name in ("class1", "class2")
     )
     assert covers(leisure, true_tastes(world)["leisure"].hour / true_tastes(world)["leisure"].euro)
-    assert (
-        np.isnan(business.value) and "too uncertain" in business.reason
-    )  # they hardly mind the price
+    # They hardly mind the price.
+    assert np.isnan(business.value) and "too uncertain" in business.reason
     assert leisure.value < overall(values).loc["an hour saved"].value
 
     # The interval for all travellers, against drawing every estimate, class membership too, from their covariance.

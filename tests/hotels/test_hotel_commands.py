@@ -82,12 +82,10 @@ def test_the_pipeline_runs_under_dvc(tmp_path):
     run("dvc", "repro", "hotels/dvc.yaml", cwd=tmp_path)
     work = tmp_path / "hotels/work"
     metrics = json.loads((work / "evaluation/metrics.json").read_bytes())
-    assert all(
-        0.023 < metrics[name]["map_5"] < metrics[name]["map_5_high"] for name in models
-    )  # chance is 0.023
+    # Chance is 0.023.
+    assert all(0.023 < metrics[name]["map_5"] < metrics[name]["map_5_high"] for name in models)
     assert "SIMULATED" in (work / "evaluation/report.html").read_text()
     figures = {path.stem for path in (work / "evaluation/figures").iterdir()}
     assert figures == {"priors", "energy", "projection_2d", "projection_3d", "sweeps"}
-    assert (
-        len(pd.read_csv(work / "study/energy.csv")) == 21
-    )  # with three components of the destination
+    # With three components of the destination.
+    assert len(pd.read_csv(work / "study/energy.csv")) == 21

@@ -92,9 +92,8 @@ def test_similarity_is_exact(name):
             known[here]
         )
         (distances,), (rows,) = finder.kneighbors(search[None])
-        nearest = here[
-            rows[np.lexsort([rows, distances.round(12)])][:50]
-        ]  # among equals, the latest
+        # Among equals, the latest.
+        nearest = here[rows[np.lexsort([rows, distances.round(12)])][:50]]
         weights = np.exp(-(np.arange(1, len(nearest) + 1) ** 2) / (2 * 50**2))
         votes = (
             pd.Series(weights)

@@ -32,10 +32,11 @@ def test_extracted_logs_match_as_their_raw_files_do(whole, tmp_path):
 def test_a_store_is_rebuilt_with_the_booking_that_it_had_lost(whole, tmp_path):
     store = shutil.copytree(RELEASED / "store", tmp_path / "store")
     before = set(read_table(store / "sessions")["session_id"])
+    # The first run migrates the store, and the second updates it.
     for day in (
         "2026-03-03",
         "2026-03-02",
-    ):  # the first run migrates the store, and the second updates it
+    ):
         ingest_day(*RAW, store, day)
         assert_same(store, whole)
         assert set(read_table(store / "sessions")["session_id"]) == {*before, "B2051400000002~2"}

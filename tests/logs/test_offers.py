@@ -247,9 +247,8 @@ def test_zones_agree_with_the_standard_library(count):
     local = np.array(clocks, "datetime64[s]").astype(np.int64)
     utc = local_to_utc(local, zone_numbers(codes))
     assert utc.tolist() == [instant.timestamp() for instant in instants]
-    assert (
-        np.mean(utc_to_local(utc, zone_numbers(codes)) == local) > 0.999
-    )  # but for an hour that is skipped
+    # But for an hour that is skipped.
+    assert np.mean(utc_to_local(utc, zone_numbers(codes)) == local) > 0.999
 
 
 def test_a_large_log_gets_the_verdicts_that_its_searches_get_alone():

@@ -46,9 +46,8 @@ def test_published_results_on_a_panel(real_data):
     pooled = MultinomialLogit().fit(ChoiceSets.from_frame(frame, **ELECTRICITY))  # R's mlogit
     assert pooled.log_likelihood_ == pytest.approx(-4958.649, abs=1e-3)
     panel = ChoiceSets.from_frame(frame[:3000], panel="id", **ELECTRICITY)
-    assert (
-        -792.86 < LatentClassLogit(n_classes=2, n_starts=1).fit(panel).log_likelihood_ < -790
-    )  # R's gmnl
+    # R's gmnl.
+    assert -792.86 < LatentClassLogit(n_classes=2, n_starts=1).fit(panel).log_likelihood_ < -790
 
 
 def test_published_results_on_mode_choice(real_data):

@@ -25,10 +25,11 @@ def shipped(name="params.yaml"):
 )
 def test_every_family_is_listed_with_its_defaults(name, families):
     models = shipped(name)["models"]
+    # Those are trained when asked for.
     assert set(models) == set(families) - {
         "cross-nested",
         "ordered-nested",
-    }  # those are trained when asked for
+    }
     for model, settings in models.items():
         assert families[model].parse(settings, model) == families[model](), model
 

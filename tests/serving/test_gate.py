@@ -395,9 +395,8 @@ def test_a_request_unlike_the_training_data_is_refused_alone(client, served_mode
 
     settings = ServingSettings()
     ranker = ranker_for(load_model(served_models["mnl"]), None, settings)
-    dear = [
-        row | {"price": row["price"] * 12} for row in offers[:4]
-    ]  # odd for a table, but not for one search
+    # Odd for a table, but not for one search.
+    dear = [row | {"price": row["price"] * 12} for row in offers[:4]]
     requests = [in_cents, [offers[0] | {"price": 0}], *copy.deepcopy([dear] * 25)]
 
     async def together(requests):

@@ -115,9 +115,8 @@ def test_a_promotion_is_no_effect_of_a_fare_and_a_stopped_server_is_named(
             page.wait_for_timeout(50)
         page.get_by_label("price of offer 1").fill(str(offers[0]["price"] + 1))
         expect(page.get_by_role("alert")).to_contain_text("has gone live")
-        assert set(page.locator("tbody .change").all_inner_texts()) == {
-            ""
-        }  # this model pays no heed to fares
+        # This model pays no heed to fares.
+        assert set(page.locator("tbody .change").all_inner_texts()) == {""}
     page.get_by_label("price of offer 1").fill("99")
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
 

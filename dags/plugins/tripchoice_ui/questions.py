@@ -31,9 +31,8 @@ def ask_again(session: Session, dag_id: str) -> None:
 
 
 def _after(dag_run: DagRun) -> None:
-    session = object_session(
-        dag_run
-    )  # the scheduler's own, whose transaction a second one would wait for
+    # The scheduler's own, whose transaction a second one would wait for.
+    session = object_session(dag_run)
     if session is not None and dag_run.dag_id in _TRAINING:
         ask_again(session, dag_run.dag_id)
 

@@ -155,9 +155,8 @@ def _resolve_layouts(params: dict[str, Any], asked: dict[str, Any], workspace: P
                 f"A layout of {described} is given, but the run would train on {using}. "
                 f"Fill in {fields} too, or clear the layout."
             )
-        layout = requested or _section(params, section).get(
-            key
-        )  # one layout is never merged into another
+        # One layout is never merged into another.
+        layout = requested or _section(params, section).get(key)
         if layout and kind == described:
             params[section] = params[section] | {key: layouts.resolve(key, layout, workspace)}
 

@@ -134,9 +134,8 @@ class Run(RecordedRun):
                 )
 
     def _freeze(self, request: Request) -> None:
-        with chdir(
-            self.workspace / self.pipeline.folder
-        ):  # params.yaml names files from its own folder
+        # Params.yaml names files from its own folder.
+        with chdir(self.workspace / self.pipeline.folder):
             planned = plan(self.workspace, self.pipeline, request)
         origins = {
             Path(self.pipeline.folder, path): origin for path, origin in planned.origins.items()

@@ -58,9 +58,8 @@ class Comparison:
         self._pooled: dict[str, np.ndarray] = {}
         for name, model in models.items():
             self.utilities[name] = model.utilities(self.sets)
-            if isinstance(
-                model, Segmented
-            ):  # the pooled model is the costly part, and need not score again
+            # The pooled model is the costly part, and need not score again.
+            if isinstance(model, Segmented):
                 self._pooled[name] = self.utilities[name] - _market_part(model, self.sets)
         if truth is not None:
             kept = pd.Series(truth, sets.rows).loc[self.sets.rows].to_numpy()

@@ -103,9 +103,8 @@ def _shapley(
         places[:, None, :] < np.arange(len(names) + 1)[:, None]
     ) & varies  # [order, step, column]
     restored, coalition = np.unique(steps.reshape(-1, len(names)), axis=0, return_inverse=True)
-    worth = np.zeros(
-        (len(restored), sets.n_offers)
-    )  # the first has nothing restored, so no offer stands out
+    # The first has nothing restored, so no offer stands out.
+    worth = np.zeros((len(restored), sets.n_offers))
     copies = len(restored) - 1
     if copies:
         mixed = {

@@ -104,9 +104,8 @@ def elasticities_of(
     booked = study.observed(carriers)
     offered = np.flatnonzero(carriers.counts())
     shown = offered[np.argsort(-booked[offered], kind="stable")][:most]
-    if (
-        name not in study.sets.features and by is None
-    ):  # places in the order of price keep that order
+    # Places in the order of price keep that order.
+    if name not in study.sets.features and by is None:
         shown.sort()
     prices = np.abs(np.nan_to_num(raw(study.sets.features[study.price])))
     has_prices = np.bincount(carriers.codes, prices, len(booked)) > 0

@@ -56,9 +56,8 @@ class Probe:
 
     def _read(self, values: dict[str, Column]) -> np.ndarray:
         """(design columns, sessions), or for a model without a design its utilities alone."""
-        if (
-            id(values) not in self._readings
-        ):  # levels share one reference; keeping `values` keeps its id unique
+        # Levels share one reference; keeping `values` keeps its id unique.
+        if id(values) not in self._readings:
             own = self.sets.features
             changed = {
                 key: like(own[key], np.where(self.probed, raw(new), raw(own[key])))

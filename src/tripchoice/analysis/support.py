@@ -48,9 +48,8 @@ def _tracks(sets: ChoiceSets, values: np.ndarray, price: np.ndarray) -> bool:
     pairs = pd.DataFrame({"session": sets.groups.index, "price": price, "value": values})[used]
     if min(pairs.value.nunique(), pairs.price.nunique()) <= _FEWEST_VALUES:
         return False
-    if (
-        abs(pairs.price.rank().corr(pairs.value.rank())) > 0.9999
-    ):  # one function of the price for all sessions
+    # One function of the price for all sessions.
+    if abs(pairs.price.rank().corr(pairs.value.rank())) > 0.9999:
         return True
     # A function that differs by session, as a product with the context or a ratio to the cheapest does.
     pairs = pairs.sort_values(["session", "price", "value"])

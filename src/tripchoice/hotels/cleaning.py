@@ -82,9 +82,8 @@ def clean(table: pd.DataFrame | Mapping[str, Any], *, labelled: bool) -> Events:
     def numbers(name: str, whole: bool = True) -> np.ndarray:
         if name not in table:
             return np.full(rows, 1 if name == BOOKED else MISSING)
-        column = table[
-            name
-        ]  # in a column of floats, an infinity is one more value to blank and count
+        # In a column of floats, an infinity is one more value to blank and count.
+        column = table[name]
         values = (
             np.asarray(column)
             if getattr(column, "dtype", None) == np.float64

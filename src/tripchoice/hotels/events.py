@@ -144,9 +144,8 @@ class Events:
         Returns:
             Each row's fold, from 0.
         """
-        keys = scramble(
-            self.people(), np.array([seed]), np.array([count])
-        )  # a last round unties neighbouring seeds
+        # A last round unties neighbouring seeds.
+        keys = scramble(self.people(), np.array([seed]), np.array([count]))
         return (keys % np.uint64(count)).astype(np.int16)
 
     def to_frame(self) -> pd.DataFrame:

@@ -29,9 +29,8 @@ def number_bins(summary: dict[str, Any], now: np.ndarray) -> list[dict[str, Any]
     edges = summary["edges"]
     before = np.diff(summary["below"].T.ravel(), prepend=0, append=1)
     names = _number_names(edges)
-    if (
-        len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9
-    ):  # a few exact values, such as a count of stops
+    # A few exact values, such as a count of stops.
+    if len(edges) <= _MOST_BINS and before[1::2].sum() > 0.9:
         ends = np.arange(len(now))
     else:
         # Halfway between equal widths, which show the shape, and equal shares, which show a shift in a skewed column.

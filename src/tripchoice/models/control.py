@@ -63,9 +63,8 @@ class FirstStage(Settings):
         x /= scale
         weights = (np.linalg.lstsq(x @ x.T, x @ y.T, rcond=1e-10)[0]).T
         residuals = y - weights @ x
-        (of_price, shared), (_, of_instrument) = (
-            residuals @ residuals.T
-        )  # sums of squares and of products
+        # Sums of squares and of products.
+        (of_price, shared), (_, of_instrument) = residuals @ residuals.T
         if not min(of_price, of_instrument) > 0 or of_instrument <= 1e-10 * np.sum(
             both[1, known] ** 2
         ):

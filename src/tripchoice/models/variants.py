@@ -31,9 +31,8 @@ class Variant(NamedTuple):
         if "family" not in entry and name not in family_names(domain):
             raise InputError(f"{no_such_family(name, domain)} A variant needs its `family`.")
         kind = family(named, domain)
-        kind.settings_type.parse(
-            settings, name
-        )  # so that a message names the entry, and not the class
+        # So that a message names the entry, and not the class.
+        kind.settings_type.parse(settings, name)
         try:
             kind(**settings).check_settings()
         except InputError as error:

@@ -100,9 +100,8 @@ class OutputFolder:
         earlier = self._ours()
         self._check(written, earlier)
         for name in written:
-            if (
-                "/" not in name
-            ):  # waiting for the disk would slow an extraction, with its subfolders of large files
+            # Waiting for the disk would slow an extraction, with its subfolders of large files.
+            if "/" not in name:
                 flush_to_disk(draft / name)
             keep_permissions(self.folder / name, draft / name)
         fingerprints = {name: _fingerprint(draft / name) for name in written}

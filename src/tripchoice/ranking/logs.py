@@ -79,10 +79,11 @@ def _layout(request: Request) -> LogLayout:
     columns = dict(layout.columns)
     if "offer_id" not in named:
         values["offer_id"] = ""
+    # With no column to spare, these cannot be there under other names.
     if set(header) <= {
         *_KNOWN,
         *extras,
-    }:  # with no column to spare, these cannot be there under other names
+    }:
         columns |= {name: None for name in ("searched_at", "office") if name not in named}
     return layout.model_copy(
         update={"keep": keep | layout.keep, "values": values, "columns": columns}

@@ -91,9 +91,8 @@ class ChoiceRanker(Ranker):
     def answer_together(self, requests: list[Offers]) -> list[bytes]:
         sets = self.format.sets(requests)
         first = 0
-        for offers in (
-            requests
-        ):  # each on its own, so that no request hides another's fault or is blamed for it
+        # Each on its own, so that no request hides another's fault or is blamed for it.
+        for offers in requests:
             last = first + int(offers.searches[-1]) + 1
             self.model.checked_sets(sets if len(requests) == 1 else sets.span(first, last))
             first = last

@@ -18,9 +18,8 @@ log = logging.getLogger(__name__)
 
 def serve(model: str | Path, settings: ServingSettings) -> None:
     """Answer requests until interrupted. Those in progress are finished first."""
-    warnings.simplefilter(
-        "ignore", DataWarning
-    )  # they describe request bodies, which are never logged
+    # They describe request bodies, which are never logged.
+    warnings.simplefilter("ignore", DataWarning)
     app = create_app(model, settings)
     listener = _listen(settings.host, settings.port)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
@@ -28,9 +27,8 @@ def serve(model: str | Path, settings: ServingSettings) -> None:
     # A full collection over every imported module would stall requests for tens of milliseconds.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(
-        20_000
-    )  # at the usual 700, collecting is most of the time that parsing a large body takes
+    # At the usual 700, collecting is most of the time that parsing a large body takes.
+    gc.set_threshold(20_000)
     # The event loop waits this long for a busy thread, many times in each request.
     sys.setswitchinterval(0.0002)
     config = uvicorn.Config(

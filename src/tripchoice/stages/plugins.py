@@ -28,9 +28,8 @@ def plugins(params: PipelineParams) -> None:
         for name in params.models:
             variant = params.variant(name)
             write_text(folder / name / "family.txt", f"{variant.family}\n")
-            words = re.findall(
-                r"[\w-]+", json.dumps(variant, default=str)
-            )  # its settings may name other families
+            # Its settings may name other families.
+            words = re.findall(r"[\w-]+", json.dumps(variant, default=str))
             if theirs.intersection(words):
                 for module, file in files.items():
                     (folder / name / f"{module}{file.suffix}").symlink_to(file)

@@ -55,9 +55,8 @@ class Parquet(Source):
 
     def pieces(self, size: int) -> list[Piece]:
         groups = pq.read_metadata(self.path).num_row_groups
-        step = max(
-            1, groups * size // (8 * self.path.stat().st_size)
-        )  # Parquet is about 8 times smaller than CSV
+        # Parquet is about 8 times smaller than CSV.
+        step = max(1, groups * size // (8 * self.path.stat().st_size))
         return [(first, min(first + step, groups)) for first in range(0, groups, step)] or [None]
 
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
@@ -215,8 +214,7 @@ def cell_text(value: Any) -> str | None:
         return value
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
-    if isinstance(
-        value, dt.datetime
-    ):  # a workbook's fractions of a day miss the second by a little
+    # A workbook's fractions of a day miss the second by a little.
+    if isinstance(value, dt.datetime):
         return (value + dt.timedelta(milliseconds=500)).isoformat(" ", "seconds")
     return json.dumps(value) if isinstance(value, bool | list | dict) else str(value)

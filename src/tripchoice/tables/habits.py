@@ -122,9 +122,8 @@ def _likely_orders(dates: pa.Array) -> set[str]:
     if "day-first" in orders and spans["year-first"] > max(_LONGEST_STUDY, spans["day-first"]):
         orders.discard("year-first")
     if "year-first" not in orders and spans["day-first"] > _LONGEST_STUDY > spans["year-first"]:
-        orders.discard(
-            "day-first"
-        )  # one mistake, such as 26/04/31, must not turn every day into a year
+        # One mistake, such as 26/04/31, must not turn every day into a year.
+        orders.discard("day-first")
     if "day-first" in orders and not first_match(dates, "[-/]"):
         orders.discard("month-first")  # nobody writes the month first with dots
     return orders

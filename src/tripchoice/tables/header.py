@@ -30,9 +30,8 @@ def find_header(
         return len(words & keys), len(words)
 
     scores = [score(row) for row in rows[:HEADER_ROWS]] or [(0, 0)]
-    if not max(scores)[
-        0
-    ]:  # a header may have blanks or numbers, so a data row must beat it clearly
+    # A header may have blanks or numbers, so a data row must beat it clearly.
+    if not max(scores)[0]:
         first = next(row for row, (_, words) in enumerate(scores) if words >= 0.75 * max(scores)[1])
         return first, scores[first]
     return scores.index(max(scores)), max(scores)

@@ -33,9 +33,8 @@ def kind_of(column: pa.Array, name: str, habits: Habits) -> Kind:
         return Kind.EMPTY
     if pc.all(pc.is_in(pc.ascii_lower(cells), pa.array(["true", "false"]))).as_py():
         return Kind.BOOLEAN
-    if first_match(
-        cells, r"(?i)^0\d|^-?\d{20,}$|[a-dghj-mo-z]"
-    ):  # no letters but those of 1e5 and inf
+    # No letters but those of 1e5 and inf.
+    if first_match(cells, r"(?i)^0\d|^-?\d{20,}$|[a-dghj-mo-z]"):
         return Kind.TEXT
     if try_cast(cells, pa.int64()) is not None:
         return Kind.INTEGER

@@ -235,9 +235,8 @@ def _write_workbook(names: list[str], tables: Iterable[pa.Table], path: Path) ->
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         cause = error.args[0]
-        traceback.clear_frames(
-            cause.__traceback__
-        )  # so that the open zip file is closed before `packed` is
+        # So that the open zip file is closed before `packed` is.
+        traceback.clear_frames(cause.__traceback__)
         raise cause from None
     path.write_bytes(packed.getbuffer())
 

@@ -52,9 +52,8 @@ def spark_engine(settings: EngineSettings, scratch: Path) -> Iterator["SparkEngi
             if spark.conf.isModifiable(key):
                 spark.conf.set(key, value)
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "PySpark does not yet fully support pandas"
-            )  # only Arrow is used here
+            # Only Arrow is used here.
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
             yield SparkEngine(spark, scratch)
     except (PySparkException, Py4JJavaError) as error:
         lines = [

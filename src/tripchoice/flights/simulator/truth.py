@@ -179,9 +179,8 @@ def _airport(place: pd.Series) -> np.ndarray:
 
 
 def _market_tastes(world: World, origin: np.ndarray, destination: np.ndarray) -> np.ndarray:
-    by_pair = np.zeros(
-        (3, len(places()) + 1, len(places()) + 1)
-    )  # the last row and column are for unknown places
+    # The last row and column are for unknown places.
+    by_pair = np.zeros((3, len(places()) + 1, len(places()) + 1))
     by_pair[:, world.origin, world.destination] = world.market_tastes.T
     return by_pair[:, origin, destination]
 

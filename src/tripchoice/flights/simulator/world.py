@@ -46,9 +46,8 @@ class World:
         self.office_airport = self.origin[np.arange(offices) % markets]
         self.office_names = np.array([f"OFF{office:03d}" for office in range(offices)])
         self.office_business = self._draw("office business").normal(0, 0.7, offices)
-        self.market_tastes = self._draw("market tastes").normal(
-            size=(markets, 3)
-        )  # price, time, hour of day
+        # Price, time, hour of day.
+        self.market_tastes = self._draw("market tastes").normal(size=(markets, 3))
         self.carrier_appeal = self._draw("carrier appeal").normal(0, 0.3, len(HUBS))
         # A search's randomness is a window on this pool, so any search can be rebuilt alone from where it starts.
         self.pool = self._draw("pool").standard_normal(2**20, dtype=np.float32)
@@ -98,9 +97,8 @@ class World:
         carrier = np.broadcast_to(self.rivals[:, None, rival], shape)
         nonstop = self._nonstop[:, None, rival]
         self.stops = np.where(nonstop, 0, 1 + (extra < 0.1))
-        self.departure = 5 * ((360 + 255 * (slot + hour)) // 5).astype(
-            int
-        )  # local minute, 06:00 to 23:00
+        # Local minute, 06:00 to 23:00.
+        self.departure = 5 * ((360 + 255 * (slot + hour)) // 5).astype(int)
         flying = np.where(nonstop, self.distance[:, None, None], self._flown[:, None, rival]) / 13.5
         minutes = (
             flying + 40 * (1 + self.stops) + np.where(nonstop, 15 * wait, self.stops * 45 * 9**wait)

@@ -102,9 +102,8 @@ class Boosted(HotelModel):
 
     def _examples(self, events: Events, weights: np.ndarray) -> _Examples:
         folds = events.folds(self.settings.folds, self.settings.seed + 1)
-        is_target = (
-            events[BOOKED] == events[BOOKED].max()
-        )  # the bookings, or the clicks if there are none
+        # The bookings, or the clicks if there are none.
+        is_target = events[BOOKED] == events[BOOKED].max()
         total = min(self.settings.max_bookings, int(is_target.sum()))
         filled = 0
         arrays: list[

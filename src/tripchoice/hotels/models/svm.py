@@ -98,9 +98,8 @@ class LinearSvm(Classifier):
             at_place = np.concatenate(hits).mean(axis=0)
             return trial | {"top_1": at_place[0], "map_5": at_place @ (1 / np.arange(1, SHOWN + 1))}
 
-        return [
-            score(trial) for trial in trials if held
-        ]  # not in threads, which would share liblinear's generator
+        # Not in threads, which would share liblinear's generator.
+        return [score(trial) for trial in trials if held]
 
     def _machine(self, trial: dict[str, Any], rows: int) -> Any:
         from sklearn.svm import LinearSVC

@@ -49,17 +49,15 @@ class AttentionNetwork(Network):
         training, held_out = self._split(sets, validation)
         self.logit_ = self._fit_logit(training)
         self._train(training, held_out)
-        if (
-            validation is None
-        ):  # the held-out sessions have served to stop the network, and can now sharpen the logit
+        # The held-out sessions have served to stop the network, and can now sharpen the logit.
+        if validation is None:
             self.logit_ = self._fit_logit(sets)
 
     def _fit_logit(self, sets: ChoiceSets) -> ChoiceModel | None:
         if not self.settings.start_from_logit:
             return None
-        with warnings.catch_warnings(
-            action="ignore", category=FitWarning
-        ):  # nobody reads its coefficients
+        # Nobody reads its coefficients.
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
             return make_model("mnl", ridge="auto", features=self.terms(sets, self.usual_depth)).fit(
                 sets
             )

@@ -110,8 +110,7 @@ class NestedLogit(GraphLogit):
         ):
             category = nest_category(sets, column, self.day_length_)
             own = slots[above, category.recode(known)]
-            above = np.where(
-                own == FLAT, above, own
-            )  # a nest that training did not see adds no likeness
+            # A nest that training did not see adds no likeness.
+            above = np.where(own == FLAT, above, own)
             levels.append(Level(category.codes, above))
         return Graph(levels)

@@ -67,9 +67,8 @@ class Block:
         """Each session's E[x], and the sum over sessions of their `choices` times E[x x']."""
         weighted = self.x * shares
         mean = self.groups.sum(weighted)
-        if (
-            len(self.x) > _WIDE
-        ):  # a product with its own transpose is half the work, which then repays a second pass
+        # A product with its own transpose is half the work, which then repays a second pass.
+        if len(self.x) > _WIDE:
             root = np.multiply(self.x, np.sqrt(shares * self.groups.spread(choices)), out=weighted)
             return mean, root @ root.T
         if (choices != 1).any():

@@ -139,9 +139,8 @@ class NestBlock:
             hessian[:, first:] -= cross.T
             slopes = mean
 
-        if len(self.by_offer) < len(
-            counts
-        ):  # the score varies with the path by which an offer was chosen
+        # The score varies with the path by which an offer was chosen.
+        if len(self.by_offer) < len(counts):
             deviations = scores - self.by_offer.spread(self.by_offer.sum(scores * state.posterior))
             hessian += (deviations * counts) @ deviations.T
         return Point(

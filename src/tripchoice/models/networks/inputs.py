@@ -75,9 +75,8 @@ class Encoder:
         self.numeric = ~self.categorical & ~self.position
         self.level_counts = np.array([len(design.levels.get(term.name, ())) for term in terms])
         disliked = [k for k, term in enumerate(terms) if term.has(Trait.VERBATIM) and term.trend]
-        prices = sorted(disliked, key=lambda k: terms[k].linear)[
-            :1
-        ]  # logits take the duration, and not the price
+        # Logits take the duration, and not the price.
+        prices = sorted(disliked, key=lambda k: terms[k].linear)[:1]
         of_price = [terms[k].sources for k in prices]
         amounts = [
             k
@@ -154,9 +153,8 @@ class Encoder:
 
         The groups are the runs of identical offers in that order.
         """
-        bits = np.where(np.isnan(matrix), np.inf, matrix + 0).view(
-            np.uint32
-        )  # one spelling of NaN and of zero
+        # One spelling of NaN and of zero.
+        bits = np.where(np.isnan(matrix), np.inf, matrix + 0).view(np.uint32)
         fingerprint = np.einsum("t,to->o", self._multipliers, bits)
         order = sets.groups.argsort(fingerprint)
         for term in self.sort_keys[::-1]:
