@@ -134,7 +134,7 @@ class Run(RecordedRun):
                 )
 
     def _freeze(self, request: Request) -> None:
-        # Params.yaml names files from its own folder.
+        # params.yaml names files from its own folder.
         with chdir(self.workspace / self.pipeline.folder):
             planned = plan(self.workspace, self.pipeline, request)
         origins = {

@@ -60,9 +60,9 @@ def interval_grid(
 def as_cell(value: Any, spec: str = "") -> Cell:
     if isinstance(value, Cell):
         return value
-    return Cell(
-        number(float(value) if spec else value, spec) if isinstance(value, Real) else str(value)
-    )  # type: ignore[arg-type]
+    if not isinstance(value, Real):
+        return Cell(str(value))
+    return Cell(number(float(value) if spec else value, spec))  # type: ignore[arg-type]
 
 
 def as_text(frame: pd.DataFrame, spec: str = "") -> str:

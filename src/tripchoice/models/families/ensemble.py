@@ -69,9 +69,8 @@ class Ensemble(ChoiceModel):
             terms = {"formula": self.settings.formula, "features": self.settings.features}
             if not any(terms.values()):
                 members.append(make_model(family, **shared | settings))
-            elif (
-                self.settings.members is None
-            ):  # the usual members' depths give way to the user's terms
+            elif self.settings.members is None:
+                # The usual members' depths give way to the user's terms.
                 members.append(make_model(family, **shared | settings | terms))
             else:
                 members.append(make_model(family, **shared | terms | settings))
