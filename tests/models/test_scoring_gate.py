@@ -172,3 +172,15 @@ def test_rates_need_a_price():
         ChoiceSets.from_frame(table, session="search", features=["amount"], **money)
     sets = ChoiceSets.from_frame(table, session="search", price="amount", **money)
     assert sets.features["amount"].tolist() == [90, 108]
+
+
+def test_display_position_counts_in_evaluation_only_on_request(tmp_path):
+    frame = offers(400).assign(place=lambda f: f.groupby("session").cumcount(), at="2026-03-02")
+    frame = choose(frame, true_utility(frame) - 2 * np.log1p(frame.place))
+    frame.to_csv(tmp_path / "offers.csv", index=False)
+    columns = "--session session --choice chosen --features price --position place --time at"
+    command = ["train", str(tmp_path / "offers.csv"), "--model", "mnl", *columns.split()]
+    CliRunner().invoke(app, [*command, "--out", str(tmp_path / "model")], catch_exceptions=False)
+    model = load_model(tmp_path / "model")
+    assert model.profile_["latest"].startswith("2026-03-02")
+    assert evaluate(model, frame, as_displayed=True)["nll"] < evaluate(model, frame)["nll"] - 0.2
