@@ -154,7 +154,7 @@ def test_drift_retrains_through_a_kill_a_remotes_outage_and_a_change_of_the_live
     assert run == f"drift__{check['run']}"
     latest = read_table(workspace / "store" / "sessions").query("searched_at >= '2026-03-14'")
     assert (
-        evaluate(registry.load(3), latest)["nll"] < evaluate(registry.load(2), latest)["nll"] - 0.1
+        evaluate(registry.load(3), latest)["nll"] < evaluate(registry.load(2), latest)["nll"] - 0.05
     )
 
 

@@ -189,7 +189,7 @@ def with_none_row(sessions):
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
 @pytest.mark.parametrize("engineered", [False, True])
-@pytest.mark.parametrize("name", ["mnl", "boosted"])
+@pytest.mark.parametrize("name", ["mnl", "lcm", "boosted"])
 def test_a_none_row_with_a_blank_price_works_as_with_zeros(name, engineered, tmp_path):
     zeros = with_none_row(500)
     is_none = zeros.carrier == "none"

@@ -4,6 +4,9 @@ import numpy as np
 
 from tripchoice.models.linear_design import Parameter
 
+_FLAT = 1e-9  # of the largest curvature
+_WEAKEST = 1e-6  # of the typical precision
+
 
 def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
     """What one standard unit of each feature is. An indicator keeps 1, so that rare levels shrink most."""
@@ -28,6 +31,10 @@ def evidence_ridge(
     size, group = len(groups), np.unique(groups, return_inverse=True)[1]
     information = information.reshape(-1, size, size) / np.outer(units, units)
     pull = pull.reshape(-1, size, 1) / units[:, None]
+    # Where a bound holds one of two collinear terms, their difference looks like evidence. The data has none on it.
+    curvatures, directions = np.linalg.eigh(information)
+    informed = curvatures > _FLAT * curvatures.max(axis=1, keepdims=True)
+    pull = directions @ (informed[..., None] * (directions.swapaxes(1, 2) @ pull))
     precision = np.full(size, 1 / typical**2)
     for _ in range(6):
         covariance = np.linalg.inv(information + np.diag(precision))
@@ -36,4 +43,5 @@ def evidence_ridge(
             group, (1 - precision * covariance.diagonal(axis1=1, axis2=2)).sum(axis=0)
         )
         precision = ((determined + made_up) / (squares + made_up * typical**2))[group]
+        precision = precision.clip(_WEAKEST / typical**2)
     return precision * units**2
