@@ -212,7 +212,10 @@ def main():
         )
 
     if arguments.families:
-        latency({name: model(name) for name in arguments.families.split(",")}, arguments.requests)
+        names = arguments.families.split(",")
+        if arguments.models:
+            names = [name for name in names if (arguments.models / f"{name}.model").exists()]
+        latency({name: model(name) for name in names}, arguments.requests)
     if arguments.seconds:
         challenger = trained(arguments.dir, "boosted", arguments.sessions, seed=1)
         load(arguments.dir, model("boosted"), challenger, arguments.rate, arguments.seconds)
