@@ -66,14 +66,19 @@ def family_names(domain: str = "") -> list[str]:
     return sorted(_FAMILIES[domain])
 
 
+def is_family(name: str, domain: str = "") -> bool:
+    """Whether a family has this name. Installed packages are searched only if none that is loaded has."""
+    _load_ours(domain)
+    return name in _FAMILIES[domain] or name in family_names(domain)
+
+
 def family(name: str, domain: str = "") -> Any:
     """The class of a family.
 
     Raises:
         InputError: no family of the domain has that name.
     """
-    _load_ours(domain)
-    if name not in _FAMILIES[domain] and name not in family_names(domain):
+    if not is_family(name, domain):
         raise InputError(no_such_family(name, domain))
     return _FAMILIES[domain][name]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tripchoice.errors import InputError
-from tripchoice.models.catalogue import NAME, family, family_names, no_such_family
+from tripchoice.models.catalogue import NAME, family, is_family, no_such_family
 
 
 class Variant(NamedTuple):
@@ -24,11 +24,11 @@ class Variant(NamedTuple):
             )
         settings = dict(entry)
         named = str(settings.pop("family", name))
-        if named != name and name in family_names(domain):
+        if named != name and is_family(name, domain):
             raise InputError(
                 f"'{name}' is a family, so it cannot name a variant of {named}. Choose another name."
             )
-        if "family" not in entry and name not in family_names(domain):
+        if "family" not in entry and not is_family(name, domain):
             raise InputError(f"{no_such_family(name, domain)} A variant needs its `family`.")
         kind = family(named, domain)
         # So that a message names the entry, and not the class.
