@@ -25,6 +25,9 @@ def simulate(
     price_sensitivity: Annotated[
         float | None, typer.Option(help="Multiplies tastes for price.  [default: 1]")
     ] = None,
+    walk_away: Annotated[
+        bool | None, typer.Option(help="Travellers may book nothing.  [default: no-walk-away]")
+    ] = None,
     noise: Annotated[
         bool | None, typer.Option(help="Logs as hard to match as real ones.  [default: noise]")
     ] = None,
@@ -53,6 +56,7 @@ def simulate(
         "days": days,
         "markets": markets,
         "price_sensitivity": price_sensitivity,
+        "walk_away": walk_away,
         "noise": noise,
         "bookings": bookings,
     }

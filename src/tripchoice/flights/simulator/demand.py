@@ -1,6 +1,6 @@
 """Who searches for what, and when: a table of searches for each day, without their offers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from itertools import islice
 
@@ -12,7 +12,8 @@ from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, stream
 
 # What becomes of a search. An UNLOGGED one is booked, but is missing from the search logs.
-BOOKED, CANCELLED, UNLOGGED, BROWSED = range(4)
+# With `walk_away`, a trip's deciding search is BOOKED or WALKED, and its others are BROWSED.
+BOOKED, CANCELLED, UNLOGGED, BROWSED, WALKED, ROBOT = range(6)
 MOST_OFFERS = 50
 POOL_STARTS = 2**20 - 1024
 # Shares of the booked searches.
@@ -25,41 +26,45 @@ CANCELLED_SHARE, UNLOGGED_SHARE, REPEATED_SHARE, RECHECKED_SHARE, SAME_TRIP_SHAR
 )
 
 Columns = dict[str, np.ndarray]
+DrawDay = Callable[[SimulatorSettings, World, int, int], Columns]
 
 
 def day_number(day: date) -> int:
     return (day - date(1970, 1, 1)).days
 
 
-def daily_searches(settings: SimulatorSettings, world: World) -> Iterator[pd.DataFrame]:
+def daily_searches(
+    settings: SimulatorSettings, world: World, draw_day: DrawDay
+) -> Iterator[pd.DataFrame]:
     """Each UTC day's searches in order of time. A search's id tells its day and nothing of its fate."""
     first = day_number(settings.start)
     counts = np.diff(np.arange(settings.days + 1) * settings.sessions // settings.days)
-    drawn = (_draw_day(settings, world, first + index, count) for index, count in enumerate(counts))
+    drawn = (draw_day(settings, world, first + index, count) for index, count in enumerate(counts))
     around = [next(drawn)]  # searches for the same trip can fall on the day before or after
     for day in range(first, first + settings.days):
         around = [*around[-2:], *islice(drawn, 1)]
-        near = _stack(around)
+        near = stack(around)
         today = np.flatnonzero(near["searched_at"] // DAY == day)
         searches = take(near, today[np.argsort(near["searched_at"][today], kind="stable")])
         searches["search_id"] = day * 10**8 + np.arange(len(today))
         yield pd.DataFrame(searches)
 
 
-def _draw_day(settings: SimulatorSettings, world: World, day: int, count: int) -> Columns:
-    booked = _draw_trips(
+def draw_bookers(settings: SimulatorSettings, world: World, day: int, count: int) -> Columns:
+    """A day's searches where so many travellers book, whatever they are shown."""
+    booked = draw_trips(
         settings, world, stream("booked", settings.seed, day), day, np.full(count, BOOKED)
     )
     rng = stream("others", settings.seed, day)
     shares = [CANCELLED_SHARE * settings.noise, UNLOGGED_SHARE * settings.noise, settings.browsing]
     fates = np.repeat([CANCELLED, UNLOGGED, BROWSED], rng.poisson(np.multiply(shares, count)))
-    parts = [booked, _draw_trips(settings, world, rng, day, fates)]
+    parts = [booked, draw_trips(settings, world, rng, day, fates)]
     if settings.noise:
         parts += _echoes(rng, booked)
-    return _stack(parts)
+    return stack(parts)
 
 
-def _draw_trips(
+def draw_trips(
     settings: SimulatorSettings, world: World, rng: np.random.Generator, day: int, fate: np.ndarray
 ) -> Columns:
     count = len(fate)
@@ -104,28 +109,31 @@ def _draw_trips(
 
 def _echoes(rng: np.random.Generator, booked: Columns) -> list[Columns]:
     """Unbooked searches for a booked trip at the same office: earlier tries, later checks and other travellers."""
-
-    def echo(share: float, moment: str, earliest: int, latest: int) -> Columns:
-        again = take(booked, np.flatnonzero(rng.random(len(booked["fate"])) < share))
-        count = len(again["fate"])
-        return again | {
-            "fate": np.full(count, BROWSED),
-            "searched_at": again[moment] + rng.integers(earliest, latest, count),
-            "search_noise": rng.integers(POOL_STARTS, size=count),
-        }
-
-    colleagues = echo(SAME_TRIP_SHARE, "searched_at", -8 * HOUR, 8 * HOUR)
+    colleagues = echo(rng, booked, SAME_TRIP_SHARE, "searched_at", -8 * HOUR, 8 * HOUR)
     return [
-        echo(REPEATED_SHARE, "searched_at", -HOUR, -20),
-        echo(REPEATED_SHARE / 2, "searched_at", -20 * HOUR, -HOUR),
-        echo(RECHECKED_SHARE, "booked_at", 30, HOUR),
+        echo(rng, booked, REPEATED_SHARE, "searched_at", -HOUR, -20),
+        echo(rng, booked, REPEATED_SHARE / 2, "searched_at", -20 * HOUR, -HOUR),
+        echo(rng, booked, RECHECKED_SHARE, "booked_at", 30, HOUR),
         colleagues | {"offers": rng.integers(10, MOST_OFFERS + 1, len(colleagues["fate"]))},
     ]
+
+
+def echo(
+    rng: np.random.Generator, trips: Columns, share: float, moment: str, earliest: int, latest: int
+) -> Columns:
+    """A share of the trips searched once more, so many seconds after one of their moments."""
+    again = take(trips, np.flatnonzero(rng.random(len(trips["fate"])) < share))
+    count = len(again["fate"])
+    return again | {
+        "fate": np.full(count, BROWSED),
+        "searched_at": again[moment] + rng.integers(earliest, latest, count),
+        "search_noise": rng.integers(POOL_STARTS, size=count),
+    }
 
 
 def take(columns: Columns, rows: np.ndarray) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
-def _stack(parts: list[Columns]) -> Columns:
+def stack(parts: list[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,6 +1,7 @@
 """Raw search logs and bookings, written batch by batch, with the truth beside them."""
 
 import logging
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -15,21 +16,23 @@ from tripchoice.flights.simulator.bookings import flight_names, local_times, rec
 from tripchoice.flights.simulator.demand import (
     BOOKED,
     BROWSED,
+    ROBOT,
     UNLOGGED,
+    WALKED,
     Columns,
-    daily_searches,
     day_number,
     take,
 )
 from tripchoice.flights.simulator.geography import UNITS_PER_EURO
 from tripchoice.flights.simulator.offers import batches, show_offers
-from tripchoice.flights.simulator.sessions import choose
+from tripchoice.flights.simulator.sessions import choose, searches_by_day
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, stream, world_of
 from tripchoice.outputs import OutputFolder, written_with
 from tripchoice.simulated import MARK
 
 FORMATS = ("csv.gz", "csv", "parquet")
+_FATES = np.array(["booked", "cancelled", "unlogged", "repeat", "walked_away", "robot"])
 _LABEL = "These logs are simulated by tripchoice. No real traveller, fare or schedule is in them."
 
 log = logging.getLogger(__name__)
@@ -50,7 +53,8 @@ def simulate_logs(
         by_day: Make searches and bookings folders, each with a file for every UTC day.
 
     Returns:
-        The paths of `searches`, `bookings`, `truth` and `probabilities`.
+        The paths of `searches`, `bookings`, `truth` and `probabilities`, and with `walk_away`
+        of `fates`.
 
     Raises:
         InputError: The format is unknown, or a file that the simulator did not write is in the way.
@@ -67,6 +71,8 @@ def simulate_logs(
         "truth": "truth.csv",
         "probabilities": "probabilities.parquet",
     }
+    if settings.walk_away:
+        names["fates"] = "fates.csv"
     output = OutputFolder(
         folder,
         "simulate",
@@ -75,11 +81,12 @@ def simulate_logs(
     )
     with output.draft() as draft:
         _write_logs({part: draft / name for part, name in names.items()}, settings, format, by_day)
-        (draft / MARK).write_text(
-            f"{_LABEL}\n\n{settings.model_dump_json(indent=2)}\n", encoding="utf-8"
-        )
+        unused = None if settings.walk_away else {"walk_away", "robots"}
+        used = settings.model_dump_json(indent=2, exclude=unused)
+        (draft / MARK).write_text(f"{_LABEL}\n\n{used}\n", encoding="utf-8")
     log.info(
-        "Simulated %s booked searches over %s days into %s",
+        "Simulated %s%s booked searches over %s days into %s",
+        "about " if settings.walk_away else "",
         f"{settings.sessions:,}",
         settings.days,
         folder,
@@ -93,7 +100,7 @@ def _write_logs(
     world = world_of(settings)
     flights = pa.array(flight_names(world.flight_carrier, world.flight_number, world.stops).ravel())
     days = tqdm(
-        daily_searches(settings, world),
+        searches_by_day(settings, world),
         "Simulating",
         settings.days,
         unit="day",
@@ -107,6 +114,7 @@ def _write_logs(
         ) as write_bookings,
         appender(paths["truth"]) as write_truth,
         appender(paths["probabilities"]) as write_probabilities,
+        appender(paths["fates"]) if settings.walk_away else nullcontext() as write_fates,
     ):
         waiting: list[
             pd.DataFrame
@@ -119,6 +127,10 @@ def _write_logs(
                 offers = show_offers(searches, settings, world)
                 offers["fate"] = searches["fate"].to_numpy()[offers["search"]]
                 rows = _search_rows(offers, flights, settings, world, format)
+                if write_fates:
+                    users = np.char.mod("U%010x", searches["user_id"].to_numpy())
+                    rows = rows.append_column("user_id", pa.array(users).take(offers["search"]))
+                    write_fates(searches[["search_id"]].assign(fate=_FATES[searches["fate"]]))
                 write_searches(today, rows.filter(offers["fate"] != UNLOGGED))
 
                 probabilities, sold = _sell(searches, offers, settings, world)
@@ -137,15 +149,14 @@ def _write_logs(
 def _sell(
     searches: pd.DataFrame, offers: Columns, settings: SimulatorSettings, world: World
 ) -> tuple[pd.DataFrame, Columns]:
-    """The true probabilities in the searches whose bookings stand, and the offer of every booking."""
-    buying = take(offers, np.flatnonzero(offers["fate"] != BROWSED))
+    """The true probabilities in the sessions, and the offer of every booking."""
+    buying = take(offers, np.flatnonzero(~np.isin(offers["fate"], [BROWSED, ROBOT])))
     sessions = choose(searches, buying, settings, world)
     sold = take(buying, np.flatnonzero(sessions["chosen"]))
     sold["booked_at"] = searches["booked_at"].to_numpy()[sold["search"]]
     sold["booking_id"] = "B" + searches["booking_id"].to_numpy()[sold["search"]].astype(str)
-    return sessions.loc[
-        buying["fate"] == BOOKED, ["search_id", "offer_id", "true_probability"]
-    ], sold
+    is_session = np.isin(buying["fate"], [BOOKED, WALKED])
+    return sessions.loc[is_session, ["search_id", "offer_id", "true_probability"]], sold
 
 
 def _search_rows(

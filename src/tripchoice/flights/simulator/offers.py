@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tripchoice.flights.simulator.demand import BROWSED, Columns
+from tripchoice.flights.simulator.demand import BROWSED, ROBOT, Columns
 from tripchoice.flights.simulator.geography import (
     COUNTRY_CURRENCIES,
     DAY,
@@ -15,11 +15,13 @@ from tripchoice.flights.simulator.geography import (
     to_local,
     to_utc,
 )
+from tripchoice.flights.simulator.seasons import PASS_THROUGH, seasons_of
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import DAILY, JOURNEYS, PRODUCTS, RIVALS, World
 
 BATCH_SEARCHES = 4096
 EUROS_PER_SHOCK = 30.0  # what one standard deviation of demand, or of cost, adds to a fare
+MEAN_SHOCKS = 4  # so that the shocks seldom take anything off a fare
 _RATES = np.array(list(UNITS_PER_EURO.values()))
 _CARRIED = ("search_id", "searched_at", "market", "office", "trip_day", "stay_days", "one_way")
 
@@ -70,11 +72,18 @@ def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: Worl
     shown = merit <= last_shown
 
     hidden = {}
+    if settings.walk_away:
+        demand = seasons_of(world).demand(market, searches["trip_day"].to_numpy())
+        fare = fare * np.exp(PASS_THROUGH * demand)[:, None]
     if settings.demand_pricing:
         hidden["demand_shock"] = _product_noise(searches, world, 1)
         hidden["cost_shifter"] = _product_noise(searches, world, 2)
-        fare = np.maximum(fare + EUROS_PER_SHOCK * (4 + sum(hidden.values())), 10)
-    browsed = searches["fate"].to_numpy()[:, None] == BROWSED
+        if settings.walk_away:
+            search_day = searches["searched_at"].to_numpy() // DAY
+            shared_cost = seasons_of(world).shared_cost(market, search_day)
+            hidden["cost_shifter"] = hidden["cost_shifter"] + shared_cost[:, None]
+        fare = np.maximum(fare + EUROS_PER_SHOCK * (MEAN_SHOCKS + sum(hidden.values())), 10)
+    browsed = np.isin(searches["fate"].to_numpy(), [BROWSED, ROBOT])[:, None]
     if settings.noise and browsed.any():
         fare = np.where(
             browsed, fare * np.exp(settings.fare_drift * _product_noise(searches, world, 4)), fare
@@ -118,12 +127,17 @@ def convert(price: np.ndarray, source: np.ndarray | int, target: np.ndarray) -> 
     return np.round(price / _RATES[source] * _RATES[target], 2)
 
 
+def usual_markup(lead: np.ndarray, one_way: np.ndarray) -> np.ndarray:
+    """What short notice and a single journey add to the log of every fare."""
+    return 0.45 * np.exp(-lead / 12) + 0.15 * one_way
+
+
 def _journey_fares(
     searches: pd.DataFrame, world: World, trip_noise: np.ndarray, search_noise: np.ndarray
 ) -> np.ndarray:
     """Fares move in booking classes, so many offers tie; a few classes open or close between two searches."""
     lead = (searches["trip_day"] - searches["searched_at"] // DAY).to_numpy()
-    level = 0.45 * np.exp(-lead / 12) + 0.15 * searches["one_way"].to_numpy()
+    level = usual_markup(lead, searches["one_way"].to_numpy())
     by_carrier = np.repeat(trip_noise[:, None, :RIVALS], DAILY, axis=2)
     seats_sold = trip_noise[:, RIVALS:-PRODUCTS] + 0.2 * search_noise
     booking_class = np.maximum(np.round(seats_sold), 0).reshape(-1, 2, JOURNEYS)

@@ -1,9 +1,9 @@
 """What the simulator can be asked for. This module is light: it imports no numerical library."""
 
 from datetime import date
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tripchoice.config import Settings
 
@@ -34,6 +34,13 @@ class SimulatorSettings(Settings):
     """Fares rise with an appeal that the logs do not show, and with the instrument `cost_shifter`, which they do."""
     position_effect: float = Field(default=0.0, ge=0)
     """Utility lost per unit of log(position). Above 0, offers are shown in a shuffled order, which is logged."""
+    walk_away: bool = False
+    """Travellers weigh the offers against booking nothing, and fares are high where demand is.
+
+    `sessions` and `browsing` then hold on average, and `browsing` counts those who walk away.
+    """
+    robots: float = Field(default=0.3, ge=0, le=100)
+    """With `walk_away` and `noise`, the searches that robots make for each traveller."""
 
     browsing: float = Field(default=1.5, ge=0, le=1000)
     """Searches that are never booked, for each one that is."""
@@ -45,3 +52,9 @@ class SimulatorSettings(Settings):
     """Offices quote in their own currency, not all in euros."""
     bookings: Literal["full", "midt", "midt_dates"] = "full"
     """`midt` has a row per direction and no price, flight number or time of booking; `midt_dates` no times at all."""
+
+    @model_validator(mode="after")
+    def _let_some_walk_away(self) -> Self:
+        if self.walk_away and self.browsing < 0.01:
+            raise ValueError("with walk_away, browsing must be at least 0.01, or nobody walks away")
+        return self
