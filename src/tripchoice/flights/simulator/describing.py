@@ -60,5 +60,7 @@ def describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.D
         "position": offers["offer_id"] * (1.0 if settings.position_effect else np.nan),
         "currency": labels(list(UNITS_PER_EURO), offers["currency"]),
     }
+    if settings.walk_away:
+        columns["trip_weight"] = np.ones(len(market))
     hidden = {name: offers[name] for name in ("cost_shifter", "demand_shock") if name in offers}
     return pd.DataFrame(columns | hidden, copy=False)
