@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tripchoice.errors import InputError, suggest
+
+Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class Settings(BaseModel):
@@ -49,19 +51,8 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            faults = [
-                ": ".join(
-                    filter(
-                        None,
-                        [
-                            ".".join(map(str, fault["loc"])),
-                            fault["msg"].removeprefix("Value error, "),
-                        ],
-                    )
-                )
-                for fault in error.errors()
-            ]
-            raise InputError(f"{source}: {'; '.join(faults)}") from None
+            faults = "; ".join(_in_words(fault) for fault in error.errors())
+            raise InputError(f"{source}: {faults}") from None
 
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
@@ -77,6 +68,12 @@ class Settings(BaseModel):
             InputError: the file cannot be read, or a key is unknown or has a wrong value.
         """
         return cls.parse(read_yaml(path), path)
+
+
+def _in_words(fault: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, fault["loc"]))
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message
 
 
 def read_yaml(path: str | Path, *, as_text: bool = False) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tripchoice.choice.within import Groups
-from tripchoice.config import Settings
+from tripchoice.config import Settings, Share
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import DAY, MISSING, Events, scramble
 from tripchoice.hotels.features import TABLES, Candidates, Describer, with_bands
@@ -18,11 +18,11 @@ from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale
 from tripchoice.hotels.network import Network
 from tripchoice.hotels.rates import Rates, event_weights
 from tripchoice.models.catalogue import register
-from tripchoice.models.parallel import in_threads
-from tripchoice.models.settings import Share
+from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.softmax import log_softmax
 from tripchoice.models.trees.library import xgboost
 from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain
+from tripchoice.threads import CORES, map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -184,11 +184,12 @@ class Boosted(HotelModel):
         start, _ = self._start(described)
 
         def fit_network(seed: int) -> Network:
-            return Network().fit(
-                described.features, described.clusters, start, hits, rows, len(self.clusters_), seed
-            )
+            return Network().fit(described.features, start, hits, rows, len(self.clusters_), seed)
 
-        self.networks_ = in_threads(fit_network, range(settings.seed, settings.seed + networks))
+        # Never in this thread, where scikit-learn would swallow Ctrl-C.
+        with single_threaded_blas():
+            seeds = range(settings.seed, settings.seed + networks)
+            self.networks_ = list(map_ahead(fit_network, seeds, CORES))
         scores = start + self._network_margins(described)
 
         def features(bookings: np.ndarray) -> np.ndarray:
