@@ -7,6 +7,16 @@ stages:
     outs:
       - work/linked.txt: {cache: false}
 
+  plugins:
+    desc: Checks the models, and links in the code of your own families so that an edit trains them again.
+    cmd: python -m tripchoice.stages.plugins tripchoice.params:Params
+    deps:
+      - work/linked.txt
+    params:
+      - params.yaml:
+    outs:
+      - work/plugins: {cache: false}
+
   source:
     cmd: python -m tripchoice.stages.source
     deps:
@@ -78,16 +88,6 @@ stages:
     params: [segment]
     outs: [work/markets.parquet]
 
-  plugins:
-    desc: Links in the code of your own families, so that a change to it trains them again.
-    cmd: python -m tripchoice.stages.plugins tripchoice.params:Params
-    deps:
-      - work/linked.txt
-    params:
-      - params.yaml:
-    outs:
-      - work/plugins: {cache: false}
-
   train:
     foreach: ${models}
     do:
@@ -97,6 +97,7 @@ stages:
         - work/plugins/${key}
         - work/markets.parquet
         - src/tripchoice/stages/train.py
+        - src/tripchoice/stages/training.py
         - src/tripchoice/choice
         - src/tripchoice/models
         - src/tripchoice/flights/airports.py

@@ -7,6 +7,16 @@ stages:
     outs:
       - work/linked.txt: {cache: false}
 
+  plugins:
+    desc: Checks the models, and links in the code of your own families so that an edit trains them again.
+    cmd: python -m tripchoice.stages.plugins tripchoice.hotels.params:HotelParams
+    deps:
+      - work/linked.txt
+    params:
+      - params.yaml:
+    outs:
+      - work/plugins: {cache: false}
+
   source:
     cmd: python -m tripchoice.stages.hotels.source
     deps:
@@ -14,7 +24,6 @@ stages:
       - ../src/tripchoice/stages/hotels/source.py
       - ../src/tripchoice/hotels
       - ../src/tripchoice/choice
-      - ../src/tripchoice/models/settings.py
       - ../src/tripchoice/tables
     params: [source.kind, simulator]
     outs: [work/source]
@@ -45,16 +54,6 @@ stages:
     params: [study]
     outs: [work/study]
 
-  plugins:
-    desc: Links in the code of your own families, so that a change to it trains them again.
-    cmd: python -m tripchoice.stages.plugins tripchoice.hotels.params:HotelParams
-    deps:
-      - work/linked.txt
-    params:
-      - params.yaml:
-    outs:
-      - work/plugins: {cache: false}
-
   train:
     foreach: ${models}
     do:
@@ -63,6 +62,7 @@ stages:
         - work/features
         - work/plugins/${key}
         - ../src/tripchoice/stages/hotels/train.py
+        - ../src/tripchoice/stages/training.py
         - ../src/tripchoice/hotels
         - ../src/tripchoice/choice
         - ../src/tripchoice/models

@@ -36,10 +36,10 @@ from .models.families.rules import Shortest as Shortest
 from .models.families.segmented import Segmented as Segmented
 from .models.linear_design import LinearDesign as LinearDesign
 from .models.logit.statistics import likelihood_ratio_test as likelihood_ratio_test
+from .models.protocol import load_model as load_model
 from .models.scoring import evaluate as evaluate
 from .models.scoring import rank_table as rank_table
 from .models.settings import Between as Between
 from .models.settings import ModelSettings as ModelSettings
-from .models.storage import load_model as load_model
 from .models.table_design import TableDesign as TableDesign
 from .models.tuning import tune_settings as tune_settings

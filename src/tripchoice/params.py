@@ -1,18 +1,18 @@
 """The schema of params.yaml."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from tripchoice.choice.sets import Layout
 from tripchoice.config import Settings
-from tripchoice.flights.layouts import find_layout
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
-from tripchoice.models.params import PipelineParams
-from tripchoice.models.settings import TuneSettings
+from tripchoice.models.params import PipelineParams, TuneSettings
 from tripchoice.models.variants import Variant
+
+if TYPE_CHECKING:
+    from tripchoice.choice.sets import Layout
 
 
 class SourceSettings(Settings):
@@ -25,8 +25,12 @@ class SourceSettings(Settings):
     instrument: str | None = None
     """A column that moves the price and nothing else, for a control function."""
 
-    def session_layout(self, source: str) -> Layout:
+    def session_layout(self, source: str) -> "Layout":
         """The layout of the sessions that the pipeline learns from. Errors in it are put down to `source`."""
+        # These bring pandas, which several stages do without.
+        from tripchoice.choice.sets import Layout
+        from tripchoice.flights.layouts import find_layout
+
         given = self.layout if self.kind == "sessions" else "flights"
         layout = find_layout(given) if isinstance(given, str) else Layout.parse(given, source)
         if self.instrument:

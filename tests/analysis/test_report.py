@@ -268,13 +268,17 @@ def test_the_hotel_report_opens_with_the_best_model(tmp_path, page):
     random = np.random.default_rng(0)
     precisions = {"svm": 0.1, "popularity": 0.2, "boosted": 0.25}
     sweep = [{"C": 1, "gamma": gamma, "top_1": 0.1, "map_5": 0.1} for gamma in (1, 2)]
+    noise = pd.Series(np.tile([-0.05, 0.05], 50))
     outcomes = {
         name: hotels.Outcome(
-            dict.fromkeys(hotels.LABELS, value), pd.Series(), (0.1, 0.1), sweep * (name == "svm")
+            dict.fromkeys(hotels.LABELS, value),
+            value + noise.sample(frac=1, random_state=random, ignore_index=True),
+            (0.1, 0.1),
+            sweep * (name == "svm"),
         )
         for name, value in precisions.items()
     }
-    draws = {name: random.normal(value, 0.005, 100) for name, value in precisions.items()}
+    comparison = hotels.HotelComparison(outcomes, np.arange(100), draws=100)
     data = defaultdict(int, test_bookings=5_000, split="time", description="events")
     points = pd.DataFrame(
         random.random((9, 5)), columns=["first", "second", "third", "all", "downsampled"]
@@ -283,12 +287,12 @@ def test_the_hotel_report_opens_with_the_best_model(tmp_path, page):
         hotel_cluster=range(9), components=range(1, 10), energy=np.linspace(0.2, 1, 9)
     )
     report = hotels.Report(
-        outcomes, draws, data, dict.fromkeys(["priors", "energy", "projections"], points), 3
+        comparison, data, dict.fromkeys(["priors", "energy", "projections"], points), 3
     )
     assert list(answers_of(report).values()) == ["boosted", "25%", "+25% in MAP@5"]
     assert "ahead of popularity by 0.050" in report.conclusions[0].text
     assert report.cautions[0].startswith("Avoid svm:")
-    assert list(report.comparison.index) == ["boosted", "popularity", "svm"]
+    assert list(comparison.table().index) == ["boosted", "popularity", "svm"]
     report.save(tmp_path / "report.html")
     visit(page, tmp_path / "report.html")
     assert_legible(page)

@@ -20,7 +20,7 @@ from tripchoice import (
 )
 from tripchoice.choice.metrics import mean_scores, nll, session_scores
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
-from tripchoice.models.settings import TuneSettings
+from tripchoice.models.params import TuneSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
 

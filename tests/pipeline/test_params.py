@@ -1,8 +1,10 @@
 """params.yaml: what it lists, and what it refuses."""
 
+import sys
+
 import pytest
 import yaml
-from support import REPOSITORY
+from support import REPOSITORY, run
 
 from tripchoice import InputError
 from tripchoice.hotels.params import HotelParams
@@ -57,6 +59,24 @@ def test_the_other_sections_hold_their_defaults_too():
 def test_a_mistake_in_params_is_named(change, message):
     with pytest.raises(InputError, match=message):
         Params.parse(shipped() | change, "params.yaml")
+
+
+@pytest.mark.parametrize(
+    ("folder", "program"),
+    [
+        (
+            ".",
+            "from tripchoice.stages.source import *; from tripchoice.stages.common import *; read_params()",
+        ),
+        ("hotels", "from tripchoice.hotels.params import *; HotelParams.for_stage()"),
+    ],
+)
+def test_a_stage_reads_its_params_without_importing_a_family_or_pandas(folder, program):
+    listing = "import sys; print(*sys.modules)"
+    loaded = run(
+        sys.executable, "-c", f"{program}; {listing}", cwd=REPOSITORY / folder
+    ).stdout.split()
+    assert not {"pandas", "tripchoice.models.protocol"} & set(loaded)
 
 
 def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, monkeypatch):

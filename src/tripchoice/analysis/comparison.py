@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import with_interval
-from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.offers import grouping
-from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
+from tripchoice.analysis.scoreboard import Scoreboard
+from tripchoice.choice.metrics import mean_scores, session_scores
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
@@ -24,7 +24,7 @@ _FEWEST_FOR_INTERVAL = 10
 _CALIBRATION_EDGES = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8]
 
 
-class Comparison:
+class Comparison(Scoreboard):
     """Scores each model once, on the sessions that have a choice and without impossible offers, as `evaluate` does.
 
     Args:
@@ -46,7 +46,7 @@ class Comparison:
     ) -> None:
         if not models:
             raise InputError("There is nothing to compare. Give at least one model.")
-        self.models, self.draws = dict(models), draws
+        self.models = dict(models)
         rules = dict.fromkeys(rule for model in models.values() for rule in model.offer_rules)
         possible = without_impossible(
             sets, [rule for rule in rules if rule.column in sets.features]
@@ -65,59 +65,12 @@ class Comparison:
             kept = pd.Series(truth, sets.rows).loc[self.sets.rows].to_numpy()
             self.utilities[TRUTH] = np.log(kept.clip(1e-300))
         self.tops = range(1, int(np.clip(self.sets.groups.sizes.max(), 15, _LONGEST_CURVE)) + 1)
-        self.scores = {
+        scores = {
             name: session_scores(self.sets, values, self.tops)
             for name, values in self.utilities.items()
         }
-        self.ranking = sorted(self.models, key=lambda name: mean_scores(self.scores[name]).nll)
-        """The models' names, best first by NLL."""
-        self.best = self.ranking[0]
-
-    def _estimates(
-        self, values: np.ndarray, sessions: np.ndarray | slice = slice(None)
-    ) -> np.ndarray:
-        """(mean, low, high) for each column of (sessions, columns). One person is too few for an interval."""
-        values = values[sessions]
-        weight = self.sets.choice_weight[sessions]
-        people = self.sets.people[sessions]
-        ends = np.full((2, values.shape[1]), np.nan)
-        if people.min() < people.max():
-            ends = interval(bootstrap_means(values, weight, people, self.draws))
-        return np.column_stack([weight @ values / weight.sum(), *ends])
-
-    def _estimate_table(self, columns: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(
-            self._estimates(columns.to_numpy()), columns.columns, ["value", "low", "high"]
-        )
-
-    @cached_property
-    def _headline(self) -> pd.DataFrame:
-        """A row per session and a column per (model, metric). `gap` is the difference from the best model."""
-        best = self.scores[self.best]
-        columns: dict[tuple[str, str], pd.Series] = {}
-        for name, scores in self.scores.items():
-            columns |= {(name, metric): scores[metric] for metric in HEADLINE}
-            columns |= {
-                (name, f"{metric}_gap"): scores[metric] - best[metric] for metric in HEADLINE
-            }
-        return pd.DataFrame(columns).rename_axis(columns=["model", "metric"])
-
-    @cached_property
-    def overall(self) -> pd.DataFrame:
-        """`value`, `low` and `high` by model and metric."""
-        return self._estimate_table(self._headline)
-
-    def estimate(self, model: str, metric: str) -> Estimate:
-        """One row of `overall`.
-
-        Args:
-            model: its name.
-            metric: such as `top_1`, or `nll_gap` for the paired difference from the best model.
-
-        Returns:
-            The value and its interval.
-        """
-        return Estimate(*self.overall.loc[model, metric])
+        by_nll = sorted(self.models, key=lambda name: mean_scores(scores[name]).nll)
+        super().__init__(scores, HEADLINE, by_nll, self.sets.people, draws)
 
     @cached_property
     def by_market(self) -> pd.DataFrame:

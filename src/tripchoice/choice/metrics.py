@@ -1,6 +1,7 @@
 """How good a ranking is. Tied scores share their credit, so the order of rows changes nothing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,6 +52,15 @@ def session_scores(
 
 def mean_scores(scores: pd.DataFrame) -> pd.Series:
     return scores.drop(columns="weight").mul(scores.weight, axis=0).sum() / scores.weight.sum()
+
+
+def means_and_intervals(
+    scores: pd.DataFrame, metrics: list[str], people: np.ndarray
+) -> dict[str, Any]:
+    """The mean of each of these `session_scores`, and under `intervals` the ends of its 95% interval over people."""
+    draws = bootstrap_means(scores[metrics].to_numpy(), scores.weight.to_numpy(), people)
+    intervals = dict(zip(metrics, interval(draws).T.tolist(), strict=True))
+    return mean_scores(scores[["weight", *metrics]]).to_dict() | {"intervals": intervals}
 
 
 def bootstrap_means(

@@ -122,7 +122,7 @@ def train(
     from tripchoice.models.base import make_model
     from tripchoice.models.logit.base import Logit
     from tripchoice.models.logit.statistics import describe_fit
-    from tripchoice.models.settings import TuneSettings
+    from tripchoice.models.params import TuneSettings
     from tripchoice.models.training import train_model
     from tripchoice.outputs import guard_output
 
@@ -237,14 +237,12 @@ def evaluate(
     plugin: Plugins = None,
 ) -> None:
     """Score a model on sessions with known choices."""
-    from tripchoice.choice.files import read_sets
     from tripchoice.errors import naming_file
     from tripchoice.models import scoring
     from tripchoice.models.base import load_choice_model
 
     loaded = load_choice_model(model)
-    layout = loaded.layout_.with_rates(parse_rates(rate)).model_copy(update={"encoding": encoding})
-    sets = read_sets(sessions, layout)
+    sets = loaded.read_sets(sessions, parse_rates(rate), encoding)
     with naming_file(sessions):
         result = scoring.evaluate(loaded, sets, as_displayed=as_displayed)
     if as_json:

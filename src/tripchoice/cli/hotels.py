@@ -58,12 +58,12 @@ def recommend(
     plugin: Plugins = None,
 ) -> None:
     """Write id,hotel_cluster: five clusters for each search, best first."""
-    from tripchoice.hotels.models.base import load_hotel_model
+    from tripchoice.hotels.models.base import HotelModel
     from tripchoice.hotels.recommending import recommend_file
     from tripchoice.outputs import guard_output
 
     guard_output(out, files=[model])
-    searches = recommend_file(load_hotel_model(model), events, out, encoding=encoding)
+    searches = recommend_file(HotelModel.load(model), events, out, encoding=encoding)
     typer.echo(f"Wrote five clusters for {searches:,} searches to {out}.")
 
 
@@ -79,9 +79,9 @@ def evaluate(
     from tripchoice.errors import naming_file
     from tripchoice.hotels import scoring
     from tripchoice.hotels.files import read_events
-    from tripchoice.hotels.models.base import load_hotel_model
+    from tripchoice.hotels.models.base import HotelModel
 
-    loaded = load_hotel_model(model)
+    loaded = HotelModel.load(model)
     read = read_events(events, encoding=encoding)
     with naming_file(events):
         result = scoring.evaluate(loaded, read)

@@ -35,14 +35,14 @@ def drift(
 ) -> None:
     """Say whether new sessions call for retraining: stable, retrain, too_little_data or data_fault."""
     from tripchoice.errors import UnlikeTableError, naming_file
-    from tripchoice.lifecycle.drift import as_text, check_drift, faulty, read_with
+    from tripchoice.lifecycle.drift import as_text, check_drift, faulty
     from tripchoice.lifecycle.faults import fault_of
     from tripchoice.lifecycle.registry import open_model
 
     loaded = open_model(model)
     try:
         with naming_file(sessions):
-            report = check_drift(loaded, read_with(loaded, sessions, parse_rates(rate), encoding))
+            report = check_drift(loaded, loaded.read_sets(sessions, parse_rates(rate), encoding))
     except UnlikeTableError as error:
         report = faulty([fault_of(error)])
     typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))

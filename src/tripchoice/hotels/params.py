@@ -5,9 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt
 
 from tripchoice.config import Settings
-from tripchoice.hotels.models.base import HotelModel
-from tripchoice.hotels.preparation import StudySettings
-from tripchoice.hotels.settings import SimulatorSettings
+from tripchoice.hotels.settings import SimulatorSettings, StudySettings
 from tripchoice.models.params import PipelineParams
 
 
@@ -25,7 +23,7 @@ class SplitSettings(Settings):
 
 
 class HotelParams(PipelineParams):
-    domain = HotelModel.domain
+    domain = "hotels"
 
     source: SourceSettings = Field(default_factory=SourceSettings)
     simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)

@@ -1,26 +1,18 @@
 """The study's preparation: imputation, length of stay, downsampling and principal components."""
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
 
-from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import MISSING, Events, miles
 from tripchoice.hotels.layout import CLUSTER, CODES, DESTINATION, USER
+from tripchoice.hotels.settings import StudySettings
 from tripchoice.models.storage import Stored
 from tripchoice.saveable import saveable
 
 FEATURES = (*(name for name in CODES if name != USER), "distance_band", "nights")
 """The study's seventeen columns, and the length of stay."""
 _ROWS_FOR_MODES = 200_000
-
-
-class StudySettings(Settings):
-    rows: PositiveInt = 100_000
-    """Downsample to this many rows, keeping the clusters' priors."""
-    components: PositiveInt = 12
-    seed: NonNegativeInt = 0
 
 
 @saveable("hotel_preparation")

@@ -1,12 +1,11 @@
 """How good a model's five clusters are, on bookings."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.metrics import bootstrap_means, interval, session_scores
+from tripchoice.choice.metrics import means_and_intervals, session_scores
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.hotels.checks import check_known_clusters, check_known_places
 from tripchoice.hotels.cleaning import Table
@@ -39,16 +38,15 @@ def _average_precisions(scores: pd.DataFrame) -> np.ndarray:
 
 
 def booking_scores(model: HotelModel, bookings: Events) -> pd.DataFrame:
-    """A row per booking with the MEANS and the `first` recommendation."""
+    """A row per booking with its `weight`, the MEANS and the `first` recommendation."""
     parts = []
     for part in bookings.chunks(_BOOKINGS_AT_ONCE):
         sets = choice_sets(part, model.clusters_)
         utilities = model.utilities(sets)
         scores = session_scores(sets, utilities, _PLACES)
         first = model.clusters_[best_first(utilities.reshape(len(part), -1)[:, :-1], 1)[:, 0]]
-        parts.append(
-            scores.assign(map_5=_average_precisions(scores), first=first)[[*MEANS, "first"]]
-        )
+        scores = scores.assign(map_5=_average_precisions(scores), first=first)
+        parts.append(scores[["weight", *MEANS, "first"]])
     return pd.concat(parts, ignore_index=True)
 
 
@@ -63,13 +61,6 @@ def summarise(scores: pd.DataFrame, bookings: Events) -> dict[str, float]:
         "macro_precision": float(precision),
         "macro_recall": float(recall),
     }
-
-
-def draw_means(columns: Sequence[pd.Series], bookings: Events, draws: int = 1000) -> np.ndarray:
-    """(draws, columns) bootstrap means, resampling whole users."""
-    return bootstrap_means(
-        np.column_stack(columns), np.ones(len(bookings)), bookings.people(), draws
-    )
 
 
 def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
@@ -90,10 +81,9 @@ def evaluate(model: HotelModel, table: Table) -> dict[str, Any]:
     check_known_places(bookings, model.known_markets_)
     check_known_clusters(bookings, model.clusters_)
     scores = booking_scores(model, bookings)
-    ends = interval(draw_means([scores[name] for name in MEANS], bookings))
     return {
         "model": model.family,
         "bookings": len(bookings),
         **summarise(scores, bookings),
-        "intervals": dict(zip(MEANS, ends.T.tolist(), strict=True)),
+        **means_and_intervals(scores, MEANS, bookings.people()),
     }

@@ -1,11 +1,10 @@
-"""The settings of the hotel simulator. Light to import."""
+"""The settings of the hotel simulator and of the study's preparation. Light to import."""
 
 from datetime import date
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from tripchoice.config import Settings
-from tripchoice.models.settings import Share
+from tripchoice.config import Settings, Share
 
 
 class SimulatorSettings(Settings):
@@ -22,3 +21,10 @@ class SimulatorSettings(Settings):
     """The real file has 0.08."""
     taste_shift: float = Field(default=0, ge=0, le=1)
     """The share of users who now favour other hotels, for trying the drift check."""
+
+
+class StudySettings(Settings):
+    rows: PositiveInt = 100_000
+    """Downsample to this many rows, keeping the clusters' priors."""
+    components: PositiveInt = 12
+    seed: NonNegativeInt = 0

@@ -1,16 +1,13 @@
 """Whether new sessions are still like those that a model was trained on."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tripchoice.choice.files import read_sets
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import InputError, UnlikeTableError, examples
+from tripchoice.errors import UnlikeTableError, examples
 from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
 from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
@@ -52,30 +49,10 @@ def check_drift(model: Model, table: Any) -> dict[str, Any]:
     faults = find_faults(profile, sets) or misreadings(model, sets)
     if faults:
         return faulty(faults) | measured
-    if isinstance(model, ChoiceModel):
-        chosen = _with_choices(without_impossible(model.checked_sets(sets), model.offer_rules))
+    chosen = _with_choices(without_impossible(model.checked_sets(sets), model.offer_rules))
     if chosen:
         measured["performance"] = performance_drift(model, chosen)
     return _verdict(model, measured) | measured
-
-
-def read_with(
-    model: Model, path: str | Path, rates: Mapping[str, float], encoding: str | None
-) -> ChoiceSets:
-    """The sessions in a file, read as the model's were, but with more `rates` of currencies or in an `encoding`.
-
-    Raises:
-        InputError: The file cannot be read so.
-    """
-    if isinstance(model, ChoiceModel):
-        return read_sets(
-            path, model.layout_.with_rates(rates).model_copy(update={"encoding": encoding})
-        )
-    if rates or encoding:
-        raise InputError(
-            "Hotel events hold no prices and no text. Leave out the rates and the encoding."
-        )
-    return model.read_sets(path)
 
 
 def unjudged(verdict: str, *reasons: str) -> dict[str, Any]:
@@ -171,7 +148,7 @@ def _input_changes(model: Model, inputs: dict[str, dict[str, Any]]) -> list[str]
     """A column that the model does not read is reported, but is no reason to retrain."""
     layout = model.layout_
     unread = set()
-    if not getattr(model, "needs_context", True):
+    if not model.needs_context:
         unread = {*layout.context} - {*layout.offer_columns, *layout.market}
     return [
         f"'{name}' is no longer as in training: {row['effect']:.0%} of its values have moved."

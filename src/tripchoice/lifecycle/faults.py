@@ -9,7 +9,6 @@ from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import UnlikeTableError
-from tripchoice.models.base import ChoiceModel
 from tripchoice.models.protocol import Model
 
 _LEAST_SESSIONS = 30
@@ -81,8 +80,6 @@ def find_faults(profile: dict[str, Any], sets: ChoiceSets) -> list[dict[str, Any
 
 def misreadings(model: Model, sets: ChoiceSets) -> list[dict[str, Any]]:
     """Like `find_faults`, for what scoring refuses: another currency, unit or code, and impossible offers."""
-    if not isinstance(model, ChoiceModel):
-        return []
     try:
         model.checked_sets(sets)
     except UnlikeTableError as error:

@@ -29,18 +29,16 @@ class _Evidence(NamedTuple):
     sessions: int
     people: int
 
-    def is_in(self, sets: ChoiceSets, usable: np.ndarray) -> bool:
-        return usable.sum() >= self.sessions and len(np.unique(sets.people[usable])) >= self.people
-
     def shortfall(self, sets: ChoiceSets, usable: np.ndarray) -> str:
+        """A sentence on what the usable sessions lack, or nothing if they are enough."""
         if usable.sum() < self.sessions:
             return (
                 f"Only {usable.sum()} sessions are left for the test, which needs {self.sessions}."
             )
         people = len(np.unique(sets.people[usable]))
-        return (
-            f"The sessions left for the test come from {people} people, and it needs {self.people}."
-        )
+        if people < self.people:
+            return f"The sessions left for the test come from {people} people, and it needs {self.people}."
+        return ""
 
 
 _AGAINST_A_MODEL = _Evidence(sessions=50, people=25)
@@ -121,13 +119,7 @@ def judge(
 
 def _read_possible(model: Model, path: str | Path) -> ChoiceSets:
     """The sessions without the offers that cannot be, as `evaluate` has them."""
-    sets = model.read_sets(path)
-    return without_impossible(sets, model.offer_rules) if isinstance(model, ChoiceModel) else sets
-
-
-def _checked(model: Model, sets: ChoiceSets) -> ChoiceSets:
-    """Refuse what a server would: another currency, or other codes or units."""
-    return model.checked_sets(sets) if isinstance(model, ChoiceModel) else sets
+    return without_impossible(model.read_sets(path), model.offer_rules)
 
 
 def _pick(candidates: Mapping[str, Model], sets: ChoiceSets) -> tuple[str, np.ndarray]:
@@ -171,13 +163,18 @@ class _Challenger:
                 )
         return None
 
+    def too_few(self, needed: _Evidence) -> _Decision | None:
+        shortfall = needed.shortfall(self.sets, self.usable)
+        reason = f"{shortfall} Give more sessions that it did not learn from."
+        return _Decision("too_few_sessions", reason) if shortfall else None
+
     def test(self, usable: np.ndarray, rival_scores: np.ndarray | None = None) -> PairedTest:
         metric = metric_for(self.model)
         sets = self.sets.take(usable)
         if rival_scores is None:
             rival_scores = metric.scores(None, sets)
         return paired_test(
-            metric, sets, metric.scores(self.model, _checked(self.model, sets)), rival_scores
+            metric, sets, metric.scores(self.model, self.model.checked_sets(sets)), rival_scores
         )
 
 
@@ -213,11 +210,9 @@ def _decide(
 
 
 def _against_chance(challenger: _Challenger, outcome: str, why: str) -> _Decision:
-    fault = challenger.fault(challenger.model)
-    if fault:
-        return fault
-    if not _AGAINST_CHANCE.is_in(challenger.sets, challenger.usable):
-        return _too_few(challenger, _AGAINST_CHANCE)
+    obstacle = challenger.fault(challenger.model) or challenger.too_few(_AGAINST_CHANCE)
+    if obstacle:
+        return obstacle
     test = challenger.test(challenger.usable)
     if test.won:
         return _Decision(
@@ -235,19 +230,18 @@ def _against_live(
     fault = challenger.fault(live)
     if fault and replace:  # a column may be blank in all of the new data by design
         raise _IncomparableError(f"Its data is unlike what version {version} learnt from.")
-    if fault:
-        return fault
-    if not _AGAINST_A_MODEL.is_in(challenger.sets, challenger.usable):
-        return _too_few(challenger, _AGAINST_A_MODEL)
+    obstacle = fault or challenger.too_few(_AGAINST_A_MODEL)
+    if obstacle:
+        return obstacle
     usable = challenger.usable
     if not unseen:
         usable = usable & _new_to_live(live, version, live_sets, registry.known_sessions(version))
-    if not _AGAINST_A_MODEL.is_in(challenger.sets, usable):
-        shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
+    shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
+    if shortfall:
         raise _IncomparableError(f"{_what_it_saw(live, version, live_sets)} {shortfall}")
     try:
         live_scores = metric_for(challenger.model).scores(
-            live, _checked(live, live_sets.take(usable))
+            live, live.checked_sets(live_sets.take(usable))
         )
     except InputError as error:
         raise _IncomparableError(
@@ -262,15 +256,8 @@ def _against_live(
     )
 
 
-def _too_few(challenger: _Challenger, needed: _Evidence) -> _Decision:
-    shortfall = needed.shortfall(challenger.sets, challenger.usable)
-    return _Decision(
-        "too_few_sessions", f"{shortfall} Give more sessions that it did not learn from."
-    )
-
-
 def _read_as_live(live: Model, version: int, challenger: _Challenger) -> ChoiceSets:
-    if metric_for(live) != metric_for(challenger.model):
+    if live.domain != challenger.model.domain:
         raise _IncomparableError("One recommends hotels, and the other ranks offers.")
     if isinstance(live, ChoiceModel) and live.layout_ == challenger.model.layout_:
         return challenger.sets

@@ -14,7 +14,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import deliveries
-from tripchoice.lifecycle.drift import check_drift, faulty, read_with, unjudged
+from tripchoice.lifecycle.drift import check_drift, faulty, unjudged
 from tripchoice.lifecycle.faults import fault_of
 from tripchoice.lifecycle.outages import is_outage
 from tripchoice.lifecycle.records import now, read_record, write_record
@@ -142,7 +142,7 @@ def _window(model: Model, settings: MonitorSettings, encoding: str | None) -> Ch
     ):
         if path is None:
             return None
-        sets = read_with(model, path, {}, encoding)
+        sets = model.read_sets(path, encoding=encoding)
     if sets.time is None or np.isnat(sets.time).all():
         return sets
     day = sets.time.astype("datetime64[D]")

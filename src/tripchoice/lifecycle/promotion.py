@@ -9,7 +9,7 @@ from tripchoice.lifecycle.judging import judge
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.sessions import profile_of
 from tripchoice.lifecycle.unseen import fingerprints, identities
-from tripchoice.models.storage import load_model
+from tripchoice.models.protocol import load_model
 from tripchoice.simulated import is_simulated
 
 __all__ = ["judge", "promote_version", "register"]

@@ -10,19 +10,18 @@ Writers hold a lock and replace whole files, so readers need no lock and a kille
 """
 
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from tripchoice.atomic import atomic_path
 from tripchoice.errors import InputError, examples
 from tripchoice.lifecycle.records import now, read_record, write_record
 from tripchoice.lifecycle.unseen import KnownSessions
-from tripchoice.models.storage import load_model
+from tripchoice.models.protocol import Model, load_model
 
 _SESSION_FILES = ("sessions.npy", "held_out.npy")
 
@@ -80,7 +79,7 @@ class Registry:
             )
         return folder / "model.model"
 
-    def load(self, number: int | None = None) -> Any:
+    def load(self, number: int | None = None) -> Model:
         return load_model(self.model_path(number))
 
     def is_simulated(self, number: int | None = None) -> bool:
@@ -211,12 +210,9 @@ class Registry:
             )
         return number
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> BaseFileLock:
         """Keep other writers out, so that a decision and the change that follows see the same live version."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with self._lock:
-            yield
+        return self._lock
 
     def _numbers(self) -> list[int]:
         return sorted(
@@ -248,6 +244,6 @@ class Registry:
             return False
 
 
-def open_model(path: str | Path) -> Any:
+def open_model(path: str | Path) -> Model:
     """A saved model, or the live version of the registry in that folder."""
     return Registry(path).load() if Path(path).is_dir() else load_model(path)

@@ -7,7 +7,7 @@ from typing import Any
 from tripchoice.errors import InputError
 from tripchoice.lifecycle.promotion import judge, register
 from tripchoice.lifecycle.run_records import RecordedRun
-from tripchoice.models.storage import load_model
+from tripchoice.models.protocol import load_model
 
 _LINEAGE = ("pipeline", "run", "code", "request", "params", "data", "outputs")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -34,7 +33,6 @@ from tripchoice.models.parallel import in_chunks
 from tripchoice.models.planning import plan_terms
 from tripchoice.models.protocol import Model
 from tripchoice.models.settings import Depth, ModelSettings
-from tripchoice.models.storage import load_model
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
 _SESSIONS_FOR_OPTIMISM = 20_000
@@ -49,6 +47,7 @@ class ChoiceModel(Model):
 
     settings: ModelSettings
     required_methods = ("_fit", "_utilities")
+    described_as = "a choice model. For a hotel model, use `tripchoice hotels`."
     order_sensitive: ClassVar[bool] = True
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
     learns_tastes: ClassVar[bool] = True
@@ -387,14 +386,7 @@ def make_model(name: str, /, **settings: Any) -> ChoiceModel:
     return model
 
 
-def load_choice_model(path: str | Path) -> ChoiceModel:
-    """As `load_model`, but a model of another kind is an InputError."""
-    model = load_model(path)
-    if not isinstance(model, ChoiceModel):
-        raise InputError(
-            f"{path} is not a choice model. For a hotel model, use `tripchoice hotels`."
-        )
-    return model
+load_choice_model = ChoiceModel.load
 
 
 def with_validation(

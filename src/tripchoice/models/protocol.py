@@ -1,13 +1,15 @@
 """What every model offers, whether it ranks flights or hotels. The pipeline, drift and the registry need no more."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tripchoice.choice.files import read_sets
+from tripchoice.choice.possible import Rule
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.errors import InputError
 from tripchoice.models.settings import Between
@@ -90,11 +92,33 @@ class Model(Stored):
         """Whether its utilities depend on the context columns."""
         return True
 
-    def read_sets(self, path: str | Path) -> ChoiceSets:
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        """Around a fit, which starts afresh and leaves nothing behind if it fails."""
+        self._forget()
+        try:
+            yield
+        except BaseException:
+            self._forget()
+            raise
+
+    @property
+    def offer_rules(self) -> list[Rule]:
+        """What an offer must be like for the model to score it."""
+        return []
+
+    def read_sets(
+        self,
+        path: str | Path,
+        rates: Mapping[str, float] | None = None,
+        encoding: str | None = None,
+    ) -> ChoiceSets:
         """Read a table as the model's training data was read.
 
         Args:
             path: a file, a folder or a glob.
+            rates: what one unit of each other currency is worth in the model's.
+            encoding: that of text files that are not in Unicode.
 
         Returns:
             Its sessions.
@@ -102,7 +126,23 @@ class Model(Stored):
         Raises:
             InputError: the table cannot be read, or lacks a column.
         """
-        return read_sets(path, self.layout_)
+        layout = self.layout_.with_rates(rates or {})
+        return read_sets(path, layout.model_copy(update={"encoding": encoding}))
+
+    def checked_sets(self, table: Any) -> ChoiceSets:
+        """A table's sessions, unless they are so unlike the training data that a server would refuse them.
+
+        Args:
+            table: ChoiceSets, or a table of the kind that the model learnt from.
+
+        Returns:
+            The sessions.
+        """
+        return self.sets_from(table)
+
+    def predict_proba(self, table: Any, /) -> np.ndarray:
+        """The probability that each offer is chosen."""
+        raise NotImplementedError
 
     def sets_from(self, table: Any) -> ChoiceSets:
         """A table's sessions, ready for this model."""
@@ -111,3 +151,18 @@ class Model(Stored):
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
         """A utility per offer, in the order of `sets`."""
         raise NotImplementedError
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a saved model of any family and of any earlier format. A class's own `load` gives that class's type.
+
+    Args:
+        path: a file that `save` wrote.
+
+    Returns:
+        The fitted model.
+
+    Raises:
+        InputError: the file is missing, damaged or of a newer format, or its family is not registered.
+    """
+    return Model.load(path)

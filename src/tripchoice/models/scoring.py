@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.frames import with_columns
-from tripchoice.choice.metrics import bootstrap_means, interval, mean_scores, session_scores
+from tripchoice.choice.metrics import (
+    mean_scores,
+    means_and_intervals,
+    session_scores,
+)
 from tripchoice.choice.possible import ranks_of, without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
@@ -57,12 +61,10 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
     sets = without_impossible(every, model.offer_rules).with_choices()
     tops = range(1, min(max(sets.groups.sizes.max(), 15), 50) + 1)
     scores = session_scores(sets, model.utilities(sets, as_displayed=as_displayed), tops)
-    means, headline = mean_scores(scores), ["nll", "mrr", "top_1", "top_5", "top_15"]
-    ends = interval(bootstrap_means(scores[headline].to_numpy(), sets.choice_weight, sets.people))
+    means = mean_scores(scores)
     return {
         "model": model.name,
         **every.census(),
-        **means[headline].to_dict(),
-        "intervals": dict(zip(headline, ends.T.tolist(), strict=True)),
+        **means_and_intervals(scores, ["nll", "mrr", "top_1", "top_5", "top_15"], sets.people),
         "top_n": [means[f"top_{top}"] for top in tops],
     }

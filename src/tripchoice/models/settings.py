@@ -1,14 +1,11 @@
 """What the settings of all families share."""
 
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Literal, NamedTuple
 
 from tripchoice.choice.terms import Term
 from tripchoice.config import Settings
 
 Depth = Literal["given", "relative", "rivals", "curves"]
-Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class ModelSettings(Settings):
@@ -26,11 +23,3 @@ class Between(NamedTuple):
     low: float
     high: float
     log: bool = False
-
-
-class TuneSettings(Settings):
-    seconds: PositiveFloat = 60
-    """No trial starts after this long."""
-    trials: PositiveInt = 100
-    """The most trials. A search that ends on this limit, not on time, is the same on every run."""
-    seed: NonNegativeInt = 0

@@ -36,6 +36,8 @@ class Stored:
 
     settings: Settings
     settings_type: ClassVar[type[Settings]] = Settings
+    described_as: ClassVar[str] = ""
+    """What `load` calls this kind of object, and the cure, when a file holds another."""
     _saved_version: str | None = None
 
     def __init_subclass__(cls) -> None:
@@ -132,19 +134,26 @@ class Stored:
         with atomic_path(path) as draft:
             draft.write_bytes(safetensors.numpy.save(arrays, metadata={"tripchoice": header}))
 
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Open a saved model of this class or one derived from it, in any earlier format.
 
-def load_model(path: str | Path) -> Any:
-    """Open a saved model of any family and of any earlier format.
+        Args:
+            path: a file that `save` wrote.
 
-    Args:
-        path: a file that `save` wrote.
+        Returns:
+            The fitted model.
 
-    Returns:
-        The fitted model.
+        Raises:
+            InputError: the file is missing, damaged or of a newer format, or of another or an unregistered family.
+        """
+        model = _read(path)
+        if not isinstance(model, cls):
+            raise InputError(f"{path} is not {vars(cls).get('described_as', f'a {cls.__name__}.')}")
+        return model
 
-    Raises:
-        InputError: the file is missing, damaged or of a newer format, or its family is not registered.
-    """
+
+def _read(path: str | Path) -> Any:
     if not Path(path).is_file():
         raise InputError(
             f"{path}: there is no such model file. Check the path, or make one with `tripchoice train`."

@@ -6,7 +6,7 @@ from typing import Any
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.families.segmented import Segmented
-from tripchoice.models.settings import TuneSettings
+from tripchoice.models.params import TuneSettings
 from tripchoice.models.tuning import tune_settings
 
 log = logging.getLogger(__name__)
@@ -30,5 +30,4 @@ def train_model(
     if by_market is not None and model.learns_tastes:
         model = Segmented(model=name, settings=settings, **by_market)
     log.info("Training %s on %s sessions", name, f"{len(sets):,}")
-    model.fit(sets)
-    return model, record | {"version": model.version}
+    return model.fit(sets), record

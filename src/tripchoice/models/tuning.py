@@ -10,7 +10,8 @@ from tripchoice.choice.splits import split
 from tripchoice.errors import InputError, import_extra
 from tripchoice.models.base import make_model
 from tripchoice.models.catalogue import family, family_names
-from tripchoice.models.settings import Between, TuneSettings
+from tripchoice.models.params import TuneSettings
+from tripchoice.models.settings import Between
 
 log = logging.getLogger(__name__)
 

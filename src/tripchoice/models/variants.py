@@ -31,10 +31,10 @@ class Variant(NamedTuple):
         if "family" not in entry and not is_family(name, domain):
             raise InputError(f"{no_such_family(name, domain)} A variant needs its `family`.")
         kind = family(named, domain)
-        # So that a message names the entry, and not the class.
-        kind.settings_type.parse(settings, name)
         try:
             kind(**settings).check_settings()
         except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+            # The message names the entry, and not the class.
+            fault = str(error).removeprefix(f"{kind.__name__}: ")
+            raise InputError(f"{name}: {fault}") from None
         return cls(named, settings)

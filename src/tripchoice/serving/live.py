@@ -11,8 +11,7 @@ from typing import Any
 
 from tripchoice.errors import TripchoiceError
 from tripchoice.lifecycle.registry import Registry
-from tripchoice.models.protocol import Model
-from tripchoice.models.storage import load_model
+from tripchoice.models.protocol import Model, load_model
 from tripchoice.serving.ranker import Ranker
 from tripchoice.serving.settings import ServingSettings
 

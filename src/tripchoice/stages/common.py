@@ -1,4 +1,4 @@
-"""Where the itinerary pipeline keeps its files, and how a stage starts."""
+"""Where either pipeline keeps its files, and how a stage starts."""
 
 import os
 import sys
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tripchoice.choice.sets import Layout
 from tripchoice.console import user_messages
 from tripchoice.errors import InputError, suggest
+from tripchoice.models.params import PipelineParams
 from tripchoice.params import Params
 from tripchoice.workspace import LAYOUTS
 
@@ -29,9 +29,10 @@ _LAYOUT_KEYS = {"source": ["layout"], "extract": ["search_layout", "booking_layo
 _WORTH_RETRYING = 75  # EX_TEMPFAIL
 
 
-def run_stage(stage: Callable[[Params], None]) -> None:
+def run_stage(stage: Callable[..., None], read: Callable[[], PipelineParams] | None = None) -> None:
+    """Call a stage with its pipeline's params, which by default are the itineraries', and the command's arguments."""
     with stage_messages():
-        stage(read_params())
+        stage((read or read_params)(), *sys.argv[1:])
 
 
 @contextmanager
@@ -49,7 +50,7 @@ def stage_messages() -> Iterator[None]:
 
 def read_params() -> Params:
     """params.yaml, with each layout file named by its place in inputs/layouts."""
-    params = Params.from_yaml("params.yaml")
+    params = Params.for_stage()
     sections = {}
     for section, keys in _LAYOUT_KEYS.items():
         settings = getattr(params, section)
@@ -88,5 +89,6 @@ def skip(folder: Path, why: str) -> None:
 def read_split(part: str) -> "ChoiceSets":
     """The `train` or `test` sessions."""
     from tripchoice.choice.files import read_sets
+    from tripchoice.choice.sets import Layout
 
     return read_sets(FEATURES / f"{part}.parquet", Layout.from_yaml(FEATURES / "layout.json"))

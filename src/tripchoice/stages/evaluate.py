@@ -1,9 +1,6 @@
 """Stage: score every model on the test sessions, and write the metrics, the plots and the report."""
 
-import json
 import logging
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +10,10 @@ from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
 from tripchoice.choice.files import read_sessions
 from tripchoice.choice.sets import Layout
-from tripchoice.errors import InputError
-from tripchoice.models.base import load_choice_model
+from tripchoice.models.base import ChoiceModel
 from tripchoice.params import Params
-from tripchoice.stages.common import FEATURES, MATCHED, MODELS, SOURCE, TRAINING, run_stage
-from tripchoice.stages.evaluation import write_evaluation
+from tripchoice.stages.common import FEATURES, MATCHED, SOURCE, run_stage
+from tripchoice.stages.evaluation import read_json, trained_models, write_evaluation
 from tripchoice.tables import read_table
 
 log = logging.getLogger("tripchoice.stages")
@@ -26,40 +22,26 @@ _KEYS = ["search_id", "offer_id"]
 
 
 def evaluate(params: Params) -> None:
-    left_out = _left_out(params)
-    names = [name for name in params.models if name not in left_out]
-    if not names:
-        raise InputError(f"No model applies to this data. {' '.join(left_out.values())}")
+    files, left_out = trained_models(params)
     layout = Layout.from_yaml(FEATURES / "layout.json")
     frame = read_sessions(FEATURES / "test.parquet", layout, also=_KEYS)
     sets = layout.sets(frame)
-    log.info("Evaluating %d models on %s sessions", len(names), f"{len(sets):,}")
-    models = {name: load_choice_model(MODELS / f"{name}.model") for name in names}
+    log.info("Evaluating %d models on %s sessions", len(files), f"{len(sets):,}")
+    models = {name: ChoiceModel.load(file) for name, file in files.items()}
     truth = (
         _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
     )
     comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
 
-    data = _read_json(FEATURES / "data.json")
-    funnel = None if params.source.kind == "sessions" else _read_json(MATCHED / "funnel.json")
-    report = Report(comparison, data, funnel=funnel, left_out=left_out.values())
+    data = read_json(FEATURES / "data.json")
+    funnel = None if params.source.kind == "sessions" else read_json(MATCHED / "funnel.json")
+    report = Report(comparison, data, funnel=funnel, left_out=left_out)
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = (
         f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."
     )
-    paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out.values()]
+    paragraphs = [title, as_text(comparison.table(intervals=False)), *left_out]
     write_evaluation(report, comparison.metrics(), paragraphs, _tables(comparison))
-
-
-def _left_out(params: Params) -> dict[str, str]:
-    """The models that do not apply to this data, each with a sentence that says why."""
-    paths = {name: TRAINING / f"{name}.json" for name in params.models}
-    records = {name: _read_json(path) for name, path in paths.items() if path.exists()}
-    return {name: record["left_out"] for name, record in records.items() if "left_out" in record}
-
-
-def _read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
 
 
 def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:

@@ -16,6 +16,7 @@ from tripchoice.choice.splits import split, thin
 from tripchoice.errors import InputError, naming_file
 from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
+from tripchoice.simulated import is_simulated
 from tripchoice.stages.common import FEATURES, MATCHED, run_stage
 from tripchoice.tables import write_table
 
@@ -69,11 +70,8 @@ def _provenance(source: SourceSettings) -> dict[str, object]:
             [source.sessions] if source.kind == "sessions" else [source.searches, source.bookings]
         )
     ]
-    simulated = any(
-        (folder / "SIMULATED.txt").exists() for path in paths for folder in (path, path.parent)
-    )
     places = [f"the {'folder' if path.is_dir() else 'file'} '{path.name}'" for path in paths]
-    return {"description": " and ".join(places), "simulated": simulated}
+    return {"description": " and ".join(places), "simulated": is_simulated(*paths)}
 
 
 def _period(sets: ChoiceSets) -> dict[str, str]:

@@ -109,20 +109,17 @@ def as_ratio(gap: Estimate, sign: int) -> Estimate:
 
 
 def _verdict(comparison: Comparison) -> str:
-    best, *others = comparison.ranking
-    top_1 = comparison.estimate(best, "top_1").value
+    top_1 = comparison.estimate(comparison.best, "top_1").value
     weight = comparison.sets.choice_weight
     chance = weight @ (1 / comparison.sets.groups.sizes) / weight.sum()
     sentences = [
         f"Its first offer was chosen in {top_1:.0%} of the test sessions, against {chance:.0%} by chance."
     ]
-    gaps = {name: comparison.estimate(name, "nll_gap") for name in others}
-    level = [name for name in others if not gaps[name].low > 0]
-    behind = [name for name in others if name not in level]
+    level, behind = comparison.rivals("nll")
     if level:
         sentences.append(f"This test cannot tell it from {listed(level)}.")
     if behind:
-        lead = as_ratio(gaps[behind[0]], 1)
+        lead = as_ratio(comparison.estimate(behind[0], "nll_gap"), 1)
         spec = ".1%" if lead.low < 0.01 else ",.0%"
         more = f"{lead.value:{spec}} more probability{likely(lead, spec)}"
         more = "over twice the probability that" if lead.value > 1 else f"{more} than"

@@ -1,6 +1,6 @@
 """What hotel models add to the protocol: they learn from events, and score every cluster at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -21,7 +21,6 @@ from tripchoice.models.catalogue import family
 from tripchoice.models.parallel import in_threads
 from tripchoice.models.protocol import Model
 from tripchoice.models.softmax import log_softmax
-from tripchoice.models.storage import load_model
 from tripchoice.tables import table_columns
 
 SHOWN = 5
@@ -46,6 +45,7 @@ class HotelModel(Model):
 
     domain = "hotels"
     required_methods = ("_fit", "_scores")
+    described_as = "a hotel model. Make one with `tripchoice hotels train`."
     study_result: ClassVar[tuple[float, float] | None] = None
     """The family's precision and recall in Chandak, Srivastava and Jain, The Automated Travel Agent."""
     layout_ = LAYOUT
@@ -80,16 +80,12 @@ class HotelModel(Model):
                 f"No '{DESTINATION}' of the events is among the destinations described. Number them alike, or leave "
                 "the destinations out."
             )
-        self._forget()
-        try:
+        with self._learning():
             self.clusters_ = clusters
             numbered = events.with_columns(
                 **{CLUSTER: narrow(np.searchsorted(clusters, events[CLUSTER]))}
             )
             self.scale_ = fit_scale(self._fit(numbered, destinations))
-        except BaseException:
-            self._forget()
-            raise
         self.known_markets_ = np.sort(pd.unique(places_of(events)))
         bookings = targets(events)
         people = len(np.unique(bookings.people()))
@@ -162,11 +158,18 @@ class HotelModel(Model):
         self.require_fitted()
         return choice_sets(bookings_of(table), self.clusters_)
 
-    def read_sets(self, path: str | Path) -> ChoiceSets:
+    def read_sets(
+        self,
+        path: str | Path,
+        rates: Mapping[str, float] | None = None,
+        encoding: str | None = None,
+    ) -> ChoiceSets:
         """Read events for drift and promotion.
 
         Args:
             path: a file, a folder or a glob.
+            rates: refused, as events hold no prices.
+            encoding: likewise, as they hold no text.
 
         Returns:
             A sample of the bookings, or of the searches if they have no clusters.
@@ -174,6 +177,10 @@ class HotelModel(Model):
         Raises:
             InputError: the table cannot be read, or lacks a column.
         """
+        if rates or encoding:
+            raise InputError(
+                "Hotel events hold no prices and no text. Leave out the rates and the encoding."
+            )
         labelled = CLUSTER in table_columns(path, [CLUSTER, DESTINATION])
         events = read_events(path, labelled=labelled)
         with naming_file(path):
@@ -239,14 +246,6 @@ def make_hotel_model(name: str, /, **settings: Any) -> HotelModel:
         InputError: there is no such family, or a setting is unknown or out of range.
     """
     return family(name, HotelModel.domain)(**settings)
-
-
-def load_hotel_model(path: str | Path) -> HotelModel:
-    """As `load_model`, but a model of another kind is an InputError."""
-    model = load_model(path)
-    if not isinstance(model, HotelModel):
-        raise InputError(f"{path} is not a hotel model. Make one with `tripchoice hotels train`.")
-    return model
 
 
 def bookings_of(table: Table) -> Events:

@@ -18,7 +18,8 @@ from tripchoice.hotels.models.base import (
     calibration_rows,
     targets,
 )
-from tripchoice.hotels.preparation import Preparation, StudySettings, downsample
+from tripchoice.hotels.preparation import Preparation, downsample
+from tripchoice.hotels.settings import StudySettings
 from tripchoice.models.catalogue import register
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import PositiveFloat
 
-from tripchoice.config import Settings
+from tripchoice.config import Settings, Share
 from tripchoice.hotels.destinations import Destinations
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER, COUNTRY, DESTINATION, MARKET
@@ -16,7 +16,6 @@ from tripchoice.hotels.models.base import (
 )
 from tripchoice.hotels.rates import Rates, event_weights, smooth
 from tripchoice.models.catalogue import register
-from tripchoice.models.settings import Share
 
 PLACES = {
     "world": (),

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.models.base import SHOWN
 from tripchoice.hotels.models.classifiers import Classifier
-from tripchoice.hotels.preparation import StudySettings
+from tripchoice.hotels.settings import StudySettings
 from tripchoice.models.catalogue import register
 
 log = logging.getLogger(__name__)

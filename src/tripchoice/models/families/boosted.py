@@ -8,11 +8,12 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
+from tripchoice.config import Share
 from tripchoice.models.base import validation_folds
 from tripchoice.models.catalogue import register
 from tripchoice.models.early_stopping import EarlyStopped
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.settings import Between, ModelSettings, Share
+from tripchoice.models.settings import Between, ModelSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
 from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain

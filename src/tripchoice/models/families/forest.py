@@ -10,13 +10,14 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
+from tripchoice.config import Share
 from tripchoice.models.base import validation_folds
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import register
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.shrinkage import unit_sizes
-from tripchoice.models.settings import Between, ModelSettings, Share
+from tripchoice.models.settings import Between, ModelSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
 from tripchoice.models.trees.library import xgboost

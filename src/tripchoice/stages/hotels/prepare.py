@@ -10,8 +10,8 @@ from tripchoice.hotels.files import read_events
 from tripchoice.hotels.params import HotelParams, SourceSettings
 from tripchoice.hotels.splits import split_events
 from tripchoice.simulated import is_simulated
-from tripchoice.stages.common import FEATURES, SOURCE
-from tripchoice.stages.hotels.common import DESTINATIONS, run_stage
+from tripchoice.stages.common import FEATURES, SOURCE, run_stage
+from tripchoice.stages.hotels.common import DESTINATIONS
 from tripchoice.tables import write_table
 
 log = logging.getLogger("tripchoice.stages")
@@ -63,4 +63,4 @@ def _has_data(path: Path) -> bool:
 
 
 if __name__ == "__main__":
-    run_stage(prepare)
+    run_stage(prepare, HotelParams.for_stage)

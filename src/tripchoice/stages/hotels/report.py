@@ -1,5 +1,6 @@
 """The hotel pipeline's report."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ import pandas as pd
 from tripchoice.analysis.cells import with_interval
 from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.page import Conclusion, Page
+from tripchoice.analysis.scoreboard import Scoreboard
 from tripchoice.analysis.words import INTERVALS, counted, likely, listed
-from tripchoice.choice.metrics import interval
 from tripchoice.hotels.cleaning import RULES
 from tripchoice.hotels.scoring import LABELS
 from tripchoice.stages.hotels import figures
@@ -38,13 +39,60 @@ class Outcome(NamedTuple):
     sweep: list[dict[str, float]]
 
 
+class HotelComparison(Scoreboard):
+    """The models by MAP@5. Where the BASELINE is among them, each also has its paired `gain` over that."""
+
+    def __init__(self, outcomes: dict[str, Outcome], people: np.ndarray, draws: int) -> None:
+        self.outcomes = outcomes
+        ranking = sorted(outcomes, key=lambda name: -outcomes[name].metrics["map_5"])
+        scores = {
+            name: pd.DataFrame({"weight": 1.0, "map_5": outcome.precisions})
+            for name, outcome in outcomes.items()
+        }
+        for columns in scores.values() if BASELINE in outcomes else ():
+            columns["gain"] = columns.map_5 - outcomes[BASELINE].precisions
+        super().__init__(
+            scores, list(scores[ranking[0]].columns.drop("weight")), ranking, people, draws
+        )
+
+    def metrics(self) -> dict[str, dict[str, float]]:
+        """As the pipeline saves them, with the ends of the intervals."""
+        rows = {name: dict(outcome.metrics) for name, outcome in self.outcomes.items()}
+        for name, metric in product(rows, self._metrics):
+            value, low, high, _ = self.estimate(name, metric)
+            # With one user there is no interval, and JSON has no NaN.
+            rows[name] |= {
+                f"{metric}_low": np.fmin(low, value),
+                f"{metric}_high": np.fmax(high, value),
+            }
+        return rows
+
+    def table(self) -> pd.DataFrame:
+        """A row of cells for each model, best first."""
+        rows = {}
+        for name in self.ranking:
+            outcome = self.outcomes[name]
+            value, low, high, _ = self.estimate(name, "map_5")
+            cells: dict[str, Any] = {
+                "MAP@5": with_interval(value, low, high, ".3f", strong=name == self.best)
+            }
+            if BASELINE in self.outcomes:
+                value, low, high, _ = self.estimate(name, "gain")
+                cells["Gain"] = "" if name == BASELINE else with_interval(value, low, high, "+.3f")
+            cells |= {
+                label: outcome.metrics[key] for key, label in LABELS.items() if label not in cells
+            }
+            cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
+            rows[name] = cells
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
+
+
 class Report(Page):
-    """`draws` has each model's MAP@5 on the same resamples of users."""
+    """Opens with the best model and what it gains, and ends on the study's figures."""
 
     def __init__(
         self,
-        outcomes: dict[str, Outcome],
-        draws: dict[str, np.ndarray],
+        comparison: HotelComparison,
         data: dict[str, Any],
         study: dict[str, pd.DataFrame],
         components: int,
@@ -54,10 +102,8 @@ class Report(Page):
             f"{counted(data['test_bookings'], 'test booking')}, split by {data['split']}, {label}."
         )
         super().__init__("Hotel cluster recommendations", subtitle)
-        self._outcomes = dict(sorted(outcomes.items(), key=lambda item: -item[1].metrics["map_5"]))
-        self._draws = draws
-        self.best = next(iter(self._outcomes))
-        self.comparison = self._comparison()
+        self.comparison, self._table = comparison, comparison.table()
+        self._outcomes = {name: comparison.outcomes[name] for name in comparison.ranking}
         if data["simulated"]:
             self.notice("The data is SIMULATED. These figures say nothing about real travellers.")
         self._conclude()
@@ -70,41 +116,34 @@ class Report(Page):
         )
         self.table(counts.rename(str.capitalize), formats=",.0f")
 
-    def _map_5(self, name: str) -> Estimate:
-        return Estimate(self._outcomes[name].metrics["map_5"], *interval(self._draws[name]))
-
-    def _gain(self, name: str, other: str) -> Estimate:
-        """The paired difference in MAP@5."""
-        difference = self._map_5(name).value - self._map_5(other).value
-        return Estimate(difference, *interval(self._draws[name] - self._draws[other]))
-
     def _conclude(self) -> None:
-        best, *others = self._outcomes
-        level = [name for name in others if not self._gain(best, name).low > 0]
-        behind = [name for name in others if name not in level]
-        score = self._map_5(best).value
-        text = (
-            f"Its MAP@5 is {score:.3f}, where 1 would mean that the booked cluster is always first."
-        )
+        best = self.comparison.best
+        metrics = self._outcomes[best].metrics
+        level, behind = self.comparison.rivals("map_5")
+        text = f"Its MAP@5 is {metrics['map_5']:.3f}, where 1 would mean that the booked cluster is always first."
         if level:
             text += f" This test cannot tell it from {listed(level)}."
         if behind:
-            lead = self._gain(best, behind[0])
+            gap = self.comparison.estimate(behind[0], "map_5_gap")
+            lead = Estimate(-gap.value, -gap.high, -gap.low)
             text += f" It is ahead of {behind[0]} by {lead.value:.3f}{likely(lead, '.3f')}."
         self.conclusions.append(Conclusion("The model that recommends best", best, text))
-
-        metrics = self._outcomes[best].metrics
         text = f"That many bookings were among the five clusters of {best}, and {metrics['top_1']:.0%} were its first."
         self.conclusions.append(
             Conclusion("How often it is right", f"{metrics['top_5']:.0%}", text)
         )
         if BASELINE in self._outcomes:
-            self.conclusions.append(self._against_the_baseline())
+            self.conclusions.append(self._against_the_baseline(best))
+            worse = [
+                name for name in self._outcomes if self.comparison.estimate(name, "gain").high < 0
+            ]
+            if worse:
+                self.cautions.append(f"Avoid {listed(worse)}: {_BASELINE_IN_WORDS} does better.")
 
-    def _against_the_baseline(self) -> Conclusion:
+    def _against_the_baseline(self, best: str) -> Conclusion:
         question = f"What it gains over {_BASELINE_IN_WORDS}"
-        gain, usual = self._gain(self.best, BASELINE), self._outcomes[BASELINE].metrics
-        if self.best == BASELINE:
+        gain, usual = self.comparison.estimate(best, "gain"), self._outcomes[BASELINE].metrics
+        if best == BASELINE:
             return Conclusion(
                 question,
                 "Nothing",
@@ -116,10 +155,6 @@ class Report(Page):
         return Conclusion(question, "No clear gain", f"{text} That simple model may serve as well.")
 
     def _caution(self, data: dict[str, Any]) -> None:
-        if BASELINE in self._outcomes:
-            worse = [name for name in self._outcomes if self._gain(name, BASELINE).high < 0]
-            if worse:
-                self.cautions.append(f"Avoid {listed(worse)}: {_BASELINE_IN_WORDS} does better.")
         if data["test_bookings"] < _FEW_BOOKINGS:
             count = counted(data["test_bookings"], "booking")
             self.cautions.append(f"The test has only {count}, so it can miss small differences.")
@@ -131,41 +166,25 @@ class Report(Page):
             "The test shows how well past bookings are foretold, not whether recommendations would win more of them."
         )
 
-    def _comparison(self) -> pd.DataFrame:
-        rows = {}
-        for name, outcome in self._outcomes.items():
-            value, low, high, _ = self._map_5(name)
-            cells: dict[str, Any] = {
-                "MAP@5": with_interval(value, low, high, ".3f", strong=name == self.best)
-            }
-            if BASELINE in self._outcomes:
-                value, low, high, _ = self._gain(name, BASELINE)
-                cells["Gain"] = "" if name == BASELINE else with_interval(value, low, high, "+.3f")
-            cells |= {
-                label: outcome.metrics[key] for key, label in LABELS.items() if label not in cells
-            }
-            cells["Study's precision"], cells["Study's recall"] = outcome.study_result or ("", "")
-            rows[name] = cells
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Model")
-
     def _add_models(self) -> None:
         self.section("Which model to use")
         self.text(
             "Each model recommends five clusters of hotels for a search. MAP@5 scores 1 if the booked one is first, "
             f"1/2 if it is second, and so on to 1/5, and otherwise 0. {INTERVALS}"
         )
-        self.bars({name: self._map_5(name) for name in self._outcomes}, "MAP@5", ".3f", [self.best])
+        map_5 = {name: self.comparison.estimate(name, "map_5") for name in self._outcomes}
+        self.bars(map_5, "MAP@5", ".3f", [self.comparison.best])
         top_5 = {
             name: Estimate(outcome.metrics["top_5"]) for name, outcome in self._outcomes.items()
         }
-        self.bars(top_5, "Bookings among its five clusters", ".0%", [self.best])
+        self.bars(top_5, "Bookings among its five clusters", ".0%", [self.comparison.best])
         with self.fold("Every metric"):
             self.text(
                 f"Intervals come from resampling users. A gain is paired, and is over {BASELINE}."
             )
-            self.table(self.comparison.filter(["MAP@5", "Gain"]))
+            self.table(self._table.filter(["MAP@5", "Gain"]))
             self.table(
-                self.comparison[[LABELS[key] for key in ("top_1", "top_5", "nll")]], formats=".3f"
+                self._table[[LABELS[key] for key in ("top_1", "top_5", "nll")]], formats=".3f"
             )
 
     def _add_study(self, study: dict[str, pd.DataFrame], components: int) -> None:
@@ -177,7 +196,7 @@ class Report(Page):
         with self.fold("Precision and recall"):
             self.text("Both are of the first recommendation, averaged over clusters.")
             for measure in ("precision", "recall"):
-                self.table(self.comparison.filter(like=measure), formats=".3f")
+                self.table(self._table.filter(like=measure), formats=".3f")
         with self.fold("Preparation"):
             self.plot(
                 "priors", figures.priors(study["priors"]), "Downsampling keeps each cluster's prior"

@@ -2,8 +2,7 @@
 
 from tripchoice.hotels.params import HotelParams
 from tripchoice.hotels.simulator import write_simulation
-from tripchoice.stages.common import SOURCE, skip
-from tripchoice.stages.hotels.common import run_stage
+from tripchoice.stages.common import SOURCE, run_stage, skip
 
 
 def source(params: HotelParams) -> None:
@@ -14,4 +13,4 @@ def source(params: HotelParams) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(source)
+    run_stage(source, HotelParams.for_stage)

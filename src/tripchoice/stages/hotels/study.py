@@ -8,8 +8,8 @@ from tripchoice.hotels.files import read_events
 from tripchoice.hotels.layout import CLUSTER
 from tripchoice.hotels.params import HotelParams
 from tripchoice.hotels.preparation import Preparation, downsample
-from tripchoice.stages.common import FEATURES
-from tripchoice.stages.hotels.common import STUDY, prepared_destinations, run_stage
+from tripchoice.stages.common import FEATURES, run_stage
+from tripchoice.stages.hotels.common import STUDY, prepared_destinations
 from tripchoice.tables import write_table
 
 _POINTS_DRAWN = 1_200
@@ -37,4 +37,4 @@ def study(params: HotelParams) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(study)
+    run_stage(study, HotelParams.for_stage)

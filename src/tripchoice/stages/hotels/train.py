@@ -1,29 +1,25 @@
 """Stage: train the hotel model that the command line names."""
 
-import sys
+from functools import partial
+from typing import Any
 
-from tripchoice.atomic import write_json
 from tripchoice.hotels.files import read_events
-from tripchoice.hotels.models.base import make_hotel_model
+from tripchoice.hotels.models.base import HotelModel, make_hotel_model
 from tripchoice.hotels.params import HotelParams
-from tripchoice.stages.common import FEATURES, MODELS, TRAINING
-from tripchoice.stages.hotels.common import prepared_destinations, run_stage
+from tripchoice.models.variants import Variant
+from tripchoice.stages.common import FEATURES, run_stage
+from tripchoice.stages.hotels.common import prepared_destinations
+from tripchoice.stages.training import train_and_save
 
 _RECORDED = ("scale_", "chosen_", "sweep_", "n_trees_")
 
 
-def train(params: HotelParams, name: str) -> None:
-    variant = params.variant(name)
+def fit(variant: Variant) -> tuple[HotelModel, dict[str, Any]]:
     model = make_hotel_model(variant.family, **variant.settings)
     model.fit(read_events(FEATURES / "train.parquet"), prepared_destinations())
-    model.save(MODELS / f"{name}.model")
-    learnt = {
-        key.removesuffix("_"): value
-        for key, value in model.learnt_state().items()
-        if key in _RECORDED
-    }
-    write_json(TRAINING / f"{name}.json", {"version": model.version} | learnt)
+    learnt = model.learnt_state()
+    return model, {key.removesuffix("_"): learnt[key] for key in _RECORDED if key in learnt}
 
 
 if __name__ == "__main__":
-    run_stage(lambda params: train(params, sys.argv[1]))
+    run_stage(partial(train_and_save, fit=fit), HotelParams.for_stage)
