@@ -1,0 +1,141 @@
+"""Finds a mixed logit's optimum: from the multinomial logit, on a few draws first, and then on enough."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.problem import Problem
+from tripchoice.models.mixed.draws import Draws, DrawType, quasi_random
+from tripchoice.models.mixed.likelihood import MixedLikelihood
+from tripchoice.models.mixed.tastes import Tastes
+
+log = logging.getLogger(__name__)
+
+FIRST_DRAWS = 128
+_MOST_DRAWS = 8_192
+_MOST_CELLS = 1_000_000_000  # rivals times draws: the draws are not raised beyond it
+_PILOT_DRAWS = 32
+_PILOT_SHARE = 8  # the pilot takes one in so many of the draws
+_MOST_ROUNDS = 12
+_TOLERANCE = 0.005  # single precision can show this gain, which is a tenth of a standard error away
+_ROUGH_TOLERANCE = 0.1
+_SMALL_ERROR = 0.5
+_SMALL_ERROR_PER_ROOT_PERSON = 0.02  # of the noise that sampling puts in the log-likelihood
+_LEAST_EFFECT = 0.1  # of a lognormal taste at the start
+_FIRST_SPREAD = 0.5
+_MAX_STEP = {"plain": 2.0, "log": 0.7}
+_PRIOR_SIZES = {"log centre": 1.5, "spread": 1.0, "shift": 0.4}
+
+
+class FirstGuess(NamedTuple):
+    """Where the search starts, how far it steps, and its penalty, which pulls toward `prior`."""
+
+    parameters: np.ndarray
+    max_step: np.ndarray
+    penalty: np.ndarray
+    prior: np.ndarray
+
+
+def first_guess(tastes: Tastes, problem: Problem, coefficients: np.ndarray) -> FirstGuess:
+    """From the multinomial logit's coefficients, one for each column of the design."""
+    centres = coefficients.copy()
+    spread = problem.widen(problem.spread)
+    units = np.where(spread > 0, spread, 1.0)
+    penalty = problem.widen(problem.penalty.diagonal())
+    if tastes.price is not None:
+        of_money = max(-centres[tastes.price], _LEAST_EFFECT / units[tastes.price])
+        in_money = np.arange(len(centres)) != tastes.price
+        centres[in_money] /= of_money
+        units[in_money] *= of_money
+        penalty[in_money] *= of_money**2
+
+    random = tastes.varying[: len(tastes.random)]
+    deviations = _FIRST_SPREAD * np.maximum(np.abs(centres), 1 / units)[random]
+    steps = _MAX_STEP["plain"] / units
+    prior = np.zeros(len(tastes.places))
+    is_penalised = bool(problem.ridge)
+    for k, sign in tastes.lognormal.items():
+        column = random[k]
+        size = max(sign * centres[column], _LEAST_EFFECT / units[column])
+        centres[column] = prior[column] = math.log(size)
+        deviations[k], units[column], steps[column] = _FIRST_SPREAD, 1, _MAX_STEP["log"]
+        penalty[column] = is_penalised / _PRIOR_SIZES["log centre"] ** 2
+
+    parameters = np.zeros(len(prior))
+    parameters[: len(centres) + len(random)] = np.append(centres, deviations)
+    of_spreads, of_shifts = random[tastes.spreads[0]], random[tastes.shifts[0]]
+    penalties = [
+        penalty,
+        is_penalised * (units[of_spreads] / _PRIOR_SIZES["spread"]) ** 2,
+        is_penalised * (units[of_shifts] / _PRIOR_SIZES["shift"]) ** 2,
+    ]
+    max_step = np.concatenate([steps, steps[of_spreads], steps[of_shifts]])
+    return FirstGuess(parameters, max_step, np.diag(np.concatenate(penalties)), prior)
+
+
+@dataclass
+class MixedSearch:
+    """Holds the likelihood, whose draws it improves as it nears the top."""
+
+    likelihood: MixedLikelihood
+    guess: FirstGuess
+    draw_type: DrawType
+    seed: int
+    max_iterations: int
+
+    def __post_init__(self) -> None:
+        people = self.likelihood.people
+        self._unit = float(people.weight.mean())
+        self._focuses = self.draw_type == "sobol" and people.choose_repeatedly
+        self.small_error = self._unit * max(
+            _SMALL_ERROR, _SMALL_ERROR_PER_ROOT_PERSON * math.sqrt(len(people))
+        )
+        """A simulation error up to this changes no conclusion."""
+
+    def _estimator(self, likelihood: MixedLikelihood, tolerance: float) -> Estimator:
+        penalty, prior = self.guess.penalty, self.guess.prior
+        return Estimator(likelihood, penalty, tolerance * self._unit, self.max_iterations, prior)
+
+    def maximise(self, add_draws: bool) -> tuple[Optimum, float]:
+        """The optimum and its simulation error. With `add_draws`, they are raised until that error is small."""
+        draws = self.likelihood.draws
+        few = min(draws.count, max(_PILOT_DRAWS, draws.count // _PILOT_SHARE))
+        pilot = self._estimator(self.likelihood.with_draws(draws, range(few)), _ROUGH_TOLERANCE)
+        rough = pilot.maximise(self.guess.parameters)
+        parameters = rough.parameters
+        while True:
+            parameters = self._approach(parameters, rough.point.information)
+            error = self.likelihood.simulation_error(parameters)
+            if not (add_draws and error > self.small_error and self._raise_draws(error)):
+                break
+        return self._estimator(self.likelihood, _TOLERANCE).maximise(parameters), error
+
+    def _approach(self, parameters: np.ndarray, information: np.ndarray) -> np.ndarray:
+        """Focused draws serve only near the parameters that they were focused at, so the two take turns."""
+        for _ in range(_MOST_ROUNDS):
+            if self._focuses:
+                self.likelihood = self.likelihood.focused(parameters)
+            estimator = self._estimator(self.likelihood, _TOLERANCE / 10)
+            step = estimator.approach(parameters, information).parameters - parameters
+            parameters = parameters + step
+            if not self._focuses or step @ information @ step < len(step) * self._unit:
+                break
+        return parameters
+
+    def _raise_draws(self, error: float) -> bool:
+        """Whether more could be afforded."""
+        old, people = self.likelihood.draws, self.likelihood.people
+        affordable = min(_MOST_DRAWS, _MOST_CELLS // people.n_rivals)
+        count = old.count * (2 if error < 2 * self.small_error else 4)
+        count = count if count <= affordable else 2 * old.count
+        if count > affordable:
+            return False
+        log.info("The simulation error is %.2g, so the draws rise to %s", error, f"{count:,}")
+        tastes = len(self.likelihood.tastes.random)
+        uniform = quasi_random(self.draw_type, people.n_persons, tastes, count, self.seed)
+        self.likelihood = self.likelihood.with_draws(Draws(uniform, old.precision, old.focus))
+        return True
