@@ -27,6 +27,7 @@ from .models.families.cross_nested import CrossNestedLogit as CrossNestedLogit
 from .models.families.ensemble import Ensemble as Ensemble
 from .models.families.forest import RandomForest as RandomForest
 from .models.families.latent_class import LatentClassLogit as LatentClassLogit
+from .models.families.mixed import MixedLogit as MixedLogit
 from .models.families.multinomial import MultinomialLogit as MultinomialLogit
 from .models.families.nested import NestedLogit as NestedLogit
 from .models.families.ordered_nested import OrderedNestedLogit as OrderedNestedLogit

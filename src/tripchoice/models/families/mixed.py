@@ -215,6 +215,10 @@ class MixedLogit(Logit):
                     "List only the tastes that are to be correlated in `correlated`."
                 )
         lower, upper = np.array(Bounds.named(names, limits)) * estimates.scales()
+        lone_deviations = np.flatnonzero(~mixes_spreads) + tastes.n_columns
+        lower[lone_deviations] = lower[lone_deviations].clip(0)
+        if (upper < lower).any():
+            raise InputError(f"{diagnosis.quoted(names, upper < lower)} cannot be below 0.")
         left_out = np.delete(np.arange(tastes.n_columns), problem.free)
         lower[left_out] = upper[left_out] = 0
         return Bounds(lower, upper)
@@ -227,6 +231,11 @@ class MixedLogit(Logit):
         uniform = quasi_random(kind or settings.draw_type, *size, settings.seed)
         context = self._context(sets)[people.first_session]
         return MixedLikelihood(self.tastes_, people, x, context, Draws(uniform, x.dtype.type))
+
+    def _has_only_a_sign(self, name: str) -> bool:
+        """A taste that was chosen for the user may turn out not to vary."""
+        is_chosen = self.settings.random is None and name not in self.settings.limits
+        return (is_chosen and name.startswith("sd(")) or super()._has_only_a_sign(name)
 
     def _keep(self, sets: ChoiceSets, optimum: Optimum, likelihood: MixedLikelihood) -> None:
         """Record the estimates, with a score for each person or, without a panel, each session."""

@@ -1,7 +1,7 @@
 """The standard normal draws over which a mixed logit averages."""
 
 import math
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ def quasi_random(kind: DrawType, people: int, tastes: int, draws: int, seed: int
         points = sequence.random(people * draws, workers=-1).reshape(people, draws, tastes)
     else:
         stride = _power_of_two(draws)
-        sets = min(_power_of_two(people), max(_SOBOL_POINTS // stride, _FEWEST_SOBOL_SETS))
+        sets = max(min(_power_of_two(people), _SOBOL_POINTS // stride), _FEWEST_SOBOL_SETS)
         points = qmc.Sobol(tastes, rng=seed).random(sets * stride) + _EDGE
         points = points.reshape(sets, stride, tastes)[:, :draws]
     return points.swapaxes(1, 2)
@@ -72,39 +72,60 @@ class Focus(NamedTuple):
         return Focus(found.mean, self.covariance + trust[:, None, None] * change)
 
 
-@dataclass
 class Draws:
-    """Every person's draws. With a `focus` they are importance samples, drawn where the person's tastes lie.
+    """Every person's draws from the population.
 
-    Many choices pin a person's tastes down, and nearly all draws from the population would then be wasted.
+    Args:
+        uniform: from `quasi_random`.
+        precision: the type of float to give them in.
     """
 
-    uniform: np.ndarray
-    """From `quasi_random`."""
-    precision: type
     focus: Focus | None = None
 
-    def __post_init__(self) -> None:
-        self.count = self.uniform.shape[2]
-        if self.focus is None:
-            self._standard = to_normal(self.uniform, self.precision)
-            return
+    def __init__(self, uniform: np.ndarray, precision: type) -> None:
+        self.uniform, self.precision = uniform, precision
+        self.count = uniform.shape[2]
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return to_normal(self.uniform, self.precision)
+
+    @cached_property
+    def logistic(self) -> tuple[np.ndarray, np.ndarray]:
+        """Logistic draws at the same quantiles, and the log of their density over the normal's constant."""
         below, above = np.log(self.uniform), np.log1p(-self.uniform)
-        self._standard = (_LOGISTIC_SCALE * (below - above)).astype(self.precision, order="C")
+        draws = _LOGISTIC_SCALE * (below - above)
         constant = math.log(math.sqrt(2 * math.pi) / _LOGISTIC_SCALE)
-        self._log_density = (below + above + constant).sum(axis=1).astype(self.precision)
-        self._mean = self.focus.mean.astype(self.precision)
-        self._root = np.linalg.cholesky(self.focus.covariance).astype(self.precision)
-        self._log_volume = np.log(self._root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        log_density = (below + above + constant).sum(axis=1)
+        return draws.astype(self.precision, order="C"), log_density.astype(self.precision)
 
     def of(self, people: np.ndarray, draws: slice) -> tuple[np.ndarray, np.ndarray | float]:
         """Some people's (people, tastes, draws), and the log of each draw's importance weight."""
-        sets = people % len(self._standard)
-        standard = self._standard[sets, :, draws]
-        if self.focus is None:
-            return standard, 0.0
-        normals = self._root[people] @ standard
+        return self._normals[people % len(self.uniform), :, draws], 0.0
+
+
+class FocusedDraws(Draws):
+    """Importance samples, drawn where each person's tastes lie.
+
+    Many choices pin a person's tastes down, and nearly all draws from the population would then be wasted.
+
+    Args:
+        draws: whose quantiles to use.
+        focus: where to draw.
+        turn: each gives people other sets. A focus that was fitted to the very draws that it moves would bias them.
+    """
+
+    def __init__(self, draws: Draws, focus: Focus, turn: int = 0) -> None:
+        super().__init__(draws.uniform, draws.precision)
+        self.logistic, self.focus, self._turn = draws.logistic, focus, turn
+        self._mean = focus.mean.astype(self.precision)
+        self._root = np.linalg.cholesky(focus.covariance).astype(self.precision)
+        self._log_volume = np.log(self._root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+    def of(self, people: np.ndarray, draws: slice) -> tuple[np.ndarray, np.ndarray | float]:
+        sets = (people + self._turn) % len(self.uniform)
+        standard, log_density = self.logistic
+        normals = self._root[people] @ standard[sets, :, draws]
         normals += self._mean[people, :, None]
         log_prior = np.einsum("nkr,nkr->nr", normals, normals) / -2
-        log_density = self._log_density[sets, draws] - self._log_volume[people, None]
-        return normals, log_prior - log_density
+        return normals, log_prior - log_density[sets, draws] + self._log_volume[people, None]

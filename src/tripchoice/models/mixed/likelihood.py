@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 
 from tripchoice.models.logit.likelihood import Likelihood, Point
-from tripchoice.models.mixed.draws import Draws, Focus
+from tripchoice.models.mixed.draws import Draws, Focus, FocusedDraws
 from tripchoice.models.mixed.people import People, PeopleBlock
 from tripchoice.models.mixed.simulation import Simulation
 from tripchoice.models.mixed.tastes import DrawnTastes, Tastes
 from tripchoice.models.parallel import in_threads
 
 _Reader = Callable[[Simulation], Sequence[np.ndarray]]
-_MOST_FOCUSINGS = 8
+_MOST_FOCUSINGS = 12
 _FOCUSED = 1.15  # a revision that multiplies the effective draws by less has little left to gain
 
 
@@ -116,31 +116,31 @@ class MixedLikelihood(Likelihood):
     def simulation_error(self, parameters: np.ndarray) -> float:
         """The root mean square error of the value, from how the two halves of each member's draws differ.
 
-        The log of a mean with variance v is too low by v / 2, and unlike the noise that adds up over the members.
+        The log of a mean with relative variance v is too low by v / 2, and unlike the noise that adds up over the members.
         """
         middle = len(self.used) // 2
         first, second = (
             self.with_draws(self.draws, half).by_member(parameters)[0]
             for half in (self.used[:middle], self.used[middle:])
         )
-        variances = ((first - second) / 2) ** 2
+        variances = np.tanh((first - second) / 2) ** 2
         weight = self.people.weight
         return math.sqrt(weight**2 @ variances + (weight @ variances / 2) ** 2)
 
     def focused(self, parameters: np.ndarray) -> Self:
         """With each person's draws moved to where their choices put their tastes. It needs a panel."""
-        likelihood, before = self, 0.0
-        for _ in range(_MOST_FOCUSINGS):
-            draws = likelihood.draws
-            _, mean, squares, concentration = likelihood.by_member(parameters, _posterior_moments)
+        size = len(self.people), len(self.tastes.random)
+        focus, before = self.draws.focus or Focus.of_prior(*size), 0.0
+        for turn in range(1, _MOST_FOCUSINGS + 1):
+            trial = self.with_draws(FocusedDraws(self.draws, focus, turn))
+            _, mean, squares, concentration = trial.by_member(parameters, _posterior_moments)
             found = Focus(mean, squares - mean[:, :, None] * mean[:, None])
-            focus = (draws.focus or Focus.of_prior(*mean.shape)).revised(found, 1 / concentration)
-            likelihood = self.with_draws(Draws(draws.uniform, draws.precision, focus))
+            focus = focus.revised(found, 1 / concentration)
             effective = 1 / concentration.mean()
-            if effective < _FOCUSED * before and effective > mean.shape[1]:
+            if len(self.tastes.random) < effective < _FOCUSED * before:
                 break
             before = effective
-        return likelihood
+        return self.with_draws(FocusedDraws(self.draws, focus))
 
 
 def _posterior_moments(simulation: Simulation) -> list[np.ndarray]:

@@ -83,7 +83,7 @@ def choose_tastes(
 
 
 def personal_context(sets: ChoiceSets, names: Sequence[str] | None, shrunk: bool) -> LinearDesign:
-    """The design of the context that may move a taste: the columns named, or else the first few that can.
+    """The design of the context that may move a taste: the columns named, or else the narrowest that can.
 
     A person has one taste, so such a column must be the same in all their sessions.
 
@@ -101,7 +101,8 @@ def personal_context(sets: ChoiceSets, names: Sequence[str] | None, shrunk: bool
     searches = sets.first_offers()
     first_of_person = np.unique(sets.people, return_index=True)[1][sets.people]
     parts, width = [], 0
-    for part in LinearDesign.for_context(sets, shrunk=shrunk).parts:
+    design = LinearDesign.for_context(sets, shrunk=shrunk)
+    for part in sorted(design.parts, key=lambda part: len(part.parameters)):
         name = part.term.sources[0]
         if names is not None and name not in names:
             continue

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.logit.newton import with_eigenvalues
 from tripchoice.models.logit.problem import Problem
-from tripchoice.models.mixed.draws import Draws, DrawType, quasi_random
+from tripchoice.models.mixed.draws import Draws, DrawType, FocusedDraws, quasi_random
 from tripchoice.models.mixed.likelihood import MixedLikelihood
 from tripchoice.models.mixed.tastes import Tastes
 
@@ -20,7 +22,9 @@ _MOST_DRAWS = 8_192
 _MOST_CELLS = 1_000_000_000  # rivals times draws: the draws are not raised beyond it
 _PILOT_DRAWS = 32
 _PILOT_SHARE = 8  # the pilot takes one in so many of the draws
+_PILOT_FLOOR = 0.1  # of a standard deviation's first guess
 _MOST_ROUNDS = 12
+_NEAR = 1.0  # squared standard errors for each parameter
 _TOLERANCE = 0.005  # single precision can show this gain, which is a tenth of a standard error away
 _ROUGH_TOLERANCE = 0.1
 _SMALL_ERROR = 0.5
@@ -104,27 +108,44 @@ class MixedSearch:
         """The optimum and its simulation error. With `add_draws`, they are raised until that error is small."""
         draws = self.likelihood.draws
         few = min(draws.count, max(_PILOT_DRAWS, draws.count // _PILOT_SHARE))
-        pilot = self._estimator(self.likelihood.with_draws(draws, range(few)), _ROUGH_TOLERANCE)
-        rough = pilot.maximise(self.guess.parameters)
-        parameters = rough.parameters
-        while True:
-            parameters = self._approach(parameters, rough.point.information)
-            error = self.likelihood.simulation_error(parameters)
-            if not (add_draws and error > self.small_error and self._raise_draws(error)):
-                break
-        return self._estimator(self.likelihood, _TOLERANCE).maximise(parameters), error
-
-    def _approach(self, parameters: np.ndarray, information: np.ndarray) -> np.ndarray:
-        """Focused draws serve only near the parameters that they were focused at, so the two take turns."""
+        pilot = self.likelihood.with_draws(draws, range(few))
+        pilot = pilot.within(self._off_zero(), pilot.max_step)
+        rough = self._estimator(pilot, _ROUGH_TOLERANCE).maximise(self.guess.parameters)
+        parameters, information = rough.parameters, rough.point.information
+        # Focused draws serve only near the parameters that they were focused at, so the two take turns.
         for _ in range(_MOST_ROUNDS):
-            if self._focuses:
-                self.likelihood = self.likelihood.focused(parameters)
-            estimator = self._estimator(self.likelihood, _TOLERANCE / 10)
+            self._improve_draws(parameters, add_draws)
+            if self._focuses:  # too few draws make a panel's likelihood look far sharper than it is
+                information = with_eigenvalues(self.likelihood.point(parameters).information, np.abs)
+            estimator = self._estimator(self.likelihood, _TOLERANCE / 5)
             step = estimator.approach(parameters, information).parameters - parameters
             parameters = parameters + step
-            if not self._focuses or step @ information @ step < len(step) * self._unit:
+            if not self._focuses or step @ information @ step < _NEAR * len(step) * self._unit:
                 break
-        return parameters
+        optimum = self._estimator(self.likelihood, _TOLERANCE).maximise(parameters)
+        error = self.likelihood.simulation_error(optimum.parameters)
+        if add_draws and error > self.small_error and self._raise_draws(error):
+            self._improve_draws(optimum.parameters, add_draws)
+            optimum = self._estimator(self.likelihood, _TOLERANCE).maximise(optimum.parameters)
+            error = self.likelihood.simulation_error(optimum.parameters)
+        return optimum, error
+
+    def _off_zero(self) -> Bounds:
+        """The likelihood is flat in a standard deviation of 0, so a rough step that landed there would stay."""
+        tastes = self.likelihood.tastes
+        lower, upper = self.likelihood.bounds
+        floor = np.full(len(lower), -np.inf)
+        deviations = slice(tastes.n_columns, tastes.n_columns + len(tastes.random))
+        floor[deviations] = _PILOT_FLOOR * self.guess.parameters[deviations]
+        return Bounds(floor.clip(lower, upper), upper)
+
+    def _improve_draws(self, parameters: np.ndarray, add_draws: bool) -> None:
+        while True:
+            if self._focuses:
+                self.likelihood = self.likelihood.focused(parameters)
+            error = self.likelihood.simulation_error(parameters) if add_draws else 0
+            if error <= self.small_error or not self._raise_draws(error):
+                return
 
     def _raise_draws(self, error: float) -> bool:
         """Whether more could be afforded."""
@@ -137,5 +158,8 @@ class MixedSearch:
         log.info("The simulation error is %.2g, so the draws rise to %s", error, f"{count:,}")
         tastes = len(self.likelihood.tastes.random)
         uniform = quasi_random(self.draw_type, people.n_persons, tastes, count, self.seed)
-        self.likelihood = self.likelihood.with_draws(Draws(uniform, old.precision, old.focus))
+        draws = Draws(uniform, old.precision)
+        self.likelihood = self.likelihood.with_draws(
+            draws if old.focus is None else FocusedDraws(draws, old.focus)
+        )
         return True
