@@ -27,6 +27,10 @@ class Case:
     sessions: int = 600
     business_euro: float = 0.02
     market_spread: float = 0.0
+    taste_spread: float = 0.0
+    """The standard deviation of the log of `euro` between people."""
+    choices: int = 1
+    """How many different sessions each person has."""
     copies: int = 1
     """How often each person makes the very same choice."""
 
@@ -41,6 +45,20 @@ CASES = {
         business_euro=0.01,
     ),
     "nested": Case(lambda: make_model("nested")),
+    "cross-nested": Case(
+        lambda: make_model(
+            "cross-nested", nest="carrier", nests={"one": ["AF", "BA"], "other": ["BA", "LH"]}
+        )
+    ),
+    "ordered-nested": Case(lambda: make_model("ordered-nested", order="carrier")),
+    "mixed": Case(lambda: make_model("mixed")),
+    "mixed, panel": Case(
+        lambda: make_model("mixed", random={"price": "-lognormal"}),
+        {"panel": "person", "engineered": False},
+        sessions=900,
+        taste_spread=0.5,
+        choices=6,
+    ),
     "lcm": Case(
         lambda: make_model("lcm", n_classes=2, n_starts=1), sessions=1_000, business_euro=0.008
     ),
@@ -54,20 +72,24 @@ CASES = {
     ),
     "attention": Case(lambda: make_model("attention"), sessions=1_500),
 }
-LOGITS = [name for name in CASES if name.startswith(("mnl", "plain", "nested", "lcm"))]
+LOGITS = [name for name in CASES if not name.startswith(("rf", "boosted", "attention"))]
 
 
-def true_shares(frame, factor=1.0):
+def logit_shares(frame, euro, factor=1.0):
     """With AF's prices times a factor."""
     price = frame.price * np.where(frame.carrier == "AF", factor, 1)
     utility = (
-        frame.carrier.map(APPEAL)
-        - frame.euro * price
-        - 0.4 * frame.minutes / 60
-        - 0.8 * frame.stops
+        frame.carrier.map(APPEAL) - euro * price - 0.4 * frame.minutes / 60 - 0.8 * frame.stops
     )
     odds = np.exp(utility.to_numpy()).reshape(-1, OFFERS)
     return (odds / odds.sum(axis=1, keepdims=True)).ravel()
+
+
+def true_shares(frame, factor, taste_spread):
+    """Over all the tastes that a traveller might have."""
+    points, weights = np.polynomial.hermite_e.hermegauss(15 if taste_spread else 1)
+    shares = [logit_shares(frame, frame.euro * np.exp(taste_spread * z), factor) for z in points]
+    return np.average(shares, axis=0, weights=weights)
 
 
 def simulate(case, seed):
@@ -88,20 +110,23 @@ def simulate(case, seed):
     )
     frame["minutes"] = (random.uniform(90, 330, size) + 60 * frame.stops).round()
     frame["price"] = (random.lognormal(5.2, 0.3, size) - 15 * frame.stops).round(2)
-    noisy = (np.log(true_shares(frame)) + random.gumbel(size=size)).reshape(-1, OFFERS)
+    frame["visit"], frame["person"] = frame.person, frame.person // case.choices
+    own = np.random.default_rng([seed, 1]).lognormal(0, case.taste_spread, case.sessions)
+    shares = logit_shares(frame, frame.euro * own[frame.person])
+    noisy = (np.log(shares) + random.gumbel(size=size)).reshape(-1, OFFERS)
     frame["chosen"] = (noisy == noisy.max(axis=1, keepdims=True)).ravel()
-    copies = [
-        frame.assign(session=frame.person * case.copies + copy) for copy in range(case.copies)
-    ]
+    copies = [frame.assign(session=frame.visit * case.copies + copy) for copy in range(case.copies)]
     return pd.concat(copies, ignore_index=True)
 
 
-def truths(frame, weight):
+def truths(frame, weight, taste_spread):
     def total(factor, carrier, amount=1.0):
-        return (true_shares(frame, factor) * weight * amount)[frame.carrier == carrier].sum()
+        return (true_shares(frame, factor, taste_spread) * weight * amount)[
+            frame.carrier == carrier
+        ].sum()
 
     def euro(rows):
-        return np.average(frame.euro[rows], weights=weight[rows])
+        return np.average(frame.euro[rows], weights=weight[rows]) * np.exp(taste_spread**2 / 2)
 
     everyone = np.ones(len(frame), dtype=bool)
     return {
@@ -109,6 +134,8 @@ def truths(frame, weight):
         "connection": 0.8 / euro(everyone),
         "segment": 0.4 / euro(frame.purpose == "business"),
         "market": 0.4 / euro(frame.market == "A"),
+        "median": 0.4 / frame.euro.mean(),
+        "90th percentile": 0.4 / frame.euro.mean() * np.exp(1.2816 * taste_spread),
         "own": (total(1.05, "AF") - total(0.95, "AF")) / (0.1 * total(1, "AF")),
         "cross": (total(1.05, "BA") - total(0.95, "BA")) / (0.1 * total(1, "BA")),
         "share": (total(0.9, "AF") - total(1, "AF")) / weight.sum() * OFFERS,
@@ -118,7 +145,9 @@ def truths(frame, weight):
 
 def intervals(case, model, frame):
     by = "purpose" if case.business_euro != 0.02 else None
-    values = willingness_to_pay(model, frame, by=by, levels=1).query("`class` == '(all)'")
+    values = willingness_to_pay(model, frame, by=by, levels=1)
+    of_hour = values.query("feature == 'minutes' and market == '(all)'").set_index("class")
+    values = values.query("`class` == '(all)'")
     values = values.assign(group=values.get("group", "(all)")).set_index(
         ["feature", "market", "group"]
     )
@@ -133,6 +162,10 @@ def intervals(case, model, frame):
         for kind, key in wanted.items()
         if key in values.index
     }
+    if case.taste_spread:
+        found |= {
+            kind: of_hour.loc[kind, ["low", "high"]] for kind in ("median", "90th percentile")
+        }
     pairs = elasticity_table(model, frame, most=3).set_index(["prices_of", "bookings_of"])[
         ["low", "high"]
     ]
@@ -159,6 +192,7 @@ def coverage(name, data_sets):
         truth = truths(
             frame,
             frame.weight / frame.weight.mean() if layout.weight else pd.Series(1.0, frame.index),
+            case.taste_spread,
         )
         found = intervals(case, model, frame)
         hits.append(

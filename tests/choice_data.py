@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tripchoice import ChoiceSets
+from tripchoice import ChoiceSets, wide_to_long
 from tripchoice.models.catalogue import family_names
 
 TASTES = {"price": -0.02, "duration": -0.01, "stops": -0.7}
@@ -65,3 +65,20 @@ def logit_choices(sessions, seed=0, most=9):
 
 def as_sets(frame, **changes):
     return ChoiceSets.from_frame(frame, **COLUMNS | changes)
+
+
+def swissmetro(real_data):
+    """As Biogeme's examples prepare it, in long form."""
+    wide = pd.read_csv(real_data / "choice/swissmetro.dat.gz", sep="\t").query(
+        "PURPOSE in (1, 3) and CHOICE != 0"
+    )
+    wide.loc[wide.GA == 1, ["TRAIN_CO", "SM_CO"]] = 0
+    modes = ["train", "sm", "car"]
+    return wide_to_long(
+        wide.assign(CHOICE=np.array(modes)[wide.CHOICE - 1]),
+        choice="CHOICE",
+        alternatives={
+            mode: {"time": f"{mode.upper()}_TT", "cost": f"{mode.upper()}_CO"} for mode in modes
+        },
+        available={mode: f"{mode.upper()}_AV" for mode in modes},
+    )

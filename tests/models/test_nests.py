@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from choice_data import MTC, TASTES, as_sets, choose, offers
+from choice_data import MTC, TASTES, as_sets, choose, offers, swissmetro
 from sklearn.base import clone
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 
@@ -16,7 +16,6 @@ from tripchoice import (
     elasticities,
     load_model,
     what_if,
-    wide_to_long,
     willingness_to_pay,
 )
 from tripchoice.errors import FitWarning, InputError
@@ -67,19 +66,7 @@ def test_larchs_mtc_example_22(real_data):
 
 
 def test_biogemes_cross_nests_on_swissmetro(real_data):
-    wide = pd.read_csv(real_data / "choice/swissmetro.dat.gz", sep="\t").query(
-        "PURPOSE in (1, 3) and CHOICE != 0"
-    )
-    wide.loc[wide.GA == 1, ["TRAIN_CO", "SM_CO"]] = 0
-    modes = ["train", "sm", "car"]
-    frame = wide_to_long(
-        wide.assign(CHOICE=np.array(modes)[wide.CHOICE - 1]),
-        choice="CHOICE",
-        alternatives={
-            mode: {"time": f"{mode.upper()}_TT", "cost": f"{mode.upper()}_CO"} for mode in modes
-        },
-        available={mode: f"{mode.upper()}_AV" for mode in modes},
-    )
+    frame = swissmetro(real_data)
     sets = ChoiceSets.from_frame(
         frame, session="session", choice="chosen", features=["alternative", "time", "cost"]
     )

@@ -7,10 +7,12 @@ import pandas as pd
 
 from tripchoice.analysis.attributes import Attribute
 from tripchoice.analysis.offers import chunks, like, with_features
+from tripchoice.analysis.spread import TasteSpread
 from tripchoice.analysis.uncertainty import Parametric, Uncertainty
 from tripchoice.choice.columns import Column, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.families.mixed import MixedLogit
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Probe:
         self.contrast = self.probed - sets.groups.softmax(np.where(self.probed, -np.inf, utilities))
         self._readings: dict[int, tuple[object, np.ndarray]] = {}
         self.class_shares = np.ones((1, len(sets)))
+        self.spread: TasteSpread | None = None
         if uncertainty is not None:
+            if isinstance(uncertainty.logit, MixedLogit):
+                self.spread = TasteSpread(uncertainty, sets)
             self._tastes = _tastes(uncertainty.logit)
             self._taste_loadings = uncertainty.loadings(_tastes)
             if len(self._tastes) > 1:
@@ -82,6 +87,8 @@ class Probe:
         if self.uncertainty is None:
             return Effect(change, change[:0], ~np.isnan(scale))
         utilities = self._tastes @ change
+        if self.spread is not None:
+            utilities += (self.spread.of_sessions.values * change[self.spread.columns]).sum(axis=0)
         if self.uncertainty.by_market is not None:
             deviations = self.uncertainty.by_market.session_deviations(self.sets)
             utilities += np.einsum("sk,ks->s", deviations, change[: deviations.shape[1]])
@@ -105,6 +112,9 @@ class Probe:
             loadings += np.tensordot(
                 self._share_loadings[..., used], utilities * weight[used] / weight.sum()
             )
+        if self.spread is not None:
+            of_context = self.spread.of_sessions.loadings[..., used]
+            loadings += np.tensordot(of_context, shares * terms[self.spread.columns])
         of_markets = self.uncertainty.market_loadings(terms, self.sets, used) @ shares.sum(axis=0)
         return value, np.append(loadings, of_markets)
 

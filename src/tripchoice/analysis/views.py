@@ -8,6 +8,7 @@ import pandas as pd
 
 from tripchoice.analysis.cells import interval_grid, number
 from tripchoice.analysis.contributions import main_reasons
+from tripchoice.analysis.intervals import Z
 from tripchoice.analysis.offers import ALL, bookings
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.roles import role_column
@@ -66,7 +67,7 @@ def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
 def coefficient_table(logit: Logit) -> pd.DataFrame:
     """A logit's estimates with their 95% intervals, a column per class."""
     summary = logit.summary()
-    value, margin = summary.estimate, 1.96 * summary.get("clustered_std_error", summary.std_error)
+    value, margin = summary.estimate, Z * summary[logit.error_kind_]
     names = [
         name.split(":", 1) if isinstance(logit, LatentClassLogit) else ("estimate", name)
         for name in value.index

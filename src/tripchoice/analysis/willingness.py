@@ -75,7 +75,8 @@ def willingness_to_pay(
 
     Returns:
         A row per `attribute`, `class` and `market`, with its `value` and a 95% interval from `low` to `high`.
-        Where the data cannot support a figure, those three are NaN and `reason` says why.
+        Where the data cannot support a figure, those three are NaN and `reason` says why. For a mixed logit, the
+        classes `10th percentile`, `median` and `90th percentile` show how the value differs between travellers.
 
     Raises:
         InputError: the model has no price, no session has two offers, or `by` differs between a session's offers.
@@ -220,6 +221,10 @@ class _Valuer:
                         )
                     elif weight.any():
                         estimates[key] = _ratio(probe, effect, saving, weight, of_class)
+                mean = estimates.get((attribute.name, ALL, ALL, place.group))
+                if place.market == ALL and mean is not None:
+                    for name, estimate in _percentiles(probe, effect, saving, weight, mean).items():
+                        estimates[attribute.name, name, ALL, place.group] = estimate
         return estimates
 
     def checked(self, attribute: Attribute, estimate: Estimate) -> Estimate:
@@ -245,6 +250,16 @@ def _ratio(
         return Estimate.withheld(LIKES_PRICE)
     loadings = np.array([of_gain, of_unit])
     return Estimate(gain / per_unit, *fieller(gain, per_unit, loadings @ loadings.T))
+
+
+def _percentiles(
+    probe: Probe, effect: Effect, saving: Effect, weight: np.ndarray, mean: Estimate
+) -> dict[str, Estimate]:
+    """Across the travellers of a mixed logit, where their mean has a figure."""
+    if probe.spread is None or mean.reason or math.isinf(mean.high):
+        return {}
+    shares = weight / weight.sum()
+    return probe.spread.percentiles(effect.terms @ shares, saving.terms @ shares, weight)
 
 
 def _by_benchmarks(valuer: _Valuer, places: list[_Place]) -> dict[_Key, Estimate]:

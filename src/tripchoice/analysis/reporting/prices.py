@@ -11,6 +11,7 @@ from tripchoice.analysis.offers import ALL, price_caveat
 from tripchoice.analysis.page import Conclusion, Page
 from tripchoice.analysis.price_answers import PriceAnswers
 from tripchoice.analysis.reporting.opinions import Opinions, ask_about_prices
+from tripchoice.analysis.spread import PERCENTILES
 from tripchoice.analysis.views import elasticity_tables, willingness_tables
 from tripchoice.analysis.words import column_in_words, likely, listed
 from tripchoice.choice.columns import raw
@@ -142,6 +143,8 @@ def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layo
     is_main = overall.attribute.isin(_WORTH.values())
     has_levels = overall.feature.duplicated(keep=False)
     page.bars(_estimates(overall[is_main], "attribute"), "A quicker trip")
+    of_hour = values[(values.attribute == _WORTH["hour"]) & values["class"].isin(PERCENTILES)]
+    page.bars(_estimates(of_hour, "class"), "An hour saved, across travellers")
     unclear = []
     for feature, rows in overall[has_levels & (overall.reason == "")].groupby(
         "feature", sort=False

@@ -145,11 +145,15 @@ class MixedLogit(Logit):
         def among_random(name: str, setting: str) -> list[int]:
             columns = planning.columns_named(design, name, setting)
             if not set(columns) <= set(random):
-                raise InputError(f"`{setting}` names '{name}', which is not in `random`. Add it there.")
+                raise InputError(
+                    f"`{setting}` names '{name}', which is not in `random`. Add it there."
+                )
             return columns
 
         if isinstance(settings.correlated, list):
-            correlated = [at for name in settings.correlated for at in among_random(name, "correlated")]
+            correlated = [
+                at for name in settings.correlated for at in among_random(name, "correlated")
+            ]
         else:
             correlated = [*random] * settings.correlated
         shifts = {
@@ -250,7 +254,9 @@ class MixedLogit(Logit):
         names = self._estimates.names()
         self._record(names, estimates, jacobian, optimum, observed, own_names=names)
         self.notes_ = {
-            name: diagnosis.UNIDENTIFIED if note == "fixed" and name not in self._all_limits else note
+            name: diagnosis.UNIDENTIFIED
+            if note == "fixed" and name not in self._all_limits
+            else note
             for name, note in self.notes_.items()
         }
         self.n_draws_ = likelihood.draws.count
@@ -274,7 +280,9 @@ class MixedLogit(Logit):
         """(sessions, columns of context)."""
         if not self.context_design_.parts:
             return np.empty((len(sets), 0))
-        return self.context_design_.matrix(sets.first_offers()).T
+        return self.context_design_.matrix(
+            sets if sets.n_offers == len(sets) else sets.first_offers()
+        ).T
 
     def with_estimates(self, estimates: np.ndarray) -> Self:
         changed = super().with_estimates(estimates)
@@ -317,7 +325,7 @@ class MixedLogit(Logit):
         return self.tastes_.means(self._parameters, self._context(sets)).T
 
     def population(self, sets: ChoiceSets) -> np.ndarray:
-        """The coefficients of some thousands of travellers, spread over the sessions by their weights.
+        """The coefficients of some thousands of travellers, dealt evenly to the sessions in their order.
 
         Args:
             sets: from `sets_from`.
@@ -326,8 +334,7 @@ class MixedLogit(Logit):
             A row per column of `design_` and a column per traveller.
         """
         count = self.normals_.shape[1]
-        places = (np.arange(count) + 0.5) / count * sets.weight.sum()
-        context = self._context(sets)[np.searchsorted(sets.weight.cumsum(), places)]
+        context = self._context(sets)[np.arange(count) * len(sets) // count]
         normals = self.normals_.T[..., None].astype(np.float64)
         drawn = DrawnTastes(self.tastes_, self._parameters, normals, context)
         coefficients = self.coefficients_[:, None].repeat(count, axis=1)

@@ -57,6 +57,8 @@ def describe_fit(logit: Logit) -> str:
         f"Rho-squared: {fit.rho_squared:.4f}, adjusted: {fit.adjusted_rho_squared:.4f}",
         f"AIC: {fit.aic:.1f}, BIC: {fit.bic:.1f}",
     ]
+    if "n_draws" in fit:
+        lines.append(f"Draws: {fit.n_draws:,.0f}, simulation error: {fit.simulation_error:.2g}")
     return "\n".join(lines)
 
 

@@ -58,7 +58,9 @@ class Estimates:
         )
         of_spreads = jacobian[tastes.of_spreads, tastes.of_spreads]
         for spread, (k, j) in enumerate(zip(rows, columns, strict=True)):
-            of_correlations = (directions[:, j] - correlations[k] * directions[k, j]) / deviations[k]
+            of_correlations = (directions[:, j] - correlations[k] * directions[k, j]) / deviations[
+                k
+            ]
             partner = np.where(rows == k, columns, rows)
             slopes = np.where(is_deviation, directions[k, j], of_correlations[partner])
             of_spreads[:, spread] = slopes * ((rows == k) | (columns == k))

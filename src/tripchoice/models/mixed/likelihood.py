@@ -116,7 +116,7 @@ class MixedLikelihood(Likelihood):
     def simulation_error(self, parameters: np.ndarray) -> float:
         """The root mean square error of the value, from how the two halves of each member's draws differ.
 
-        The log of a mean with relative variance v is too low by v / 2, and unlike the noise that adds up over the members.
+        The log of a mean with relative variance v is also too low by v / 2, which adds up over the members.
         """
         middle = len(self.used) // 2
         first, second = (

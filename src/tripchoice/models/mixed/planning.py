@@ -45,7 +45,9 @@ def columns_named(design: LinearDesign, name: str, setting: str) -> list[int]:
     return levels
 
 
-def named_tastes(design: LinearDesign, random: Mapping[str, Distribution]) -> dict[int, Distribution]:
+def named_tastes(
+    design: LinearDesign, random: Mapping[str, Distribution]
+) -> dict[int, Distribution]:
     """The distribution of each column that the setting `random` names, in its order."""
     return {
         column: distribution

@@ -116,7 +116,9 @@ class MixedSearch:
         for _ in range(_MOST_ROUNDS):
             self._improve_draws(parameters, add_draws)
             if self._focuses:  # too few draws make a panel's likelihood look far sharper than it is
-                information = with_eigenvalues(self.likelihood.point(parameters).information, np.abs)
+                information = with_eigenvalues(
+                    self.likelihood.point(parameters).information, np.abs
+                )
             estimator = self._estimator(self.likelihood, _TOLERANCE / 5)
             step = estimator.approach(parameters, information).parameters - parameters
             parameters = parameters + step
