@@ -11,6 +11,7 @@ source:
 simulator:
   sessions: 3000              # the paper has 34000
   markets: 100
+  walk_away: false            # travellers may book nothing; set match.unbooked too
   seed: 0
 
 extract:
@@ -23,6 +24,7 @@ match:
   engine: duckdb              # or spark, with spark_master
   window_hours: 24
   min_confidence: 0.5
+  unbooked: 0                 # the share of walk-aways to keep, as in 0.05, so that models learn conversion
   rates: {}                   # the worth in EUR of other currencies, as in {USD: 0.92}
 
 split:

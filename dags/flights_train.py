@@ -61,6 +61,15 @@ FORM = {
         "Raw logs",
         "extract.booking_layout",
     ),
+    "unbooked": field(
+        "number",
+        "Unbooked searches",
+        "The share of the shopping trips without a booking to keep, so that the models learn conversion.",
+        "Raw logs",
+        "match.unbooked",
+        minimum=0,
+        maximum=1,
+    ),
     "models": models_field(PARAMS),
     "segment": Param(
         (PARAMS.get("segment") or {}).get("enabled", True),

@@ -35,7 +35,7 @@ SPARK = {
 
 
 def tangle(bookings, searches, folder):
-    """Reuse ids, spread some searches over two pages, leave some bookings only dates, and partition them."""
+    """Reuse ids, give some searches two pages and a user, leave some bookings only dates, and partition them."""
     rows = read_table(bookings, text=["booked_at", "outbound_departure", "inbound_departure"])
     rows["booking_id"] = pd.factorize(rows["booking_id"])[0] % 100
     rows["name"] = rows.index % 2
@@ -48,6 +48,7 @@ def tangle(bookings, searches, folder):
     offers["searched_at"] = pd.to_datetime(offers["searched_at"]) + pd.to_timedelta(
         offers["offer_id"] // 20 * 9, "s"
     )
+    offers["user_id"] = offers.index // 150
     offers.to_csv(searches / "2026-03-03.csv", index=False)
     return folder
 
@@ -60,15 +61,15 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
     with min(searches.iterdir()).open("a") as file:
         file.write("a short row\n" + "x," * 13 + "x\n")
     bookings = tangle(crowded["bookings"], searches, tmp_path / "bookings")
-    rates = {"rates": {"USD": 0.9, "GBP": 1.2}}
-    match_files(searches, bookings, tmp_path / "duckdb", match=MatchSettings(**rates))
+    chosen = {"rates": {"USD": 0.9, "GBP": 1.2}, "unbooked": 0.3, "robot_searches": 5}
+    match_files(searches, bookings, tmp_path / "duckdb", match=MatchSettings(**chosen))
 
     spark = start_spark(MatchSettings(**SPARK))
     try:
         extracted = extract_logs(
             searches, bookings, tmp_path / "typed [1]", ExtractSettings(**SPARK)
         )
-        counts = match_logs(extracted.folder, tmp_path / "spark", MatchSettings(**SPARK, **rates))
+        counts = match_logs(extracted.folder, tmp_path / "spark", MatchSettings(**SPARK, **chosen))
         store = spark.sparkContext._jsc.sc().statusStore().executorList(True)
         executors = [store.apply(number) for number in range(store.size())]
         assert (
@@ -95,7 +96,8 @@ def test_spark_writes_the_same_bytes_as_duckdb(crowded, tmp_path, desk):
 
     assert counts["matched"] > 270
     sessions = read_table(tmp_path / "spark" / "sessions.parquet")
-    assert sessions["session_id"].str.contains("~").any()
+    assert sessions["session_id"].str.endswith("~2").any()
+    assert min(counts[name] for name in ("pending", "robots", "repeats", "sampled")) > 0
     assert sessions["chosen"].between(0, 1, "neither").any()
     assert extracted.rows["searches"]["rejected"] == 2
     for file in (tmp_path / "duckdb").glob("[!.]*"):

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_HEADLINES = ("bookings", "matched", "searches", "booked", "walked_away")
+
 Searches = Annotated[
     str, typer.Argument(help="A row per offer shown: a file, a folder or a quoted glob.")
 ]
@@ -42,6 +44,13 @@ Window = Annotated[
 Confidence = Annotated[
     float | None, typer.Option(help="Least chance that the search is right.  [default: 0.5]")
 ]
+Unbooked = Annotated[
+    float | None,
+    typer.Option(
+        help="Also keep this share of the shopping trips that ended without a booking.  [default: 0]",
+        metavar="SHARE",
+    ),
+]
 SettingsFile = Annotated[
     Path | None, typer.Option(help="YAML with `extract` and `match` sections, for rates and more.")
 ]
@@ -65,6 +74,7 @@ def match(
     max_reject_share: RejectShare = None,
     window_hours: Window = None,
     min_confidence: Confidence = None,
+    unbooked: Unbooked = None,
     settings: SettingsFile = None,
 ) -> None:
     """Match each booking to the search and offer that it came from, and write the sessions."""
@@ -95,6 +105,7 @@ def ingest(
     max_reject_share: RejectShare = None,
     window_hours: Window = None,
     min_confidence: Confidence = None,
+    unbooked: Unbooked = None,
     settings: SettingsFile = None,
 ) -> None:
     """Add one day's logs to a store, and correct the earlier days that they bear on."""
@@ -117,7 +128,12 @@ def _settings(path: Path | None, options: dict[str, Any]) -> "LogSettings":
 
 
 def _print_funnel(counts: dict[str, int]) -> None:
+    """The bookings by their outcome and then, if they were counted, the searches by theirs."""
+    width = 22 if "searches" in counts else 14
+    total = 0
     for name, count in counts.items():
-        label = name if name in ("bookings", "matched") else f"  {name}"
+        if name in ("bookings", "searches"):
+            total = count
+        label = name if name in _HEADLINES else f"  {name}"
         if name != "corrected":
-            typer.echo(f"{label:<14}{count:>12,}{count / max(counts['bookings'], 1):>8.1%}")
+            typer.echo(f"{label:<{width}}{count:>12,}{count / max(total, 1):>8.1%}")

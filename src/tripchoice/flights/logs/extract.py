@@ -18,8 +18,8 @@ from tripchoice.atomic import write_json
 from tripchoice.errors import InputError, TripchoiceError, import_extra
 from tripchoice.flights.logs.amadeus import ORDINARY_REJECTS
 from tripchoice.flights.logs.engine import SCRATCH, Engine
-from tripchoice.flights.logs.files import Task, plan_tasks
-from tripchoice.flights.logs.layouts import EXTRAS, TABLES, LogLayout, Table
+from tripchoice.flights.logs.files import Task, mark_users, plan_tasks
+from tripchoice.flights.logs.layouts import EXTRAS, TABLES, USER_MARK, LogLayout, Table
 from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.settings import EngineSettings, ExtractSettings
@@ -75,7 +75,9 @@ def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extr
             raise InputError(
                 f"{delivery.folder / table} has lost its files. Extract those logs again."
             )
-    optional = {"file": pa.int32()} if table == "searches" else {"passenger": pa.int64()}
+    optional = {"passenger": pa.int64()}
+    if table == "searches":
+        optional = {"file": pa.int32(), USER_MARK: pa.int64()}
     for parts in files:
         optional |= {
             field.name: field.type for field in pq.read_schema(parts[0]) if field.name in EXTRAS
@@ -124,6 +126,7 @@ def extract_logs(
         out_dir, "extract", [*TABLES, MANIFEST, REJECTS], [searches, bookings], settings
     )
     plan = plan_extraction(searches, bookings, settings)
+    mark_users(plan["searches"])  # matching may yet be asked for unbooked searches
     with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
         run_extraction(engine, plan, draft, settings, output.keep_rejects)
     return Extracted.open(out_dir)

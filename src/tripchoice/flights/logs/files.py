@@ -3,9 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,6 +21,8 @@ from tripchoice.flights.logs.layouts import (
     MIDT,
     RARE,
     STANDARD,
+    USER,
+    USER_MARK,
     LogLayout,
     Table,
     find_layout,
@@ -78,6 +82,8 @@ class LogFile:
             for name, names in sources.items()
             if {*names} <= {*found}
         }
+        self.user_columns: list[str] = []
+        self.marks_users = False
         self.used = list(dict.fromkeys(own for names in self.sources.values() for own in names))
         absent = {
             name: names for name, names in sources.items() if name not in {*rare, *self.sources}
@@ -104,6 +110,15 @@ class LogFile:
         if named is not None:
             return list(locate(self.source.path, self.source.header, named, named).values())
         return passenger_columns(self.source.header, self.used) if self.table == "bookings" else []
+
+    def find_users(self) -> None:
+        """Look for the columns that say who searched. They are only missed if the layout names them."""
+        named = self.layout.columns.get(USER, USER) or ()
+        wanted = (named,) if isinstance(named, str) else named
+        required = wanted if USER in self.layout.columns else ()
+        self.user_columns = list(
+            locate(self.source.path, self.source.header, wanted, required).values()
+        )
 
     def extras(self) -> set[str]:
         """The rare columns of the searches that this file fills."""
@@ -154,6 +169,8 @@ class LogFile:
             types |= {"one_direction": pa.bool_(), "passenger": pa.int64()}
         elif not self.layout.requires("searches", "searched_at"):
             types["file"] = pa.int32()
+        if self.marks_users:
+            types[USER_MARK] = pa.int64()
         return pa.schema(types)
 
     def typed(self, batch: Batch, task: int) -> pa.Table:
@@ -184,6 +201,8 @@ class LogFile:
             )
         else:
             unread = pc.coalesce(unread, offer_faults(columns))
+        if self.marks_users:
+            columns[USER_MARK] = _user_marks(batch.table.select(self.user_columns), count)
         if "file" in self.schema.names:
             columns["file"] = pc.if_else(
                 columns["searched_at"].is_null(), pa.scalar(self.number, pa.int32()), None
@@ -224,6 +243,17 @@ def _lacks_way_back(routes: dict[str, pa.Array], columns: dict[str, pa.Array]) -
     return pc.if_else(lacking, "inbound_departure is missing", None)
 
 
+def _user_marks(cells: pa.Table, count: int) -> pa.Array:
+    """A number for each user, so that no id is stored, as it may be an address."""
+    if not cells.num_columns:
+        return pa.nulls(count, pa.int64())
+    columns, _ = typed_columns({USER: _joined(cells.columns)}, {USER: "id"}, FileHabits(None))
+    users = columns[USER].dictionary_encode()
+    ids = users.dictionary.cast(pa.binary()).to_pylist()
+    digests = b"".join(blake2b(user, digest_size=8).digest() for user in ids)
+    return pa.array(np.frombuffer(digests, "<i8")).take(users.indices)
+
+
 def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
     return (
         flat(parts[0])
@@ -243,7 +273,8 @@ class Task:
     """Counted by the reader, so that it can be checked against what the SQL kept and rejected."""
 
     def rows(self) -> Iterator[pa.Table]:
-        columns = list(dict.fromkeys([*self.file.used, *self.file.passenger_columns]))
+        file = self.file
+        columns = list(dict.fromkeys([*file.used, *file.passenger_columns, *file.user_columns]))
         self.tally = {"read": 0, "end": 0, "local_times": False}
         for batch in self.file.source.batches(columns, self.piece):
             if not self.tally["read"]:
@@ -293,6 +324,16 @@ def plan_tasks(
     )
     pieces = [(file, piece) for file in files for piece in file.source.pieces(size)]
     return [Task(number, file, piece) for number, (file, piece) in enumerate(pieces)]
+
+
+def mark_users(tasks: list[Task]) -> None:
+    """Have the tasks of a search log also read who searched, if any of its files says so."""
+    files = list(dict.fromkeys(task.file for task in tasks))
+    for file in files:
+        file.find_users()
+    has_users = any(file.user_columns for file in files)
+    for file in files:
+        file.marks_users = has_users
 
 
 def _common_parts(paths: list[Path]) -> list[str]:

@@ -64,6 +64,9 @@ ESSENTIAL = {
     "bookings": {"booking_id", "booked_at", "origin", "destination", "outbound_departure"},
 }
 """Columns that no layout can do without."""
+USER = "user_id"
+"""Who searched. Only unbooked searches need it, and only a digest is stored, as `USER_MARK`."""
+USER_MARK = "user_mark"
 
 
 class LogLayout(Settings):
@@ -103,7 +106,7 @@ class LogLayout(Settings):
                 raise ValueError(
                     f"'{name}' must be a plain name like cost_index. Map it to yours under `columns`."
                 )
-            if name in ("file", "chosen", "session_id"):
+            if name in ("file", "chosen", "session_id", "trip_weight", USER_MARK):
                 raise ValueError(
                     f"'{name}' is one of our own names. Keep it under another, and map that in `columns`."
                 )
@@ -162,10 +165,11 @@ class LogLayout(Settings):
         Raises:
             InputError: It names an unknown column, leaves out an essential one, or has a key of the other table.
         """
+        known = [*self.kinds(table), *([USER] if table == "searches" else [])]
         for name in (*self.columns, *self.values):
-            if name not in self.kinds(table):
+            if name not in known:
                 raise InputError(
-                    f"{source}: the {table} have no column '{name}'. {suggest(name, self.kinds(table))}"
+                    f"{source}: the {table} have no column '{name}'. {suggest(name, known)}"
                 )
         lacking = ESSENTIAL[table] - {*self.sources(table), *self.values}
         if lacking:

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from tripchoice.atomic import write_json
-from tripchoice.errors import DataWarning, examples
+from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.flights.logs.engine import SCRATCH, Engine
 from tripchoice.flights.logs.extract import (
     Extracted,
@@ -14,6 +14,7 @@ from tripchoice.flights.logs.extract import (
     read_logs,
     run_extraction,
 )
+from tripchoice.flights.logs.files import mark_users
 from tripchoice.flights.logs.layouts import TABLES
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.migration import up_to_date
@@ -21,7 +22,8 @@ from tripchoice.flights.logs.output import FUNNEL, MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 
 OUTPUTS = ("matches", "unmatched", "funnel", "sessions")
-_NAMES = (*(f"{name}.parquet" for name in OUTPUTS), FUNNEL)
+CONVERSION = "conversion"
+"""The further output of a run that keeps unbooked searches."""
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +39,17 @@ def match_logs(
         settings: The window, the least confidence, the exchange rates and the engine.
 
     Returns:
-        The counts of funnel.json: the bookings, those lost for each reason, and those matched.
+        The counts of funnel.json: the bookings, those lost for each reason, and those matched. With
+        `unbooked`, those of conversion.json follow: the searches, and what became of them.
 
     Raises:
-        InputError: The logs are on different clocks, or an output would replace an input or a file of the user's.
+        InputError: The logs are on different clocks, or too short to tell who walked away, or an output would
+            replace an input or a file of the user's.
     """
     settings = settings or MatchSettings()
     extracted = Extracted.open(extracted_dir)
-    output = LogOutput(out_dir, "match", _NAMES, [extracted.folder / table for table in TABLES])
+    inputs = [extracted.folder / table for table in TABLES]
+    output = LogOutput(out_dir, "match", _names(settings), inputs)
     with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
         extracted = up_to_date(extracted, engine.scratch / "extracted")
         return _match(engine, extracted, draft, settings)
@@ -67,7 +72,7 @@ def match_files(
         match: The settings of matching, whose engine does both steps.
 
     Returns:
-        The counts of funnel.json.
+        The counts, as `match_logs` gives them.
 
     Raises:
         InputError: As either step does.
@@ -75,9 +80,11 @@ def match_files(
     extract = extract or ExtractSettings()
     match = match or MatchSettings()
     output = LogOutput(
-        out_dir, "match", [*_NAMES, REJECTS, MANIFEST], [searches, bookings], extract
+        out_dir, "match", [*_names(match), REJECTS, MANIFEST], [searches, bookings], extract
     )
     plan = plan_extraction(searches, bookings, extract)
+    if match.unbooked:
+        mark_users(plan["searches"])
     with output.draft() as draft, open_engine(match, draft.with_name(SCRATCH)) as engine:
         extracted = run_extraction(
             engine, plan, engine.scratch / "extracted", extract, output.keep_rejects
@@ -85,6 +92,13 @@ def match_files(
         for name in (REJECTS, MANIFEST):
             (extracted.folder / name).replace(draft / name)
         return _match(engine, extracted, draft, match)
+
+
+def _names(settings: MatchSettings) -> list[str]:
+    names = [*(f"{name}.parquet" for name in OUTPUTS), FUNNEL]
+    if settings.unbooked:
+        names += [f"{CONVERSION}.parquet", f"{CONVERSION}.json"]
+    return names
 
 
 def _match(
@@ -102,15 +116,41 @@ def _match(
 
     paths = {name: draft / f"{name}.parquet" for name in OUTPUTS}
     matcher.write_outcomes("outcomes", paths)
-    matcher.write_sessions("outcomes", paths["sessions"])
-    check_sessions(engine, paths["sessions"])
     write_json(draft / FUNNEL, counts)
+    if settings.unbooked:
+        counts |= _write_shopping_trips(matcher, counts, draft)
+    else:
+        matcher.write_sessions("outcomes", paths["sessions"])
+    check_sessions(engine, [paths["sessions"]])
     return counts
 
 
-def check_sessions(engine: Engine, path: Path) -> None:
+def _write_shopping_trips(matcher: Matcher, funnel: dict[str, int], draft: Path) -> dict[str, int]:
+    """Write the sessions of bookings and walk-aways alike, and count what became of the searches."""
+    from tripchoice.flights.logs.coverage import offers_by_day, pending_from
+    from tripchoice.flights.logs.shopping import Shopping
+
+    shopping = Shopping(matcher)
+    pending = pending_from(matcher.engine, "trips", offers_by_day(matcher.engine), shopping.wait)
+    shopping.find_asked("asked")
+    shopping.find_sample(pending)
+    counts = shopping.counts()
+    if counts["pending"] == counts["searches"]:
+        raise InputError(
+            f"No search is followed by {shopping.wait / 3600:g} hours of bookings, so any of them may "
+            "yet be booked. Give bookings that run on for longer, or lower `window_hours` "
+            "(and `repeat_hours`, if it is set)."
+        )
+    shopping.report(funnel)
+    shopping.write_sessions(draft / "sessions.parquet")
+    shopping.write_counts(draft / f"{CONVERSION}.parquet")
+    write_json(draft / f"{CONVERSION}.json", counts)
+    return counts
+
+
+def check_sessions(engine: Engine, paths: list[Path]) -> None:
     """Warn of what will weaken a model: prices that cannot be compared, and gaps."""
-    engine.read("written", [path])
+    engine.read("written", paths)
     gaps = "count(*) - count(price), count(*) - count(trip_minutes)"
     found = engine.summary(f"SELECT currency, {gaps} FROM written GROUP BY currency")
     currencies = sorted(currency for currency, _, _ in found if currency)

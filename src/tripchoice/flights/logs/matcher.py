@@ -66,6 +66,9 @@ class Matcher:
             "rates", pa.table({"currency": list(rates), "rate": list(rates.values())})
         )
         self.window = round(self.settings.window_hours * 3600)
+        self.same_office = "o.office = t.office"
+        if not self.manifest["with_office"]:
+            self.same_office = f"coalesce({self.same_office}, true)"
 
     def find_trips(self, name: str) -> None:
         """Make a view with a row for each booking, from the view `bookings`."""
@@ -85,30 +88,25 @@ class Matcher:
 
     def find_candidates(self) -> None:
         """Make `shares`, `candidates` and `misses`, from `trips` and `searches`."""
-        same_office = (
-            "o.office = t.office"
-            if self.manifest["with_office"]
-            else "coalesce(o.office = t.office, true)"
-        )
         self.engine.keep("requests", query("requests"))
-        self._find_fits(same_office)
-        self._find_pages()
+        self._find_fits()
+        fitting = "EXISTS (SELECT 1 FROM fits f WHERE f.search_id = r.search_id)"
+        self.find_pages("pages", "requests", fitting)
         self.engine.keep("shares", query("shares", search=SEARCH, offer=OFFER))
         self.engine.keep("candidates", query("candidates", search=SEARCH))
-        self.engine.keep(
-            "misses", query("misses", same_office=same_office, period=f"{max(self.window, 1)}e0")
-        )
+        period = f"{max(self.window, 1)}e0"
+        self.engine.keep("misses", query("misses", same_office=self.same_office, period=period))
 
     def check_clocks(self) -> None:
         """Raise an InputError if the trips and searches just compared are on different clocks."""
         if self.settings.check_clocks:
             check_clocks(self.engine, self.manifest["unzoned"])
 
-    def _find_fits(self, same_office: str) -> None:
+    def _find_fits(self) -> None:
         places = (
             "LEFT JOIN cities f ON f.code = o.origin LEFT JOIN cities d ON d.code = o.destination"
         )
-        trips = f"JOIN trips t ON {same_office}"
+        trips = f"JOIN trips t ON {self.same_office}"
         same_minutes = (
             "o.outbound_departure = t.outbound_departure "
             "AND o.inbound_departure IS NOT DISTINCT FROM t.inbound_departure"
@@ -149,19 +147,20 @@ class Matcher:
             "fits", query("fits", pairs="\nUNION ALL\n".join(pairs), offer=OFFER, **parts)
         )
 
-    def _find_pages(self) -> None:
-        """Make `pages`, for the searches that were not logged at one instant. Most logs have none."""
-        self.engine.keep("staggered", query("staggered", search_gap=SEARCH_GAP))
+    def find_pages(self, name: str, requests: str, which: str) -> None:
+        """Make a view of the pages of some searches, if they were not logged at one instant. Most logs have none."""
+        staggered = query("staggered", requests=requests, which=which, search_gap=SEARCH_GAP)
+        self.engine.keep("staggered", staggered)
         if not self.engine.summary("SELECT 1 FROM staggered LIMIT 1"):
             times = "searched_at, searched_at AS began_at, searched_at AS ended_at"
-            none = f"SELECT search_id, office, origin_city, destination_city, {times} FROM requests WHERE false"
-            self.engine.view("pages", none)
+            none = f"SELECT search_id, office, origin_city, destination_city, {times} FROM {requests} WHERE false"
+            self.engine.view(name, none)
             return
         rows = (
             f"SELECT search_id, office, searched_at, offer_id, {', '.join(OFFER_DETAILS)} FROM searches o "
             "WHERE searched_at IS NOT NULL AND EXISTS (SELECT 1 FROM staggered s WHERE s.search_id = o.search_id)"
         )
-        self._keep_finished("pages", rows, "search_id", search_spans)
+        self._keep_finished(name, rows, "search_id", search_spans)
 
     def _keep_finished(self, name: str, sql: str, order: str, finish: Finish) -> None:
         """Make a view of what `finish` makes of a query's rows."""
@@ -205,8 +204,11 @@ class Matcher:
         rows = f"SELECT {funnel} FROM {outcomes} o GROUP BY office, day"
         self.engine.write(rows, "day, office NULLS LAST", paths["funnel"])
 
-    def write_sessions(self, outcomes: str, path: Path) -> None:
-        """Write the sessions of the matched among `outcomes`, from `searches` and `shares`."""
+    def write_sessions(self, outcomes: str, path: Path, *carried: str) -> None:
+        """Write the sessions of the matched among `outcomes`, from `searches` and `shares`.
+
+        The `carried` columns of `outcomes` go into them too.
+        """
         kept = self.manifest["kept_columns"]
         logged = set(self.engine.columns("searches")) - {
             "search_id",
@@ -215,12 +217,16 @@ class Matcher:
             "office",
         }
         copied = [name for name in COLUMNS["searches"] if name in logged]
-        columns = ", ".join(f'o."{name}"' for name in dict.fromkeys([*copied, *kept]))
+        of_offers = [f'o."{name}"' for name in dict.fromkeys([*copied, *kept])]
+        columns = ", ".join([*of_offers, *(f"m.{name}" for name in carried)])
         same_offer = " AND ".join(
             f"o.{name} IS NOT DISTINCT FROM s.offer_{name}" for name in OFFER_DETAILS
         )
         rows = query("shown", matches=outcomes, columns=columns, same_offer=same_offer)
         finish = partial(
-            session_table, rates=self.settings.all_rates, currency=self.settings.currency, kept=kept
+            session_table,
+            rates=self.settings.all_rates,
+            currency=self.settings.currency,
+            kept=[*kept, *carried],
         )
         self.engine.write(rows, "searched_at, session_id", path, finish)

@@ -53,6 +53,12 @@ class MatchSettings(EngineSettings):
     """A booking whose best search is less likely than this stays unmatched, as `ambiguous`."""
     check_clocks: bool = True
     """Stop when the delays from search to booking show that the two logs are on different clocks."""
+    unbooked: float = Field(default=0, ge=0, le=1)
+    """The share of the shopping trips without a booking that become sessions too. At 0, none does."""
+    repeat_hours: float | None = Field(default=None, gt=0, le=24 * 31)
+    """With `unbooked`, the longest pause within one shopping trip. By default, `window_hours`."""
+    robot_searches: int = Field(default=50, ge=1)
+    """With `unbooked`, no one traveller makes more searches than this in a day."""
     currency: Currency = "EUR"
     """The currency that `rates` convert to."""
     rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(

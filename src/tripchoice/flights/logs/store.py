@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import DataWarning, InputError
+from tripchoice.flights.logs.coverage import offers_by_day
 from tripchoice.flights.logs.engine import Engine
 from tripchoice.flights.logs.extract import (
     FORMAT_VERSION,
@@ -25,12 +26,13 @@ from tripchoice.flights.logs.extract import (
     read_manifest,
     run_extraction,
 )
-from tripchoice.flights.logs.files import EmptyTask, Task
+from tripchoice.flights.logs.files import EmptyTask, Task, mark_users
 from tripchoice.flights.logs.layouts import TABLES, Table
-from tripchoice.flights.logs.match import OUTPUTS, check_sessions
+from tripchoice.flights.logs.match import CONVERSION, OUTPUTS, check_sessions
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.output import MANIFEST, SIMULATED_NOTE, move_file
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
+from tripchoice.flights.logs.shopping_update import ShoppingUpdate
 from tripchoice.flights.logs.update import Update
 from tripchoice.outputs import guard_output
 from tripchoice.simulated import MARK, is_simulated
@@ -63,6 +65,7 @@ def ingest_day(
 
     Returns:
         The funnel of that day's bookings, and the number of bookings of other days that were `corrected`.
+        With `unbooked`, also what has so far become of that day's searches.
 
     Raises:
         InputError: The logs cannot be used, or the folder is not a store. The store is then as it was.
@@ -74,7 +77,9 @@ def ingest_day(
     given = {"searches": searches, "bookings": bookings}
     paths = {table: str(path).replace("{day}", str(day)) for table, path in given.items()}
     plan = _plan_delivery(paths, store, day, extract)
-    _check_folder(store, day, paths, extract)
+    if match.unbooked:
+        mark_users(plan["searches"])
+    _check_folder(store, day, paths, extract, match)
 
     (store / ".locks").mkdir(parents=True, exist_ok=True)
     scratch = store.resolve() / ".incoming" / str(day)
@@ -89,7 +94,7 @@ def ingest_day(
                 delivery = run_extraction(
                     engine, plan, folder, extract, partial(move_file, target=failed)
                 )
-                _note_search_days(engine, delivery, paths["searches"])
+                _note_search_days(engine, delivery, paths["searches"], match)
                 # The simulator's note lies beside its folders of days.
                 if is_simulated(
                     *paths.values(),
@@ -116,10 +121,12 @@ def _commit(
     _apply_commit(store)
     description = _description(matcher.settings, delivery)
     held = read_manifest(store / STORE, "a store") if (store / STORE).exists() else description
-    for key in sorted(description.keys() - {"format_version"}):
-        if held.get(key) != description[key]:
+    before = {"unbooked": 0} | held
+    now = {"unbooked": 0} | description
+    for key in now:
+        if key != "format_version" and before.get(key) != now[key]:
             raise InputError(
-                f"{store} was filled with {key} = {held.get(key)}, and this run has {description[key]}. "
+                f"{store} was filled with {key} = {before.get(key)}, and this run has {now[key]}. "
                 "Use the store's settings, or fill a new store."
             )
     outdated = held["format_version"] < FORMAT_VERSION
@@ -128,8 +135,13 @@ def _commit(
             "%s has format %s, so all its days are matched again", store, held["format_version"]
         )
     write_json(draft / STORE, description)
-    counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
-    check_sessions(matcher.engine, draft / "sessions" / f"{day}.parquet")
+    if matcher.settings.unbooked:
+        counts = ShoppingUpdate(matcher, store, draft, day, delivery).run()
+        # The day's own searches are still pending, so the new sessions are those of earlier days.
+        check_sessions(matcher.engine, sorted(draft.glob("sessions/*.parquet")))
+    else:
+        counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
+        check_sessions(matcher.engine, [draft / "sessions" / f"{day}.parquet"])
     draft.rename(store / COMMITTED)
     _apply_commit(store)
     return counts
@@ -160,12 +172,15 @@ def _plan_delivery(
     return plan
 
 
-def _check_folder(store: Path, day: date, paths: dict[str, str], settings: ExtractSettings) -> None:
+def _check_folder(
+    store: Path, day: date, paths: dict[str, str], settings: ExtractSettings, match: MatchSettings
+) -> None:
     """Refuse a folder in which the store would replace the user's files, or the logs themselves."""
+    folders = (*_FOLDERS, CONVERSION) if match.unbooked else _FOLDERS
     is_store = (store / ".locks").exists()
     if not is_store and (store / STORE).exists():
         is_store = "window_hours" in read_manifest(store / STORE, "a store")
-    taken = [name for name in (STORE, *_FOLDERS) if (store / name).exists()]
+    taken = [name for name in (STORE, *folders) if (store / name).exists()]
     if taken and not is_store:
         raise InputError(
             f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder."
@@ -173,7 +188,7 @@ def _check_folder(store: Path, day: date, paths: dict[str, str], settings: Extra
     guard_output(
         store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files
     )
-    ours = [(store / name).resolve() for name in _FOLDERS]
+    ours = [(store / name).resolve() for name in folders]
     for file in (file for path in paths.values() for file in files_if_any(path)):
         if any(file.resolve().is_relative_to(folder) for folder in ours):
             raise InputError(
@@ -188,7 +203,9 @@ def _as_day(day: date | str) -> date:
         raise InputError(f"'{day}' is not a day. Write it like 2026-03-02.") from None
 
 
-def _note_search_days(engine: Engine, delivery: Extracted, source: object) -> None:
+def _note_search_days(
+    engine: Engine, delivery: Extracted, source: object, settings: MatchSettings
+) -> None:
     """Record the days that the searches fall on, so that later updates know whether to open them."""
     engine.read("searches", delivery.files("searches"))
     days = [
@@ -199,6 +216,8 @@ def _note_search_days(engine: Engine, delivery: Extracted, source: object) -> No
             f"{source}: a store needs to know when each search was made. Add searched_at."
         )
     delivery.manifest["search_days"] = sorted(map(str, days))
+    if settings.unbooked:
+        delivery.manifest["offers_by_day"] = offers_by_day(engine)
     write_json(delivery.folder / MANIFEST, delivery.manifest)
 
 
@@ -208,6 +227,8 @@ def _description(settings: MatchSettings, delivery: Extracted) -> dict[str, Any]
     description |= settings.model_dump(
         include={"window_hours", "min_confidence", "currency", "rates"}
     )
+    if settings.unbooked:
+        description |= settings.model_dump(include={"unbooked", "repeat_hours", "robot_searches"})
     return description | {key: delivery.manifest[key] for key in ("kept_columns", "with_office")}
 
 

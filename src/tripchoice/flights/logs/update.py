@@ -77,15 +77,14 @@ class Update:
         """Write each file that changes into the draft."""
         self._renew_trips()
         self._renew_candidates()
-        self._renew_outcomes()
-        self._renew_sessions()
+        rebooked = self._renew_outcomes()
         changed = f"SELECT {DECISION} FROM outcomes EXCEPT SELECT {DECISION} FROM old_outcomes"
         [(corrected,)] = self.engine.summary(
             f"SELECT count(*) FROM ({changed}) t WHERE NOT {on(self.day)}"
         )
-        return self.matcher.funnel(f"(SELECT * FROM all_outcomes WHERE {on(self.day)})") | {
-            "corrected": corrected
-        }
+        funnel = self.matcher.funnel(f"(SELECT * FROM all_outcomes WHERE {on(self.day)})")
+        self._renew_sessions(rebooked)
+        return funnel | {"corrected": corrected}
 
     def _renew_trips(self) -> None:
         """One row may change every booking of its id, so all of an id's rows are settled again."""
@@ -131,7 +130,8 @@ class Update:
             engine.keep(f"new_{table}", f"SELECT * FROM {table}")
             self._patch(table, f"new_{table}", among("compared"), self.near)
 
-    def _renew_outcomes(self) -> None:
+    def _renew_outcomes(self) -> set[date]:
+        """Returns the days on which bookings were decided again."""
         engine = self.engine
         engine.view("claims", "SELECT * FROM all_candidates UNION ALL SELECT * FROM old_candidates")
 
@@ -146,14 +146,17 @@ class Update:
         engine.view("candidates", f"SELECT * FROM all_candidates t WHERE {among('rivals')}")
         engine.view("misses", "SELECT * FROM all_misses")
         self.matcher.decide()
-        for day in self._patch("outcomes", "outcomes", among("affected"), self.near) | self.due:
+        rebooked = self._patch("outcomes", "outcomes", among("affected"), self.near)
+        for day in rebooked | self.due:
             paths = {
                 name: self.draft / name / f"{day}.parquet"
                 for name in ("matches", "unmatched", "funnel")
             }
             self.matcher.write_outcomes(f"(SELECT * FROM all_outcomes WHERE {on(day)})", paths)
+        return rebooked
 
-    def _renew_sessions(self) -> None:
+    def _find_added(self) -> None:
+        """Make `added` and `dropped`: the matches whose sessions must be written, and taken out."""
         engine = self.engine
         old, new = (
             f"SELECT {DECISION} FROM {name} t WHERE reason IS NULL"
@@ -164,7 +167,10 @@ class Update:
         engine.keep(
             "added", f"SELECT * FROM outcomes t WHERE reason IS NULL AND NOT {among('unchanged')}"
         )
-        engine.view("shares", "SELECT * FROM all_shares")
+
+    def _renew_sessions(self, rebooked: set[date]) -> None:
+        self._find_added()
+        self.engine.view("shares", "SELECT * FROM all_shares")
         adding = self._days("added")
         for day in adding | self._days("dropped") | self.due:
             stored = self.store / "sessions" / f"{day}.parquet"
@@ -184,28 +190,30 @@ class Update:
             yield rows.filter(pc.invert(pc.is_in(rows["session_id"], ids)))
 
     def _write_added(self, path: Path, day: date) -> None:
-        span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
-        self._open_searches(
-            self.engine.summary(f"SELECT DISTINCT {span} FROM added WHERE {on(day)}")
-        )
-        self.matcher.write_sessions(f"(SELECT * FROM added WHERE {on(day)})", path)
+        added = f"(SELECT * FROM added WHERE {on(day)})"
+        self._open_searches_of(added)
+        self.matcher.write_sessions(added, path)
 
     def _merge_added(self, stored: Path, draft: Path, day: date) -> None:
-        """The sessions that stay and the new ones, in order of time. Numbering the rows keeps each one's order."""
         added = self.draft.parent / f"added-{day}.parquet"
-        merged = self.draft.parent / f"merged-{day}.parquet"
         self._write_added(added, day)
+        self._read_merged(stored, added, day)
+        self._write_merged("SELECT * FROM merged", draft)
+
+    def _read_merged(self, stored: Path, added: Path, day: date) -> None:
+        """Make `merged`: the sessions that stay and the new ones. Numbering the rows keeps each one's order."""
+        merged = self.draft.parent / f"merged-{day}.parquet"
         schema = pq.read_schema(added).append(pa.field("row_in_file", pa.int64()))
-        write_parquet(
-            _numbered(chain(self._without_dropped(stored, day), _tables(added))), schema, merged
-        )
+        rows = chain(self._without_dropped(stored, day), _tables(added))
+        write_parquet(_numbered(rows), schema, merged)
         self.engine.read("merged", [merged])
-        self.engine.write(
-            "SELECT * FROM merged",
-            "searched_at, session_id, row_in_file",
-            draft,
-            without_last_column,
-        )
+
+    def _write_merged(self, rows: str, path: Path) -> None:
+        self.engine.write(rows, "searched_at, session_id, row_in_file", path, without_last_column)
+
+    def _open_searches_of(self, matches: str) -> None:
+        span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
+        self._open_searches(self.engine.summary(f"SELECT DISTINCT {span} FROM {matches} m"))
 
     def _open_searches(self, spans: Iterable[tuple[date, ...]]) -> None:
         """As `searches`, only the deliveries that have searches within these spans of days."""

@@ -80,4 +80,19 @@ WEIGHTS = {
     # flights' agreement, though three times less, and no further than for a codeshare in both directions.
     "coincidence_per_agreement": 3e0,
     "least_agreement": 25e-4,
+    #
+    # Telling travellers from robots, within a UTC day. These are limits on what people do, and were not tuned.
+    # Nobody repeats one search more often than this.
+    "most_repeats": 1e1,
+    # A monitor keeps time: most of its pauses are within this ratio of the one before. Of random ones, a fifth are.
+    "beat_ratio": 15e-1,
+    "on_beat_share": 6e-1,
+    # A scraper moves on through the calendar, by a week at most, within a minute, and more often than anyone clicks.
+    "sweep_step": 6048e2,
+    "sweep_pause": 6e1,
+    "longest_sweep": 12e0,
+    # A busy id with fewer bookings than one in so many searches has them by coincidence.
+    "searches_per_booking": 1e3,
+    # Where so many bookings were to be expected, having none is no bad luck.
+    "missed_bookings": 1e1,
 }
