@@ -92,7 +92,7 @@ def _check_sessions(params: "Params", path: Path) -> None:
         days = sets.time.astype("datetime64[D]")
         _check_period(limits, np.nanmin(days).item(), np.nanmax(days).item())
     with naming_file(path):
-        split(sets.with_choices(), limits.test_share, limits.fold)
+        split(sets.observed(), limits.test_share, limits.fold)
 
 
 def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:

@@ -32,6 +32,7 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
         InputError: a column is missing or holds what it cannot, or ids are reused.
     """
     table = as_pandas(table)
+    layout = layout.for_columns(table)
     _require_columns(table, layout)
     reader = _Reader(table, layout)
     features = {name: reader.per_offer(name) for name in layout.offer_columns}
@@ -57,7 +58,8 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
         "context": context,
         "weight": reader.weight(copies),
         "panel": reader.panel(),
-        "time": reader.time(),
+        "time": reader.time(layout.time),
+        "travel_date": reader.time(layout.date_column),
         "market": reader.market() if layout.market else None,
         "market_values": reader.market_values(),
         "copies": copies,
@@ -201,15 +203,15 @@ class _Reader:
             return None
         return self.people.ids[self.people.codes[self.rows[self.groups.starts]]]
 
-    def time(self) -> np.ndarray | None:
-        given = self._given(self.layout.time)
+    def time(self, name: str | None) -> np.ndarray | None:
+        given = self._given(name)
         if given is None:
             return None
         values = instants = pd.Series(given)
         if values.dtype.kind != "M":
             instants = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
         unreadable = (instants.isna() & values.notna()).to_numpy()
-        refuse_rows(unreadable, values, str(self.layout.time), "not a time like 2026-03-05 22:42")
+        refuse_rows(unreadable, values, str(name), "not a time like 2026-03-05 22:42")
         times = self.groups.max(instants.to_numpy("datetime64[us]")[self.order])
         return None if np.isnat(times).all() else times
 

@@ -121,14 +121,14 @@ def spline(
     return curve(inside) + curve(inside, nu=1) * (values - inside)
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def session_rank(sets: ChoiceSets, operand: Operand) -> np.ndarray:
     """1 + the number of offers with a lower value."""
     values = number(sets, operand)
     return np.where(np.isnan(values), np.nan, 1.0 + sets.groups.lower_and_tied(values)[0])
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def of_session(sets: ChoiceSets, summary: str, operand: Operand) -> np.ndarray:
     """The `min`, `max` or `mean` of the session's offers."""
     summarise = {"min": sets.groups.min, "max": sets.groups.max, "mean": sets.groups.mean}[summary]

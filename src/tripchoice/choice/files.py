@@ -64,10 +64,9 @@ def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
 
 def column_types(layout: Layout) -> dict[str, Any]:
     """How the table reader should type the layout's columns."""
+    amounts = [layout.weight, layout.search_weight, layout.copies, layout.position]
     return {
         "text": list(filter(None, [layout.session, layout.panel, *layout.text_columns])),
-        "numbers": list(
-            filter(None, [*layout.numeric_roles, layout.weight, layout.copies, layout.position])
-        ),
-        "times": list(filter(None, [layout.time])),
+        "numbers": list(filter(None, [*layout.numeric_roles, *amounts])),
+        "times": list(filter(None, [layout.time, layout.date_column])),
     }

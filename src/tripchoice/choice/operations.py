@@ -39,6 +39,8 @@ class Trait(Flag):
     """Its last bit depends on the order of the offers."""
     NAMES_LEVELS = auto()
     """Its arguments are a column and some of its levels."""
+    READS_RIVALS = auto()
+    """Its value for one offer depends on the session's other offers."""
 
 
 TRAITS: dict[str, Trait] = {}
@@ -103,7 +105,7 @@ def context_log(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     return np.log(np.maximum(derive(sets, "context_number", column), 0) + np.float32(floor))
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def set_size(sets: ChoiceSets) -> np.ndarray:
     return sets.groups.spread(np.log(sets.groups.sizes, dtype=np.float32))
 
@@ -114,37 +116,37 @@ def logarithm(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     return np.log(np.maximum(number(sets, column), 0) + floor)
 
 
-@operation(Trait.SHIFTED | Trait.RELATIVE)
+@operation(Trait.SHIFTED | Trait.RELATIVE | Trait.READS_RIVALS)
 def above_min(sets: ChoiceSets, column: str) -> np.ndarray:
     values = number(sets, column)
     return (values - sets.groups.spread(sets.groups.min(values))).astype(np.float32)
 
 
-@operation(Trait.ROUNDS_BY_ORDER)
+@operation(Trait.ROUNDS_BY_ORDER | Trait.READS_RIVALS)
 def above_mean(sets: ChoiceSets, column: str) -> np.ndarray:
     values = number(sets, column)
     return (values - sets.groups.spread(sets.groups.mean(values))).astype(np.float32)
 
 
-@operation(Trait.RELATIVE)
+@operation(Trait.RELATIVE | Trait.READS_RIVALS)
 def is_min(sets: ChoiceSets, column: str) -> np.ndarray:
     gap = derive(sets, "above_min", column)
     return _single(gap == 0, gap)
 
 
-@operation(Trait.RELATIVE | Trait.LOG_RATIO)
+@operation(Trait.RELATIVE | Trait.LOG_RATIO | Trait.READS_RIVALS)
 def log_over_min(sets: ChoiceSets, column: str, floor: float) -> np.ndarray:
     logs = derive(sets, "logarithm", column, floor)
     return (logs - sets.groups.spread(sets.groups.min(logs))).astype(np.float32)
 
 
-@operation(Trait.RELATIVE)
+@operation(Trait.RELATIVE | Trait.READS_RIVALS)
 def saturated_over_min(sets: ChoiceSets, column: str, floor: float, width: float) -> np.ndarray:
     """Rises with the log of the ratio to the lowest value until about `width`, and then levels off."""
     return np.tanh(derive(sets, "log_over_min", column, floor) / np.float32(width))
 
 
-@operation(Trait.RELATIVE)
+@operation(Trait.RELATIVE | Trait.READS_RIVALS)
 def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
     """log(1 + the number of offers with a lower value)."""
     values = number(sets, column)
@@ -179,7 +181,7 @@ def peers(sets: ChoiceSets, column: str) -> tuple[np.ndarray, Any]:
     return sets.groups.split_by(raw(sets.features[column]))
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def log_peer_count(sets: ChoiceSets, shared: str) -> np.ndarray:
     """The log of how many offers of the session share this one's value of a column."""
     order, alike = derive(sets, "peers", shared)
@@ -188,7 +190,7 @@ def log_peer_count(sets: ChoiceSets, shared: str) -> np.ndarray:
     return counts
 
 
-@operation(Trait.RELATIVE)
+@operation(Trait.RELATIVE | Trait.READS_RIVALS)
 def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
     """The log of a value over the lowest among the offers that share another column."""
     order, alike = derive(sets, "peers", shared)
@@ -198,7 +200,7 @@ def log_over_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) 
     return ratios
 
 
-@operation(Trait.RELATIVE)
+@operation(Trait.RELATIVE | Trait.READS_RIVALS)
 def is_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.ndarray:
     ratio = derive(sets, "log_over_peer_min", column, floor, shared)
     return _single(ratio == 0, ratio)
@@ -221,7 +223,7 @@ def _differences(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return values[rows][:, :, None] - values[rows][:, None, :]
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     """log(1 + rivals that are no higher on all the columns and lower on one). With sign -1: rivals so beaten."""
     gaps = [sign * derive(sets, "above_min", column) for column in columns]
@@ -235,7 +237,7 @@ def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     return _log_count_pairs(sets, beats)
 
 
-@operation()
+@operation(Trait.READS_RIVALS)
 def near_duplicates(sets: ChoiceSets, carrier: str, departure: str, day: int) -> np.ndarray:
     """log(1 + offers of the same carrier that leave within about an hour, itself included)."""
     # Carriers lie two days apart on one line, so a single distance tests both conditions.

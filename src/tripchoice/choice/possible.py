@@ -208,11 +208,14 @@ def without_impossible(sets: ChoiceSets, rules: Sequence[Rule]) -> ChoiceSets:
             f"No offer is possible: {examples(dict.fromkeys(reasons))}. Correct the table or its layout."
         )
     _warn(sets, reasons, "are left out")
-    return _only(sets, possible)
+    if sets.layout.no_purchase and sets.chosen is not None:
+        # Without the offer that was booked, a session would pass for one that booked nothing.
+        possible &= ~sets.groups.spread(sets.groups.max(~possible & (sets.chosen > 0)))
+    return only_offers(sets, possible)
 
 
 def possible_log_probabilities(
-    sets: ChoiceSets, rules: Sequence[Rule], utilities: Callable[[ChoiceSets], np.ndarray]
+    sets: ChoiceSets, rules: Sequence[Rule], score: Callable[[ChoiceSets], np.ndarray]
 ) -> np.ndarray:
     """The log of each offer's probability, in the order of `sets`.
 
@@ -222,17 +225,16 @@ def possible_log_probabilities(
     Args:
         sets: The offers to score.
         rules: From `rules_of`.
-        utilities: The model's function from sets to a utility per offer.
+        score: The model's function from sets to the log of each offer's probability.
     """
     reasons = impossible_offers(sets.features, rules)
     if reasons is None:
-        return sets.groups.log_softmax(utilities(sets))
+        return score(sets)
     _warn(sets, reasons, "get probability 0")
     possible = ~reasons.astype(bool)
     log_probabilities = np.full(sets.n_offers, -np.inf)
     if possible.any():
-        kept = _only(sets, possible)
-        log_probabilities[possible] = kept.groups.log_softmax(utilities(kept))
+        log_probabilities[possible] = score(only_offers(sets, possible))
     return log_probabilities
 
 
@@ -245,7 +247,8 @@ def ranks_of(groups: Groups, log_probabilities: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _only(sets: ChoiceSets, offers: np.ndarray) -> ChoiceSets:
+def only_offers(sets: ChoiceSets, offers: np.ndarray) -> ChoiceSets:
+    """The sessions with only the offers in a mask. A session that keeps none is left out."""
     sizes = sets.groups.sum(offers.astype(np.int64))
     sessions = np.flatnonzero(sizes)
     return sets._select(sessions, np.flatnonzero(offers), Groups.from_sizes(sizes[sessions]))

@@ -1,6 +1,6 @@
 """Which column of a table means what. `Layout`, beside `ChoiceSets`, adds the reading of a table."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -47,8 +47,14 @@ class Schema(Settings):
     """A sampling weight. Only the ratios between sessions count."""
     copies: str | None = None
     """How many identical sessions each one stands for."""
+    no_purchase: bool = False
+    """Whether a session with no chosen offer chose to book nothing. If not, such a session is left out."""
+    search_weight: str | None = None
+    """A column that only tables with unbooked searches have. There it is the `weight`, and sets `no_purchase`."""
     panel: str | None = None
     time: str | None = None
+    travel_date: str | None = None
+    """A column of dates, or a context column that counts the days from `time`. Conversion may differ by it."""
     market: tuple[str, ...] = ()
     position: str | None = None
     """Where the offer was displayed: a control in training, held equal when ranking."""
@@ -146,6 +152,25 @@ class Schema(Settings):
         changes = {"rates": self.rates | dict(rates), "priced_in": self.priced_in or currency}
         return self.parse(self.model_dump() | changes, "The rates")
 
+    def for_columns(self, columns: Container[str]) -> Self:
+        """The layout as it applies to a table, which keeps unbooked searches if it has the `search_weight`.
+
+        Args:
+            columns: the names of the table's columns.
+
+        Returns:
+            A copy, or the layout itself if nothing changes.
+        """
+        if self.search_weight is None or self.search_weight not in columns:
+            return self
+        changes = {"no_purchase": True, "weight": self.search_weight, "search_weight": None}
+        return self.model_copy(update=changes)
+
+    @property
+    def date_column(self) -> str | None:
+        """The `travel_date`, if it holds dates and not a count of days."""
+        return None if self.travel_date in self.context else self.travel_date
+
     @property
     def numeric_roles(self) -> list[str]:
         """The columns of the price, the duration and the other roles that are numbers."""
@@ -182,8 +207,8 @@ class Schema(Settings):
     @property
     def columns(self) -> list[str]:
         """Every column that is named."""
-        choice = [self.choice, self.weight, self.copies]
-        others = [self.panel, self.time, self.position, self.currency]
+        choice = [self.choice, self.weight, self.search_weight, self.copies]
+        others = [self.panel, self.time, self.travel_date, self.position, self.currency]
         return _named(
             self.session, *self.offer_columns, *self.context, *self.market, *choice, *others
         )

@@ -27,7 +27,10 @@ _PER_SESSION = (
     "market_values",
     "copies",
     "currency",
+    "travel_date",
+    "held",
 )
+_ROUNDING = 1e-3  # of shares that add up to one choice
 
 
 @saveable("layout")
@@ -72,6 +75,9 @@ class ChoiceSets:
     currency: Category | None = None
     market_values: dict[str, Category] = field(default_factory=dict)
     """For each market column that differs within some session, all of each session's values, with spaces between."""
+    travel_date: np.ndarray | None = None
+    held: dict[str, np.ndarray] = field(default_factory=dict)
+    """What a model has read from each session's offers as they are, and keeps while an analysis changes them."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Derived features, shared by the models that ask for the same ones."""
 
@@ -150,6 +156,24 @@ class ChoiceSets:
     def choice_weight(self) -> np.ndarray:
         """The weighted number of choices in each session."""
         return self.groups.sum(self.choices) * self.weight
+
+    @cached_property
+    def unbooked_weight(self) -> np.ndarray:
+        """The weighted number of travellers in each session who booked nothing: 0 without `no_purchase`.
+
+        Where a session's choices are shares that add up to less than 1, the rest booked nothing.
+        """
+        if not self.layout.no_purchase:
+            return np.zeros(len(self))
+        booked = self.groups.sum(self.choices)
+        if self.layout.fractions == "doubt":
+            return self.weight * (booked == 0)
+        return self.weight * np.where(booked < 1 - _ROUNDING, 1 - booked, 0)
+
+    @property
+    def search_weight(self) -> np.ndarray:
+        """The weighted number of travellers in each session, whether they booked or not."""
+        return self.choice_weight + self.unbooked_weight
 
     @property
     def sampling_weight(self) -> np.ndarray:
@@ -261,25 +285,43 @@ class ChoiceSets:
     def doubtful(self) -> np.ndarray:
         """Which sessions have one choice that is split between several offers."""
         return (self.groups.max(self.choices) < 1) & np.isclose(
-            self.groups.sum(self.choices), 1, atol=1e-3
+            self.groups.sum(self.choices), 1, atol=_ROUNDING
         )
 
-    def with_choices(self) -> "ChoiceSets":
-        """The sessions that a model can learn from or be judged on: those with a choice and a weight.
+    def observed(self) -> "ChoiceSets":
+        """The sessions that a model can learn from or be judged on: those with a weight and an outcome.
+
+        Under `no_purchase`, booking nothing is an outcome. A DataWarning counts the sessions that are left out.
 
         Raises:
             InputError: no session has a choice.
         """
-        kept = self.choice_weight > 0
-        if not kept.any():
+        if not self.choice_weight.any():
             raise InputError(
                 f"No session has a choice in column '{self.layout.choice}'. Mark chosen offers with 1."
             )
+        kept = self.search_weight > 0
         if kept.all():
             return self
-        message = f"{(~kept).sum():,} of {len(self):,} sessions have no choice, or no weight, and are left out"
+        lack = "no weight" if self.layout.no_purchase else "no choice, or no weight,"
+        message = f"{(~kept).sum():,} of {len(self):,} sessions have {lack} and are left out"
         warnings.warn(f"{message}: {examples(self.ids[~kept])}.", DataWarning, stacklevel=3)
         return self.take(kept)
+
+    def with_choices(self) -> "ChoiceSets":
+        """Those of the `observed` sessions that were booked, as a table of bookings alone would give them.
+
+        Raises:
+            InputError: no session has a choice.
+        """
+        observed = self.observed()
+        is_booked = observed.choice_weight > 0
+        if is_booked.all():
+            return observed
+        booked = observed.take(is_booked)
+        # Beside a sample of unbooked searches, bookings weigh little. Penalties count on a mean of 1.
+        mean_weight = np.average(booked.sampling_weight, weights=booked.copies)
+        return replace(booked, weight=booked.weight / mean_weight)
 
     def _select(
         self, sessions: np.ndarray | slice, offers: np.ndarray | slice, groups: Groups

@@ -56,6 +56,11 @@ class Term(Settings):
         """
         return bool(TRAITS[self.call[0]] & traits)
 
+    @property
+    def is_absolute(self) -> bool:
+        """Whether an offer's value stays the same whatever the other offers of its session are."""
+        return not any(Trait.READS_RIVALS in TRAITS[call[0]] for call in _calls(self.call))
+
     def values(self, sets: ChoiceSets) -> Column:
         """Work the term out.
 

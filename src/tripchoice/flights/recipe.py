@@ -61,6 +61,20 @@ class Recipe:
             terms += self.context_curves()
         return terms
 
+    def absolute(self) -> list[Term]:
+        """The terms of a logit whose utilities say how good an offer is, whatever else its session holds.
+
+        The dates of the trip are left out: they are the traveller's own, and no reason to think more of a session.
+        """
+        of_trip = (self.layout.stay, *self.sets.context)
+        terms = [term.model_copy(update={"linear": True}) for term in self._given(plain=False)]
+        for name in (self.price, self.layout.duration):
+            if name in self.features and self._has_values(name):
+                call = ("logarithm", name, self._floor(name))
+                terms.append(_term(f"{name}_log", *call, sources=[name], trend=-1))
+        terms += [term for term in self._clocks(fine=False) if term.linear]
+        return [term for term in terms if term.sources[0] not in of_trip]
+
     def context(self) -> Iterator[Term]:
         for name, column in self.sets.context.items():
             operation = "context_category" if isinstance(column, Category) else "context_number"

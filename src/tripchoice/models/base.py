@@ -1,6 +1,9 @@
 """The protocol that every choice model follows."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -9,6 +12,7 @@ import pandas as pd
 
 from tripchoice.choice.absences import Absence, fill_absences, find_absences
 from tripchoice.choice.alternatives import numbered_alternatives, with_categories
+from tripchoice.choice.columns import raw
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.leaks import refuse_leaks
@@ -23,12 +27,24 @@ from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.splits import cross_splits, split, thin
 from tripchoice.choice.terms import Term
-from tripchoice.errors import FitError, InputError, suggest
+from tripchoice.errors import DataWarning, FitError, InputError, suggest
 from tripchoice.flights.markets import mixed_cities_error
 from tripchoice.models.catalogue import family, is_ours
 from tripchoice.models.control import FirstStage
+from tripchoice.models.conversion.appeal import Appeal, falls_with_fares
+from tripchoice.models.conversion.conversion import (
+    CONSTANT,
+    INCLUSIVE,
+    OUTSIDE,
+    PREFIX,
+    Conversion,
+    expit,
+    log_expit,
+)
+from tripchoice.models.conversion.learning import learn_conversion, state_conversion
 from tripchoice.models.doubt import resolve_doubt
 from tripchoice.models.likeness import Likeness, terms_in
+from tripchoice.models.logit.likelihood import Limits
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.planning import plan_terms
 from tripchoice.models.protocol import Model
@@ -36,13 +52,18 @@ from tripchoice.models.settings import Depth, ModelSettings
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
 _SESSIONS_FOR_OPTIMISM = 20_000
+_ONE_OFFER = (
+    " If it is, only `mnl` can learn from who books: with features='given' or a formula, no ridge, and "
+    "demand_controls=False."
+)
 _CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
 class ChoiceModel(Model):
     """Gives each offer a utility; the softmax of the utilities within a session is the probability of being chosen.
 
-    A family implements `_fit` and `_utilities`, and keeps what it learns in attributes that end in `_`.
+    A family implements `_fit` and `_utilities`, and keeps what it learns in attributes that end in `_`. Where
+    travellers can book nothing, those probabilities are of the ones who book, and `conversion_` says how many do.
     """
 
     settings: ModelSettings
@@ -63,6 +84,8 @@ class ChoiceModel(Model):
     """The blanks that mean 0."""
     waived_rules_: list[str] | None = None
     """The rules for a possible offer that the training table was let off."""
+    conversion_: Conversion | None = None
+    """The chance of a booking. None: every traveller books one of the offers."""
 
     def check_settings(self) -> None:
         if self.formula:
@@ -72,7 +95,7 @@ class ChoiceModel(Model):
         """Learn from sessions with known choices.
 
         Args:
-            sets: the sessions to learn from.
+            sets: the sessions to learn from. Under `no_purchase`, the model learns who books, too.
             validation: for a family that stops early or selects. Without it, such a family holds some of `sets` out.
 
         Returns:
@@ -86,36 +109,159 @@ class ChoiceModel(Model):
             raise InputError(
                 "fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...)."
             )
-        sets = sets.with_choices()
-        if sets.groups.sizes.max() == 1:
-            raise InputError(
-                f"Every session has one offer. Is '{sets.layout.session}' the right session column?"
-            )
+        searches = sets.observed()
         validation = None if validation is None else validation.with_choices()
         self._forget()
         try:
             with outermost_fit() as outermost:
-                self.layout_ = sets.layout
-                train, held = sets, validation
-                if outermost:  # the parts of a model learn from what the whole has admitted
-                    sets, validation = self._admit(sets, validation)
-                    train, held = self._prepare_to_learn(sets, validation)
-                if self.order_sensitive:
-                    train, held = train.canonical(), held and held.canonical()
-                self._fit(train, held)
-                if not is_ours(type(self)) and not self.calibrated_by_fit:
-                    self.optimism_ = self._measure_optimism(
-                        thin(held or train, _SESSIONS_FOR_OPTIMISM)
-                    )
+                self.layout_ = searches.layout
+                if outermost:
+                    searches, validation = self._admit(searches, validation)
+                    self._fit_whole(searches, validation)
+                else:  # the parts of a model learn from what the whole has admitted
+                    self._fit_choices(searches.with_choices(), validation)
         except BaseException:
             self._forget()
             raise
         if outermost:
             self._share_preparation()
-            self.profile_ = profile(sets, validation) | {
-                "mixes_cities": mixed_cities_error(sets) is not None
+            booked = searches.with_choices()
+            self.profile_ = profile(booked, validation) | {
+                "mixes_cities": mixed_cities_error(booked) is not None
             }
         return self
+
+    def _fit_whole(self, searches: ChoiceSets, validation: ChoiceSets | None) -> None:
+        """Learn which offer is booked and, where that can be told, whether any is."""
+        settings, limits = self._own_settings, self._booking_limits
+        has_unbooked = _has_unbooked(searches, settings, limits)
+        instrument = searches.layout.instrument
+        if instrument and self.learns_tastes:
+            is_by_session = has_unbooked and _is_constant_within(searches, instrument)
+            if not is_by_session:
+                self.first_stage_ = FirstStage.fit(fill_absences(searches, self.absences_))
+        searches = self._prepared(searches, afresh=True)
+        booked = self._without_doubt(searches.with_choices())
+        is_all_learnt = has_unbooked and settings.market_elasticity is None
+        if is_all_learnt and self._fit_jointly(booked, searches):
+            return
+        held = validation and self._without_doubt(self._prepared(validation, afresh=True))
+        self._fit_choices(booked, held)
+        if has_unbooked:
+            appeal = self._find_appeal(booked)
+            self.conversion_ = learn_conversion(
+                searches,
+                partial(self._read_inclusive, appeal=appeal),
+                controls=settings.demand_controls,
+                limits=limits,
+                elasticity=settings.market_elasticity,
+            )
+            self.conversion_.appeal_ = appeal
+            self._count_conversion(searches)
+        elif settings.conversion_rate and settings.market_elasticity:
+            self._state_conversion(booked, settings.conversion_rate, settings.market_elasticity)
+
+    def _fit_choices(self, booked: ChoiceSets, held: ChoiceSets | None) -> None:
+        if booked.groups.sizes.max() == 1:
+            raise InputError(
+                f"Every session has one offer. Is '{booked.layout.session}' the right session column?"
+                + _ONE_OFFER * booked.layout.no_purchase
+            )
+        if self.order_sensitive:
+            booked, held = booked.canonical(), held and held.canonical()
+        self._fit(booked, held)
+        if not is_ours(type(self)) and not self.calibrated_by_fit:
+            self.optimism_ = self._measure_optimism(thin(held or booked, _SESSIONS_FOR_OPTIMISM))
+
+    def _fit_jointly(self, booked: ChoiceSets, searches: ChoiceSets) -> bool:
+        """Learn the choice and `conversion_` from one likelihood, if the family can, and say whether it did."""
+        return False
+
+    def _count_conversion(self, searches: ChoiceSets) -> None:
+        """Take `conversion_` into whatever the family records of its fit."""
+
+    @property
+    def _own_settings(self) -> ModelSettings:
+        """The settings that say how conversion is learnt."""
+        return self.settings
+
+    @property
+    def _booking_limits(self) -> Limits:
+        """What the settings fix or bound of conversion."""
+        limits = getattr(self._own_settings, "limits", {})
+        return {name: limit for name, limit in limits.items() if name.startswith(PREFIX)}
+
+    def _has_absolute_utilities(self) -> bool:
+        """Whether `_inclusive_values` can be compared between sessions, and between fares."""
+        return False
+
+    def _find_appeal(self, booked: ChoiceSets) -> Appeal | None:
+        """A logit to say how good the offers are, unless the model's own utilities can."""
+
+        def own(sets: ChoiceSets) -> np.ndarray:
+            return self._read_inclusive(self._prepared(sets, afresh=True), None)
+
+        if self._has_absolute_utilities() and falls_with_fares(booked, own):
+            return None
+        return Appeal().fit(booked, self.used_columns if self.formula else booked.features)
+
+    def _state_conversion(self, booked: ChoiceSets, rate: float, elasticity: float) -> None:
+        appeal = self._find_appeal(booked)
+        read = partial(self._read_inclusive, appeal=appeal)
+        self.conversion_ = state_conversion(booked, read, rate, elasticity)
+        self.conversion_.appeal_ = appeal
+
+    def with_conversion(self, table: Table, *, rate: float, elasticity: float) -> Self:
+        """A copy whose travellers can book nothing, by stated figures in place of unbooked searches.
+
+        Args:
+            table: booked sessions with their choices, such as those that the model learnt from.
+            rate: the share of searches that are booked.
+            elasticity: the % change in all bookings when every fare rises by 1%.
+
+        Returns:
+            The copy. It shares the choice among the offers with this model.
+
+        Raises:
+            InputError: a figure is out of range, or the model's travellers mind price too little for the elasticity.
+        """
+        stated = {"conversion_rate": rate, "market_elasticity": elasticity}
+        ModelSettings.parse(stated, "with_conversion")
+        booked = without_impossible(self.checked_sets(table), self.offer_rules).with_choices()
+        changed = self._without_conversion()
+        with outermost_fit():
+            booked = self._without_doubt(self._prepared(booked))
+            changed._state_conversion(booked, rate, elasticity)
+        return changed
+
+    def with_outside_utility(self, utility: float = 0.0, *, dissimilarity: float = 1.0) -> Self:
+        """A copy in which the model's own utilities compete with a stated one for booking nothing.
+
+        Args:
+            utility: of booking nothing. The family's utilities must have a level that makes sense beside it.
+            dissimilarity: of the nest of all offers, above 0 and at most 1.
+
+        Returns:
+            The copy, whose log-odds of a booking are `dissimilarity * inclusive value - utility`.
+
+        Raises:
+            InputError: a figure is out of range.
+        """
+        if not (np.isfinite(utility) and 0 < dissimilarity <= 1):
+            raise InputError(
+                "The outside utility must be finite, and the dissimilarity above 0 and at most 1."
+            )
+        changed = self._without_conversion()
+        changed.conversion_ = Conversion.stated(dissimilarity, -utility)
+        return changed
+
+    def _without_conversion(self) -> Self:
+        """A shallow copy, with nothing cached."""
+        self.require_fitted()
+        changed = copy(self)
+        changed._forget()
+        vars(changed).update(self.learnt_state(), conversion_=None)
+        return changed
 
     @property
     def optimism(self) -> float:
@@ -137,31 +283,21 @@ class ChoiceModel(Model):
         currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
         self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
         written = Formula(self.formula).columns if self.formula else []
-        refuse_leaks(
-            sets, unused=[name for name in sets.layout.label_columns if name not in written]
-        )
+        unused = [name for name in sets.layout.label_columns if name not in written]
+        refuse_leaks(sets.with_choices(), unused=unused)
         self.absences_ = find_absences(sets)
         self.waived_rules_ = waived_rules(fill_absences(sets, self.absences_))
 
         def admit(part: ChoiceSets) -> ChoiceSets:
             if self.learns_tastes:
                 require_currency(part.currency, currency)
-            possible = without_impossible(part, self.offer_rules).with_choices()
+            possible = without_impossible(part, self.offer_rules).observed()
             return with_categories(possible, self.layout_.categorical)
 
         return admit(sets), validation and admit(validation)
 
-    def _prepare_to_learn(
-        self, sets: ChoiceSets, validation: ChoiceSets | None
-    ) -> tuple[ChoiceSets, ChoiceSets | None]:
-        if sets.layout.instrument and self.learns_tastes:
-            self.first_stage_ = FirstStage.fit(fill_absences(sets, self.absences_))
-
-        def prepare(part: ChoiceSets) -> ChoiceSets:
-            prepared = self._prepared(part, afresh=True)
-            return resolve_doubt(prepared, self.formula) if self.learns_tastes else prepared
-
-        return prepare(sets), validation and prepare(validation)
+    def _without_doubt(self, booked: ChoiceSets) -> ChoiceSets:
+        return resolve_doubt(booked, self.formula) if self.learns_tastes else booked
 
     def _prepared(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
         """With what the model adds to a table before it derives its terms."""
@@ -174,6 +310,8 @@ class ChoiceModel(Model):
             if isinstance(part, ChoiceModel):
                 part.layout_, part.waived_rules_ = self.layout_, self.waived_rules_
                 part.absences_, part.first_stage_ = self.absences_, self.first_stage_
+                if self.conversion_ is not None:
+                    part.conversion_ = self.conversion_
 
     @property
     def formula(self) -> str | None:
@@ -210,9 +348,10 @@ class ChoiceModel(Model):
     def scoring_layout(self) -> Layout:
         """The layout without what only training reads, so that ranking never trips over those columns."""
         self.require_fitted()
-        return self.layout_.model_copy(
-            update=dict.fromkeys(["choice", "weight", "copies", "time", "position"])
-        )
+        unread = ["choice", "weight", "search_weight", "copies", "position"]
+        if self.conversion_ is None or not self.conversion_.reads_dates:
+            unread += ["time", "travel_date"]
+        return self.layout_.model_copy(update=dict.fromkeys(unread))
 
     @cached_property
     def offer_rules(self) -> list[Rule]:
@@ -222,7 +361,8 @@ class ChoiceModel(Model):
     @cached_property
     def used_columns(self) -> set[str]:
         """The columns that its terms are made from. Empty for a family that keeps no terms."""
-        return {source for term, _ in terms_in(self) for source in term.sources}
+        tastes = [part for part in self.learnt_state().values() if part is not self.conversion_]
+        return {source for term, _ in terms_in(tastes) for source in term.sources}
 
     @cached_property
     def _likeness(self) -> Likeness | None:
@@ -264,7 +404,16 @@ class ChoiceModel(Model):
         Raises:
             InputError: as `checked_sets` does.
         """
-        return self._prepared(self.checked_sets(table))
+        sets = self._prepared(self.checked_sets(table))
+        return sets if self.conversion_ is None else self._holding(sets)
+
+    def _holding(self, sets: ChoiceSets) -> ChoiceSets:
+        """With the outside utilities. Those that are there stay, so they are held while a scenario changes a fare."""
+        if OUTSIDE in sets.held:
+            return sets
+        inclusive = self.inclusive_values(sets)
+        held = {INCLUSIVE: inclusive, OUTSIDE: self._outside(sets, inclusive)}
+        return replace(sets, held=held)
 
     def sets_to_score(self, table: Table) -> ChoiceSets:
         """As `checked_sets`, without reading the choice, the weights, the time or the display position.
@@ -283,9 +432,10 @@ class ChoiceModel(Model):
         )
 
     def _require_columns(self, sets: ChoiceSets) -> None:
+        needs_context = self.needs_context or self.conversion_ is not None
         for kind, needed, given in [
             ("feature", self.layout_.offer_columns, sets.features),
-            ("context column", self.layout_.context if self.needs_context else (), sets.context),
+            ("context column", self.layout_.context if needs_context else (), sets.context),
         ]:
             for name in needed:
                 if name not in given and name != self.layout_.instrument:
@@ -336,7 +486,7 @@ class ChoiceModel(Model):
             as_displayed: whether an offer gains from where it was displayed.
 
         Returns:
-            A value per row, in the table's order.
+            A value per row, in the table's order. A session's add up to its chance of a booking.
 
         Raises:
             InputError: as `checked_sets` does.
@@ -357,15 +507,153 @@ class ChoiceModel(Model):
         Raises:
             FitError: as `utilities` does.
         """
-        return possible_log_probabilities(
-            sets, self.offer_rules, partial(self.utilities, as_displayed=as_displayed)
-        )
+        score = partial(self._log_probabilities, as_displayed=as_displayed)
+        return possible_log_probabilities(sets, self.offer_rules, score)
+
+    def _log_probabilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
+        among_booked = sets.groups.log_softmax(self.utilities(sets, as_displayed=as_displayed))
+        if self.conversion_ is None:
+            return among_booked
+        return among_booked + sets.groups.spread(log_expit(self.booking_log_odds(sets)))
+
+    def probabilities(self, sets: ChoiceSets) -> np.ndarray:
+        """The probability that each offer is booked. Like `utilities`, it takes any values.
+
+        Args:
+            sets: from `sets_from`, perhaps with other values or fewer offers since.
+
+        Returns:
+            A value per offer, in the order of `sets`.
+
+        Raises:
+            FitError: as `utilities` does.
+        """
+        shares = sets.groups.softmax(self.utilities(sets))
+        if self.conversion_ is None:
+            return shares
+        return shares * sets.groups.spread(self.booking_chances(sets))
+
+    def predict_conversion(self, table: Table) -> pd.Series:
+        """The probability that each session ends in a booking.
+
+        Args:
+            table: ChoiceSets, or a table with the columns that the model was trained on.
+
+        Returns:
+            A value for each session's id. It is 1 for a model that knows nothing of booking nothing.
+
+        Raises:
+            InputError: as `checked_sets` does.
+        """
+        sets = self.sets_to_score(table)
+        chances = sets.groups.sum(np.exp(self.log_probabilities(sets)))
+        return pd.Series(chances, pd.Index(sets.ids, name=sets.layout.session), name="conversion")
+
+    def booking_chances(self, sets: ChoiceSets) -> np.ndarray:
+        """The probability that each session ends in a booking.
+
+        Args:
+            sets: from `sets_from`, perhaps with other values or fewer offers since.
+
+        Returns:
+            A value per session.
+        """
+        return expit(self.booking_log_odds(sets))
+
+    def booking_log_odds(self, sets: ChoiceSets) -> np.ndarray:
+        """The dissimilarity times the inclusive value, less the outside utility.
+
+        Args:
+            sets: from `sets_from`, perhaps with other values or fewer offers since.
+
+        Returns:
+            A value per session, which is infinite for a model without `conversion_`.
+        """
+        if self.conversion_ is None or not len(sets):
+            return np.full(len(sets), np.inf)
+        inclusive = self.inclusive_values(sets)
+        return self.conversion_.dissimilarity * inclusive - self._outside(sets, inclusive)
+
+    def inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
+        """How good each session's offers are together: the expected utility of the best one.
+
+        Args:
+            sets: from `sets_from`, perhaps with other values or fewer offers since.
+
+        Returns:
+            A value per session.
+        """
+        self.require_fitted()
+        appeal = None if self.conversion_ is None else self.conversion_.appeal
+        return self._read_inclusive(sets, appeal)
+
+    def outside_utilities(self, sets: ChoiceSets) -> np.ndarray:
+        """The utility of booking nothing.
+
+        Args:
+            sets: from `sets_from`. What is changed in their offers since makes no difference.
+
+        Returns:
+            A value per session, which is minus infinity for a model without `conversion_`.
+        """
+        if self.conversion_ is None:
+            return np.full(len(sets), -np.inf)
+        return self._holding(sets).held[OUTSIDE]
+
+    def _outside(self, sets: ChoiceSets, inclusive: np.ndarray) -> np.ndarray:
+        assert self.conversion_ is not None
+        if OUTSIDE in sets.held:
+            return sets.held[OUTSIDE]
+        prepared = self._prepared(sets)
+        return self.conversion_.outside_utilities(prepared, inclusive, self.inclusive_values)
+
+    def _read_inclusive(self, sets: ChoiceSets, appeal: Appeal | None) -> np.ndarray:
+        read = self._inclusive_values if appeal is None else appeal.inclusive_values
+        in_threads = self.scores_in_threads or appeal is not None
+        offers = self._prepared(sets).undisplayed()
+        return np.concatenate(in_chunks(read, offers, threads=in_threads), dtype=np.float64)
+
+    def _inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
+        return sets.groups.normalise(np.asarray(self._utilities(sets), dtype=np.float64))[1]
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         raise NotImplementedError
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         raise NotImplementedError
+
+
+def _has_unbooked(searches: ChoiceSets, settings: ModelSettings, limits: Limits) -> bool:
+    """Whether conversion is to be learnt from the searches, once it is clear that the settings suit them."""
+    is_level_fixed = CONSTANT in limits and limits[CONSTANT][0] == limits[CONSTANT][1]
+    if searches.unbooked_weight.any() or (searches.layout.no_purchase and is_level_fixed):
+        if settings.conversion_rate is not None:
+            raise InputError(
+                "The table has unbooked searches, which give the conversion rate. Leave `conversion_rate` out, and "
+                "if they are a sample, give each session a `weight`."
+            )
+        return True
+    if limits:
+        raise InputError(
+            f"'{next(iter(limits))}' needs a table with unbooked searches, read with no_purchase=True."
+        )
+    if (settings.conversion_rate is None) != (settings.market_elasticity is None):
+        raise InputError(
+            "A table of bookings alone needs both `conversion_rate` and `market_elasticity`: how many searches are "
+            "booked, and the % change in all bookings when every fare rises by 1%."
+        )
+    if searches.layout.no_purchase and settings.conversion_rate is None:
+        message = (
+            "Every session was booked, so the model learns nothing of booking nothing. Add unbooked searches, or "
+            "state `conversion_rate` and `market_elasticity`."
+        )
+        warnings.warn(message, DataWarning, stacklevel=4)
+    return False
+
+
+def _is_constant_within(sets: ChoiceSets, column: str) -> bool:
+    values = raw(sets.features[column])
+    return not (sets.groups.min(values) < sets.groups.max(values)).any()
 
 
 def make_model(name: str, /, **settings: Any) -> ChoiceModel:

@@ -65,6 +65,11 @@ def usual_depth(sets: ChoiceSets) -> Depth:
     )
 
 
+def absolute_terms(sets: ChoiceSets) -> list[Term]:
+    """The terms of a logit whose utilities say how good an offer is, whatever else its session holds."""
+    return Recipe(sets).absolute()
+
+
 def context_terms(sets: ChoiceSets, *, curves: bool = False) -> list[Term]:
     """A term for each context column. With `curves`, also the logs of those that are amounts."""
     recipe = Recipe(sets)

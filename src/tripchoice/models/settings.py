@@ -15,6 +15,12 @@ class ModelSettings(Settings):
     """The terms, in Wilkinson's notation. It replaces the recipe, unless `features` is given too."""
     features: Depth | list[Term] | None = None
     """How much the recipe derives from the columns, or the terms themselves. Unset: the family's usual depth."""
+    conversion_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """For a table of bookings alone: the share of searches that are booked."""
+    market_elasticity: Annotated[float, Field(lt=0, allow_inf_nan=False)] | None = None
+    """The % change in all bookings when every fare rises by 1%. Unset: learnt from the unbooked searches."""
+    demand_controls: bool = True
+    """Whether conversion is learnt within markets and dates, since fares are high where demand is."""
 
 
 class Between(NamedTuple):

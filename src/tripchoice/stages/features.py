@@ -31,7 +31,7 @@ def features(params: Params) -> None:
     with naming_file(path):
         every = mapping.sets(frame)
         wanted = _within_dates(every, params.split)
-        train, test = split(wanted.with_choices(), params.split.test_share, params.split.fold)
+        train, test = split(wanted.observed(), params.split.test_share, params.split.fold)
     counts = wanted.census() | {"sessions_outside_dates": len(every) - len(wanted)}
     counts |= {"train_sessions": len(train), "test_sessions": len(test)}
     log.info("%s sessions to train on and %s to test on", f"{len(train):,}", f"{len(test):,}")

@@ -167,6 +167,10 @@ class LatentClassLogit(Logit):
     def _log_membership(self, sets: ChoiceSets) -> np.ndarray:
         return log_membership(self.membership_, self.context_design_, sets)
 
+    def _inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
+        _, by_class = sets.groups.normalise(self.design_.utilities(sets, self.coefficients_))
+        return (self.class_shares(sets) * by_class).sum(axis=0)
+
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         within_class = sets.groups.log_softmax(self.design_.utilities(sets, self.coefficients_))
         joint = within_class + sets.groups.spread(self._log_membership(sets))

@@ -74,8 +74,12 @@ class Segmented(ChoiceModel):
                 self.deviations_ = self._fit_deviations(grouped, part[order])
 
     def _new_pooled(self) -> ChoiceModel:
-        terms = {"formula": self.settings.formula, "features": self.settings.features}
-        return make_model(self.settings.model, **terms | self.settings.settings)
+        shared = {name: getattr(self.settings, name) for name in ModelSettings.model_fields}
+        return make_model(self.settings.model, **shared | self.settings.settings)
+
+    @property
+    def _own_settings(self) -> ModelSettings:
+        return self._new_pooled().settings
 
     @property
     def formula(self) -> str | None:

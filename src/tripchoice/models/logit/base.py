@@ -12,6 +12,7 @@ from pydantic import Field, FiniteFloat, NonNegativeFloat, PositiveInt, model_va
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, suggest
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.conversion.conversion import PREFIX, log_expit
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.estimator import Optimum
@@ -146,7 +147,7 @@ class Logit(ChoiceModel):
     def _limits(self, names: Sequence[str]) -> Limits:
         """All limits, once it is clear that the settings name only these parameters."""
         for name in self.settings.limits:
-            if name not in names:
+            if name not in names and not name.startswith(PREFIX):
                 raise InputError(
                     f"There is no parameter '{name}' to fix or bound. {suggest(name, names)}"
                 )
@@ -214,6 +215,30 @@ class Logit(ChoiceModel):
             if by_person.shape[1] >= _FEWEST_CLUSTERS:
                 self.error_kind_ = "clustered_std_error"
 
+    def _has_absolute_utilities(self) -> bool:
+        # A longer stay is the traveller's own wish, and no reason to think more of a session.
+        parts = [*self.design_.parts, *(part for pair in self.design_.products for part in pair)]
+        stay = self.layout_.stay
+        return all(part.term.is_absolute and stay not in part.term.sources for part in parts)
+
+    def _count_conversion(self, searches: ChoiceSets) -> None:
+        """The fit's figures so far are of the booked sessions, with weights of mean 1 among them."""
+        assert self.conversion_ is not None
+        log_odds = self.booking_log_odds(searches)
+        self.log_likelihood_ *= float(searches.choice_weight.sum()) / self.n_choices_
+        self.log_likelihood_ += float(searches.choice_weight @ log_expit(log_odds))
+        self.log_likelihood_ += float(searches.unbooked_weight @ log_expit(-log_odds))
+        self.n_parameters_ += self.conversion_.n_parameters_
+        self._count_searches(searches)
+
+    def _count_searches(self, searches: ChoiceSets) -> None:
+        """In the null model, booking nothing is as likely as each offer."""
+        copies = searches.copies
+        self.n_sessions_ = float(len(searches) if copies is None else copies.sum())
+        self.n_choices_ = float(searches.search_weight.sum())
+        outcomes = searches.groups.sizes + 1
+        self.null_log_likelihood_ = float(-searches.search_weight @ np.log(outcomes))
+
     @property
     def covariance(self) -> np.ndarray:
         """Of `estimates_`, of the kind that suits the data."""
@@ -251,10 +276,14 @@ class Logit(ChoiceModel):
             columns[kind] = np.sqrt(
                 np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan)
             )
-        columns["z"] = self.estimates_ / columns[self.error_kind_]
-        columns["p_value"] = np.array([math.erfc(abs(z) / math.sqrt(2)) for z in columns["z"]])
         index = pd.Index(self.parameter_names_, name="parameter")
-        return pd.DataFrame(np.column_stack([*columns.values()]), index, [*columns])
+        table = pd.DataFrame(np.column_stack([*columns.values()]), index, [*columns])
+        if self.conversion_ is not None:
+            table = pd.concat([table, self.conversion_.summary(kinds=[*self.covariances_])])
+        z = table["estimate"].to_numpy() / table[self.error_kind_].to_numpy()
+        p_values = [math.erfc(abs(value) / math.sqrt(2)) for value in z]
+        figures = np.column_stack([table.to_numpy(), z, p_values])
+        return pd.DataFrame(figures, table.index, [*columns, "z", "p_value"])
 
     def coefficient_bounds(self) -> Bounds:
         """The lowest and highest values that `coefficients_` may take."""

@@ -1,0 +1,1 @@
+"""The chance that a search is booked at all, for every family."""
