@@ -1,6 +1,8 @@
 """What the settings of all families share."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from tripchoice.choice.terms import Term
 from tripchoice.config import Settings
