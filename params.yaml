@@ -63,6 +63,14 @@ models:
     n_classes: auto
     max_classes: 4
     seed: 0
+  mixed:
+    ridge: null
+    formula: null
+    features: null
+    random: null              # as in {price: -lognormal, trip_minutes: normal}
+    correlated: false
+    draws: null
+    seed: 0
   rf:
     trees: 100
     max_depth: 12

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import run
 
 from tripchoice.errors import InputError
 from tripchoice.flights.logs import extract_logs, ingest_day, match_files, match_logs
@@ -120,3 +121,16 @@ def test_the_mark_of_simulated_logs_follows_them(desk):
     assert is_simulated(desk.out / "sessions.parquet")
     desk.write().match()
     assert not is_simulated(desk.out / "sessions.parquet")
+
+
+@pytest.mark.parametrize(
+    ("booked_at", "needs_pandas"), [("2026-03-05T10:12:00Z", False), ("5 March 2026 10:12", True)]
+)
+def test_the_command_imports_pandas_only_for_spellings_that_need_it(desk, booked_at, needs_pandas):
+    desk.write(
+        bookings=[{"booked_at": booked_at}, {"booked_at": "2026-03-05 10:14", "booking_id": 2}]
+    )
+    command = ["-m", "tripchoice", "match", desk.searches, desk.bookings, "--out", desk.out]
+    done = run("python", "-X", "importtime", *command)
+    assert len(desk.read("matches")) == 2
+    assert ("pandas.core" in done.stderr) == needs_pandas

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import raw
+from tripchoice.choice.limits import LONGEST_JOURNEY_MINUTES
 from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 
-LONGEST_JOURNEY_MINUTES = 7 * 1_440
-"""Of one direction, with its layovers."""
 _ORDINARY_SHARE = 0.01
 """Of the choices. What travellers choose this often is no slip in the data."""
 _NO_TRIP = "no_trip"

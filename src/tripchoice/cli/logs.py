@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tripchoice.cli.startup import lean_imports
+
 if TYPE_CHECKING:
     from tripchoice.flights.logs.settings import LogSettings
 
@@ -78,7 +80,8 @@ def match(
     settings: SettingsFile = None,
 ) -> None:
     """Match each booking to the search and offer that it came from, and write the sessions."""
-    from tripchoice.flights.logs.match import match_files
+    with lean_imports():
+        from tripchoice.flights.logs.match import match_files
 
     chosen = _settings(settings, context.params)
     _print_funnel(match_files(searches, bookings, out, chosen.extract, chosen.match))
@@ -109,7 +112,8 @@ def ingest(
     settings: SettingsFile = None,
 ) -> None:
     """Add one day's logs to a store, and correct the earlier days that they bear on."""
-    from tripchoice.flights.logs.store import ingest_day
+    with lean_imports():
+        from tripchoice.flights.logs.store import ingest_day
 
     chosen = _settings(settings, context.params)
     _print_funnel(ingest_day(searches, bookings, store, day, chosen.extract, chosen.match))

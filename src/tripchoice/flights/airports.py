@@ -86,7 +86,9 @@ def _read_opentraveldata() -> list[tuple[str, str, str, str, float, float]]:
     order = pc.sort_indices(pa.table(preference), [(name, "descending") for name in preference])
     table = table.select(facts).take(order)
     table = table.take(pc.index_in(table["iata_code"].unique(), table["iata_code"]))
-    return list(zip(*table.to_pydict().values(), strict=True))
+    # By way of NumPy is several times quicker than to_pylist.
+    values = [column.to_numpy().tolist() for column in table.columns]
+    return list(zip(*values, strict=True))
 
 
 @cache

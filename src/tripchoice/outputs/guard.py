@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from fsspec.utils import glob_translate
-
 from tripchoice.errors import InputError
 from tripchoice.tables.files import FORMATS, HIDDEN, codec_of, extension_of, files_if_any
 
@@ -97,7 +95,7 @@ class _Collection:
             )
         root = Path(*source.parts[:fixed])
         wildcards = "/".join(source.parts[fixed:])
-        self.pattern = re.compile(glob_translate(wildcards)) if wildcards else None
+        self.pattern = _glob_pattern(wildcards) if wildcards else None
         # Links may lead out of the root, so each folder that holds an input is a way in.
         below = {file.parent for file in found if file.parent.is_relative_to(root)}
         self.entrances = [(folder.resolve(), folder.relative_to(root)) for folder in {root, *below}]
@@ -119,6 +117,12 @@ class _Collection:
             folder for folder in relative.parents[:-1] if self.pattern.match(folder.as_posix())
         ]
         return any(is_listed_table(relative.relative_to(folder)) for folder in folders)
+
+
+def _glob_pattern(wildcards: str) -> re.Pattern[str]:
+    from fsspec.utils import glob_translate  # slow to import, and few inputs are globs
+
+    return re.compile(glob_translate(wildcards))
 
 
 def is_listed_table(relative: Path) -> bool:

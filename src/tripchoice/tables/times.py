@@ -74,6 +74,11 @@ def parse_times(
     times = try_cast(cells, INSTANT)
     if times is not None:
         return to_local(times.cast(TIME)) if to_local else times.cast(TIME), None
+    # Trying a few cells first spares other spellings a search through all of them.
+    if _mixed_iso(cells[:64], None) is not None:
+        times = _mixed_iso(cells, to_local)
+        if times is not None:
+            return times, None
     coded = cells.dictionary_encode()
     distinct = pc.ascii_lower(tidy(coded.dictionary))
     parsed, has_offset = _spelled_times(distinct, name, habits)
@@ -88,6 +93,17 @@ def parse_times(
 def read_dates(dates: pa.Array, formats: Sequence[str]) -> np.ndarray:
     """Each date by the first of the formats that fits it, or NaT."""
     return _to_datetime(replaced(dates, _PLAIN_DATE), formats)
+
+
+def _mixed_iso(cells: pa.Array, to_local: Callable[[pa.Array], pa.Array] | None) -> pa.Array | None:
+    """ISO 8601 with an offset on some times only, or None if the cells are anything else."""
+    has_offset = pc.match_substring_regex(cells, r":.*[Z+-]")
+    as_written = try_cast(pc.if_else(has_offset, None, cells), TIME)
+    instants = try_cast(pc.if_else(has_offset, cells, None), INSTANT)
+    if as_written is None or instants is None:
+        return None
+    utc = instants.cast(TIME)
+    return pc.coalesce(as_written, to_local(utc) if to_local else utc)
 
 
 def _spelled_times(cells: pa.Array, name: str, habits: Habits) -> tuple[pa.Array, pa.Array]:

@@ -36,6 +36,7 @@ from tripchoice.tables.habits import FileHabits
 from tripchoice.tables.header import locate
 from tripchoice.tables.source import Batch, Piece, Source
 from tripchoice.tables.values import flat, parse_text
+from tripchoice.threads import read_ahead
 
 DISPENSABLE = {
     "searches": {"currency"},
@@ -272,11 +273,13 @@ class Task:
     )
     """Counted by the reader, so that it can be checked against what the SQL kept and rejected."""
 
-    def rows(self) -> Iterator[pa.Table]:
+    def rows(self, overlap: bool = False) -> Iterator[pa.Table]:
+        """The typed rows. With `overlap`, a further thread unpacks and splits the next ones meanwhile."""
         file = self.file
         columns = list(dict.fromkeys([*file.used, *file.passenger_columns, *file.user_columns]))
         self.tally = {"read": 0, "end": 0, "local_times": False}
-        for batch in self.file.source.batches(columns, self.piece):
+        batches = file.source.batches(columns, self.piece)
+        for batch in read_ahead(batches) if overlap else batches:
             if not self.tally["read"]:
                 self.tally["local_times"] = self.file.has_local_times(batch)
             self.tally["read"] += len(batch.table) + len(batch.broken)
@@ -289,7 +292,7 @@ class Task:
 class EmptyTask(Task):
     """Stands for a file that was not delivered. `file` is another day's, and gives only the columns."""
 
-    def rows(self) -> Iterator[pa.Table]:
+    def rows(self, overlap: bool = False) -> Iterator[pa.Table]:
         return iter(())
 
 

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.choice.possible import LONGEST_JOURNEY_MINUTES, rules_of
+from tripchoice.choice.limits import LONGEST_JOURNEY_MINUTES
 from tripchoice.choice.within import Groups
 from tripchoice.flights.airports import DAY
-from tripchoice.flights.layouts import LAYOUTS
 from tripchoice.flights.logs.journeys import PLACE_OF, End, Journey, Trips, is_filled
 from tripchoice.flights.zones import local_to_utc
 from tripchoice.tables.times import SECOND
@@ -33,7 +32,6 @@ _STEADY_DAYS = 28  # no zone changes its clocks and back again sooner
 _CLOCK_CHANGES_MINUTES = (
     180  # the most that changes at both ends can add to a duration, or take from it
 )
-_PRICE_RULES = [rule for rule in rules_of(LAYOUTS["flights"], waived=()) if rule.column == "price"]
 
 Check = tuple[np.ndarray | pa.Array, str]
 """Where something is wrong, and what."""
@@ -87,9 +85,8 @@ def _incomplete(offers: Mapping[str, pa.Array]) -> Iterator[Check]:
 
 def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator[Check]:
     price = offers["price"].to_numpy(zero_copy_only=False)
-    timed = {"price": price, "trip_minutes": np.ones(len(price))}
-    for rule in _PRICE_RULES:
-        yield rule.broken_by(timed), rule.reason
+    if (price <= 0).any():
+        yield from _impossible_prices(price)
     yield price > _DEAREST, "price is infinite"
     if is_filled(offers, "technical_stops"):
         yield pc.less(offers["technical_stops"], 0), "technical_stops is negative"
@@ -112,6 +109,17 @@ def _impossible(offers: Mapping[str, pa.Array], trips: Trips | None) -> Iterator
         for faulty, reason in _impossible_times(Trips(few), _returns_nonstop(few)):
             if faulty.any():
                 yield np.bincount(doubtful, faulty, len(price)) > 0, reason
+
+
+def _impossible_prices(price: np.ndarray) -> Iterator[Check]:
+    """The rules of training. They pass every price above 0, and are slow to import."""
+    from tripchoice.choice.possible import rules_of
+    from tripchoice.flights.layouts import LAYOUTS
+
+    timed = {"price": price, "trip_minutes": np.ones(len(price))}
+    for rule in rules_of(LAYOUTS["flights"], waived=()):
+        if rule.column == "price":
+            yield rule.broken_by(timed), rule.reason
 
 
 def _returns_nonstop(offers: Mapping[str, pa.Array]) -> np.ndarray:

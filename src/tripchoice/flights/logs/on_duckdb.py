@@ -2,7 +2,7 @@
 
 import glob
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tqdm import tqdm
 
 from tripchoice.errors import TripchoiceError
 from tripchoice.flights.logs.engine import (
@@ -24,7 +23,7 @@ from tripchoice.flights.logs.engine import (
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.settings import EngineSettings
-from tripchoice.threads import CORES, map_ahead, read_ahead
+from tripchoice.threads import CORES, map_ahead
 
 MB_PER_THREAD = 150
 _SQL_TYPES = {
@@ -61,6 +60,14 @@ def _connect(**config: Any) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def _with_progress(finished: Iterable[None], parts: int) -> Iterable[None]:
+    if parts == 1:  # a bar would have nothing to show
+        return finished
+    from tqdm import tqdm
+
+    return tqdm(finished, "Extracting", parts, leave=False, disable=None, unit="part", delay=1)
+
+
 def _one_per_folder(files: Sequence[Path]) -> list[Path]:
     return list({file.parent: file for file in files}.values())
 
@@ -82,8 +89,8 @@ class DuckDbEngine:
                 parquet_writer(kept / name, good) as keep,
                 parquet_writer(rejected / name, bad) as reject,
             ):
-                # A compressed file is one task, but its reading can overlap its writing.
-                for rows in read_ahead(task.rows()) if len(tasks) < self.threads else task.rows():
+                # A compressed file is one task, but its reading can overlap the rest.
+                for rows in task.rows(overlap=len(tasks) < self.threads):
                     if task.file.is_clean(rows):
                         keep.write_table(rows.select(good.names))
                         continue
@@ -101,9 +108,7 @@ class DuckDbEngine:
                     keep.write_table(rows.select(good.names))
 
         finished = map_ahead(run, tasks, self.threads)
-        for _ in tqdm(
-            finished, "Extracting", len(tasks), leave=False, disable=None, unit="part", delay=1
-        ):
+        for _ in _with_progress(finished, len(tasks)):
             pass
         pa.default_memory_pool().release_unused()
 
