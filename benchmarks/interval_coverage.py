@@ -50,7 +50,7 @@ CASES = {
             "cross-nested", nest="carrier", nests={"one": ["AF", "BA"], "other": ["BA", "LH"]}
         )
     ),
-    "ordered-nested": Case(lambda: make_model("ordered-nested", order="carrier")),
+    "ordered-nested": Case(lambda: make_model("ordered-nested", order="carrier", levels=[*APPEAL])),
     "mixed": Case(lambda: make_model("mixed")),
     "mixed, panel": Case(
         lambda: make_model("mixed", random={"price": "-lognormal"}),

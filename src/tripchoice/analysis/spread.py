@@ -97,4 +97,5 @@ def _with_interval(value: float, error: float, has_one_sign: bool) -> Estimate:
     if not has_one_sign:
         return Estimate.normal(value, error)
     factor = math.exp(min(Z * error / abs(value), 700))
-    return Estimate(value, *sorted([value / factor, value * factor]))
+    low, high = sorted([value / factor, value * factor])
+    return Estimate(value, low, high)

@@ -118,8 +118,8 @@ class FocusedDraws(Draws):
     def __init__(self, draws: Draws, focus: Focus, turn: int = 0) -> None:
         super().__init__(draws.uniform, draws.precision)
         self.logistic, self.focus, self._turn = draws.logistic, focus, turn
-        self._mean = focus.mean.astype(self.precision)
-        self._root = np.linalg.cholesky(focus.covariance).astype(self.precision)
+        self._mean: np.ndarray = focus.mean.astype(self.precision)
+        self._root: np.ndarray = np.linalg.cholesky(focus.covariance).astype(self.precision)
         self._log_volume = np.log(self._root.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
     def of(self, people: np.ndarray, draws: slice) -> tuple[np.ndarray, np.ndarray | float]:
