@@ -24,17 +24,35 @@ def level_names(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if name.startswith("level")]
 
 
+def random_names(frame: pd.DataFrame) -> list[str]:
+    """The features that have a normal taste in the models called `mixed DRAWS`."""
+    return [name for name in frame if name.startswith("xrandom")]
+
+
 def tripchoice_fit(model: str, frame: pd.DataFrame) -> float:
     import tripchoice
 
-    if model in ("levels", "each nest"):
-        columns = {"features": feature_names(frame), "labels": level_names(frame)}
+    def fit(unfitted: tripchoice.ChoiceModel, **layout: object) -> float:
         sets = tripchoice.ChoiceSets.from_frame(
-            frame, session="session", choice="chosen", **columns
+            frame, session="session", choice="chosen", features=feature_names(frame), **layout
         )
-        nested = tripchoice.NestedLogit(nest=level_names(frame), shared=model == "levels").fit(sets)
-        nested.summary()
-        return nested.log_likelihood_
+        unfitted.fit(sets).summary()
+        return unfitted.log_likelihood_
+
+    if model.startswith("mixed"):
+        random = dict.fromkeys(random_names(frame), "normal")
+        mixed = tripchoice.MixedLogit(
+            random=random, draws=int(model.split()[1]), draw_type="halton"
+        )
+        return fit(mixed, panel="person" if "person" in frame else None)
+    if model in ("levels", "each nest"):
+        nested = tripchoice.NestedLogit(nest=level_names(frame), shared=model == "levels")
+        return fit(nested, labels=level_names(frame))
+    if model == "crossed":
+        nests = {"existing": [0, 2], "public": [0, 1]}
+        return fit(tripchoice.CrossNestedLogit(nest="offer", nests=nests), labels=["offer"])
+    if model == "ordered":
+        return fit(tripchoice.OrderedNestedLogit(order="period", window=2), labels=["period"])
     extra = {
         "nested": {"categorical": ["nest"]},
         "markets": {"market": ["market"]},
@@ -55,7 +73,7 @@ def tripchoice_fit(model: str, frame: pd.DataFrame) -> float:
 
 def xlogit_fit(model: str, frame: pd.DataFrame) -> float:
     """xlogit needs every session to have the same offers, so ragged sets are padded and marked unavailable."""
-    from xlogit import MultinomialLogit
+    from xlogit import MixedLogit, MultinomialLogit
 
     names, session = feature_names(frame), pd.factorize(frame.session)[0]
     sessions, width = session.max() + 1, frame.offer.max() + 1
@@ -63,6 +81,15 @@ def xlogit_fit(model: str, frame: pd.DataFrame) -> float:
     x, (y, available) = np.zeros((sessions * width, len(names))), np.zeros((2, sessions * width))
     x[place], y[place], available[place] = frame[names], frame.chosen, 1
     offer, ids = np.tile(np.arange(width), sessions), np.repeat(np.arange(sessions), width)
+    if model.startswith("mixed"):
+        people = frame.groupby(session).person.first().repeat(width) if "person" in frame else None
+        options = {"panels": people, "n_draws": int(model.split()[1]), "verbose": 0}
+        random = dict.fromkeys(random_names(frame), "n")
+        fitted = MixedLogit()
+        fitted.fit(
+            x, y, names, offer, ids, random, avail=None if available.all() else available, **options
+        )
+        return fitted.loglikelihood
     fitted = MultinomialLogit()
     fitted.fit(x, y, names, offer, ids, avail=available, num_hess=False, verbose=0)
     return fitted.loglikelihood
@@ -103,12 +130,12 @@ def larch_fit(model: str, frame: pd.DataFrame) -> float:
             fitted.graph.new_node(
                 parameter="dissimilarity", children=(offers.unique() + 1).tolist(), name=f"n{nest}"
             )
-    if model in ("levels", "each nest"):
+    if model in ("levels", "each nest", "crossed", "ordered"):
         add_larch_nests(
             fitted.graph,
             frame.drop_duplicates("offer"),
             level_names(frame),
-            shared=model == "levels",
+            shared=model != "each nest",
         )
         fitted.set_cap(25)
     result = fitted.maximize_loglike(quiet=True, method="BHHH" if model == "mnl" else "SLSQP")
@@ -143,7 +170,8 @@ if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
     fit = {"tripchoice": tripchoice_fit, "xlogit": xlogit_fit, "larch": larch_fit}[library]
     table = pd.read_parquet(path)
-    fit(model, table[table.session < table.session.min() + 400])
+    warm_up = "mixed 20" if model.startswith("mixed") else model
+    fit(warm_up, table[table.session < table.session.min() + 400])
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before, seconds = megabytes("VmRSS"), []
     for _ in range(int(repeats)):

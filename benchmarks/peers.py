@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from analysis_real import swissmetro
 from rival_trees import calibrated_forest, calibrated_ranker
 
 from tripchoice import ChoiceSets, find_layout, make_model
@@ -126,6 +127,7 @@ def arc_nests(folder: Path, levels: list[str]) -> pd.DataFrame:
         "session": frame.id_case,
         "offer": frame.groupby([*levels, "place"]).ngroup(),
         "chosen": frame.choice,
+        "period": frame.timeperiod,
     }
     dummies = pd.get_dummies(
         frame[["timeperiod", "carrier", "equipment"]].astype(str), drop_first=True, dtype=float
@@ -134,6 +136,72 @@ def arc_nests(folder: Path, levels: list[str]) -> pd.DataFrame:
         "x"
     )
     return pd.DataFrame(table | {"z": 0.0}).join([frame[levels], features])
+
+
+def swissmetro_nests(folder: Path) -> pd.DataFrame:
+    """Biogeme's cross-nested example. The level is the first of its two nests."""
+    frame = swissmetro(folder / "choice").sort_values("case", kind="stable")
+    table = {
+        "session": frame.case,
+        "offer": frame.alt.map({"TRAIN": 0, "SM": 1, "CAR": 2}),
+        "chosen": frame.choice * 1,
+        "z": 0.0,
+        "level": (frame.alt != "SM") * 1,
+    }
+    constants = {f"x{mode}": (frame.alt == mode) * 1.0 for mode in ("TRAIN", "CAR")}
+    return pd.DataFrame(table | constants | {"xtime": frame.time / 100, "xcost": frame.cost / 100})
+
+
+def electricity_panel(folder: Path) -> pd.DataFrame:
+    frame = pd.read_csv(folder / "choice/electricity.csv.gz")
+    table = {
+        "session": frame.chid,
+        "offer": frame.groupby("chid").cumcount(),
+        "chosen": frame.choice.astype(int),
+        "person": frame.id,
+    }
+    tastes = frame[["pf", "cl", "loc", "wk", "tod", "seas"]].add_prefix("xrandom_")
+    return pd.DataFrame(table).join(tastes)
+
+
+def flights(sessions: int) -> pd.DataFrame:
+    """Simulated searches, with four features that get a random taste and five that do not."""
+    frame = simulate_sessions(SimulatorSettings(sessions=sessions))
+    by_session = frame.groupby("session_id", sort=False)
+    angle = 2 * np.pi * frame.departure_minute / 1_440
+    columns = {
+        "xrandom_price": np.log(frame.price),
+        "xrandom_duration": np.log(frame.trip_minutes),
+        "xrandom_connections": frame.connections,
+        "xrandom_evening": np.sin(angle),
+        "xnight": np.cos(angle),
+        "xpeaks": np.cos(2 * angle),
+    }
+    for airline in frame.airline.value_counts().index[:3]:
+        columns[f"x{airline}"] = frame.airline == airline
+    table = {
+        "session": by_session.ngroup(),
+        "offer": by_session.cumcount(),
+        "chosen": frame.chosen * 1,
+    }
+    return pd.DataFrame(table).join(pd.DataFrame(columns, dtype=float))
+
+
+def random_tastes(people: int, choices: int, tastes: int) -> pd.DataFrame:
+    """Sessions of 5 offers, chosen by people whose every taste is normal."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(people, choices, 5, tastes))
+    own = random.normal(random.normal(0, 0.5, tastes), 0.5, (people, 1, 1, tastes))
+    utility = (x * own).sum(axis=3) + random.gumbel(size=x.shape[:3])
+    person, visit, offer = np.indices(utility.shape).reshape(3, -1)
+    chosen = (utility == utility.max(axis=2, keepdims=True)).ravel()
+    table = {
+        "session": person * choices + visit,
+        "offer": offer,
+        "chosen": chosen * 1,
+        "person": person,
+    }
+    return pd.DataFrame(table).join(pd.DataFrame(x.reshape(-1, tastes)).add_prefix("xrandom"))
 
 
 def timed_fit(library: str, model: str, table: Path, repeats: int) -> dict[str, float]:
@@ -159,14 +227,11 @@ def compare(
                 peer,
                 "mnl" if model == "markets" else model,
                 table,
-                1 if peer == "larch" else repeats,
+                1 if peer == "larch" or model.startswith("mixed") else repeats,
             )
             gap = ours["log_likelihood"] - theirs["log_likelihood"]
-            # Many optima, or a top that larch stops before.
-            peer_may_fall_short = model in (
-                "lcm",
-                "levels",
-            )
+            # Many optima, a top that larch stops before, or a model that it can only come near.
+            peer_may_fall_short = model.startswith(("lcm", "mixed", "levels", "crossed", "ordered"))
             if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (
                 peer_may_fall_short and gap > 0
             ):
@@ -231,6 +296,29 @@ def nests(sessions: int) -> Iterator[Row]:
     yield from compare(
         "`arc`, two levels", "levels", arc_nests(folder, ["level_part", "level_nonstop"]), ["larch"]
     )
+    yield from compare(
+        "`arc`, ordered by period", "ordered", arc_nests(folder, ["level_part"]), ["larch"]
+    )
+    yield from compare("Swissmetro, cross-nested", "crossed", swissmetro_nests(folder), ["larch"])
+
+
+def mixed(sessions: int) -> Iterator[Row]:
+    if "TRIPCHOICE_DATA" in os.environ:
+        frame = electricity_panel(Path(os.environ["TRIPCHOICE_DATA"]))
+        yield from compare(
+            "real `electricity`, 6 tastes, panel, 600 draws", "mixed 600", frame, ["xlogit"]
+        )
+    work = f"{sessions:,} flight sessions, 4 tastes, 200 draws"
+    yield from compare(work, "mixed 200", flights(sessions), ["xlogit"], 1)
+
+
+def mixed_shapes(sessions: int) -> Iterator[Row]:
+    for work, draws, shape in [
+        ("20 tastes, 300 people with 8 choices", 300, (300, 8, 20)),
+        ("5,000 draws, 100 people with 8 choices", 5_000, (100, 8, 3)),
+        ("3 people with 1,000 choices", 500, (3, 1_000, 3)),
+    ]:
+        yield from compare(work, f"mixed {draws}", random_tastes(*shape), ["xlogit"], 3)
 
 
 def trees(sessions: int) -> Iterator[Row]:
@@ -271,7 +359,14 @@ def write_into_docs(part: str, table: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"logits": logits, "shapes": shapes, "nests": nests, "trees": trees}
+    parts = {
+        "logits": logits,
+        "shapes": shapes,
+        "nests": nests,
+        "mixed": mixed,
+        "mixed-shapes": mixed_shapes,
+        "trees": trees,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
     parser.add_argument(

@@ -25,6 +25,7 @@ from tripchoice.cli import app
 from tripchoice.errors import FitError, FitWarning, InputError
 from tripchoice.lifecycle.drift import check_drift
 from tripchoice.models.mixed import people
+from tripchoice.models.mixed.tracking import TrackingLikelihood
 
 ELECTRICITY = ["pf", "cl", "loc", "wk", "tod", "seas"]
 SHAPED = {
@@ -157,6 +158,15 @@ def test_known_tastes_are_recovered_from_a_panel(model, panel):
     assert "sd(price)" in compare_estimates({"plain": plain, "mixed": model}).index
 
 
+def test_a_few_people_with_many_choices_tell_no_more_than_their_number_allows():
+    frame = travellers(8_000, each=400, duration=lambda a, b, z: -0.01 + 0.01 * b)
+    summary = MixedLogit(random=RANDOM).fit(sets_of(frame)).summary()
+    truth = frame.groupby("person").true_duration.first()
+    assert summary.estimate["duration"] == pytest.approx(truth.mean(), abs=1e-3)
+    assert summary.estimate["sd(duration)"] == pytest.approx(truth.std(ddof=0), rel=0.1)
+    assert summary.std_error["duration"] == pytest.approx(truth.std(ddof=0) / 20**0.5, rel=0.15)
+
+
 def test_known_tastes_are_recovered_without_a_panel():
     frame = travellers(6_000, duration=lambda a, b, z: -0.01 + 0.012 * b)
     model = MixedLogit(random=RANDOM).fit(sets_of(frame, panel=None))
@@ -209,13 +219,15 @@ VARIANTS = {
 
 
 @pytest.mark.filterwarnings("ignore::tripchoice.errors.FitWarning")
-@pytest.mark.parametrize("has_panel", [True, False])
+@pytest.mark.parametrize("draws", ["plain", "focused", "tracking"])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_derivatives_agree_with_numerical_ones(variant, has_panel, monkeypatch):
+def test_derivatives_agree_with_numerical_ones(variant, draws, monkeypatch):
     frame = travellers(90, each=4).eval("price = price / 100\nduration = duration / 100")
     frame = frame.assign(weight=1 + frame.person % 3, copies=1 + frame.session % 2)
     frame.loc[frame.session % 7 == 0, "chosen"] += 1
-    sets = sets_of(frame, panel="person" if has_panel else None, weight="weight", copies="copies")
+    sets = sets_of(
+        frame, panel=None if draws == "plain" else "person", weight="weight", copies="copies"
+    )
     settings = {"random": RANDOM, "draws": 16, "max_iterations": 1} | VARIANTS[variant]
     model = MixedLogit(**settings).fit(sets)
     tastes = model.tastes_
@@ -224,7 +236,9 @@ def test_derivatives_agree_with_numerical_ones(variant, has_panel, monkeypatch):
     monkeypatch.setattr(people, "_MOST_CELLS", 1_500)  # so that the draws are taken in parts
     x = model.design_.matrix(sets)[np.append(tastes.fixed, tastes.varying)].T
     likelihood = model._likelihood(sets, x, 16)
-    likelihood = likelihood.focused(parameters) if has_panel else likelihood
+    likelihood = likelihood if draws == "plain" else likelihood.focused(parameters)
+    if draws == "tracking":
+        likelihood = TrackingLikelihood(likelihood, parameters + 0.02)
     point = likelihood.point(parameters)
     value, gradient = (lambda at, i=i: likelihood.value_and_gradient(at)[i] for i in (0, 1))
     numerical = approx_fprime(parameters, value, centered=True)

@@ -53,6 +53,11 @@ def to_normal(uniform: np.ndarray, precision: type = np.float64) -> np.ndarray:
     return ndtri(uniform, out=np.empty(uniform.shape, precision), casting="same_kind")
 
 
+def log_normal_kernel(normals: np.ndarray) -> np.ndarray:
+    """(people, draws): the log of the standard normal density of (people, tastes, draws), without its constant."""
+    return np.einsum("nkr,nkr->nr", normals, normals) / -2
+
+
 class Focus(NamedTuple):
     """Where each person's choices show their standard normal draws to lie."""
 
@@ -127,5 +132,5 @@ class FocusedDraws(Draws):
         standard, log_density = self.logistic
         normals = self._root[people] @ standard[sets, :, draws]
         normals += self._mean[people, :, None]
-        log_prior = np.einsum("nkr,nkr->nr", normals, normals) / -2
+        log_prior = log_normal_kernel(normals)
         return normals, log_prior - log_density[sets, draws] + self._log_volume[people, None]

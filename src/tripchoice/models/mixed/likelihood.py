@@ -47,11 +47,22 @@ class MixedLikelihood(Likelihood):
         changed.draws, changed.used = draws, used or range(draws.count)
         return changed
 
+    def serves(self, parameters: np.ndarray) -> bool:
+        """Whether its draws let the search get as far as it would, having reached these parameters."""
+        return True
+
+    def _normals(
+        self, members: np.ndarray, parameters: np.ndarray, draws: range
+    ) -> tuple[np.ndarray, np.ndarray | float]:
+        return self.draws.of(self.people.person[members], slice(draws.start, draws.stop))
+
+    def _scores(self, simulation: Simulation) -> np.ndarray:
+        return simulation.scores()
+
     def _simulate(self, block: PeopleBlock, parameters: np.ndarray, draws: range) -> Simulation:
         x = self.x.take(block.rivals, axis=0)
         x -= self.x[block.chosen][:, :, None]
-        people = self.people.person[block.members]
-        normals, log_importance = self.draws.of(people, slice(draws.start, draws.stop))
+        normals, log_importance = self._normals(block.members, parameters, draws)
         context = self.context[block.members]
         drawn = DrawnTastes(self.tastes, parameters.astype(x.dtype), normals, context)
         return Simulation(block, x, drawn, log_importance)
@@ -94,7 +105,7 @@ class MixedLikelihood(Likelihood):
         ]
 
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        values, scores = self.by_member(parameters, lambda simulation: [simulation.scores()])
+        values, scores = self.by_member(parameters, lambda simulation: [self._scores(simulation)])
         return float(self.people.weight @ values), self.people.weight @ scores
 
     def point(self, parameters: np.ndarray) -> Point:
@@ -103,8 +114,11 @@ class MixedLikelihood(Likelihood):
 
         def read(simulation: Simulation) -> list[np.ndarray]:
             if not self.has_hessian:
-                return [simulation.scores(), np.zeros((size, size))]
-            return [simulation.scores(), simulation.information(weight[simulation.block.members])]
+                return [self._scores(simulation), np.zeros((size, size))]
+            return [
+                self._scores(simulation),
+                simulation.information(weight[simulation.block.members]),
+            ]
 
         of_blocks = self._over_blocks(parameters, read)
         within = reduce(np.add, (found.pop() for found in of_blocks))
@@ -127,7 +141,7 @@ class MixedLikelihood(Likelihood):
         weight = self.people.weight
         return math.sqrt(weight**2 @ variances + (weight @ variances / 2) ** 2)
 
-    def focused(self, parameters: np.ndarray) -> Self:
+    def focused(self, parameters: np.ndarray) -> "MixedLikelihood":
         """With each person's draws moved to where their choices put their tastes. It needs a panel."""
         size = len(self.people), len(self.tastes.random)
         focus, before = self.draws.focus or Focus.of_prior(*size), 0.0

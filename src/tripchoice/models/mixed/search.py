@@ -14,6 +14,7 @@ from tripchoice.models.logit.problem import Problem
 from tripchoice.models.mixed.draws import Draws, DrawType, FocusedDraws, quasi_random
 from tripchoice.models.mixed.likelihood import MixedLikelihood
 from tripchoice.models.mixed.tastes import Tastes
+from tripchoice.models.mixed.tracking import tracking_if_pinned
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ _PILOT_DRAWS = 32
 _PILOT_SHARE = 8  # the pilot takes one in so many of the draws
 _PILOT_FLOOR = 0.1  # of a standard deviation's first guess
 _MOST_ROUNDS = 12
+_MOST_FINISHES = 2
 _NEAR = 1.0  # squared standard errors for each parameter
 _TOLERANCE = 0.005  # single precision can show this gain, which is a tenth of a standard error away
 _ROUGH_TOLERANCE = 0.1
@@ -122,29 +124,39 @@ class MixedSearch:
             estimator = self._estimator(self.likelihood, _TOLERANCE / 5)
             step = estimator.approach(parameters, information).parameters - parameters
             parameters = parameters + step
-            if not self._focuses or step @ information @ step < _NEAR * len(step) * self._unit:
+            is_near = step @ information @ step < _NEAR * len(step) * self._unit
+            if not self._focuses or (is_near and self.likelihood.serves(parameters)):
                 break
-        optimum = self._estimator(self.likelihood, _TOLERANCE).maximise(parameters)
-        error = self.likelihood.simulation_error(optimum.parameters)
-        if add_draws and error > self.small_error and self._raise_draws(error):
-            self._improve_draws(optimum.parameters, add_draws)
-            optimum = self._estimator(self.likelihood, _TOLERANCE).maximise(optimum.parameters)
-            error = self.likelihood.simulation_error(optimum.parameters)
+        optimum, error = self._finish(parameters)
+        # The last steps may have gone where the draws no longer serve.
+        for _ in range(_MOST_FINISHES):
+            before = self.likelihood
+            is_settled = optimum.converged and before.serves(optimum.parameters)
+            if error > self.small_error or not is_settled:
+                self._improve_draws(optimum.parameters, add_draws)
+            if self.likelihood is before:
+                break
+            optimum, error = self._finish(optimum.parameters)
         return optimum, error
+
+    def _finish(self, parameters: np.ndarray) -> tuple[Optimum, float]:
+        optimum = self._estimator(self.likelihood, _TOLERANCE).maximise(parameters)
+        return optimum, self.likelihood.simulation_error(optimum.parameters)
 
     def _off_zero(self) -> Bounds:
         """The likelihood is flat in a standard deviation of 0, so a rough step that landed there would stay."""
-        tastes = self.likelihood.tastes
+        deviations = self.likelihood.tastes.of_deviations
         lower, upper = self.likelihood.bounds
         floor = np.full(len(lower), -np.inf)
-        deviations = slice(tastes.n_columns, tastes.n_columns + len(tastes.random))
         floor[deviations] = _PILOT_FLOOR * self.guess.parameters[deviations]
         return Bounds(floor.clip(lower, upper), upper)
 
     def _improve_draws(self, parameters: np.ndarray, add_draws: bool) -> None:
         while True:
             if self._focuses:
-                self.likelihood = self.likelihood.focused(parameters)
+                self.likelihood = tracking_if_pinned(
+                    self.likelihood.focused(parameters), parameters
+                )
             error = self.likelihood.simulation_error(parameters) if add_draws else 0
             if error <= self.small_error or not self._raise_draws(error):
                 return

@@ -91,13 +91,22 @@ class Simulation:
     def _derivatives(self) -> np.ndarray:
         return self.drawn.derivatives()
 
+    @cached_property
+    def _taste_scores(self) -> np.ndarray:
+        return self.tastes.to_taste_gradient(self._coefficient_scores, self.drawn.values)
+
+    @property
+    def centre_scores(self) -> np.ndarray:
+        """(people, random tastes, draws): the gradient of each draw's log-likelihood in those tastes' centres."""
+        random = slice(len(self.tastes.random))
+        return self._taste_scores[:, random] * self._derivatives[:, random]
+
     def scores(self) -> np.ndarray:
         """(people, parameters): these draws' part in the gradient of each person's log-likelihood."""
         tastes = self.tastes
         expected = self._expected @ self.posterior[..., None]
         of_fixed = -(expected.swapaxes(1, 2) @ self._rows[..., : self.n_fixed])[:, 0]
-        of_tastes = tastes.to_taste_gradient(self._coefficient_scores, self.drawn.values)
-        weighted = of_tastes * self.posterior[:, None]
+        weighted = self._taste_scores * self.posterior[:, None]
         of_drawn = np.vecdot(self._derivatives, weighted[:, tastes.moved])
         return np.concatenate([of_fixed, of_drawn], axis=1)[:, tastes.places]
 

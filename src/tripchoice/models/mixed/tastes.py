@@ -75,6 +75,11 @@ class Tastes(Settings):
         return slice(self.n_columns, self.n_columns + len(self.spreads[0]))
 
     @cached_property
+    def of_deviations(self) -> slice:
+        """Where the factor's diagonal is among the parameters."""
+        return slice(self.n_columns, self.n_columns + len(self.random))
+
+    @cached_property
     def of_shifts(self) -> slice:
         """Where the shifts are among the parameters."""
         return slice(self.of_spreads.stop, self.of_spreads.stop + len(self.shifts[0]))
@@ -196,6 +201,13 @@ class DrawnTastes:
         else:
             size, slope = math.sqrt(6) * (1 - np.sqrt(tails)), density * np.sqrt(6 / tails)
         return normal, np.copysign(size, normal), slope
+
+    def to_normals_gradient(self, of_centres: np.ndarray) -> np.ndarray:
+        """A gradient in the standard normal draws, from one in the random tastes' centres."""
+        of_deviations = of_centres.copy()
+        for k, (_, _, slope) in self._shapes.items():
+            of_deviations[:, k] *= slope
+        return self._factor.T @ of_deviations
 
     def derivatives(self) -> np.ndarray:
         """(people, parameters as in `moved`, draws): how each moves its taste."""
