@@ -9,8 +9,10 @@ install: .venv/.installed
 .venv/.installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 to 3.13. Name one, as in: make PYTHON=python3.12")'
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --requirement requirements.txt
+	.venv/bin/python -m pip install --quiet --no-compile --requirement requirements.txt
 	.venv/bin/python -m pip install --quiet --no-deps --editable .
+	@# pip would compile on one core. A few packages ship files that are not meant to compile.
+	.venv/bin/python -m compileall -qq -j 0 .venv/lib src || true
 	touch $@
 
 # DVC must be told when there is no Git repository, as in an unpacked archive.

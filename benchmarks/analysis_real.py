@@ -1,4 +1,7 @@
-"""The value of time on real tables with a true price, and what keeping signs costs in held-out NLL."""
+"""The value of time on real tables with a true price, and what keeping signs costs in held-out NLL.
+
+With --signs, it counts each family's figures on price and time that are given, withheld, or of the wrong sign.
+"""
 
 import argparse
 import warnings
@@ -7,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tripchoice import Layout, evaluate, find_layout, make_model, price_answers
+from tripchoice import Layout, evaluate, find_layout, make_model, price_answers, what_if
+from tripchoice.analysis.attributes import HOUR
 from tripchoice.analysis.cells import as_text, with_interval
 from tripchoice.choice.splits import cross_splits
 
@@ -39,6 +43,20 @@ def swissmetro(folder):
     return pd.concat(modes, ignore_index=True)
 
 
+def london(folder):
+    wide = pd.read_csv(folder / "london.csv.gz")
+    transit = wide.filter(like="dur_pt_").sum(axis=1)
+    hours = [wide.dur_walking, wide.dur_cycling, transit, wide.dur_driving]
+    costs = [0.0, 0.0, wide.cost_transit, wide.cost_driving_total]
+    modes = [
+        pd.DataFrame(
+            {"case": wide.index, "person": wide.household_id, "alt": mode, "cost": costs[number]}
+        ).assign(time=60 * hours[number], choice=wide.travel_mode == number)
+        for number, mode in enumerate(["walk", "cycle", "transit", "drive"])
+    ]
+    return pd.concat(modes, ignore_index=True)
+
+
 def tables(folder):
     def sets(frame, session, choice, price, duration, *features, **more):
         layout = Layout(
@@ -51,14 +69,27 @@ def tables(folder):
         )
         return layout.sets(frame)
 
-    canada, work = (pd.read_csv(folder / f"{name}.csv.gz") for name in ("mode_canada", "mtc_work"))
+    def read(name):
+        return pd.read_csv(folder / f"{name}.csv.gz")
+
+    canada, work = read("mode_canada"), read("mtc_work")
+    contract = ["cl", "loc", "wk", "tod", "seas"]
+    hotel = ["prop_starrating", "prop_review_score", "prop_location_score2", "promotion_flag"]
     return {
         "mode_canada": sets(canada, "case", "choice", "cost", "ivt", "alt", "ovt", "freq"),
         "mtc_work": sets(work, "casenum", "chose", "totcost", "tottime", "altnum", "ovtt"),
         "swissmetro": sets(
             swissmetro(folder), "case", "choice", "cost", "time", "alt", panel="person"
         ),
-        "itineraries": find_layout("amadeus").sets(pd.read_csv(folder / "itineraries.csv.gz")),
+        "itineraries": find_layout("amadeus").sets(read("itineraries")),
+        "london": sets(london(folder), "case", "choice", "cost", "time", "alt", panel="person"),
+        "yogurt": sets(read("yogurt"), "chid", "choice", "price", None, "alt", "feat", panel="id"),
+        "electricity": sets(
+            read("electricity"), "chid", "choice", "pf", None, *contract, panel="id"
+        ),
+        "hotels": sets(
+            read("hotel_searches_wide"), "srch_id", "booking_bool", "price_usd", None, *hotel
+        ),
     }
 
 
@@ -73,19 +104,57 @@ def measure(sets, family, settings):
     return {"an hour": hour.reason or with_interval(*hour[:3]), "NLL": np.mean(losses)}
 
 
+def count_signs(sets, family):
+    model = make_model(family).fit(sets)
+    answers = price_answers(model, sets)
+    hours, pairs = answers.willingness.query(f"attribute == '{HOUR}'"), answers.elasticities
+    carrier = answers.sensitivity_of
+    gain = np.nan
+    if answers.grouped_by in sets.features:
+        cut = {"changes": [{"where": {answers.grouped_by: carrier}, "price_percent": -10}]}
+        gain = what_if(model, sets, cut).by_carrier.share_change[carrier]
+    should_be_positive = pd.concat(
+        [
+            hours.value,
+            pd.Series([gain]),
+            pairs.value * np.where(pairs.prices_of == pairs.bookings_of, -1, 1),
+        ]
+    )
+    return {
+        "given": should_be_positive.count(),
+        "withheld": should_be_positive.isna().sum(),
+        "wrong": (should_be_positive < 0).sum(),
+        "passes": answers.passes,
+    }
+
+
+def compare_logits(sets, families):
+    rows = {label: measure(sets, "mnl", settings) for label, settings in LOGITS.items()}
+    for family in families:
+        rows[family] = measure(sets, family, {})
+        rows[f"{family}, no signs"] = measure(sets, family, {"monotone_price": False})
+    return rows
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with choice/")
     parser.add_argument(
         "--families", nargs="*", default=[], help="also these, with and without signs"
     )
+    parser.add_argument("--signs", action="store_true", help="count the signs of those families")
+    parser.add_argument("--tables", nargs="*", help="only these")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     for name, sessions in tables(arguments.data / "choice").items():
-        rows = {label: measure(sessions, "mnl", settings) for label, settings in LOGITS.items()}
-        for family in arguments.families:
-            rows[family] = measure(sessions, family, {})
-            rows[f"{family}, no signs"] = measure(sessions, family, {"monotone_price": False})
+        if name not in (arguments.tables or [name]):
+            continue
+        if arguments.signs:
+            rows = {family: count_signs(sessions, family) for family in arguments.families}
+        elif sessions.layout.duration:
+            rows = compare_logits(sessions, arguments.families)
+        else:
+            continue
         print(
             as_text(pd.DataFrame.from_dict(rows, orient="index").rename_axis(name), ".4f"),
             end="\n\n",
