@@ -36,12 +36,16 @@ class Edit(NamedTuple):
     summary: str
 
 
-def apply_change(
-    sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]
-) -> Edit:
-    """One change of a scenario. `table` has the columns that `where` may name besides those of the sets."""
+def offers_where(
+    sets: ChoiceSets, where: Mapping[str, list[str] | Range], table: Table
+) -> np.ndarray:
+    """A mask of the offers that meet a change's `where`, which may name the columns of `table` too.
+
+    Raises:
+        InputError: there is no such column or value, or no offer meets all the conditions.
+    """
     found = np.ones(sets.n_offers, dtype=bool)
-    for name, condition in change.where.items():
+    for name, condition in where.items():
         column = _resolve(sets, name)
         values = _stops(sets) if _means_stops(sets, name) else column_of(sets, column, table)
         found &= _matches(sets, column, values, condition)
@@ -49,6 +53,14 @@ def apply_change(
         raise InputError(
             "no offer meets all of `where`. Loosen it, or use sessions that have such offers."
         )
+    return found
+
+
+def apply_change(
+    sets: ChoiceSets, change: Change, table: Table, absences: Sequence[Absence]
+) -> Edit:
+    """One change of a scenario. `table` has the columns that `where` may name besides those of the sets."""
+    found = offers_where(sets, change.where, table)
     sessions = f"{sets.groups.max(found).sum():,} sessions"
     extent = f"{found.sum():,} offers in {sessions}"
     columns = [_resolve(sets, name) for name in change.add or change.set or ()]

@@ -26,6 +26,10 @@ DEARER_WINS = "The model does not find that higher prices cost {} bookings."
 DISAGREES = (
     "The model's response to the prices of {} is not borne out by a logit fitted on these sessions."
 )
+ALL_MUST_BOOK = (
+    "The model's travellers all book. Train on unbooked searches too, with no_purchase, or state `conversion_rate` "
+    "and `market_elasticity`."
+)
 _RIVAL_LOSES = "The model has {} lose bookings when {} is dearer, which makes no sense."
 _COLUMNS = ["group", "prices_of", "bookings_of", "value", "low", "high", "reason"]
 _OFFERS_FOR_VALUES = 100_000
@@ -88,6 +92,44 @@ def elasticity_table(
         InputError: the model has no price, or there is no column `by`.
     """
     return elasticities_of(Study(model, table), by=by, step=step, most=most)
+
+
+def market_elasticity(model: ChoiceModel, table: Table, *, step: float = STEP) -> Estimate:
+    """The % change in all bookings when every fare rises by 1%.
+
+    Args:
+        model: of any family, with `conversion_`.
+        table: sessions like those that it learnt from.
+        step: the share by which prices move each way.
+
+    Returns:
+        The `value`, with a 95% interval from `low` to `high` if the model has errors. Where the model cannot say,
+        those are NaN and `reason` says why.
+
+    Raises:
+        InputError: the model has no price.
+    """
+    return market_elasticity_of(Study(model, table), step)
+
+
+def market_elasticity_of(study: Study, step: float = STEP) -> Estimate:
+    """As `market_elasticity`."""
+    conversion = study.model.conversion_
+    if conversion is None or study.obstacle:
+        return Estimate.withheld(study.obstacle or ALL_MUST_BOOK)
+    sets = study.sets
+    every_offer = Category(np.zeros(sets.n_offers, dtype=np.int32), [ALL])
+    every_session = np.ones(len(sets), dtype=bool)
+    sample = _Sample(sets, every_offer, every_session, _OFFERS_FOR_VALUES)
+    value = float(sample.elasticities(study.model, 0, step)[0])
+    if not value < 0:
+        return Estimate.withheld(DEARER_WINS.format("the market"))
+    uncertainty = study.uncertainty or study.benchmark
+    if uncertainty is None or conversion.stated_elasticity_ is not None:
+        return Estimate(value)
+    offers = uncertainty.affordable(_OFFERS_FOR_ERRORS)
+    error = _Sample(sets, every_offer, every_session, offers).errors(uncertainty, 0, step)[0]
+    return Estimate.normal(value, float(error)).with_sign(-1)
 
 
 def elasticities_of(
@@ -208,7 +250,7 @@ class _Sample:
     def booked(self, model: ChoiceModel) -> np.ndarray:
         """Each carrier's expected bookings, or NaN for one that is not offered."""
         if id(model) not in self._booked:
-            shares = self.sets.groups.softmax(model.utilities(self.sets))
+            shares = model.probabilities(self.sets)
             totals = np.bincount(self.codes, self.travellers * shares, self.count)
             self._booked[id(model)] = np.where(totals > 0, totals, np.nan)
         return self._booked[id(model)]
@@ -250,11 +292,16 @@ def offer_elasticities(model: ChoiceModel, table: Table, *, step: float = STEP) 
     sets = model.sets_from(without_impossible(every, model.offer_rules))
     place = np.arange(sets.n_offers) - sets.groups.spread(sets.groups.starts)
     change = np.zeros(sets.n_offers)
+    of_session = np.zeros(sets.n_offers)
     for number in range(sets.groups.sizes.max(initial=0)):
-        change += _response(model, sets, place == number, step) * (place == number)
-    probability = sets.groups.softmax(model.utilities(sets))
+        is_repriced = place == number
+        response = _response(model, sets, is_repriced, step)
+        change += response * is_repriced
+        of_session += sets.groups.spread(sets.groups.sum(response)) * is_repriced
+    probability = model.probabilities(sets)
+    of_rivals = sets.groups.spread(sets.groups.sum(probability)) - probability
     with np.errstate(invalid="ignore", divide="ignore"):
-        columns = {"own": change / probability, "cross": -change / (1 - probability)}
+        columns = {"own": change / probability, "cross": (of_session - change) / of_rivals}
     result = pd.DataFrame(columns, sets.rows).reindex(np.sort(every.rows))
     return (
         result.set_axis(table.index)
@@ -284,6 +331,6 @@ def _response(
     rows, sides = _repriced(sets, repriced, step)
     response = np.zeros(sets.n_offers)
     if rows.any():
-        up, down = (side.groups.softmax(model.utilities(side)) for side in sides)
+        up, down = (model.probabilities(side) for side in sides)
         response[rows] = (up - down) / (2 * step)
     return response

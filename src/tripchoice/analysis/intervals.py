@@ -56,3 +56,13 @@ def fieller(numerator: float, denominator: float, covariance: np.ndarray) -> tup
         return -math.inf, math.inf
     half_width = math.sqrt(max(b * b - a * c, 0))
     return (b - half_width) / a, (b + half_width) / a
+
+
+def square_root(covariance: np.ndarray) -> np.ndarray:
+    """A row for each independent error, such that root.T @ root is the covariance."""
+    covariance = np.nan_to_num(covariance)
+    scale = np.sqrt(covariance.diagonal().clip(0))
+    divisor = np.where(scale > 0, scale, 1)
+    variances, directions = np.linalg.eigh(covariance / np.outer(divisor, divisor))
+    kept = variances > 1e-14
+    return (directions[:, kept] * np.sqrt(variances[kept])).T * scale

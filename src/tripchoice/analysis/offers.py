@@ -40,16 +40,22 @@ def price_column(sets: ChoiceSets) -> str:
 
 
 def price_caveat(model: ChoiceModel) -> str:
+    """What the model's effects of price rest on."""
     stage = model.first_stage_
     if stage is not None:
-        return (
+        caveat = (
             f"Price effects are corrected by a control function (first-stage F = {stage.f_statistic:,.0f}). They are "
             f"causal if '{stage.instrument}' moves fares and has no other bearing on the choice."
         )
-    return (
-        "Price effects are associations: the model has no instrument for price. Where fares rise with demand, "
-        "travellers seem less sensitive to price than they are."
-    )
+    else:
+        lack = "the model has no instrument for price"
+        if model.layout_.instrument and model.conversion_ is not None:
+            lack = "the instrument does not differ between the offers of a search"
+        caveat = (
+            f"Price effects are associations: {lack}. Where fares rise with demand, "
+            "travellers seem less sensitive to price than they are."
+        )
+    return caveat if model.conversion_ is None else f"{caveat} {model.conversion_.basis}"
 
 
 def grouping(

@@ -12,7 +12,7 @@ import pandas as pd
 from tripchoice.analysis.cells import as_text, number, with_interval
 from tripchoice.analysis.editing import Edit, apply_change
 from tripchoice.analysis.offers import ALL, grouping, price_caveat
-from tripchoice.analysis.sales import Sales, probabilities
+from tripchoice.analysis.sales import Sales
 from tripchoice.analysis.scenario import Scenario
 from tripchoice.analysis.segments import segments_by
 from tripchoice.analysis.study import NEEDS_CHOICES, Study
@@ -22,6 +22,7 @@ from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.conversion.learning import doubt_about
 
 _MOST_CHANGES_CHECKED = 10  # each costs a scoring of the table
 _ROUNDING = 1e-6
@@ -31,7 +32,9 @@ _ROUNDING = 1e-6
 class Outcome:
     """Each table has `share`, `bookings` and `revenue`, as `_before`, `_after` and `_change`.
 
-    A change has a 95% interval, from `_change_low` to `_change_high`.
+    A change has a 95% interval, from `_change_low` to `_change_high`. Where travellers can book nothing, the change in
+    bookings is also split into `from_rivals` and `newly_made`, each with its `_low` and `_high`, and `total` has the
+    columns of `demand` too.
     """
 
     by_carrier: pd.DataFrame
@@ -45,6 +48,8 @@ class Outcome:
     """Where `by` splits the travellers: by segment and carrier, with shares of the segment."""
     reason: str = ""
     """Why the data cannot support the scenario. All figures but those of before are then NaN."""
+    demand: pd.DataFrame | None = None
+    """Where travellers can book nothing: each market's `conversion`, and the change in its consumer `surplus`."""
 
     def text(self, rows: int = 20) -> str:
         """The outcome for reading.
@@ -65,13 +70,15 @@ class Outcome:
             <= rows
         )
         others = carriers[~shown].sum().mask(carriers.columns.str.endswith(("_low", "_high")))
-        sums = ({} if shown.all() else {"(others)": others}) | {ALL: self.total}
+        sums = ({} if shown.all() else {"(others)": others}) | {ALL: self.total[carriers.columns]}
         overall = pd.concat([carriers[shown], pd.DataFrame(sums).T]).rename_axis(
             carriers.index.name
         )
         unit = self.currency or "the unit of the price"
         title = f"All markets: {self.total.bookings_before:,.0f} bookings, with revenue in {unit} and 95% intervals"
         parts = [self.name, f"{title}\n{_as_text(overall)}"]
+        if self.demand is not None:
+            parts += [f"Bookings\n{_sources_as_text(overall)}", _demand_as_text(self.total)]
         if self.by_group is not None:
             largest = self.by_group.groupby(level=0, sort=False).head(rows // 2)
             parts.append(f"Within each {self.by_group.index.names[0]}\n{_as_text(largest)}")
@@ -86,27 +93,46 @@ class Outcome:
         return "\n\n".join(filter(None, [*parts, "\n".join(self.notes)]))
 
 
-def _as_text(sales: pd.DataFrame) -> str:
-    def changes(measure: str, scale: float, spec: str) -> list[str]:
-        figures = (
-            scale
-            * sales[
-                [f"{measure}_change", f"{measure}_change_low", f"{measure}_change_high"]
-            ].to_numpy()
-        )
-        return [str(with_interval(value, low, high, spec)) for value, low, high in figures.round(6)]
+def _with_intervals(sales: pd.DataFrame, column: str, spec: str, scale: float = 1) -> list[str]:
+    figures = scale * sales[[column, f"{column}_low", f"{column}_high"]].to_numpy(np.float64)
+    return [str(with_interval(value, low, high, spec)) for value, low, high in figures.round(6)]
 
-    columns = {
+
+def _labelled(columns: dict[str, list[Any]], sales: pd.DataFrame) -> str:
+    labels = sales.index if sales.index.nlevels == 1 else map(" ".join, sales.index)
+    name = " and ".join(map(str, sales.index.names))
+    return as_text(pd.DataFrame(columns, pd.Index(labels, name=name)))
+
+
+def _as_text(sales: pd.DataFrame) -> str:
+    columns: dict[str, list[Any]] = {
         "share before": [number(share, ".1%") for share in sales.share_before],
         "share after": [number(share, ".1%") for share in sales.share_after],
-        "points": changes("share", 100, "+z.2f"),
+        "points": _with_intervals(sales, "share_change", "+z.2f", scale=100),
         "revenue before": [number(revenue, ",.0f") for revenue in sales.revenue_before],
         "revenue after": [number(revenue, ",.0f") for revenue in sales.revenue_after],
-        "change": changes("revenue", 1, "+z,.0f"),
+        "change": _with_intervals(sales, "revenue_change", "+z,.0f"),
     }
-    labels = sales.index if sales.index.nlevels == 1 else map(" ".join, sales.index)
-    return as_text(
-        pd.DataFrame(columns, pd.Index(labels, name=" and ".join(map(str, sales.index.names))))
+    return _labelled(columns, sales)
+
+
+def _sources_as_text(sales: pd.DataFrame) -> str:
+    columns: dict[str, list[Any]] = {
+        "before": [number(bookings, ",.1f") for bookings in sales.bookings_before],
+        "change": _with_intervals(sales, "bookings_change", "+z,.1f"),
+        "won from rivals": _with_intervals(sales, "from_rivals", "+z,.1f"),
+        "newly made": _with_intervals(sales, "newly_made", "+z,.1f"),
+    }
+    return _labelled(columns, sales)
+
+
+def _demand_as_text(total: pd.Series) -> str:
+    row = total.to_frame().T
+    (points,) = _with_intervals(row, "conversion_change", "+z.2f", scale=100)
+    (surplus,) = _with_intervals(row, "surplus_change", "+z,.0f")
+    return (
+        f"Conversion: {total.conversion_before:.2%} before and {total.conversion_after:.2%} after, "
+        f"a change in points of {points}\nConsumer surplus: {surplus}"
     )
 
 
@@ -123,7 +149,8 @@ def what_if(
 
     Args:
         model: of any family.
-        table: the sessions to change. Where it has choices, only the sessions that were booked count.
+        table: the sessions to change. Where it has choices, only the sessions that were booked count, unless the
+            model's travellers can book nothing.
         scenario: the changes, or the path of a YAML file that has them.
         by: a column to group by, in place of the carrier. One with a single value for each session, such as the
             trip's purpose, also gives `by_group`.
@@ -175,22 +202,28 @@ def what_if(
     ]
     if "carrier" in labels[0]:
         tables.append(sales.table(["label", "carrier"]).rename_axis([name, grouping(before)[0]]))
+    demand = None
+    if sales.demand is not None:
+        markets = labels[0]["market"].to_numpy()[before.groups.starts]
+        demand = sales.demand.table(markets).rename_axis("market")
+        tables[2] = tables[2].join(sales.demand.table(np.full(len(before), ALL)))
     if reason:
         if reason != vars(study).get("obstacle"):  # which has been given already
             warnings.warn(reason, DataWarning, stacklevel=2)
         notes = [reason, *notes]
-        for figures in tables:
+        for figures in tables if demand is None else [*tables, demand]:
             figures.loc[:, ~figures.columns.str.endswith("_before")] = np.nan
     by_carrier, by_market, total, *by_group = tables
     return Outcome(
-        by_carrier,
-        by_market,
-        total.iloc[0],
-        study.currency,
-        notes,
-        scenario.name,
-        next(iter(by_group), None),
-        reason,
+        by_carrier=by_carrier,
+        by_market=by_market,
+        total=total.iloc[0],
+        currency=study.currency,
+        notes=notes,
+        name=scenario.name,
+        by_group=next(iter(by_group), None),
+        reason=reason,
+        demand=demand,
     )
 
 
@@ -199,7 +232,7 @@ class _Run:
 
     def __init__(self, study: Study, before: ChoiceSets, check_each: bool) -> None:
         self.study, self.before, self.after, self.check_each = study, before, before, check_each
-        self.shares_before = probabilities(study.model, before)
+        self.shares_before = study.model.probabilities(before)
         self.touched = before.ids[:0]
         self._shares: np.ndarray | None = self.shares_before
         self._reprices = False
@@ -208,7 +241,7 @@ class _Run:
 
     def shares_after(self) -> np.ndarray:
         if self._shares is None:
-            self._shares = probabilities(self.study.model, self.after)
+            self._shares = self.study.model.probabilities(self.after)
         return self._shares
 
     def add(self, edit: Edit, position: int) -> None:
@@ -261,8 +294,14 @@ class _Run:
         unpriced = np.isnan(raw(self.before.features[study.price])).sum()
         if study.unbooked:
             notes.append(f"{study.unbooked:,} sessions had no booking, and are left out.")
+        conversion = study.model.conversion_
         if not study.has_choices:
-            notes.append("The table has no choices, so every session counts as one booking.")
+            unit = "booking" if conversion is None else "search"
+            notes.append(f"The table has no choices, so every session counts as one {unit}.")
+        if study.stands_for_searches:
+            notes.append(
+                "The table has only bookings, which stand for the searches that would bring them."
+            )
         if lost:
             notes.append(
                 f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing."
@@ -271,8 +310,15 @@ class _Run:
             notes.append(f"{unpriced:,} offers have no price, and add nothing to revenue.")
         if study.uncertainty is None and study.benchmark is None:
             notes.append(NEEDS_CHOICES)
-        among = "Shares are among travellers who book: the model does not know who would stay home."
-        return [*notes, among, price_caveat(study.model)]
+        if conversion is None:
+            notes.append(
+                "Shares are among travellers who book: the model does not know who would stay home."
+            )
+        else:
+            notes += filter(
+                None, ["Shares are of the bookings that are made.", doubt_about(conversion)]
+            )
+        return [*notes, price_caveat(study.model)]
 
 
 def _direction(before: ChoiceSets, edit: Edit, columns: list[str | None]) -> int:

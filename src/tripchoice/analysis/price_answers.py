@@ -123,7 +123,10 @@ def _estimate(row: pd.Series | pd.DataFrame) -> Estimate:
 
 
 def _notes(study: Study, segment: str | None) -> list[str]:
-    notes = [price_caveat(study.model), "Elasticities are among travellers who book."]
+    counted = "are among travellers who book"
+    if study.model.conversion_ is not None:
+        counted = "include the travellers who would book nothing"
+    notes = [price_caveat(study.model), f"Elasticities {counted}."]
     if study.uncertainty is None and study.benchmark is None:
         notes.append(NEEDS_CHOICES)
     elif study.uncertainty is None:

@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from tripchoice.analysis.demand import Demand
 from tripchoice.analysis.intervals import Z
 from tripchoice.analysis.offers import draw_sessions
 from tripchoice.analysis.study import Study
 from tripchoice.analysis.uncertainty import Uncertainty
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.base import ChoiceModel
 
 MEASURES = ("share", "bookings", "revenue")
+SOURCES = ("from_rivals", "newly_made")
+"""The two parts of a change in bookings, where travellers can book nothing."""
 _OFFERS_FOR_ERRORS = 100_000
 _FEWEST_SESSIONS_PER_MARKET = 20
 
@@ -43,12 +45,24 @@ class Sales:
         self.sums = self._sums(shares)
         self.uncertainty = study.uncertainty or study.benchmark
         self.benchmark_sums = self.sums
+        scale = pd.Series(0.0, sides[0].ids)
         if self.uncertainty is not None:
-            self.loadings = self._loadings(self.uncertainty, touched)
+            scale = _sample_scale(
+                sides[0], touched, self.uncertainty.affordable(_OFFERS_FOR_ERRORS)
+            )
+            self.loadings = self._loadings(self.uncertainty, scale)
             if self.uncertainty is not study.uncertainty:
                 self.benchmark_sums = self._sums(
-                    [probabilities(self.uncertainty.model, side) for side in sides]
+                    [self.uncertainty.model.probabilities(side) for side in sides]
                 )
+        self.demand = None
+        """Where travellers can book nothing, how many do."""
+        if study.model.conversion_ is not None:
+            errors = self.uncertainty and self.uncertainty.booking
+            self.demand = Demand(study.model, sides[0], sides[1], errors, scale.to_numpy())
+            self._new, self._new_loadings = self.demand.newly_made(
+                shares, self.numbers, len(self.cells)
+            )
 
     def _amounts(self, sets: ChoiceSets) -> np.ndarray:
         """The bookings and the revenue that each offer would bring if it were chosen."""
@@ -69,9 +83,8 @@ class Sales:
             ]
         )
 
-    def _loadings(self, uncertainty: Uncertainty, touched: np.ndarray) -> np.ndarray:
+    def _loadings(self, uncertainty: Uncertainty, scale: pd.Series) -> np.ndarray:
         """(sides, bookings and revenue, errors, cells). Sessions that stay as they are add nothing to a change."""
-        scale = _sample_scale(self.sides[0], touched, uncertainty.affordable(_OFFERS_FOR_ERRORS))
         loadings = []
         for side, numbers in zip(self.sides, self.numbers, strict=True):
             stands_for = scale.reindex(side.ids).to_numpy()
@@ -91,29 +104,49 @@ class Sales:
             else np.zeros(len(index), dtype=int)
         )
         sums = _add_up(self.sums, rows)
-        totals = _add_up(sums[:, 0], outer)[:, outer]
-        before, after = _with_shares(sums, totals)
+        before, after = self._measures(
+            sums, outer, _add_up(self._new, rows) if self.demand else None
+        )
+        centres = change = after - before
         half_widths = np.full(before.shape, np.nan)
         if self.uncertainty is not None:
-            loadings = _with_shares(_add_up(self.loadings, rows), totals[:, None])
-            half_widths = Z * np.linalg.norm(loadings[1] - loadings[0], axis=1)
-        benchmark = _with_shares(_add_up(self.benchmark_sums, rows), totals)
-        centres = benchmark[1] - benchmark[0]
-        half_widths += np.abs(after - before - centres)
+            benchmark_sums = _add_up(self.benchmark_sums, rows)
+            centres = np.diff(self._measures(benchmark_sums, outer, after[-1]), axis=0)[0]
+            loadings = self._change_loadings(benchmark_sums, rows, outer)
+            half_widths = Z * np.linalg.norm(loadings, axis=1) + np.abs(change - centres)
         columns: dict[str, np.ndarray] = {}
         for number, measure in enumerate(MEASURES):
             columns |= {f"{measure}_before": before[number], f"{measure}_after": after[number]}
-        for number, measure in enumerate(MEASURES):
-            columns[f"{measure}_change"] = after[number] - before[number]
-            columns[f"{measure}_change_low"] = centres[number] - half_widths[number]
-            columns[f"{measure}_change_high"] = centres[number] + half_widths[number]
-        order = np.lexsort([-sums[0, 0].round(6), outer, -totals[0].round(6)])
+        names = [f"{measure}_change" for measure in MEASURES] + [*SOURCES] * bool(self.demand)
+        for number, name in enumerate(names):
+            columns[name] = change[number]
+            columns[f"{name}_low"] = centres[number] - half_widths[number]
+            columns[f"{name}_high"] = centres[number] + half_widths[number]
+        order = np.lexsort([-sums[0, 0].round(6), outer, -_totals(sums[0, 0], outer).round(6)])
         return pd.DataFrame(columns, index).iloc[order]
 
+    def _measures(self, sums: np.ndarray, outer: np.ndarray, new: np.ndarray | None) -> np.ndarray:
+        """(sides, `MEASURES` and then any `SOURCES`, rows). The sources are 0 before."""
+        bookings = sums[:, 0]
+        shares = bookings / _divisor(_totals(bookings, outer))
+        measures = np.concatenate([shares[:, None], sums], axis=1)
+        if self.demand is None or new is None:
+            return measures
+        sources = np.array([bookings[1] - bookings[0] - new, new])
+        return np.concatenate([measures, [np.zeros_like(sources), sources]], axis=1)
 
-def probabilities(model: ChoiceModel, sets: ChoiceSets) -> np.ndarray:
-    """Of each offer, whatever its values."""
-    return sets.groups.softmax(model.utilities(sets))
+    def _change_loadings(self, sums: np.ndarray, rows: np.ndarray, outer: np.ndarray) -> np.ndarray:
+        """(`MEASURES` and then any `SOURCES`, errors, rows)."""
+        loadings = _add_up(self.loadings, rows)
+        of_bookings = loadings[:, 0]
+        totals = _divisor(_totals(sums[:, 0], outer))[:, None]
+        shares = sums[:, :1] / totals
+        of_shares = (of_bookings - shares * _totals(of_bookings, outer)) / totals
+        changes = [of_shares[1] - of_shares[0], *(loadings[1] - loadings[0])]
+        if self.demand is not None and self._new_loadings is not None:
+            of_new = _add_up(self._new_loadings, rows)
+            changes += [changes[1] - of_new, of_new]
+        return np.array(changes)
 
 
 def _add_up(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -123,9 +156,13 @@ def _add_up(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
 
 
-def _with_shares(sums: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    shares = sums[:, 0] / np.where(totals > 0, totals, np.inf)
-    return np.concatenate([shares[:, None], sums], axis=1)
+def _totals(values: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """For each row, the sum over the rows that share its number in `outer`."""
+    return _add_up(values, outer)[..., outer]
+
+
+def _divisor(totals: np.ndarray) -> np.ndarray:
+    return np.where(totals > 0, totals, np.inf)
 
 
 def _sample_scale(sets: ChoiceSets, touched: np.ndarray, offers: int) -> pd.Series:

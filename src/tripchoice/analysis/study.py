@@ -1,12 +1,13 @@
 """A model together with the sessions that it is asked about."""
 
 import warnings
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from tripchoice.analysis.offers import bookings, price_column, priced_sets
+from tripchoice.analysis.offers import price_column, priced_sets
 from tripchoice.analysis.support import frozen_column_reason
 from tripchoice.analysis.uncertainty import Parametric, Uncertainty
 from tripchoice.choice.columns import Category
@@ -23,18 +24,51 @@ _SESSIONS_FOR_BENCHMARK = 10_000
 
 
 class Study:
-    """`sets` are the booked sessions of one currency, without impossible offers, each weighing its bookings."""
+    """`sets` are the sessions of one currency, without impossible offers.
+
+    For a model whose travellers all book, they are the booked sessions, each weighing its bookings. For one with
+    `conversion_` they are all the searches, each weighing its travellers.
+    """
 
     def __init__(self, model: ChoiceModel, table: Table, currency: str | None = None) -> None:
         self.model, self.table = model, table
         given, self.currency = priced_sets(model, table, currency)
-        is_booked = bookings(given) > 0
-        self.unbooked = int(np.count_nonzero(~is_booked))
-        self._given = given.take(is_booked) if self.unbooked else given
         self.has_choices = given.chosen is not None and bool(given.chosen.any())
+        weight = self._travellers(given)
+        counts = weight > 0
+        self.unbooked = int(np.count_nonzero(~counts))
+        self._given = given.take(counts) if self.unbooked else given
         prepared = model.sets_from(self._given).undisplayed()
-        self.sets = replace(prepared, weight=bookings(prepared), chosen=None)
+        weight = weight[counts]
+        self.stands_for_searches = (
+            model.conversion_ is not None and self.has_choices and not given.unbooked_weight.any()
+        )
+        """Whether the table has only bookings, which are scaled up to the searches that would bring them."""
+        if self.stands_for_searches:
+            weight = weight / np.average(model.booking_chances(prepared), weights=weight)
+        self.sets = replace(prepared, weight=weight, chosen=None)
         self.price = price_column(self.sets)
+
+    def _travellers(self, given: ChoiceSets) -> np.ndarray:
+        """How many each session stands for, on the scale on which the table's bookings count once each."""
+        if not self.has_choices:
+            return given.weight
+        if not given.layout.no_purchase:
+            return given.choice_weight
+        weight = given.choice_weight if self.model.conversion_ is None else given.search_weight
+        booked = given.groups.sum(given.choices) * (1 if given.copies is None else given.copies)
+        return weight * (booked.sum() / given.choice_weight.sum())
+
+    @cached_property
+    def among_bookings(self) -> "Study":
+        """The study of those who book, whose choices are what shows their tastes."""
+        if self.model.conversion_ is None:
+            return self
+        study = copy(self)
+        study.sets = replace(
+            self.sets, weight=self.sets.weight * self.model.booking_chances(self.sets)
+        )
+        return study
 
     @cached_property
     def uncertainty(self) -> Uncertainty | None:
@@ -58,32 +92,39 @@ class Study:
         memo = self.table.memo if isinstance(self.table, ChoiceSets) else {}
         key = ("benchmark", self.model.formula, self.currency)
         if key not in memo:  # the models of a comparison share it
-            memo[key] = self.benchmark_on(np.ones(len(self.sets), dtype=bool))
-        return memo[key]
+            memo[key] = self._fit_logit(np.ones(len(self.sets), dtype=bool))
+        return self._of_logit(memo[key])
 
     def benchmark_on(self, sessions: np.ndarray) -> Uncertainty | None:
         """As `benchmark`, for some of the sessions. None where they have no choices, or give no logit."""
+        return self._of_logit(self._fit_logit(sessions))
+
+    def _fit_logit(self, sessions: np.ndarray) -> MultinomialLogit | None:
         if not self.has_choices:
             return None
-        sample = thin(self._given.take(sessions), _SESSIONS_FOR_BENCHMARK)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)
             warnings.simplefilter("ignore", DataWarning)
             try:
-                logit = MultinomialLogit(formula=self.model.formula).fit(sample)
+                sample = thin(self._given.take(sessions).with_choices(), _SESSIONS_FOR_BENCHMARK)
+                return MultinomialLogit(formula=self.model.formula).fit(sample)
             except TripchoiceError:
                 return None
+
+    def _of_logit(self, logit: MultinomialLogit | None) -> Uncertainty | None:
+        """The logit stands in for the choice among the offers. Who books at all is still for the model to say."""
+        conversion = self.model.conversion_
+        if logit is None or (conversion is not None and conversion.appeal is None):
+            return None
+        if conversion is not None:
+            logit = logit.sharing(conversion)
         return Uncertainty(logit, logit, self.sets)
 
     def observed(self, group: Category) -> np.ndarray:
         """The bookings that the table has for each group of offers, before sampling weights."""
         given = self._given
         copies = np.ones(len(given)) if given.copies is None else given.copies
-        chosen = (
-            given.choices
-            if self.has_choices
-            else given.groups.softmax(self.model.utilities(self.sets))
-        )
+        chosen = given.choices if self.has_choices else self.model.probabilities(self.sets)
         return np.bincount(group.codes, chosen * given.groups.spread(copies), len(group.levels))
 
     def scarce_levels(self, column: str) -> dict[str, str]:

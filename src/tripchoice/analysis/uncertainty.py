@@ -11,6 +11,8 @@ from typing import Protocol, Self, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from tripchoice.analysis.booking_errors import BookingErrors
+from tripchoice.analysis.intervals import square_root
 from tripchoice.analysis.offers import draw_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
@@ -50,14 +52,35 @@ class Parametric(Protocol):
         """A utility for each offer."""
         ...
 
+    def inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
+        """How good each session's offers are together."""
+        ...
+
 
 class Uncertainty:
     """Of a parametric model, pooled or by market. `sets` are sessions like those that it learnt from."""
 
     def __init__(self, model: ChoiceModel, logit: Parametric, sets: ChoiceSets) -> None:
         self.model, self.logit, self.sets = model, logit, sets
-        self.root = _square_root(logit.covariance)
+        self.root = square_root(logit.covariance)
         self.by_market = model if isinstance(model, Segmented) and model.deviations_.any() else None
+
+    @property
+    def _choice_errors(self) -> int:
+        own = 0 if self.by_market is None else len(self.by_market.design_.parameters)
+        return len(self.root) + own
+
+    @cached_property
+    def booking(self) -> BookingErrors | None:
+        """The errors of the chance of a booking, for a model whose travellers can book nothing."""
+        if self.model.conversion_ is None:
+            return None
+
+        def of_own_values(sets: ChoiceSets) -> np.ndarray:
+            return self.loadings(lambda logit: logit.inclusive_values(sets))
+
+        today = self.model.holding(self.sets)
+        return BookingErrors(self.model, today, self.root, self._choice_errors, of_own_values)
 
     def affordable(self, offers: int) -> int:
         """How many offers to take gradients on, given the number that is affordable where they are exact."""
@@ -118,7 +141,7 @@ class Uncertainty:
         """The loadings of sum(amount * probability) over the offers of each cell.
 
         Args:
-            sets: the offers.
+            sets: the offers. Where travellers can book nothing, they are of this study's sessions.
             amounts: (kinds, offers), such as the bookings and the revenue that each offer would bring if chosen.
             cells: a number for each offer.
             count: the number of cells.
@@ -126,8 +149,8 @@ class Uncertainty:
         Returns:
             An array of shape (kinds, errors, cells).
         """
-        own = 0 if self.by_market is None else len(self.by_market.design_.parameters)
-        totals = np.zeros((len(amounts), len(self.root) + own, count))
+        errors = self._choice_errors if self.booking is None else self.booking.count
+        totals = np.zeros((len(amounts), errors, count))
         for start, stop in sets.groups.spans(_CELLS_PER_CHUNK // (1 + totals.shape[1])):
             rows = slice(sets.offsets[start], sets.offsets[stop])
             order = np.argsort(cells[rows], kind="stable")
@@ -147,14 +170,9 @@ class Uncertainty:
             loadings = np.vstack([loadings, self.market_loadings(terms, sets, sets.groups.index)])
         shares = sets.groups.softmax(self.model.utilities(sets))
         loadings -= sets.groups.spread(sets.groups.sum(loadings * shares))
-        return loadings * shares
-
-
-def _square_root(covariance: np.ndarray) -> np.ndarray:
-    """A row for each independent error, such that root.T @ root is the covariance."""
-    covariance = np.nan_to_num(covariance)
-    scale = np.sqrt(covariance.diagonal().clip(0))
-    divisor = np.where(scale > 0, scale, 1)
-    variances, directions = np.linalg.eigh(covariance / np.outer(divisor, divisor))
-    kept = variances > 1e-14
-    return (directions[:, kept] * np.sqrt(variances[kept])).T * scale
+        if self.booking is None:
+            return loadings * shares
+        chances = self.model.booking_chances(sets)
+        of_logs = sets.groups.spread(self.booking.of_log_odds(sets) * (1 - chances))
+        of_logs[: len(loadings)] += loadings
+        return of_logs * (shares * sets.groups.spread(chances))

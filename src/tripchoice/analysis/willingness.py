@@ -97,6 +97,7 @@ def values_of(
     features: Sequence[str | None] | None = None,
 ) -> pd.DataFrame:
     """As `willingness_to_pay`, for all features or those named."""
+    study = study.among_bookings
     places = _places(study, by, markets, sessions)
     probed = np.logical_or.reduce([place.probed for place in places])
     columns = [name for name in explained_columns(study.model) if name != study.price]

@@ -109,7 +109,7 @@ class ChoiceModel(Model):
             raise InputError(
                 "fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...)."
             )
-        searches = sets.observed()
+        searches = (replace(sets, held={}) if sets.held else sets).observed()
         validation = None if validation is None else validation.with_choices()
         self._forget()
         try:
@@ -137,7 +137,9 @@ class ChoiceModel(Model):
         has_unbooked = _has_unbooked(searches, settings, limits)
         instrument = searches.layout.instrument
         if instrument and self.learns_tastes:
-            is_by_session = has_unbooked and _is_constant_within(searches, instrument)
+            is_by_session = searches.layout.no_purchase and _is_constant_within(
+                searches, instrument
+            )
             if not is_by_session:
                 self.first_stage_ = FirstStage.fit(fill_absences(searches, self.absences_))
         searches = self._prepared(searches, afresh=True)
@@ -228,7 +230,7 @@ class ChoiceModel(Model):
         stated = {"conversion_rate": rate, "market_elasticity": elasticity}
         ModelSettings.parse(stated, "with_conversion")
         booked = without_impossible(self.checked_sets(table), self.offer_rules).with_choices()
-        changed = self._without_conversion()
+        changed = self.sharing(None)
         with outermost_fit():
             booked = self._without_doubt(self._prepared(booked))
             changed._state_conversion(booked, rate, elasticity)
@@ -251,16 +253,21 @@ class ChoiceModel(Model):
             raise InputError(
                 "The outside utility must be finite, and the dissimilarity above 0 and at most 1."
             )
-        changed = self._without_conversion()
-        changed.conversion_ = Conversion.stated(dissimilarity, -utility)
-        return changed
+        return self.sharing(Conversion.stated(dissimilarity, -utility))
 
-    def _without_conversion(self) -> Self:
-        """A shallow copy, with nothing cached."""
+    def sharing(self, conversion: Conversion | None) -> Self:
+        """A shallow copy with another chance of a booking.
+
+        Args:
+            conversion: another model's, or None for travellers who all book.
+
+        Returns:
+            The copy.
+        """
         self.require_fitted()
         changed = copy(self)
         changed._forget()
-        vars(changed).update(self.learnt_state(), conversion_=None)
+        vars(changed).update(self.learnt_state(), conversion_=conversion)
         return changed
 
     @property
@@ -404,12 +411,18 @@ class ChoiceModel(Model):
         Raises:
             InputError: as `checked_sets` does.
         """
-        sets = self._prepared(self.checked_sets(table))
-        return sets if self.conversion_ is None else self._holding(sets)
+        return self.holding(self._prepared(self.checked_sets(table)))
 
-    def _holding(self, sets: ChoiceSets) -> ChoiceSets:
-        """With the outside utilities. Those that are there stay, so they are held while a scenario changes a fare."""
-        if OUTSIDE in sets.held:
+    def holding(self, sets: ChoiceSets) -> ChoiceSets:
+        """The sets with their outside utilities, which then stay as they are while an analysis changes the offers.
+
+        Args:
+            sets: the offers as they are today. Any outside utilities that they hold already are kept.
+
+        Returns:
+            The sessions, unchanged for a model without `conversion_`.
+        """
+        if self.conversion_ is None or OUTSIDE in sets.held or not len(sets):
             return sets
         inclusive = self.inclusive_values(sets)
         held = {INCLUSIVE: inclusive, OUTSIDE: self._outside(sets, inclusive)}
@@ -598,7 +611,7 @@ class ChoiceModel(Model):
         """
         if self.conversion_ is None:
             return np.full(len(sets), -np.inf)
-        return self._holding(sets).held[OUTSIDE]
+        return self.holding(sets).held[OUTSIDE]
 
     def _outside(self, sets: ChoiceSets, inclusive: np.ndarray) -> np.ndarray:
         assert self.conversion_ is not None

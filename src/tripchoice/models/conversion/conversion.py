@@ -119,6 +119,21 @@ class Conversion(Stored):
         """Whether the date of the search or of travel has an effect."""
         return any(groups.reads_dates for groups in self.groups_)
 
+    @property
+    def basis(self) -> str:
+        """What its response to fares rests on, in a sentence."""
+        if self.stated_elasticity_ is not None:
+            return f"The market elasticity of {self.stated_elasticity_:g} was stated, and counts as exact."
+        if DISSIMILARITY in self.notes_:
+            return f"How many would book nothing rests on a dissimilarity of {self.dissimilarity:g}, which is assumed."
+        within = ", ".join(groups.label for groups in self.groups_ if len(groups.shared_) == 1)
+        controls = [f"controls for {within}"] if within else []
+        if self.first_stage_ is not None:
+            controls.append(f"the instrument (F = {self.f_statistic_:,.0f})")
+        if not controls:
+            return "Who books nothing is learnt from all searches alike, with no control for markets or dates."
+        return f"Who books nothing is learnt with {' and with '.join(controls)}."
+
     def summary(self, kinds: Sequence[str] = ("std_error",)) -> pd.DataFrame:
         """A row per parameter.
 
