@@ -47,7 +47,11 @@ class Study:
         if self.stands_for_searches:
             weight = weight / np.average(model.booking_chances(prepared), weights=weight)
         self.sets = replace(prepared, weight=weight, chosen=None)
-        self.price = price_column(self.sets)
+
+    @cached_property
+    def price(self) -> str:
+        """The column of the price. Without one, it is an InputError."""
+        return price_column(self.sets)
 
     def _travellers(self, given: ChoiceSets) -> np.ndarray:
         """How many each session stands for, on the scale on which the table's bookings count once each."""

@@ -69,8 +69,8 @@ class Conversion(Stored):
     with_tastes_: np.ndarray | None = None
     """After a joint fit, the covariance of the dissimilarity with each of the logit's estimates."""
     groups_: Sequence[DemandGroups] = ()
-    means_: np.ndarray = np.zeros(1)
-    """Of each of `measures` in training."""
+    usual_: np.ndarray = np.zeros((1, 1))
+    """For each of `measures`, the weights of the constant and the context that predict it."""
     new_market_slope_: float = 0.0
     """In a market that is not known, what the log-odds gain from the level of its offers as a sign of demand."""
     first_stage_: np.ndarray | None = None
@@ -185,7 +185,7 @@ class Conversion(Stored):
         log_odds = self.estimates_[1:] @ context
         if not self.groups_ and self.first_stage_ is None:
             return -log_odds
-        unusual = self.measures(sets, inclusive, read) - self.means_[:, None]
+        unusual = self.measures(sets, inclusive, read) - self.usual_ @ context
         is_new = np.zeros(len(sets), dtype=bool)
         for groups in self.groups_:
             places = groups.find(sets)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.columns import Category, level_key
+from tripchoice.choice.columns import Category, level_key, raw
 from tripchoice.choice.profile import level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.storage import Stored
@@ -19,6 +19,8 @@ from tripchoice.saveable import saveable
 MARKET = "market"
 MOST_CONTEXT_LEVELS = 12
 """A context category with more levels is a way of grouping, and one with fewer has a coefficient for each."""
+TRIP = "kind of trip"
+"""One-way or return. Half a trip for half the fare is no bargain."""
 _SEARCH_DAY = "search day"
 _TRAVEL_DAY = "travel day"
 _CONTEXT = "context "
@@ -31,7 +33,10 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def groupings(sets: ChoiceSets, *, by_market_and_date: bool = True) -> list[list[str]]:
     """The ways in which some sessions can be grouped, broadest first. Each lists what its groups share."""
     has_market = sets.market is not None and np.count_nonzero(sets.market.counts()) > 1
-    ways = [[MARKET]] if has_market else []
+    has_trips = len(np.unique(_keys_of(sets, TRIP))) > 1
+    ways = [[TRIP]] if has_trips else []
+    if has_market:
+        ways += [[MARKET], [MARKET, TRIP]] if has_trips else [[MARKET]]
     for name, column in sets.context.items():
         if isinstance(column, Category) and np.count_nonzero(column.counts()) > MOST_CONTEXT_LEVELS:
             ways.append([_CONTEXT + name])
@@ -144,10 +149,20 @@ def _read_keys(sets: ChoiceSets, name: str) -> np.ndarray:
         if not isinstance(column, Category):
             return np.full(len(sets), _UNKNOWN)
         return level_keys([level_key(level) for level in column.levels])[column.codes]
+    if name == TRIP:
+        return _returns(sets).astype(np.uint64) + np.uint64(1)
     days = _days(sets, _WEEKS.get(name, name))
     periods = (days - _FIRST_MONDAY) // 7 if name in _WEEKS else days
     # A hash, so that no day's key is that of the unknown.
     return np.where(np.isnan(periods), _UNKNOWN, pd.util.hash_array(periods + 0.5))
+
+
+def _returns(sets: ChoiceSets) -> np.ndarray:
+    """Whether each session is of return trips."""
+    returns = np.zeros(len(sets), dtype=bool)
+    for name in filter(None, [sets.layout.stay, sets.layout.return_departure]):
+        returns |= ~np.isnan(sets.groups.max(raw(sets.features[name])))
+    return returns
 
 
 def _days(sets: ChoiceSets, name: str) -> np.ndarray:

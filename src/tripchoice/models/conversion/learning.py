@@ -22,6 +22,7 @@ from tripchoice.models.conversion.conversion import (
 from tripchoice.models.conversion.groups import (
     MARKET,
     MOST_CONTEXT_LEVELS,
+    TRIP,
     DemandGroups,
     groupings,
     of_groups,
@@ -146,7 +147,8 @@ class _Learner:
         self.inclusive = read(searches)
         measures = conversion.measures(searches, self.inclusive, read)
         # The usual level of a small group is mostly the search's own, which an instrument could not then move.
-        ways = groupings(searches, by_market_and_date=not has_instrument) if controls else []
+        ways = groupings(searches, by_market_and_date=not has_instrument)
+        ways = ways if controls else [way for way in ways if way == [TRIP]]
         unusual, self.places = _fit_groups(conversion, searches, ways, measures)
         context = conversion.context_columns(searches)
         usual = [
@@ -243,9 +245,11 @@ def _price_for_quality(searches: ChoiceSets) -> float:
 def _fit_groups(
     conversion: Conversion, sets: ChoiceSets, ways: list[list[str]], measures: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The measures less their groups' usual levels, and each session's places. The conversion keeps the groups."""
-    conversion.means_ = np.nanmean(measures, axis=1)
-    unusual = measures - conversion.means_[:, None]
+    """The measures less what is usual for their context and groups, and each session's places."""
+    context = conversion.context_columns(sets)
+    filled = np.where(np.isnan(measures), np.nanmean(measures, axis=1, keepdims=True), measures)
+    conversion.usual_ = np.linalg.lstsq(context.T, filled.T)[0].T
+    unusual = measures - conversion.usual_ @ context
     conversion.groups_ = [DemandGroups() for _ in ways]
     every_place = []
     for groups, shared in zip(conversion.groups_, ways, strict=True):
@@ -258,7 +262,7 @@ def _fit_groups(
 def state_conversion(
     sets: ChoiceSets, read: InclusiveValues, rate: float, elasticity: float
 ) -> Conversion:
-    """The conversion that gives some sessions a stated rate and elasticity, with about that rate in every market.
+    """The conversion that has a stated elasticity, and about the stated rate in every market and context.
 
     Args:
         sets: booked sessions.
@@ -273,7 +277,8 @@ def state_conversion(
         InputError: there is no price, or the model's travellers mind it too little for the elasticity.
     """
     conversion = Conversion.stated(1.0, 0.0)
-    ways = [way for way in groupings(sets) if way == [MARKET]]
+    conversion.context_ = context_design(sets)
+    ways = [way for way in groupings(sets) if {*way} <= {MARKET, TRIP}]
     (unusual,), _ = _fit_groups(conversion, sets, ways, read(sets)[None])
     slopes, weight = _fare_slopes(sets, read), sets.choice_weight
 
@@ -290,13 +295,14 @@ def state_conversion(
 
     _needed_dissimilarity(elasticity, elasticity_at(1.0))
     dissimilarity = _root(lambda value: elasticity - elasticity_at(value), 0.0, 1.0)
-    constant = level_for(dissimilarity) - dissimilarity * conversion.means_[0]
-    conversion.estimates_ = np.array([dissimilarity, constant])
+    conversion.estimates_ = dissimilarity * np.append(1, -conversion.usual_[0])
+    conversion.estimates_[1] += level_for(dissimilarity)
     conversion.rate_ = rate
     conversion.stated_elasticity_ = elasticity
     for groups in conversion.groups_:
         groups.effects_ = -dissimilarity * groups.usual_[0]
-        conversion.new_market_slope_ = -dissimilarity * groups.trust_
+        if groups.shared_ == [MARKET]:
+            conversion.new_market_slope_ = -dissimilarity * groups.trust_
     return conversion
 
 
