@@ -45,7 +45,7 @@ class Study:
         )
         """Whether the table has only bookings, which are scaled up to the searches that would bring them."""
         if self.stands_for_searches:
-            weight = weight / np.average(model.booking_chances(prepared), weights=weight)
+            weight = weight / _chances_of_bookings(model, prepared, weight)
         self.sets = replace(prepared, weight=weight, chosen=None)
 
     @cached_property
@@ -151,3 +151,11 @@ class Study:
             for level, count in zip(values.levels, counts, strict=True)
             if round(count) < FEWEST_BOOKINGS
         }
+
+
+def _chances_of_bookings(model: ChoiceModel, sets: ChoiceSets, weight: np.ndarray) -> np.ndarray:
+    """Each session's chance of a booking. A stated rate and elasticity hold for the mean, so that is used for them."""
+    chances = model.booking_chances(sets)
+    if model.conversion_ is not None and model.conversion_.is_stated:
+        return np.full(len(sets), np.average(chances, weights=weight))
+    return chances

@@ -33,7 +33,7 @@ Currency = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def _load(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
+def load_for_tables(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
     """The model, set to read tables in this encoding and to convert their prices."""
     from tripchoice.models.base import load_choice_model
 
@@ -44,17 +44,18 @@ def _load(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceM
     return model
 
 
-def _read(sessions: str, layout: "Layout", also: Sequence[str | None]) -> "pd.DataFrame":
-    """Columns that the model does not use are read as text, as a scenario's values are."""
+def read_offers(
+    sessions: str, layout: "Layout", also: Sequence[str | None], inferred: Sequence[str] = ()
+) -> "pd.DataFrame":
+    """Columns that the model does not use are read as text, as a scenario's values are, unless they are `inferred`."""
     from tripchoice.choice.files import read_sessions
 
     others = [name for name in also if name and name not in layout.columns]
-    return read_sessions(
-        sessions, layout.model_copy(update={"categorical": (*layout.categorical, *others)}), others
-    )
+    as_text = layout.model_copy(update={"categorical": (*layout.categorical, *others)})
+    return read_sessions(sessions, as_text, [*others, *inferred])
 
 
-def _records(frame: "pd.DataFrame") -> Any:
+def records(frame: "pd.DataFrame") -> Any:
     """Missing and unbounded values become null."""
     return json.loads(frame.to_json(orient="records"))
 
@@ -92,8 +93,8 @@ def explain(
     if out:
         guard_output(out, tables=[sessions], files=[model])
         check_output(out)
-    loaded = _load(model, rate, encoding)
-    frame = _read(sessions, loaded.layout_, [by])
+    loaded = load_for_tables(model, rate, encoding)
+    frame = read_offers(sessions, loaded.layout_, [by])
     with naming_file(sessions):
         answers = Answers.of(
             loaded, frame, session=session, by=by, markets=markets, levels=levels, currency=currency
@@ -102,7 +103,7 @@ def explain(
             offers = frame[frame[loaded.layout_.session] == session] if session else frame
             write_table(offers.join(contributions(loaded, offers).add_suffix("_contribution")), out)
     if as_json:
-        tables = {name: _records(table) for name, table in answers.data.items()}
+        tables = {name: records(table) for name, table in answers.data.items()}
         typer.echo(
             json.dumps(tables | {"problems": answers.problems, "notes": answers.notes}, indent=2)
         )
@@ -149,8 +150,8 @@ def what_if(
     if out:
         guard_output(out, tables=[sessions], files=[model, scenario])
         check_output(out)
-    loaded = _load(model, rate, encoding)
-    frame = _read(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
+    loaded = load_for_tables(model, rate, encoding)
+    frame = read_offers(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
     with naming_file(sessions):
         outcome = outcomes.what_if(
             loaded, frame, scenario, by=by, currency=currency, extrapolate=extrapolate
@@ -162,14 +163,15 @@ def what_if(
             "by_carrier": outcome.by_carrier,
             "by_market": outcome.by_market,
             "by_group": outcome.by_group,
+            "demand": outcome.demand,
         }
-        records = {
-            name: _records(table.reset_index())
+        result = {
+            name: records(table.reset_index())
             for name, table in tables.items()
             if table is not None
         }
-        records["total"] = _records(outcome.total.to_frame().T)[0]
+        result["total"] = records(outcome.total.to_frame().T)[0]
         words = {"currency": outcome.currency, "reason": outcome.reason, "notes": outcome.notes}
-        typer.echo(json.dumps(records | words, indent=2))
+        typer.echo(json.dumps(result | words, indent=2))
     else:
         typer.echo(outcome.text())

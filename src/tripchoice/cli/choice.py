@@ -87,6 +87,20 @@ def train(
     copies: Annotated[
         str | None, _column("How many identical sessions each one stands for.")
     ] = None,
+    no_purchase: Annotated[
+        bool, typer.Option("--no-purchase", help="A session with no chosen offer booked nothing.")
+    ] = False,
+    conversion_rate: Annotated[
+        float | None,
+        _column("With bookings alone: the share of searches that are booked.", "SHARE"),
+    ] = None,
+    market_elasticity: Annotated[
+        float | None,
+        _column("The % change in all bookings if every fare rises by 1%, as -1.2.", "NUMBER"),
+    ] = None,
+    travel_date: Annotated[
+        str | None, _column("The date of the trip. Conversion is learnt within dates.")
+    ] = None,
     panel: Annotated[str | None, _column("The person who made each choice.")] = None,
     time: Annotated[
         str | None, _column("When the search was made. Validation then uses the latest.")
@@ -135,6 +149,8 @@ def train(
         "copies": copies,
         "panel": panel,
         "time": time,
+        "travel_date": travel_date,
+        "no_purchase": no_purchase,
         "position": position,
         "duration_unit": duration_unit,
         "currency": currency,
@@ -157,7 +173,13 @@ def train(
         for key, names in lists.items()
         if names
     }
-    settings = parse_settings(set_ or []) | ({"formula": formula} if formula else {})
+    options = {
+        "formula": formula or None,
+        "conversion_rate": conversion_rate,
+        "market_elasticity": market_elasticity,
+    }
+    settings = parse_settings(set_ or [])
+    settings |= {key: value for key, value in options.items() if value is not None}
     # A mistyped name or setting should not wait for a large file to be read.
     formula = make_model(model, **settings).formula
     guard_output(out, tables=[sessions], files=[layout])
@@ -170,6 +192,8 @@ def train(
     fitted.save(out)
     if isinstance(fitted, Logit):
         typer.echo(describe_fit(fitted))
+    if fitted.conversion_ is not None:
+        typer.echo(fitted.conversion_.describe())
     typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
 
 
@@ -255,3 +279,5 @@ def evaluate(
         typer.echo(
             f"{metric.replace('_', '-'):7}{result[metric]:{style}}   {low:{style}} to {high:{style}}"
         )
+    if "conversion" in result:
+        typer.echo(scoring.describe_conversion(result["conversion"]))

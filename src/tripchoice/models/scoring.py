@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.choice.frames import with_columns
 from tripchoice.choice.metrics import (
@@ -14,6 +15,7 @@ from tripchoice.choice.metrics import (
 from tripchoice.choice.possible import ranks_of, without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
+from tripchoice.models.conversion.conversion import expit, log_expit
 
 
 def probabilities_and_ranks(model: ChoiceModel, sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:
@@ -23,8 +25,32 @@ def probabilities_and_ranks(model: ChoiceModel, sets: ChoiceSets) -> tuple[np.nd
     return sets.in_table_order(np.exp(log_probabilities)), sets.in_table_order(ranks)
 
 
+def conversion_column(
+    model: ChoiceModel, searches: np.ndarray, probabilities: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Under `conversion`, the chance that each offer's search is booked. Nothing for a model whose travellers all book.
+
+    Args:
+        model: the one that gave the probabilities.
+        searches: the number of each offer's search, from 0.
+        probabilities: of each offer.
+    """
+    if model.conversion_ is None:
+        return {}
+    return {"conversion": np.bincount(searches, probabilities)[searches]}
+
+
+def ranking_columns(model: ChoiceModel, sets: ChoiceSets) -> dict[str, np.ndarray]:
+    """`probability`, `rank` and perhaps `conversion`, for each row of the table, in its order."""
+    probability, rank = probabilities_and_ranks(model, sets)
+    columns = {"probability": probability, "rank": rank}
+    if model.conversion_ is None:
+        return columns
+    return columns | conversion_column(model, sets.in_table_order(sets.groups.index), probability)
+
+
 def rank_table(model: ChoiceModel, frame: Any, *, rates: Mapping[str, float] | None = None) -> Any:
-    """A table's rows in their order, plus `probability` and `rank`.
+    """A table's rows in their order, plus `probability`, `rank` and, where travellers can book nothing, `conversion`.
 
     Args:
         model: a fitted choice model.
@@ -39,8 +65,7 @@ def rank_table(model: ChoiceModel, frame: Any, *, rates: Mapping[str, float] | N
         InputError: the table lacks a column, or is unlike the one that the model learnt from.
     """
     sets = model.scoring_layout.with_rates(rates or {}).sets(frame)
-    probability, rank = probabilities_and_ranks(model, sets)
-    return with_columns(frame, {"probability": probability, "rank": rank})
+    return with_columns(frame, ranking_columns(model, sets))
 
 
 def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) -> dict[str, Any]:
@@ -53,18 +78,70 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
 
     Returns:
         `nll`, `mrr`, `top_1`, `top_5` and `top_15`, their 95% bootstrap `intervals`, `top_n`, and counts of sessions.
+        They are of the booked sessions. Where the model and the table both know of unbooked ones, `conversion` has
+        the figures of `evaluate_conversion`.
 
     Raises:
         InputError: the table has no choices, lacks a column, or is unlike the one that the model learnt from.
     """
     every = model.checked_sets(table)
-    sets = without_impossible(every, model.offer_rules).with_choices()
+    searches = without_impossible(every, model.offer_rules).observed()
+    sets = searches.with_choices()
     tops = range(1, min(max(sets.groups.sizes.max(), 15), 50) + 1)
     scores = session_scores(sets, model.utilities(sets, as_displayed=as_displayed), tops)
     means = mean_scores(scores)
+    conversion = evaluate_conversion(model, searches)
     return {
         "model": model.name,
         **every.census(),
         **means_and_intervals(scores, ["nll", "mrr", "top_1", "top_5", "top_15"], sets.people),
         "top_n": [means[f"top_{top}"] for top in tops],
+        **({"conversion": conversion} if conversion else {}),
     }
+
+
+def conversion_scores(model: ChoiceModel, searches: ChoiceSets) -> pd.DataFrame | None:
+    """How well a model says who books.
+
+    Args:
+        model: a fitted choice model.
+        searches: checked sessions with their outcomes, and without impossible offers.
+
+    Returns:
+        A row per session with its `weight`, the share that was `observed` to book, the chance `predicted`, its `nll`,
+        and the `gain` in that over the rate of these sessions alone. None unless the model knows of booking nothing,
+        and some sessions did.
+    """
+    if model.conversion_ is None or searches.chosen is None or not searches.unbooked_weight.any():
+        return None
+    weight, log_odds = searches.search_weight, model.booking_log_odds(searches)
+    observed = searches.choice_weight / weight
+    nll = -observed * log_expit(log_odds) - (1 - observed) * log_expit(-log_odds)
+    rate = np.average(observed, weights=weight).clip(1e-12)
+    nll_of_rate = -observed * np.log(rate) - (1 - observed) * np.log1p(-rate)
+    scores = {
+        "observed": observed,
+        "predicted": expit(log_odds),
+        "nll": nll,
+        "gain": nll_of_rate - nll,
+    }
+    return pd.DataFrame({"weight": weight} | scores)
+
+
+def evaluate_conversion(model: ChoiceModel, searches: ChoiceSets) -> dict[str, Any] | None:
+    """The means of `conversion_scores`, the number of `searches`, and 95% `intervals`. None where it has none."""
+    scores = conversion_scores(model, searches)
+    if scores is None:
+        return None
+    figures = means_and_intervals(scores, ["observed", "predicted", "nll", "gain"], searches.people)
+    return {"searches": len(searches), **figures}
+
+
+def describe_conversion(figures: Mapping[str, Any]) -> str:
+    """The result of `evaluate_conversion`, for a terminal."""
+    low, high = figures["intervals"]["observed"]
+    return (
+        f"Conversion in {figures['searches']:,} searches: {figures['observed']:.2%} ({low:.2%} to {high:.2%}), and "
+        f"{figures['predicted']:.2%} predicted. NLL {figures['nll']:.4f}, against "
+        f"{figures['nll'] + figures['gain']:.4f} for one rate for all."
+    )

@@ -51,7 +51,8 @@ def tune_settings(
         raise InputError(f"'{name}' has nothing to tune. These do: {', '.join(tunable)}.")
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    train, validation = split(sets.with_choices())
+    train, held = split(sets.observed())
+    validation = held.with_choices()
 
     def validation_nll(trial: Any) -> float:
         for setting, values in space.items() if trial.number else ():

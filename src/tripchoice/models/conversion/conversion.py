@@ -134,6 +134,14 @@ class Conversion(Stored):
             return "Who books nothing is learnt from all searches alike, with no control for markets or dates."
         return f"Who books nothing is learnt with {' and with '.join(controls)}."
 
+    def describe(self) -> str:
+        """The rate, the dissimilarity and what they rest on, as `train` prints them."""
+        error = np.sqrt(self.dissimilarity_variance)
+        dissimilarity = f"{self.dissimilarity:.3g}" + (
+            f" (standard error {error:.2g})" if error else ""
+        )
+        return f"Conversion: {self.rate_:.2%}, dissimilarity: {dissimilarity}. {self.basis}"
+
     def summary(self, kinds: Sequence[str] = ("std_error",)) -> pd.DataFrame:
         """A row per parameter.
 
