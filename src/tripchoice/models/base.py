@@ -1,6 +1,7 @@
 """The protocol that every choice model follows."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -67,7 +68,6 @@ class ChoiceModel(Model):
     """
 
     settings: ModelSettings
-    required_methods = ("_fit", "_utilities")
     described_as = "a choice model. For a hotel model, use `tripchoice hotels`."
     order_sensitive: ClassVar[bool] = True
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
@@ -629,11 +629,13 @@ class ChoiceModel(Model):
     def _inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
         return sets.groups.normalise(np.asarray(self._utilities(sets), dtype=np.float64))[1]
 
+    @abstractmethod
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        raise NotImplementedError
+        """Learn from the training data."""
 
+    @abstractmethod
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        raise NotImplementedError
+        """A utility for each offer, in the order of `sets`."""
 
 
 def _has_unbooked(searches: ChoiceSets, settings: ModelSettings, limits: Limits) -> bool:

@@ -1,6 +1,7 @@
 """What every model offers, whether it ranks flights or hotels. The pipeline, drift and the registry need no more."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +17,11 @@ from tripchoice.models.settings import Between
 from tripchoice.models.storage import Stored
 
 
-class Model(Stored):
+class Model(Stored, ABC):
     """Gives each offer of a session a utility, whose softmax is the probability of being chosen."""
 
     domain: ClassVar[str] = ""
     """What it ranks: "" for any table of offers, or "hotels". Each domain has its own names for families."""
-    required_methods: ClassVar[tuple[str, ...]] = ()
-    """What a family has to write."""
     search_space: ClassVar[Mapping[str, Between | Sequence[Any]]] = {}
     """For each setting that tuning may change, a range or a list of values."""
     calibrated_by_fit: ClassVar[bool] = False
@@ -39,11 +38,10 @@ class Model(Stored):
         Raises:
             InputError: it lacks a method, has an `__init__` of its own, or has settings of the wrong class.
         """
-        for method in cls.required_methods:
-            if sum(method in vars(ancestor) for ancestor in cls.__mro__) < 2:
-                raise InputError(
-                    f"{cls.__name__} needs the method {method}. Write it, or check its spelling."
-                )
+        if inspect.isabstract(cls):
+            raise InputError(
+                f"{cls.__name__} needs the method {min(cls.__abstractmethods__)}. Write it, or check its spelling."
+            )
         if inspect.getfullargspec(cls.__init__).varkw is None:
             raise InputError(
                 f"{cls.__name__} has an __init__ of its own. Remove it, put its arguments in a class "
@@ -140,17 +138,17 @@ class Model(Stored):
         """
         return self.sets_from(table)
 
+    @abstractmethod
     def predict_proba(self, table: Any, /) -> np.ndarray:
         """The probability that each offer is chosen."""
-        raise NotImplementedError
 
+    @abstractmethod
     def sets_from(self, table: Any) -> ChoiceSets:
         """A table's sessions, ready for this model."""
-        raise NotImplementedError
 
+    @abstractmethod
     def utilities(self, sets: ChoiceSets, *, as_displayed: bool = False) -> np.ndarray:
         """A utility per offer, in the order of `sets`."""
-        raise NotImplementedError
 
 
 def load_model(path: str | Path) -> Model:

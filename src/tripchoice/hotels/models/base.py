@@ -1,5 +1,6 @@
 """What hotel models add to the protocol: they learn from events, and score every cluster at once."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -44,7 +45,6 @@ class HotelModel(Model):
     """
 
     domain = "hotels"
-    required_methods = ("_fit", "_scores")
     described_as = "a hotel model. Make one with `tripchoice hotels train`."
     study_result: ClassVar[tuple[float, float] | None] = None
     """The family's precision and recall in Chandak, Srivastava and Jain, The Automated Travel Agent."""
@@ -225,11 +225,13 @@ class HotelModel(Model):
             raise FitError("The model cannot score these searches. Check them for extreme values.")
         return log_softmax(self.scale_ * scores, axis=1)
 
+    @abstractmethod
     def _fit(self, events: Events, destinations: Destinations | None) -> HeldOut | None:
-        raise NotImplementedError
+        """Learn from the training data."""
 
+    @abstractmethod
     def _scores(self, searches: Events) -> np.ndarray:
-        raise NotImplementedError
+        """A (searches, clusters) array, whose softmax is the probability."""
 
 
 def make_hotel_model(name: str, /, **settings: Any) -> HotelModel:

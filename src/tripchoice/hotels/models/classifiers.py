@@ -1,6 +1,7 @@
 """The study's classifiers on principal components. scikit-learn fits them; only their arrays are kept."""
 
 import warnings
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -56,15 +57,16 @@ class Classifier(HotelModel):
         scores[:, self.classes_] = known
         return scores
 
+    @abstractmethod
     def _learn(self, points: np.ndarray, clusters: np.ndarray, events: Events) -> None:
-        raise NotImplementedError
+        """Fit to the principal components of the events."""
 
     def _decide(self, points: np.ndarray) -> np.ndarray:
         return points @ self.coefficients_ + self.intercepts_
 
-    def _keep(self, linear: Any) -> None:
-        self.coefficients_: np.ndarray = linear.coef_.T.astype(np.float32)
-        self.intercepts_: np.ndarray = linear.intercept_.astype(np.float32)
+    def _keep(self, machine: Any) -> None:
+        self.coefficients_: np.ndarray = machine.coef_.T.astype(np.float32)
+        self.intercepts_: np.ndarray = machine.intercept_.astype(np.float32)
 
 
 @register("naive-bayes")

@@ -1,5 +1,6 @@
 """Weighted user similarity: the most similar events at the same destination vote for their clusters."""
 
+from abc import abstractmethod
 from itertools import pairwise
 
 import numpy as np
@@ -106,17 +107,17 @@ class Similarity(HotelModel):
         votes = np.bincount(cells, weights[ranks], fallback.size).reshape(fallback.shape)
         return np.log(np.where(votes > 0, votes, weights[-1] * np.sqrt(fallback)))
 
+    @abstractmethod
     def _queries(self, searches: Events) -> list[np.ndarray]:
         """The searches as (features, searches) matrices."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _known(self, rows: slice, destination: int) -> list[np.ndarray]:
         """One destination's events as (features, events) matrices."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _similarities(self, queries: list[np.ndarray], known: list[np.ndarray]) -> np.ndarray:
         """(searches, events) values that rise with similarity."""
-        raise NotImplementedError
 
 
 @register("jaccard")

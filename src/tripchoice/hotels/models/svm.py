@@ -1,6 +1,7 @@
 """One-against-all support vector machines, with a k-fold sweep over their settings."""
 
 import logging
+from abc import abstractmethod
 from itertools import product
 from typing import Annotated, Any, ClassVar
 
@@ -70,7 +71,7 @@ class LinearSvm(Classifier):
         best = max(self.sweep_, key=lambda row: row["map_5"], default=trials[0])
         self.chosen_ = {name: best[name] for name in self.swept}
         log.info("Fitting %s with %s", self.family, self.chosen_)
-        self._keep_machine(self._machine(self.chosen_, len(points)).fit(points, clusters))
+        self._keep(self._machine(self.chosen_, len(points)).fit(points, clusters))
 
     def _sweep(
         self,
@@ -106,9 +107,6 @@ class LinearSvm(Classifier):
 
         return LinearSVC(C=trial["C"], dual=False, tol=1e-2)
 
-    def _keep_machine(self, machine: Any) -> None:
-        self._keep(machine)
-
 
 class KernelSvm(LinearSvm):
     """A linear machine on Nystroem's map, so that a margin is a weighted sum of kernels with the landmarks."""
@@ -131,7 +129,7 @@ class KernelSvm(LinearSvm):
             mapping, LinearSVC(C=trial["C"], dual=True, tol=0.3, random_state=self.settings.seed)
         )
 
-    def _keep_machine(self, machine: Any) -> None:
+    def _keep(self, machine: Any) -> None:
         mapping, linear = machine
         self.landmarks_ = mapping.components_
         self.coefficients_, self.intercepts_ = (
@@ -142,8 +140,9 @@ class KernelSvm(LinearSvm):
     def _decide(self, points: np.ndarray) -> np.ndarray:
         return super()._decide(self._kernel(points))
 
+    @abstractmethod
     def _kernel(self, points: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        """(points, landmarks) values of the kernel."""
 
 
 @register("svm-poly")

@@ -1,5 +1,6 @@
 """What the nested logits share: a family describes its graph, and this estimates it and scores with it."""
 
+from abc import abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -48,12 +49,13 @@ class GraphLogit(Logit):
     day_length_: int = 0
     """Where the departure is nested by the part of the day, the length of a day on its clock."""
 
+    @abstractmethod
     def _plan_graph(self, sets: ChoiceSets) -> list[GraphParameter]:
         """Learn which nests there are, and list the graph's parameters, each after its parent."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _graph(self, sets: ChoiceSets) -> Graph:
-        raise NotImplementedError
+        """The nests of these sessions."""
 
     def _named_values(self) -> dict[str, list[str]]:
         """The columns whose values the graph knows by name, with those values."""

@@ -1,5 +1,6 @@
 """Batches of sessions of about one length, so that next to nothing is spent on padding."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,8 +63,9 @@ class Batches:
         return (Batch.of(self.sequences, sessions) for sessions in self.members())
 
 
-class Scorer(nn.Module):
+class Scorer(nn.Module, ABC):
     """Maps a Batch to each offer's log-probability."""
 
+    @abstractmethod
     def penalty(self, shrinkage: float) -> Tensor:
-        raise NotImplementedError
+        """The squared penalty on the weights."""

@@ -3,6 +3,7 @@
 PyTorch takes seconds to import, so only the methods that need it do.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -58,8 +59,9 @@ class Network(EarlyStopped):
     may_mix_runtimes = False
     usual_depth: ClassVar[Depth] = "relative"
 
+    @abstractmethod
     def _build(self, settings: Any) -> "Scorer":
-        raise NotImplementedError
+        """The untrained layers."""
 
     def _start(self, sets: ChoiceSets) -> np.ndarray | float:
         """The utilities that the network sets out from."""
