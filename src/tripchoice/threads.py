@@ -4,6 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import repeat, takewhile
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -31,9 +33,5 @@ def map_ahead(
 
 def read_ahead(items: Iterable[Item]) -> Generator[Item]:
     """The items, none of which may be None. A thread makes the next one while the consumer works on this one."""
-    source = iter(items)
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
-            yield item
+    with closing(map_ahead(lambda source: next(source, None), repeat(iter(items)), 1)) as made:
+        yield from takewhile(lambda item: item is not None, made)  # type: ignore[misc]

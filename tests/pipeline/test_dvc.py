@@ -117,7 +117,7 @@ def imports():
         "workspace",
         "simulated",
     ]
-    neutral += ["openmp", "threads", "saveable", "hotels.params"]
+    neutral += ["openmp", "threads", "saveable", "versioned", "hotels.params"]
     for name in [*neutral, "stages.common", "stages.hotels.common"]:
         for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:
             graph.remove_module(module)

@@ -22,12 +22,10 @@ def answer(work: Callable[[], Any], mark: str | None) -> None:
         result = work()
     except (TripchoiceError, OSError) as error:
         if mark:
-            _print(mark, {"error": sentence_for(error), "retry": worth_retrying(error)})
+            failure = {"error": sentence_for(error), "retry": worth_retrying(error)}
+            print(mark + json.dumps(failure), flush=True)
         raise
-    if mark:
-        _print(mark, {"result": result})
-    else:
-        print(json.dumps(result))
+    print(mark + json.dumps({"result": result}) if mark else json.dumps(result), flush=True)
 
 
 def worth_retrying(error: Exception) -> bool:
@@ -35,7 +33,3 @@ def worth_retrying(error: Exception) -> bool:
     if isinstance(error, StageFailed) and not error.refused:
         return True
     return isinstance(error, RemoteUnavailable) or is_outage(error)
-
-
-def _print(mark: str, value: dict[str, Any]) -> None:
-    print(f"{mark}{json.dumps(value)}", flush=True)

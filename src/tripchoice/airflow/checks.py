@@ -33,12 +33,13 @@ def check_flights(params: "Params", paths: Mapping[str, Path]) -> None:
         raise InputError(
             f"Since ({limits.since}) is after Until ({limits.until}). Swap them, or leave one blank."
         )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the stages give them
+    with warnings.catch_warnings(action="ignore"):  # the stages give them
         if params.source.kind == "sessions":
             _check_sessions(params, paths["sessions"])
         elif params.source.kind == "logs":
-            _check_logs(params, paths)
+            from tripchoice.flights.logs.extract import plan_extraction
+
+            plan_extraction(paths["searches"], paths["bookings"], params.extract)
         else:
             first = params.simulator.start
             _check_period(limits, first, first + timedelta(params.simulator.days - 1))
@@ -56,12 +57,6 @@ def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
                 paths["events"], columns, text=columns, on_bad_row=lambda _: None, batch_rows=1
             )
         )
-
-
-def _check_logs(params: "Params", paths: Mapping[str, Path]) -> None:
-    from tripchoice.flights.logs.extract import plan_extraction
-
-    plan_extraction(paths["searches"], paths["bookings"], params.extract)
 
 
 def _check_sessions(params: "Params", path: Path) -> None:
@@ -82,10 +77,8 @@ def _check_sessions(params: "Params", path: Path) -> None:
         raise InputError(
             "Since and Until need the time of each search. Name it as `time` in the layout, or clear them."
         )
-    files = find_files(path)
-    _check_columns(path, layout, needs_time=bool(limits.since or limits.until))
-    if sum(file.stat().st_size for file in files) >= _READ_WHOLE_BELOW:
-        _check_first_rows(path, layout)
+    _check_first_rows(path, layout, needs_time=bool(limits.since or limits.until))
+    if sum(file.stat().st_size for file in find_files(path)) >= _READ_WHOLE_BELOW:
         return
     sets = read_sets(path, layout)
     if sets.time is not None and not np.isnat(sets.time).all():
@@ -95,40 +88,38 @@ def _check_sessions(params: "Params", path: Path) -> None:
         split(sets.observed(), limits.test_share, limits.fold)
 
 
-def _check_columns(path: Path, layout: "Layout", needs_time: bool) -> None:
+def _check_first_rows(path: Path, layout: "Layout", needs_time: bool) -> None:
+    """And every file's header."""
+    from tripchoice.choice.files import column_types
     from tripchoice.tables import iter_table
 
-    needed = [
+    named = [
         *layout.required_columns,
         layout.choice,
         layout.instrument,
         layout.time if needs_time else None,
     ]
-    columns = list(dict.fromkeys(filter(None, needed)))
+    needed = list(dict.fromkeys(filter(None, named)))
+    types = column_types(layout)
+    typed = [*types["numbers"], *types["times"]]
+    # Inferring a type would read all of the data.
+    types["text"] = [name for name in needed if name not in typed]
+    optional = [name for name in typed if name not in needed]
     try:
-        next(iter_table(path, columns, text=columns, encoding=layout.encoding, batch_rows=1))
+        next(
+            iter_table(
+                path,
+                needed,
+                optional=optional,
+                encoding=layout.encoding,
+                batch_rows=_FIRST_ROWS,
+                **types,
+            )
+        )
     except InputError as error:
         if "has no column" not in str(error):
             raise
         raise InputError(f"{error} {_LAYOUT_CURE}") from None
-
-
-def _check_first_rows(path: Path, layout: "Layout") -> None:
-    from tripchoice.choice.files import column_types
-    from tripchoice.tables import iter_table
-
-    types = column_types(layout)
-    typed = [*types["numbers"], *types["times"]]
-    next(
-        iter_table(
-            path,
-            [layout.session],
-            optional=typed,
-            encoding=layout.encoding,
-            batch_rows=_FIRST_ROWS,
-            **types,
-        )
-    )
 
 
 def _check_period(limits: "SplitSettings", first: date, last: date) -> None:

@@ -176,19 +176,13 @@ def run_stage(folder: Path, name: str) -> None:
     Raises:
         StageFailed: With the stage's own message, or else the likeliest cause.
     """
-    status, lines = _repro(folder, "--single-item", "--", name)
+    status, lines = repro(folder, "--single-item", "--", name)
     if status:
         raise _failure(name, status, lines)
 
 
-def repro(folder: Path, *arguments: str) -> bool:
-    """Run `dvc repro`, and say whether it succeeded."""
-    status, _ = _repro(folder, *arguments)
-    return status == 0
-
-
-def _repro(folder: Path, *arguments: str) -> tuple[int, list[str]]:
-    """Repeat `dvc repro` for as long as all that stops it is a lock that a killed process left."""
+def repro(folder: Path, *arguments: str) -> tuple[int, list[str]]:
+    """The exit status and last lines of `dvc repro`, which is repeated while a killed process's lock stops it."""
     from tripchoice.airflow.dvc_locks import clear_stale_locks
 
     root = next(parent for parent in (folder, *folder.parents) if (parent / ".dvc").is_dir())

@@ -62,7 +62,8 @@ def reproduce(
             f"The run's data is not here: push the run, and give --remote. {error}"
         ) from None
     home = folder / find_pipeline(record["pipeline"]).folder
-    if not project.repro(home, "--force", "--no-run-cache"):
+    status, _ = project.repro(home, "--force", "--no-run-cache")
+    if status:
         raise TripchoiceError(f"A stage failed in {home}. Its message is above.")
     return read_metrics(home), differences(record, home)
 

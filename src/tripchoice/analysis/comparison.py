@@ -60,7 +60,8 @@ class Comparison(Scoreboard):
             self.utilities[name] = model.utilities(self.sets)
             # The pooled model is the costly part, and need not score again.
             if isinstance(model, Segmented):
-                self._pooled[name] = self.utilities[name] - _market_part(model, self.sets)
+                added = in_chunks(model.market_utilities, model.sets_from(self.sets).undisplayed())
+                self._pooled[name] = self.utilities[name] - np.concatenate(added)
         if truth is not None:
             kept = pd.Series(truth, sets.rows).loc[self.sets.rows].to_numpy()
             self.utilities[TRUTH] = np.log(kept.clip(1e-300))
@@ -210,13 +211,3 @@ class Comparison(Scoreboard):
             )
             rows[name] = row
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
-
-
-def _market_part(model: Segmented, sets: ChoiceSets) -> np.ndarray:
-    """What the markets' own models add to the pooled utilities."""
-
-    def of_chunk(chunk: ChoiceSets) -> np.ndarray:
-        deviations = chunk.groups.spread(model.session_deviations(chunk).T)
-        return np.einsum("kn,kn->n", deviations, model.design_.matrix(chunk))
-
-    return np.concatenate(in_chunks(of_chunk, model.sets_from(sets).undisplayed()))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from tripchoice.atomic import atomic_path
+from tripchoice.atomic import write_text
 from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.logit.base import Logit
@@ -88,10 +88,9 @@ class EstimateTable(pd.DataFrame):
         forms = {".txt": lambda: f"{self!r}\n", ".md": self.to_markdown, ".tex": self.to_latex}
         form = forms.get(Path(path).suffix.lower())
         if form is None:
-            write_table(self.numbers.reset_index(), path)
-            return
-        with atomic_path(path) as draft:
-            draft.write_text(form(), encoding="utf-8")
+            self.to_excel(path)
+        else:
+            write_text(path, form())
 
 
 def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:

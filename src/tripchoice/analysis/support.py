@@ -117,9 +117,8 @@ def _measures(
     before: ChoiceSets, after: ChoiceSets, source: np.ndarray, column: str
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The logs of the values against today's in their market, and against the session's offers of other carriers."""
-    old, new = (
-        np.log(np.where(values > 0, values, np.nan)) for values in _values(column, before, after)
-    )
+    sides = [raw(sets.features[column]) for sets in (before, after)]
+    old, new = (np.log(np.where(values > 0, values, np.nan)) for values in sides)
     market = (
         np.zeros(before.n_offers)
         if before.market is None
@@ -132,10 +131,6 @@ def _measures(
         new - _rivals_mean(after, new, carriers[source]),
     )
     return [(old - usual, new - usual[source]), against_rivals]
-
-
-def _values(column: str, *sides: ChoiceSets) -> list[np.ndarray]:
-    return [raw(sets.features[column]) for sets in sides]
 
 
 def _rivals_mean(sets: ChoiceSets, values: np.ndarray, carriers: np.ndarray) -> np.ndarray:

@@ -112,11 +112,7 @@ class _Scores:
         for name, values in sets.features.items():
             if isinstance(values, Category) or name not in columns:
                 continue
-            known = ~np.isnan(values)
-            mean = sets.groups.sum(np.where(known, values, 0)) / sets.groups.sum(known * 1.0).clip(
-                1
-            )
-            mean = sets.groups.spread(mean)
+            mean = sets.groups.spread(sets.groups.mean(values))
             lower = ((values < mean) & ~np.isclose(values, mean)) * 1.0
             expected = sets.groups.sum(self.probabilities * lower)
             observed = self._share_of_choices(lower)

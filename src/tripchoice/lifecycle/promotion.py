@@ -12,8 +12,6 @@ from tripchoice.lifecycle.unseen import fingerprints, identities
 from tripchoice.models.protocol import load_model
 from tripchoice.simulated import is_simulated
 
-__all__ = ["judge", "promote_version", "register"]
-
 _CURES = {
     "incomparable": " To make it live all the same, give --replace.",
     "simulated": " To make it live all the same, give --force.",

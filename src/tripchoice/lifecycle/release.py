@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tripchoice.errors import InputError
-from tripchoice.lifecycle.promotion import judge, register
+from tripchoice.lifecycle.judging import judge
+from tripchoice.lifecycle.promotion import register
 from tripchoice.lifecycle.run_records import RecordedRun
 from tripchoice.models.protocol import load_model
 
@@ -45,7 +46,15 @@ def current_test(run: RecordedRun) -> dict[str, Any]:
         InputError: The run has not been tested.
     """
     with run.lock("release"):
-        return _current_test(run)
+        test = run.record().get("test")
+        if not test:
+            raise InputError(
+                f"Run '{run.name}' has not been tested. Run its task `challenge` first."
+            )
+        if test["against"] != run.registry().live() and not _went_live(run):
+            test = _judge(run) | {"version": test["version"]}
+            run.update(test=test)
+    return test
 
 
 def promote(run: RecordedRun, by: str | None = None) -> dict[str, Any]:
@@ -63,22 +72,12 @@ def promote(run: RecordedRun, by: str | None = None) -> dict[str, Any]:
     """
     registry = run.registry()
     with run.lock("release"), registry.locked():
-        test = _current_test(run)
+        test = current_test(run)
         if test["passed"] and not _went_live(run):  # a repeated task must not undo a rollback
             registry.promote(test["version"], test["reason"], test, by)
         promoted = _went_live(run)
         run.update(promoted=promoted)
     return test | {"promoted": promoted}
-
-
-def _current_test(run: RecordedRun) -> dict[str, Any]:
-    test = run.record().get("test")
-    if not test:
-        raise InputError(f"Run '{run.name}' has not been tested. Run its task `challenge` first.")
-    if test["against"] != run.registry().live() and not _went_live(run):
-        test = _judge(run) | {"version": test["version"]}
-        run.update(test=test)
-    return test
 
 
 def _went_live(run: RecordedRun) -> bool:

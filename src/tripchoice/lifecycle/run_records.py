@@ -49,8 +49,9 @@ class RecordedRun:
         return Registry(self.workspace / "registry" / self.pipeline_name)
 
     def lock(self, step: str) -> FileLock:
-        """A retry waits here for an earlier try that outlived its task."""
-        return FileLock(self.folder.parent / ".locks" / self.folder.name / _file_name(step))
+        """A retry waits here for an earlier try that outlived its task. A thread that holds it may take it again."""
+        path = self.folder.parent / ".locks" / self.folder.name / _file_name(step)
+        return FileLock(path, is_singleton=True)
 
 
 def _file_name(name: str) -> str:

@@ -6,16 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.threads import CORES
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from tripchoice.threads import CORES, Item, Result
 
 ROWS_PER_CHUNK = 60_000
 _FEWEST_FOR_THREADS = 4

@@ -16,6 +16,7 @@ from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.models.catalogue import is_ours, saved_class
 from tripchoice.models.migrations import from_format_1
 from tripchoice.saveable import NAMES
+from tripchoice.versioned import require_known_format
 
 FORMAT_VERSION = 2
 _VERSION_DIGITS = 12
@@ -41,11 +42,8 @@ class Stored:
     _saved_version: str | None = None
 
     def __init_subclass__(cls) -> None:
-        declared = inspect.get_annotations(cls).get("settings")
-        if isinstance(declared, str):  # under `from __future__ import annotations`
-            declared = inspect.get_annotations(cls, eval_str=True)["settings"]
-        if declared is not None:
-            cls.settings_type = declared
+        if "settings" in inspect.get_annotations(cls):
+            cls.settings_type = inspect.get_annotations(cls, eval_str=True)["settings"]
 
     def __init__(self, **settings: Any) -> None:
         self.settings = self.settings_type.parse(settings, type(self).__name__)
@@ -165,10 +163,7 @@ def _read(path: str | Path) -> Any:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["tripchoice"])
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if header["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has model format {header['format']}, which is newer. Upgrade tripchoice."
-            )
+        require_known_format(path, header["format"], FORMAT_VERSION)
         if header["digest"] != _digest(header["model"], arrays):
             raise damaged
         saved = json.loads(header["model"])

@@ -4,11 +4,11 @@ Where the rows of each session are adjacent, blocks are cut between sessions and
 put on disk, scored there by groups of whole sessions, and read back in their order.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,12 @@ BLOCK_ROWS = 250_000
 _KEYS = 2**40
 _KEY, _ROW = "\0key", "\0row"
 
-Item = TypeVar("Item")
 Scored = tuple[pa.Table, pa.Table]
 """Some of the user's rows, and their results."""
 Scorer = Callable[[pa.Table], pa.Table]
 """Gives a row of results for each offer of some whole sessions."""
+
+_progress = partial(tqdm, unit=" blocks", disable=None, leave=False)
 
 
 class NotStreamableError(Exception):
@@ -145,10 +146,6 @@ def _rows_between(files: list[Path], column: str, low: int, high: int) -> pa.Tab
         start, end = np.searchsorted(table[column].to_numpy(), [low, high])
         parts.append(table.take(np.arange(start, end)))
     return _joined(parts).sort_by(_ROW)
-
-
-def _progress(blocks: Iterable[Item], step: str) -> Iterable[Item]:
-    return tqdm(blocks, desc=step, unit=" blocks", disable=None, leave=False)
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:

@@ -26,7 +26,7 @@ from tripchoice.ranking.logs import SearchLog
 from tripchoice.ranking.offers import is_search_log, reads_our_sessions
 from tripchoice.ranking.responses import Responses
 from tripchoice.ranking.sessions import SessionTable
-from tripchoice.ranking.sources import Offers, Request
+from tripchoice.ranking.sources import Request
 from tripchoice.tables import table_columns
 from tripchoice.tables.files import FORMATS, extension_of, find_files
 from tripchoice.tables.writing import check_output, keeps_types, write_table
@@ -75,15 +75,18 @@ def rank_file(
     with naming_file(offers):
         try:
             with closing(score_streaming(_with_rows(source.blocks()), source.score)) as scored:
-                _write(scored, new_columns(), out)
+                write_table(_output_rows(scored, new_columns()), out)
         except NotStreamableError:
             columns = new_columns()
             blocks = _shown_to(columns, _with_rows(source.blocks()))
             with scratch_folder(out.parent, out.name) as scratch:
-                _write(score_on_disk(blocks, source.score, scratch), columns, out)
+                write_table(
+                    _output_rows(score_on_disk(blocks, source.score, scratch), columns), out
+                )
 
 
-def _open(request: Request) -> Offers:
+def _open(request: Request) -> SessionTable | SearchLog | Responses:
+    """The input's reader. Each has `blocks` of rows, can `score` them, and types its `parsed_columns` itself."""
     layout = request.model.scoring_layout
     if request.search_layout:
         are_responses = find_layout(request.search_layout, "searches").row_per == "response"
@@ -118,13 +121,9 @@ def _shown_to(columns: Columns, blocks: Iterator[Block]) -> Iterator[Block]:
         yield block
 
 
-def _write(scored: Iterator[Scored], columns: Columns, out: Path) -> None:
-    write_table(_output_rows(_counting_rejects(scored), columns), out)
-
-
 def _output_rows(scored: Iterator[Scored], columns: Columns) -> Iterator[pa.Table]:
     names: list[str] = []
-    for given, scores in scored:
+    for given, scores in _counting_rejects(scored):
         changed = columns.learn(given)
         if not names:
             names = [

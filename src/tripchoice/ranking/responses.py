@@ -9,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.errors import InputError
-from tripchoice.flights.logs.amadeus import AN_ERROR, ENVELOPE, is_error, read_response
+from tripchoice.flights.logs.amadeus import (
+    Row,
+    envelope_of,
+    read_line,
+)
 from tripchoice.flights.logs.layouts import COLUMNS
 from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.ranking.blocks import Block
@@ -23,7 +26,6 @@ from tripchoice.tables.values import flat
 
 _KINDS = {name: kind for name, kind in COLUMNS["searches"].items() if name != "position"}
 _ROWS_PER_BLOCK = 20_000  # they are Python objects until then
-Row = dict[str, Any]
 
 
 class Responses:
@@ -58,14 +60,8 @@ class Responses:
 
 
 def _rows_of(response: Any, file: Path, line: int, number: int) -> list[Row]:
-    try:
-        rows, faults = read_response(response)
-    except InputError:
-        rows = [{}]
-        faults = [AN_ERROR if is_error(response) else "this is not a Flight Offers Search response"]
-    from_folders = {
-        name: value for name, value in partition_values(file).items() if name in ENVELOPE
-    }
+    rows, faults = read_line(response, "this")
+    from_folders = envelope_of(partition_values(file))
     ids = [row["search_id"] for row in rows if row.get("search_id") is not None]
     search = {"search_id": ids[0] if ids else f"{file.name}:{line}", "response": number}
     return [

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Callable, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tripchoice.serving.bodies import parse
 from tripchoice.serving.ranker import Options, Ranker
 from tripchoice.serving.settings import ServingSettings
-
-Result = TypeVar("Result")
+from tripchoice.threads import Result
 
 _LIGHT_BYTES = 400_000
 _OFFERS_PER_BATCH = 600

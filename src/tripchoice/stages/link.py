@@ -51,7 +51,6 @@ def _copy_uncommitted(original: Path, home: Path, paths: list[Path]) -> None:
     """A layout or a plugin that is not committed yet becomes part of the experiment."""
     for path in paths:
         for file in _lacking(original, home, path):
-            (home / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original / file, home / file)
 
 
@@ -68,19 +67,22 @@ def _link_data(original: Path, home: Path, root: Path) -> Iterator[Path]:
             )
         for wanted in (path, path.parent / MARK):
             for file in _lacking(original, home, wanted):
-                (home / file).parent.mkdir(parents=True, exist_ok=True)
                 (home / file).symlink_to(original / file)
                 yield home / file
 
 
 def _lacking(original: Path, home: Path, path: Path) -> Iterator[Path]:
-    """The files at or under `path` that only the original has. What `dvc add` tracks is as the experiment has it."""
+    """The files at or under `path` that only the original has, each with its folder made in `home`.
+
+    What `dvc add` tracks is as the experiment has it.
+    """
     if (home / f"{path}.dvc").exists():
         return
     if (original / path).is_dir():
         for entry in sorted((original / path).iterdir()):
             yield from _lacking(original, home, path / entry.name)
     elif (original / path).exists() and path.suffix != ".dvc" and not (home / path).exists():
+        (home / path).parent.mkdir(parents=True, exist_ok=True)
         yield path
 
 

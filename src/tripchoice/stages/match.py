@@ -6,11 +6,11 @@ from tripchoice.stages.common import EXTRACTED, MATCHED, run_stage, skip
 
 def match(params: Params) -> None:
     if params.source.kind == "sessions":
-        return skip(MATCHED, "The sessions are already matched.")
-    from tripchoice.flights.logs.match import match_logs
+        skip(MATCHED, "The sessions are already matched.")
+    else:
+        from tripchoice.flights.logs.match import match_logs
 
-    match_logs(EXTRACTED, MATCHED, params.match)
-    return None
+        match_logs(EXTRACTED, MATCHED, params.match)
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ from tripchoice.stages.common import SOURCE, run_stage, skip
 
 
 def source(params: Params) -> None:
-    if params.source.kind != "simulator":
-        return skip(SOURCE, "The data is the user's own, and is read where it lies.")
-    from tripchoice.flights.simulator.logs import simulate_logs
+    if params.source.kind == "simulator":
+        from tripchoice.flights.simulator.logs import simulate_logs
 
-    simulate_logs(SOURCE, params.simulator, format="parquet")
-    return None
+        simulate_logs(SOURCE, params.simulator, format="parquet")
+    else:
+        skip(SOURCE, "The data is the user's own, and is read where it lies.")
 
 
 if __name__ == "__main__":

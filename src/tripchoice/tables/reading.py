@@ -117,16 +117,8 @@ def iter_table(
     path: str | Path,
     columns: Sequence[str] | None = None,
     *,
-    optional: Collection[str] = (),
-    text: Collection[str] = (),
-    numbers: Collection[str] = (),
-    times: Collection[str] = (),
-    on_bad_row: Listener = None,
-    on_bad_value: Listener = None,
-    row_numbers: str | None = None,
-    file_names: str | None = None,
-    encoding: str | None = None,
     batch_rows: int = 500_000,
+    **options: Any,
 ) -> Iterator["pd.DataFrame"]:
     """Read a table in bounded memory.
 
@@ -134,7 +126,10 @@ def iter_table(
     inference cost a first pass over a text file.
 
     Args:
-        batch_rows: How many rows a frame has. The other arguments are those of `read_table`.
+        path: A file, a folder or a glob.
+        columns: The columns that must be there. By default all are read.
+        batch_rows: How many rows a frame has.
+        options: The other arguments of `read_table`.
 
     Yields:
         Frames of `batch_rows` rows, then the rest. There is at least one frame.
@@ -142,10 +137,7 @@ def iter_table(
     Raises:
         InputError: As `read_table` does.
     """
-    request = _Request(
-        path, columns, optional, text, numbers, times,
-        on_bad_row, on_bad_value, row_numbers, file_names, encoding,
-    )  # fmt: skip
+    request = _Request(path, columns, **options)
     yield from map(request.to_frame, request.tables(batch_rows))
 
 

@@ -66,7 +66,7 @@ def read_response(response: Any, *, as_booked: bool = False) -> tuple[list[Row],
         raise InputError(
             "This is not a Flight Offers Search response. Give the whole response, or its `data` list."
         )
-    envelope = _envelope(response)
+    envelope = envelope_of(response)
     cities = _cities(response)
     rows: list[Row] = []
     faults: list[str | None] = []
@@ -100,7 +100,7 @@ def is_error(response: Any) -> bool:
     return isinstance(body, dict) and bool(body.get("errors")) and _offers(response) is None
 
 
-def _envelope(response: Any) -> Row:
+def envelope_of(response: Any) -> Row:
     return (
         {key: response[key] for key in ENVELOPE if key in response}
         if isinstance(response, dict)
@@ -262,14 +262,16 @@ class Responses(Source):
             yield from self._batches(columns)
 
     def _batches(self, columns: Sequence[str]) -> Iterator[Batch]:
-        from_folders = _envelope(partition_values(self.path))
+        from_folders = envelope_of(partition_values(self.path))
         cells: list[list[str | None]] = []
         numbers: list[int] = []
         broken: list[tuple[int, str]] = []
         end = 0
         for line, response in json_documents(self.path, self.encoding):
             unnamed = {"search_id": f"{self.name}:{line}"} | from_folders
-            for row, fault in zip(*_read_line(response, line), strict=True):
+            for row, fault in zip(
+                *read_line(response, f"line {line}", as_booked=True), strict=True
+            ):
                 end += 1
                 if fault:
                     broken.append((end, fault))
@@ -283,9 +285,12 @@ class Responses(Source):
         yield text_batch(columns, cells, numbers, end, broken)
 
 
-def _read_line(response: Any, line: int) -> tuple[list[Row], list[str | None]]:
+def read_line(
+    response: Any, called: str, *, as_booked: bool = False
+) -> tuple[list[Row], list[str | None]]:
+    """As `read_response`, but a line that is no response gives one empty row. Its fault names it as `called`."""
     if _offers(response) is not None:
-        return read_response(response, as_booked=True)
+        return read_response(response, as_booked=as_booked)
     return [{}], [
-        AN_ERROR if is_error(response) else f"line {line} is not a Flight Offers Search response"
+        AN_ERROR if is_error(response) else f"{called} is not a Flight Offers Search response"
     ]

@@ -1,6 +1,5 @@
 """Keeping the current workspace's store up to date with the logs that are delivered, and reading its latest days."""
 
-import json
 import logging
 import re
 from collections import defaultdict
@@ -18,6 +17,7 @@ from tripchoice.errors import InputError
 from tripchoice.flights.logs.settings import LogSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.simulated import MARK, is_simulated
+from tripchoice.versioned import read_versioned
 
 log = logging.getLogger(__name__)
 
@@ -120,17 +120,8 @@ def _opened_ledger(simulated: bool) -> Iterator[dict[str, Any]]:
 def _read_ledger() -> dict[str, Any]:
     if not _LEDGER.exists():
         return {}
-    try:
-        record = json.loads(_LEDGER.read_bytes())
-        if record["format"] <= _LEDGER_FORMAT:
-            return record["days"]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{_LEDGER} is damaged. Delete it, and every day is taken again."
-        ) from None
-    raise InputError(
-        f"{_LEDGER} has format {record['format']}, which is newer. Upgrade tripchoice."
-    )
+    damaged = f"{_LEDGER} is damaged. Delete it, and every day is taken again."
+    return read_versioned(_LEDGER, _LEDGER_FORMAT, damaged, needed=["days"])["days"]
 
 
 def _note(ledger: dict[str, Any], day: str, stamp: Any) -> None:

@@ -1,6 +1,5 @@
 """Raw logs to typed Parquet. Every row that is read is either kept or listed among the rejects."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +17,13 @@ from tripchoice.atomic import write_json
 from tripchoice.errors import InputError, TripchoiceError, import_extra
 from tripchoice.flights.logs.amadeus import ORDINARY_REJECTS
 from tripchoice.flights.logs.engine import SCRATCH, Engine
-from tripchoice.flights.logs.files import Task, mark_users, plan_tasks
+from tripchoice.flights.logs.files import Task, mark_users, needed_of_searches, plan_tasks
 from tripchoice.flights.logs.layouts import EXTRAS, TABLES, USER_MARK, LogLayout, Table
 from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.settings import EngineSettings, ExtractSettings
 from tripchoice.tables import write_table
+from tripchoice.versioned import read_versioned
 
 FORMAT_VERSION = 2
 """migration.py says what has changed since format 1."""
@@ -86,18 +86,10 @@ def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extr
 
 
 def read_manifest(path: Path, what: str) -> dict[str, Any]:
-    try:
-        manifest = json.loads(path.read_bytes())
-        version = int(manifest["format_version"])
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{path.parent} does not hold {what}: {path.name} is missing or damaged. Check the path."
-        ) from None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, and this tripchoice reads up to {FORMAT_VERSION}. Upgrade it."
-        )
-    return manifest
+    damaged = (
+        f"{path.parent} does not hold {what}: {path.name} is missing or damaged. Check the path."
+    )
+    return read_versioned(path, FORMAT_VERSION, damaged, key="format_version")
 
 
 def extract_logs(
@@ -198,11 +190,12 @@ def run_extraction(
 
 
 def _fault(table: Table, layout: LogLayout) -> str:
-    return query(
-        "search_faults" if table == "searches" else "booking_faults",
-        needs_office=layout.requires(table, "office"),
-        needs_time=layout.requires(table, "searched_at"),
-    )
+    if table == "bookings":
+        return query("booking_faults", needs_office=layout.requires(table, "office"))
+    blanks = [
+        f"WHEN {name} IS NULL THEN '{name} is missing'" for name in needed_of_searches(layout)
+    ]
+    return query("search_faults", blanks=" ".join(blanks))
 
 
 def _rejects(

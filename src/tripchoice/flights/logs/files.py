@@ -221,9 +221,9 @@ class LogFile:
 
     def is_clean(self, rows: pa.Table) -> bool:
         """Whether these typed rows are searches in which the SQL for faults can find nothing."""
-        needed = ("search_id", "offer_id", "searched_at", "office")
-        is_complete = self.table == "searches" and not any(rows[name].null_count for name in needed)
-        return is_complete and rows["unread"].null_count == len(rows)
+        if self.table != "searches" or rows["unread"].null_count < len(rows):
+            return False
+        return not any(rows[name].null_count for name in needed_of_searches(self.layout))
 
     def has_local_times(self, batch: Batch) -> bool:
         """Whether some of the first times of search or booking have no offset, and so may be on any clock."""
@@ -234,6 +234,12 @@ class LogFile:
         if pa.types.is_timestamp(times.type):
             return times.type.tz is None
         return pc.match_substring_regex(parse_text(times), LOCAL_TIME).true_count > 0
+
+
+def needed_of_searches(layout: LogLayout) -> list[str]:
+    """The columns in which a blank rejects a row of the searches."""
+    required = [name for name in ("searched_at", "office") if layout.requires("searches", name)]
+    return ["search_id", "offer_id", *required]
 
 
 def _lacks_way_back(routes: dict[str, pa.Array], columns: dict[str, pa.Array]) -> pa.Array:

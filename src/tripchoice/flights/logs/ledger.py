@@ -222,14 +222,11 @@ def _cancel(cancellation: Act, sales: Iterable[Sale]) -> bool:
 
 
 def _may_cancel(cancellation: Act, sale: Act) -> bool:
-    if not _agrees(cancellation.origin_city, sale.origin_city):
+    if not all(map(_agrees, cancellation.cities, sale.cities)):
         return False
-    if not _agrees(cancellation.destination_city, sale.destination_city):
-        return False
-    moved = _moved(cancellation, sale)
-    if _just_sold(cancellation, sale):  # then other flights are the new half of an exchange
-        return moved == 0
-    return moved <= SCHEDULE_CHANGE
+    # Straight after a sale, other flights are the new half of an exchange.
+    allowed = 0 if _just_sold(cancellation, sale) else SCHEDULE_CHANGE
+    return _moved(cancellation, sale) <= allowed
 
 
 def _agrees(named: object, sold: object) -> bool:

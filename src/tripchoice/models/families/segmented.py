@@ -182,11 +182,19 @@ class Segmented(ChoiceModel):
         deviations[market >= 0] = self.deviations_[market[market >= 0]]
         return deviations
 
-    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        utilities = self.pooled_._utilities(sets)
+    def market_utilities(self, sets: ChoiceSets) -> np.ndarray:
+        """What the markets' own models add to the pooled utilities.
+
+        Args:
+            sets: as `sets_from` gives them.
+
+        Returns:
+            A value per offer.
+        """
         deviations = self.session_deviations(sets)
         if not deviations.any():
-            return utilities
-        return utilities + np.einsum(
-            "kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets)
-        )
+            return np.zeros(sets.n_offers)
+        return np.einsum("kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets))
+
+    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
+        return self.pooled_._utilities(sets) + self.market_utilities(sets)

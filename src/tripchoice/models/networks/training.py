@@ -5,7 +5,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -146,16 +146,9 @@ def _own_signals(trainer: "pl.Trainer") -> Iterator[None]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Without Lightning's remarks on hardware and data loaders."""
-    levels = {
-        logger: logger.level
-        for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"])
-    }
-    try:
-        for logger in levels:
+    with ExitStack() as restoring, warnings.catch_warnings():
+        for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"]):
+            restoring.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        yield
