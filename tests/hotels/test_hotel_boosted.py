@@ -89,12 +89,13 @@ def test_the_network_recovers_known_probabilities_from_its_sample_of_rivals():
     start = np.tile(-np.arange(25) / 5, (4_000, 1))
     truth = log_softmax(start + np.abs(np.log(features[..., 0])), axis=1)
     hits = np.eye(25)[np.argmax(truth + random.gumbel(size=truth.shape), axis=1)]
-    network = Network().fit(features, start, hits, np.arange(4_000), 1, seed=0)
+    clusters = np.zeros(hits.shape, int)
+    network = Network().fit(features, clusters, start, hits, np.arange(4_000), 1, seed=0)
 
     def divergence(scores):
         return (np.exp(truth) * (truth - log_softmax(scores, axis=1))).sum(axis=1).mean()
 
-    margins = network.margins(features, np.zeros(hits.shape, int))
+    margins = network.margins(features, clusters)
     assert divergence(start + margins) < 0.1 * divergence(start)
 
 

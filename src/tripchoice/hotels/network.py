@@ -16,19 +16,21 @@ _EPOCHS = 8
 _MOST_BOOKINGS_READ = 400_000  # over all epochs
 _RIVALS_SAMPLED = 8
 _LARGEST_BATCH, _FEWEST_BATCHES = 2_048, 20
+_CLUSTER_RIDGE = 1_000
 _SEARCHES_IN_CACHE = 256
 
 
 @saveable("hotel_network")
 class Network(Stored):
-    """Margin = output . relu(input' z + cluster_bias[c]), where z is the standardised log of candidate c's features.
+    """Margin = output . relu(input' z + cluster_bias[c]) + (linear + cluster_linear[c]) . z.
 
-    The networks of older files add (linear + cluster_linear[c]) . z.
+    z is the standardised log of the features of candidate cluster c.
     """
 
     def fit(
         self,
         features: np.ndarray,
+        clusters: np.ndarray,
         start: np.ndarray,
         hits: np.ndarray,
         rows: np.ndarray,
@@ -66,7 +68,13 @@ class Network(Stored):
         network.intercepts_[1] *= 0
         for _ in range(min(_EPOCHS, math.ceil(_MOST_BOOKINGS_READ / len(rows)))):
             network.partial_fit(inputs, lifts, weights)
+        fitted = network.predict(inputs)
+        own = clusters[rows[bookings], candidates]
         self.weights_ = {
+            "linear": np.zeros_like(self.mean_),
+            "cluster_linear": _cluster_slopes(
+                inputs, own, weights * lifts, weights * fitted, n_clusters
+            ),
             "input": network.coefs_[0],
             "cluster_bias": np.tile(network.intercepts_[0], (n_clusters, 1)),
             "output": network.coefs_[1].ravel(),
@@ -105,8 +113,19 @@ class Network(Stored):
         inputs = self._standardised(features)
         hidden = inputs @ weights["input"]
         hidden += weights["cluster_bias"].take(clusters, axis=0)
-        margins = np.maximum(hidden, 0, out=hidden) @ weights["output"]
-        if "linear" in weights:
-            linear = (weights["linear"] + weights["cluster_linear"]).take(clusters, axis=0)
-            margins += np.einsum("ij,ij->i", inputs, linear)
-        return margins
+        np.maximum(hidden, 0, out=hidden)
+        linear = (weights["linear"] + weights["cluster_linear"]).take(clusters, axis=0)
+        return hidden @ weights["output"] + np.einsum("ij,ij->i", inputs, linear)
+
+
+def _cluster_slopes(
+    inputs: np.ndarray, clusters: np.ndarray, booked: np.ndarray, expected: np.ndarray, count: int
+) -> np.ndarray:
+    """What each cluster's candidates have of their own: one Newton step of a ridge regression on what is left."""
+    slopes = np.zeros((count, inputs.shape[1]), np.float32)
+    for cluster in np.unique(clusters):
+        rows = np.flatnonzero(clusters == cluster)
+        own = inputs[rows]
+        information = (own.T * expected[rows]) @ own + _CLUSTER_RIDGE * np.eye(own.shape[1])
+        slopes[cluster] = np.linalg.solve(information, (booked[rows] - expected[rows]) @ own)
+    return slopes

@@ -184,7 +184,9 @@ class Boosted(HotelModel):
         start, _ = self._start(described)
 
         def fit_network(seed: int) -> Network:
-            return Network().fit(described.features, start, hits, rows, len(self.clusters_), seed)
+            return Network().fit(
+                described.features, described.clusters, start, hits, rows, len(self.clusters_), seed
+            )
 
         # Never in this thread, where scikit-learn would swallow Ctrl-C.
         with single_threaded_blas():
