@@ -111,18 +111,13 @@ class ChoiceModel(Model):
             )
         searches = (replace(sets, held={}) if sets.held else sets).observed()
         validation = None if validation is None else validation.with_choices()
-        self._forget()
-        try:
-            with outermost_fit() as outermost:
-                self.layout_ = searches.layout
-                if outermost:
-                    searches, validation = self._admit(searches, validation)
-                    self._fit_whole(searches, validation)
-                else:  # the parts of a model learn from what the whole has admitted
-                    self._fit_choices(searches.with_choices(), validation)
-        except BaseException:
-            self._forget()
-            raise
+        with self._learning(), outermost_fit() as outermost:
+            self.layout_ = searches.layout
+            if outermost:
+                searches, validation = self._admit(searches, validation)
+                self._fit_whole(searches, validation)
+            else:  # the parts of a model learn from what the whole has admitted
+                self._fit_choices(searches.with_choices(), validation)
         if outermost:
             self._share_preparation()
             booked = searches.with_choices()
