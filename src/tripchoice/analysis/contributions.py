@@ -80,7 +80,7 @@ def importance(model: ChoiceModel, table: Table) -> pd.Series:
 def _by_column(model: ChoiceModel, table: Table, orders: int) -> tuple[list[str], np.ndarray]:
     if orders < 1:
         raise InputError(f"orders is {orders}, but contributions need at least 1.")
-    sets = model.sets_from(model.sets_to_score(table))
+    sets = model.with_own_values(model.sets_to_score(table))
     names = explained_columns(model) + [absence.flag for absence in model.absences_ if absence.flag]
     random = np.random.default_rng(0)
     places = [np.arange(len(names)), *(random.permutation(len(names)) for _ in range(orders - 1))]

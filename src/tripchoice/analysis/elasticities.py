@@ -289,7 +289,7 @@ def offer_elasticities(model: ChoiceModel, table: Table, *, step: float = STEP) 
         InputError: the model has no price.
     """
     every = model.sets_to_score(table)
-    sets = model.sets_from(without_impossible(every, model.offer_rules))
+    sets = model.with_own_values(without_impossible(every, model.offer_rules))
     place = np.arange(sets.n_offers) - sets.groups.spread(sets.groups.starts)
     change = np.zeros(sets.n_offers)
     of_session = np.zeros(sets.n_offers)

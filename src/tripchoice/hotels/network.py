@@ -86,7 +86,7 @@ class Network(Stored):
         margins = np.empty(clusters.shape, np.float32)
         for first in range(0, len(features), _SEARCHES_IN_CACHE):
             rows = slice(first, first + _SEARCHES_IN_CACHE)
-            margins[rows].flat = self._forward(features[rows], clusters[rows].ravel())
+            margins[rows].flat[:] = self._forward(features[rows], clusters[rows].ravel())
         return margins
 
     def _fit_standardisation(self, features: np.ndarray) -> None:

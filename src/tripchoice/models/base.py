@@ -406,7 +406,18 @@ class ChoiceModel(Model):
         Raises:
             InputError: as `checked_sets` does.
         """
-        return self.holding(self._prepared(self.checked_sets(table)))
+        return self.with_own_values(self.checked_sets(table))
+
+    def with_own_values(self, sets: ChoiceSets) -> ChoiceSets:
+        """As `sets_from`, for sessions that have been checked.
+
+        Args:
+            sets: from `checked_sets` or `sets_to_score`.
+
+        Returns:
+            The sessions.
+        """
+        return self.holding(self._prepared(sets))
 
     def holding(self, sets: ChoiceSets) -> ChoiceSets:
         """The sets with their outside utilities, which then stay as they are while an analysis changes the offers.
