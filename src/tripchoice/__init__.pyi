@@ -3,6 +3,7 @@ from .analysis.contributions import contributions as contributions
 from .analysis.contributions import main_reasons as main_reasons
 from .analysis.elasticities import elasticities as elasticities
 from .analysis.elasticities import elasticity_table as elasticity_table
+from .analysis.elasticities import market_elasticity as market_elasticity
 from .analysis.elasticities import offer_elasticities as offer_elasticities
 from .analysis.estimates import compare_estimates as compare_estimates
 from .analysis.outcomes import what_if as what_if

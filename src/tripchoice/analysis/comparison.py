@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.families.segmented import Segmented
 from tripchoice.models.parallel import in_chunks
+from tripchoice.models.scoring import evaluate_conversion
 
 TRUTH = "true probabilities"
 HEADLINE = {"top_1": "top-1", "top_5": "top-5", "top_15": "top-15", "mrr": "MRR", "nll": "NLL"}
@@ -51,7 +53,9 @@ class Comparison(Scoreboard):
         possible = without_impossible(
             sets, [rule for rule in rules if rule.column in sets.features]
         )
-        self.sets = possible.with_choices()
+        self.searches = possible.observed()
+        """`sets`, and under `no_purchase` the unbooked sessions too."""
+        self.sets = self.searches.with_choices()
         self.impossible_offers = sets.n_offers - possible.n_offers
         """How many were left out."""
         self.utilities: dict[str, np.ndarray] = {}
@@ -72,6 +76,14 @@ class Comparison(Scoreboard):
         }
         by_nll = sorted(self.models, key=lambda name: mean_scores(scores[name]).nll)
         super().__init__(scores, HEADLINE, by_nll, self.sets.people, draws)
+
+    @cached_property
+    def conversion(self) -> dict[str, dict[str, Any]]:
+        """For each model that knows of booking nothing, best first, the `conversion` that `evaluate` gives."""
+        scored = {
+            name: evaluate_conversion(self.models[name], self.searches) for name in self.ranking
+        }
+        return {name: figures for name, figures in scored.items() if figures}
 
     @cached_property
     def by_market(self) -> pd.DataFrame:
@@ -175,13 +187,18 @@ class Comparison(Scoreboard):
         """The headline metrics, as the pipeline saves them.
 
         Returns:
-            Each model's `top_1`, `top_5`, `top_15`, `mrr` and `nll`.
+            Each model's `top_1`, `top_5`, `top_15`, `mrr` and `nll` and, with unbooked searches, its
+            `conversion_observed`, `conversion_predicted` and `conversion_nll`.
         """
         values = self.overall.value
-        return {
+        metrics = {
             name: {metric: round(values[name, metric], 6) for metric in HEADLINE}
             for name in self.scores
         }
+        for name, figures in self.conversion.items():
+            for figure in ("observed", "predicted", "nll"):
+                metrics[name][f"conversion_{figure}"] = round(figures[figure], 6)
+        return metrics
 
     def table(self, *, intervals: bool = True) -> pd.DataFrame:
         """The comparison for reading.

@@ -9,6 +9,7 @@ from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.page import Page
 from tripchoice.analysis.reporting.accuracy import add_models, add_trust
+from tripchoice.analysis.reporting.conversion import add_conversion
 from tripchoice.analysis.reporting.drivers import add_drivers
 from tripchoice.analysis.reporting.markets import add_markets
 from tripchoice.analysis.reporting.prices import add_prices
@@ -47,6 +48,7 @@ class Report(Page):
         add_models(self, comparison)
         self.points(left_out)
         add_prices(self, comparison, comparison.sets if table is None else table)
+        add_conversion(self, comparison)
         add_trust(self, comparison)
         if comparison.sets.market is not None:
             add_markets(self, comparison)

@@ -8,6 +8,7 @@ import pandas as pd
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import UnlikeTableError, examples
+from tripchoice.lifecycle.conversion_drift import conversion_drift, in_words
 from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
 from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
@@ -29,7 +30,8 @@ def check_drift(model: Model, table: Any) -> dict[str, Any]:
 
     Returns:
         The `verdict` (stable, retrain, too_little_data or data_fault), its `reasons` in sentences, any `data_faults`,
-        and the measurements of `performance` and `inputs`.
+        and the measurements of `performance` and `inputs`. Where the model and the table both know of unbooked
+        searches, there is `conversion` too.
 
     Raises:
         InputError: The table lacks a column that the model reads.
@@ -40,16 +42,22 @@ def check_drift(model: Model, table: Any) -> dict[str, Any]:
     except UnlikeTableError as error:
         return faulty([fault_of(error)])
     chosen = _with_choices(sets)
+    # The profile is of booked sessions, and those who book nothing search differently.
+    comparable = chosen if chosen and sets.layout.no_purchase else sets
     measured: dict[str, Any] = {
         "sessions": len(sets),
         "sessions_with_a_choice": len(chosen) if chosen else 0,
         "performance": None,
-        "inputs": input_drift(profile, sets),
+        "inputs": input_drift(profile, comparable),
     }
     faults = find_faults(profile, sets) or misreadings(model, sets)
     if faults:
         return faulty(faults) | measured
-    chosen = _with_choices(without_impossible(model.checked_sets(sets), model.offer_rules))
+    possible = without_impossible(model.checked_sets(sets), model.offer_rules)
+    conversion = conversion_drift(model, possible) if isinstance(model, ChoiceModel) else None
+    if conversion:
+        measured["conversion"] = conversion
+    chosen = _with_choices(possible)
     if chosen:
         measured["performance"] = performance_drift(model, chosen)
     return _verdict(model, measured) | measured
@@ -90,6 +98,8 @@ def _with_choices(sets: ChoiceSets) -> ChoiceSets | None:
 def _verdict(model: Model, measured: dict[str, Any]) -> dict[str, Any]:
     performance = measured["performance"]
     changes = [*_performance_changes(performance), *_input_changes(model, measured["inputs"])]
+    if measured.get("conversion", {}).get("drifted"):
+        changes.append(in_words(measured["conversion"]))
     if changes and measured["sessions"] >= LEAST_SESSIONS:
         return unjudged("retrain", *changes)
     evidence = measured["sessions_with_a_choice"] or measured["sessions"]
@@ -148,7 +158,7 @@ def _input_changes(model: Model, inputs: dict[str, dict[str, Any]]) -> list[str]
     """A column that the model does not read is reported, but is no reason to retrain."""
     layout = model.layout_
     unread = set()
-    if not model.needs_context:
+    if not (model.needs_context or getattr(model, "conversion_", None)):
         unread = {*layout.context} - {*layout.offer_columns, *layout.market}
     return [
         f"'{name}' is no longer as in training: {row['effect']:.0%} of its values have moved."
@@ -169,6 +179,8 @@ def as_text(report: dict[str, Any]) -> str:
         }
         columns = ["sessions", "nll", "expected_nll", "gap", "limit"]
         lines += ["", _table({"all": performance} | shown, columns, "market")]
+    if "conversion" in report and not report["conversion"]["drifted"]:
+        lines += ["", in_words(report["conversion"])]
     if report["inputs"]:
         inputs = dict(sorted(report["inputs"].items(), key=lambda item: -item[1]["effect"]))
         lines += [

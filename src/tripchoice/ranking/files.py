@@ -45,7 +45,8 @@ def rank_file(
 ) -> None:
     """Write the input's rows as they are and in their order, plus `probability` and `rank`, in bounded memory.
 
-    The rows of a search log also get `rejected`, which says why an offer could not be ranked.
+    The rows of a search log also get `rejected`, which says why an offer could not be ranked. Where the model's
+    travellers can book nothing, every row gets its search's `conversion`.
 
     Args:
         model: A fitted choice model.

@@ -22,6 +22,7 @@ from tripchoice.flights.logs.offers import features_of, searched_now
 from tripchoice.flights.logs.searches import search_numbers
 from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.scoring import conversion_column
 from tripchoice.tables.habits import FileHabits
 from tripchoice.tables.values import Habits, flat
 
@@ -117,7 +118,7 @@ def rank_offers(
 
     Returns:
         `probability`, `rank` and `rejected` for each row. A rejected offer has its reason, probability 0, and a rank
-        after all the others of its search, which is never 1.
+        after all the others of its search, which is never 1. If travellers can book nothing, `conversion` follows.
 
     Raises:
         CurrencyError: A price is in another currency than the model's, and there is no rate.
@@ -206,6 +207,8 @@ def _lacks_what_others_have(column: pa.Array, groups: np.ndarray, sound: np.ndar
 
 
 def _for_layout(column: pa.Array) -> np.ndarray | list[str] | pd.Series:
+    if pa.types.is_timestamp(column.type):
+        return column.to_numpy(zero_copy_only=False)
     if not pa.types.is_string(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return (
@@ -229,4 +232,6 @@ def rank_screened(model: ChoiceModel, offers: Screened) -> pa.Table:
     order = np.argsort(offers.searches, kind="stable")
     ranks = np.empty(len(order), np.int64)
     ranks[order] = ranks_of(Groups.from_runs(offers.searches[order]), log_probabilities[order])
-    return pa.table({"probability": np.exp(log_probabilities), "rank": ranks, "rejected": faults})
+    probabilities = np.exp(log_probabilities)
+    conversion = conversion_column(model, offers.searches, probabilities)
+    return pa.table({"probability": probabilities, "rank": ranks, "rejected": faults, **conversion})

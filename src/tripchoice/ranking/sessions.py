@@ -13,7 +13,7 @@ from tripchoice.choice.choices import read_choices
 from tripchoice.choice.files import column_types
 from tripchoice.choice.identity import keep_files_apart
 from tripchoice.errors import InputError
-from tripchoice.models.scoring import probabilities_and_ranks
+from tripchoice.models.scoring import ranking_columns
 from tripchoice.ranking.blocks import BLOCK_ROWS, Block, id_keys
 from tripchoice.ranking.cells import with_parsed
 from tripchoice.ranking.offers import converting_layout
@@ -40,9 +40,8 @@ class SessionTable:
         self.own_ids = False
         """Whether each file is known to number its own sessions."""
         if len(files) > 1:
-            self.evidence = [
-                name for name in (self.model.layout_.choice, self.model.layout_.time) if name
-            ]
+            telling = (self.model.layout_.choice, self.model.layout_.time)
+            self.evidence = [name for name in telling if name and name not in self.layout.columns]
             self.own_ids = self._number_their_own(files[:2])
 
     def _number_their_own(self, files: list[Path]) -> bool:
@@ -112,8 +111,7 @@ class SessionTable:
         frame = offers.to_pandas(split_blocks=True, ignore_metadata=True)
         if len(self._numbers) > 1 and not self.own_ids:
             frame = self._with_files_apart(frame)
-        probability, rank = probabilities_and_ranks(self.model, self.layout.sets(frame))
-        return pa.table({"probability": probability, "rank": rank})
+        return pa.table(ranking_columns(self.model, self.layout.sets(frame)))
 
     def _with_files_apart(self, frame: pd.DataFrame) -> pd.DataFrame:
         trained = self.model.layout_

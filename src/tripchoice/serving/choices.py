@@ -14,6 +14,7 @@ from tripchoice.choice.possible import impossible_offers, ranks_of, without_impo
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.flights.logs.amadeus import is_error
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.scoring import conversion_column
 from tripchoice.ranking.offers import Screened, is_search_log, rank_screened, reads_our_sessions
 from tripchoice.serving import flights
 from tripchoice.serving.bodies import Refusal, listed
@@ -24,11 +25,21 @@ from tripchoice.serving.rows import Offers, RowFormat
 from tripchoice.serving.settings import ServingSettings
 
 _QUICK_OFFERS = 300
-_AMADEUS_NAMES = {"reasons": "choiceReasons", "rejected": "choiceRejected"}
+_AMADEUS_NAMES = {
+    "reasons": "choiceReasons",
+    "rejected": "choiceRejected",
+    "conversion": "searchConversion",
+}
 
 Ranked = dict[str, Any]
 Rejected = Annotated[
     str, Field(description="Why the offer is impossible. Its probability is 0, and it comes last.")
+]
+SearchConversion = Annotated[
+    float,
+    Field(
+        description="The chance that its search is booked at all, if the model's travellers can book nothing."
+    ),
 ]
 
 
@@ -42,6 +53,7 @@ class Reason(TypedDict):
 class RankedOffer(TypedDict):
     probability: float
     rank: Annotated[int, Field(description="1 is the likeliest offer of its search.")]
+    conversion: NotRequired[SearchConversion]
     rejected: NotRequired[Rejected]
     reasons: NotRequired[list[Reason]]
 
@@ -59,6 +71,7 @@ class PredictedOffer(TypedDict):
     choiceProbability: Annotated[
         str, Field(description="A decimal in a string, as Amadeus writes it.")
     ]
+    searchConversion: NotRequired[SearchConversion]
     choiceRejected: NotRequired[Rejected]
     choiceReasons: NotRequired[list[Reason]]
 
@@ -166,10 +179,24 @@ class ChoiceRanker(Ranker):
         faults = (
             impossible_offers(sets.features, self.model.offer_rules) if 0 in probabilities else None
         )
-        return _ranked(probabilities, ranks, [] if faults is None else sets.in_table_order(faults))
+        ranked = _ranked(
+            probabilities, ranks, [] if faults is None else sets.in_table_order(faults)
+        )
+        if self.model.conversion_ is not None:
+            self._add_conversion(ranked, sets.in_table_order(sets.groups.index))
+        return ranked
+
+    def _add_conversion(self, ranked: list[Ranked], searches: np.ndarray) -> None:
+        probabilities = np.array([offer["probability"] for offer in ranked])
+        for name, values in conversion_column(self.model, searches, probabilities).items():
+            for offer, value in zip(ranked, values.tolist(), strict=True):
+                offer[name] = value
 
     def _rank_flights(self, offers: Screened, reasons: int) -> list[Ranked]:
-        ranked = _ranked(*rank_screened(self.model, offers).to_pydict().values())
+        columns = rank_screened(self.model, offers).to_pydict()
+        ranked = _ranked(columns["probability"], columns["rank"], columns["rejected"])
+        if self.model.conversion_ is not None:
+            self._add_conversion(ranked, offers.searches)
         if offers.sets is not None:
             self._add_reasons(ranked, offers.sets, reasons)
         return ranked
@@ -190,7 +217,7 @@ class ChoiceRanker(Ranker):
 
     def warm_up(self) -> None:
         sets = self.format.sets([self.format.read(made_up_search(self.model, self.format, seed=0))])
-        self.model.utilities(self.model.checked_sets(sets))
+        self.model.probabilities(self.model.checked_sets(sets))
         if self.takes_flights:
             flights.load_airports()
 

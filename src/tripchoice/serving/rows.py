@@ -20,6 +20,8 @@ _LARGEST = 1e15
 _ROLES = {
     "session": "Rows that share it are one search. Without it, the whole request is one search.",
     "panel": "Who is choosing. People may use the same session ids.",
+    "time": "When the search was made, as 2026-03-05T22:42Z. Conversion differs by date.",
+    "travel_date": "The date of the trip, or the days until then. Conversion differs by date.",
     "price": "The price.",
     "duration": "The time of travel, in {duration_unit}.",
     "stay": "Minutes at the destination; null for a one-way trip.",
@@ -69,19 +71,18 @@ class RowFormat:
         self.text = [name for name in used if name in layout.text_columns]
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
-        named = (
-            [layout.session, layout.panel, *used, layout.currency] if only is None else list(used)
-        )
-        self.names = list(filter(None, named))
+        dates = [name for name in (layout.time, layout.date_column) if name and only is None]
+        named = [layout.session, layout.panel, *used, layout.currency, *dates]
+        self.names = list(filter(None, named if only is None else used))
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in self.names})  # type: ignore[misc]
         self.row_type.__doc__ = (
             "A row of the table that the model was trained on. Other columns are ignored."
         )
         self._adapter = list_of(self.row_type)
-        self._carried = self.text
+        self._carried = [*self.text, *dates]
         """The text columns that the layout reads. It needs the currency only to convert."""
         if layout.rates and layout.currency and layout.currency not in self.text:
-            self._carried = [*self.text, layout.currency]
+            self._carried = [*self._carried, layout.currency]
 
     def _type(self, name: str) -> Any:
         layout = self.layout

@@ -12,7 +12,7 @@ log = logging.getLogger("tripchoice.stages")
 
 
 def segment(params: Params) -> None:
-    sets = read_split("train")
+    sets = read_split("train").with_choices()
     markets = (
         pd.Series(name="sessions", dtype=int) if sets.market is None else sets.market_sizes()
     ).to_frame()

@@ -1,0 +1,55 @@
+"""How many searches are booked, whether the models foresee it, and how it responds to fares."""
+
+import pandas as pd
+
+from tripchoice.analysis.cells import with_interval
+from tripchoice.analysis.comparison import Comparison
+from tripchoice.analysis.elasticities import market_elasticity
+from tripchoice.analysis.page import Conclusion, Page
+from tripchoice.analysis.words import likely
+from tripchoice.choice.roles import role_column
+from tripchoice.models.conversion.learning import doubt_about
+
+
+def add_conversion(page: Page, comparison: Comparison) -> None:
+    """The section, if the best model's travellers can book nothing."""
+    model = comparison.models[comparison.best]
+    if model.conversion_ is None:
+        return
+    page.section("Who books at all")
+    if comparison.conversion:
+        _add_scores(page, comparison)
+    if role_column(comparison.searches, "price") is None:
+        return
+    elasticity = market_elasticity(model, comparison.searches)
+    doubt = elasticity.reason or doubt_about(model.conversion_)
+    if doubt:
+        page.text(doubt)
+        page.cautions.append(doubt)
+        return
+    answer = f"{elasticity.value:.2f}%"
+    detail = f"That is the change in all bookings{likely(elasticity, '.2f')}, by {comparison.best}."
+    page.conclusions.append(Conclusion("If every fare rises by 1%", answer, detail))
+    page.text(
+        f"If every fare rises by 1%, all bookings change by {answer}{likely(elasticity, '.2f')}. "
+        f"{model.conversion_.basis}"
+    )
+
+
+def _add_scores(page: Page, comparison: Comparison) -> None:
+    scored = comparison.conversion
+    first = next(iter(scored.values()))
+    low, high = first["intervals"]["observed"]
+    page.text(
+        f"Of the test searches, {first['observed']:.1%} were booked (likely {low:.1%} to {high:.1%}). A model's gain "
+        "is how far its NLL of booking or not lies below that of one rate for all searches."
+    )
+    rows = {
+        name: {
+            "predicted": f"{figures['predicted']:.1%}",
+            "NLL": f"{figures['nll']:.4f}",
+            "gain": with_interval(figures["gain"], *figures["intervals"]["gain"], "+.4f"),
+        }
+        for name, figures in scored.items()
+    }
+    page.table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("model"))
