@@ -34,6 +34,7 @@ _RIVAL_LOSES = "The model has {} lose bookings when {} is dearer, which makes no
 _COLUMNS = ["group", "prices_of", "bookings_of", "value", "low", "high", "reason"]
 _OFFERS_FOR_VALUES = 100_000
 _OFFERS_FOR_ERRORS = 25_000
+_OFFERS_FOR_SIGNS = 5_000
 _FEWEST_SESSIONS_FOR_ERRORS = 200
 _LARGEST_GAP = 0.05  # between the own elasticities of a model and its benchmark, as a share
 _ROUNDING = 1e-6
@@ -130,6 +131,18 @@ def market_elasticity_of(study: Study, step: float = STEP) -> Estimate:
     offers = uncertainty.affordable(_OFFERS_FOR_ERRORS)
     error = _Sample(sets, every_offer, every_session, offers).errors(uncertainty, 0, step)[0]
     return Estimate.normal(value, float(error)).with_sign(-1)
+
+
+def dearer_wins_reason(study: Study, repriced: set[str]) -> str:
+    """Whether one of the largest of these carriers would win bookings by raising its own prices alone."""
+    name, carriers = grouping(study.sets)
+    suspects = repriced - set(study.scarce_levels(name))
+    sample = _Sample(study.sets, carriers, np.ones(len(study.sets), dtype=bool), _OFFERS_FOR_SIGNS)
+    for code in np.argsort(-study.observed(carriers), kind="stable")[:MOST]:
+        label = carriers.levels[code]
+        if label in suspects and sample.elasticities(study.model, code, STEP)[code] > _ROUNDING:
+            return DEARER_WINS.format(label)
+    return ""
 
 
 def elasticities_of(

@@ -11,13 +11,14 @@ import pandas as pd
 
 from tripchoice.analysis.cells import as_text, number, with_interval
 from tripchoice.analysis.editing import Edit, apply_change
+from tripchoice.analysis.elasticities import dearer_wins_reason
 from tripchoice.analysis.offers import ALL, grouping, price_caveat
 from tripchoice.analysis.sales import Sales
 from tripchoice.analysis.scenario import Scenario
 from tripchoice.analysis.segments import segments_by
 from tripchoice.analysis.study import NEEDS_CHOICES, Study
 from tripchoice.analysis.support import extrapolation_reason
-from tripchoice.analysis.willingness import LIKES_PRICE, dislikes_price
+from tripchoice.analysis.willingness import price_effect_reason
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import DataWarning, InputError
@@ -235,7 +236,8 @@ class _Run:
         self.shares_before = study.model.probabilities(before)
         self.touched = before.ids[:0]
         self._shares: np.ndarray | None = self.shares_before
-        self._reprices = False
+        self._repriced: set[str] = set()
+        """The carriers whose prices change."""
         self._notes: list[str] = []
         self._reasons: list[str] = []
 
@@ -252,7 +254,11 @@ class _Run:
         self.touched = pd.unique(
             np.append(self.touched, previous.ids[previous.groups.max(edit.found)])
         )
-        self._reprices |= self.study.price in edit.columns
+        if self.study.price in edit.columns:
+            carriers = grouping(previous)[1]
+            self._repriced.update(
+                carriers.levels[code] for code in np.unique(carriers.codes[edit.found])
+            )
         self._reasons.append(self._scarcity(previous, edit))
         worse = (
             _direction(previous, edit, [self.study.price, previous.layout.duration])
@@ -282,11 +288,19 @@ class _Run:
         return scarce[aimed_at[0]] if is_unsupported and set(aimed_at) <= set(scarce) else ""
 
     def reason(self) -> str:
-        if self._reprices and self.study.obstacle:
-            return self.study.obstacle
-        if self._reprices and self.study.model.learns_tastes and not dislikes_price(self.study):
-            return LIKES_PRICE
-        return next(filter(None, self._reasons), "")
+        return self._price_reason() or next(filter(None, self._reasons), "")
+
+    def _price_reason(self) -> str:
+        study = self.study
+        if not self._repriced:
+            return ""
+        if study.obstacle or not study.model.learns_tastes:
+            return study.obstacle
+        reason = price_effect_reason(study)
+        # Among several carriers, one that gains by being dearer would not show in their total.
+        if not reason and len(self._repriced) > 1 and study.uncertainty is not None:
+            return dearer_wins_reason(study, self._repriced)
+        return reason
 
     def notes(self) -> list[str]:
         study, notes = self.study, list(self._notes)

@@ -143,13 +143,29 @@ def ignores(model: ChoiceModel, column: str) -> bool:
 
 def dislikes_price(study: Study) -> bool:
     """Whether a lower price draws the model's travellers, on average."""
+    return _worth_of_saving(study, None).value > 0
+
+
+def price_effect_reason(study: Study) -> str:
+    """Whether the model's travellers like higher prices or, by its own errors, may do so. Else nothing."""
+    saving = _worth_of_saving(study, study.uncertainty)
+    if not saving.value > 0:
+        return LIKES_PRICE
+    return UNBOUNDED if saving.low <= 0 else ""
+
+
+def _worth_of_saving(study: Study, uncertainty: Uncertainty | None) -> Estimate:
+    """The mean utility of one unit of currency less. It is infinite where no price can be probed."""
     place = _places(study, None, 0, _SESSIONS_PER_SEGMENT)[0]
     if not place.probed.any():
-        return True
+        return Estimate(math.inf)
     sample = study.sets.take(place.probed).canonical()
-    probe = Probe(study.model, sample, None)
+    probe = Probe(study.model, sample, uncertainty)
     saving = probe.effect(price_cut(sample, study.sets))
-    return not saving.applies.any() or probe.mean(saving, sample.weight)[0] > 0
+    if not saving.applies.any():
+        return Estimate(math.inf)
+    value, loadings = probe.mean(saving, sample.weight)
+    return Estimate.normal(value, float(np.linalg.norm(loadings)))
 
 
 def _places(study: Study, by: str | None, markets: int, sessions: int) -> list[_Place]:

@@ -1,9 +1,7 @@
 """The protocol that every choice model follows."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
@@ -28,27 +26,26 @@ from tripchoice.choice.profile import outermost_fit, profile
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.splits import cross_splits, split, thin
 from tripchoice.choice.terms import Term
-from tripchoice.errors import DataWarning, FitError, InputError, suggest
+from tripchoice.errors import FitError, InputError, suggest
 from tripchoice.flights.markets import mixed_cities_error
 from tripchoice.models.catalogue import family, is_ours
 from tripchoice.models.control import FirstStage
 from tripchoice.models.conversion.appeal import Appeal, falls_with_fares
 from tripchoice.models.conversion.conversion import (
-    CONSTANT,
-    INCLUSIVE,
-    OUTSIDE,
     PREFIX,
-    Conversion,
-    expit,
     log_expit,
 )
-from tripchoice.models.conversion.learning import learn_conversion, state_conversion
+from tripchoice.models.conversion.learning import (
+    learn_conversion,
+    learns_from_unbooked,
+    state_conversion,
+)
+from tripchoice.models.conversion.model import BookingModel
 from tripchoice.models.doubt import resolve_doubt
 from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.logit.likelihood import Limits
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.planning import plan_terms
-from tripchoice.models.protocol import Model
 from tripchoice.models.settings import Depth, ModelSettings
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
@@ -60,7 +57,7 @@ _ONE_OFFER = (
 _CROSS_VALIDATE_BELOW = 40_000  # offers
 
 
-class ChoiceModel(Model):
+class ChoiceModel(BookingModel):
     """Gives each offer a utility; the softmax of the utilities within a session is the probability of being chosen.
 
     A family implements `_fit` and `_utilities`, and keeps what it learns in attributes that end in `_`. Where
@@ -73,8 +70,6 @@ class ChoiceModel(Model):
     """Whether fitting draws random numbers by position, and so needs the sets in canonical order."""
     learns_tastes: ClassVar[bool] = True
     """Whether there is anything in it that could differ by market."""
-    scores_in_threads: ClassVar[bool] = False
-    """Whether `_utilities` is plain NumPy, with no threads of its own."""
     may_mix_runtimes: ClassVar[bool] = True
     """Whether it could load both XGBoost and PyTorch, whose threads clash on macOS."""
     optimism_: float = 0.0
@@ -84,8 +79,6 @@ class ChoiceModel(Model):
     """The blanks that mean 0."""
     waived_rules_: list[str] | None = None
     """The rules for a possible offer that the training table was let off."""
-    conversion_: Conversion | None = None
-    """The chance of a booking. None: every traveller books one of the offers."""
 
     def check_settings(self) -> None:
         if self.formula:
@@ -129,7 +122,7 @@ class ChoiceModel(Model):
     def _fit_whole(self, searches: ChoiceSets, validation: ChoiceSets | None) -> None:
         """Learn which offer is booked and, where that can be told, whether any is."""
         settings, limits = self._own_settings, self._booking_limits
-        has_unbooked = _has_unbooked(searches, settings, limits)
+        has_unbooked = learns_from_unbooked(searches, settings, limits)
         instrument = searches.layout.instrument
         if instrument and self.learns_tastes:
             is_by_session = searches.layout.no_purchase and _is_constant_within(
@@ -229,40 +222,6 @@ class ChoiceModel(Model):
         with outermost_fit():
             booked = self._without_doubt(self._prepared(booked))
             changed._state_conversion(booked, rate, elasticity)
-        return changed
-
-    def with_outside_utility(self, utility: float = 0.0, *, dissimilarity: float = 1.0) -> Self:
-        """A copy in which the model's own utilities compete with a stated one for booking nothing.
-
-        Args:
-            utility: of booking nothing. The family's utilities must have a level that makes sense beside it.
-            dissimilarity: of the nest of all offers, above 0 and at most 1.
-
-        Returns:
-            The copy, whose log-odds of a booking are `dissimilarity * inclusive value - utility`.
-
-        Raises:
-            InputError: a figure is out of range.
-        """
-        if not (np.isfinite(utility) and 0 < dissimilarity <= 1):
-            raise InputError(
-                "The outside utility must be finite, and the dissimilarity above 0 and at most 1."
-            )
-        return self.sharing(Conversion.stated(dissimilarity, -utility))
-
-    def sharing(self, conversion: Conversion | None) -> Self:
-        """A shallow copy with another chance of a booking.
-
-        Args:
-            conversion: another model's, or None for travellers who all book.
-
-        Returns:
-            The copy.
-        """
-        self.require_fitted()
-        changed = copy(self)
-        changed._forget()
-        vars(changed).update(self.learnt_state(), conversion_=conversion)
         return changed
 
     @property
@@ -419,21 +378,6 @@ class ChoiceModel(Model):
         """
         return self.holding(self._prepared(sets))
 
-    def holding(self, sets: ChoiceSets) -> ChoiceSets:
-        """The sets with their outside utilities, which then stay as they are while an analysis changes the offers.
-
-        Args:
-            sets: the offers as they are today. Any outside utilities that they hold already are kept.
-
-        Returns:
-            The sessions, unchanged for a model without `conversion_`.
-        """
-        if self.conversion_ is None or OUTSIDE in sets.held or not len(sets):
-            return sets
-        inclusive = self.inclusive_values(sets)
-        held = {INCLUSIVE: inclusive, OUTSIDE: self._outside(sets, inclusive)}
-        return replace(sets, held=held)
-
     def sets_to_score(self, table: Table) -> ChoiceSets:
         """As `checked_sets`, without reading the choice, the weights, the time or the display position.
 
@@ -535,23 +479,6 @@ class ChoiceModel(Model):
             return among_booked
         return among_booked + sets.groups.spread(log_expit(self.booking_log_odds(sets)))
 
-    def probabilities(self, sets: ChoiceSets) -> np.ndarray:
-        """The probability that each offer is booked. Like `utilities`, it takes any values.
-
-        Args:
-            sets: from `sets_from`, perhaps with other values or fewer offers since.
-
-        Returns:
-            A value per offer, in the order of `sets`.
-
-        Raises:
-            FitError: as `utilities` does.
-        """
-        shares = sets.groups.softmax(self.utilities(sets))
-        if self.conversion_ is None:
-            return shares
-        return shares * sets.groups.spread(self.booking_chances(sets))
-
     def predict_conversion(self, table: Table) -> pd.Series:
         """The probability that each session ends in a booking.
 
@@ -568,108 +495,9 @@ class ChoiceModel(Model):
         chances = sets.groups.sum(np.exp(self.log_probabilities(sets)))
         return pd.Series(chances, pd.Index(sets.ids, name=sets.layout.session), name="conversion")
 
-    def booking_chances(self, sets: ChoiceSets) -> np.ndarray:
-        """The probability that each session ends in a booking.
-
-        Args:
-            sets: from `sets_from`, perhaps with other values or fewer offers since.
-
-        Returns:
-            A value per session.
-        """
-        return expit(self.booking_log_odds(sets))
-
-    def booking_log_odds(self, sets: ChoiceSets) -> np.ndarray:
-        """The dissimilarity times the inclusive value, less the outside utility.
-
-        Args:
-            sets: from `sets_from`, perhaps with other values or fewer offers since.
-
-        Returns:
-            A value per session, which is infinite for a model without `conversion_`.
-        """
-        if self.conversion_ is None or not len(sets):
-            return np.full(len(sets), np.inf)
-        inclusive = self.inclusive_values(sets)
-        return self.conversion_.dissimilarity * inclusive - self._outside(sets, inclusive)
-
-    def inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
-        """How good each session's offers are together: the expected utility of the best one.
-
-        Args:
-            sets: from `sets_from`, perhaps with other values or fewer offers since.
-
-        Returns:
-            A value per session.
-        """
-        self.require_fitted()
-        appeal = None if self.conversion_ is None else self.conversion_.appeal
-        return self._read_inclusive(sets, appeal)
-
-    def outside_utilities(self, sets: ChoiceSets) -> np.ndarray:
-        """The utility of booking nothing.
-
-        Args:
-            sets: from `sets_from`. What is changed in their offers since makes no difference.
-
-        Returns:
-            A value per session, which is minus infinity for a model without `conversion_`.
-        """
-        if self.conversion_ is None:
-            return np.full(len(sets), -np.inf)
-        return self.holding(sets).held[OUTSIDE]
-
-    def _outside(self, sets: ChoiceSets, inclusive: np.ndarray) -> np.ndarray:
-        assert self.conversion_ is not None
-        if OUTSIDE in sets.held:
-            return sets.held[OUTSIDE]
-        prepared = self._prepared(sets)
-        return self.conversion_.outside_utilities(prepared, inclusive, self.inclusive_values)
-
-    def _read_inclusive(self, sets: ChoiceSets, appeal: Appeal | None) -> np.ndarray:
-        read = self._inclusive_values if appeal is None else appeal.inclusive_values
-        in_threads = self.scores_in_threads or appeal is not None
-        offers = self._prepared(sets).undisplayed()
-        return np.concatenate(in_chunks(read, offers, threads=in_threads), dtype=np.float64)
-
-    def _inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
-        return sets.groups.normalise(np.asarray(self._utilities(sets), dtype=np.float64))[1]
-
     @abstractmethod
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         """Learn from the training data."""
-
-    @abstractmethod
-    def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        """A utility for each offer, in the order of `sets`."""
-
-
-def _has_unbooked(searches: ChoiceSets, settings: ModelSettings, limits: Limits) -> bool:
-    """Whether conversion is to be learnt from the searches, once it is clear that the settings suit them."""
-    is_level_fixed = CONSTANT in limits and limits[CONSTANT][0] == limits[CONSTANT][1]
-    if searches.unbooked_weight.any() or (searches.layout.no_purchase and is_level_fixed):
-        if settings.conversion_rate is not None:
-            raise InputError(
-                "The table has unbooked searches, which give the conversion rate. Leave `conversion_rate` out, and "
-                "if they are a sample, give each session a `weight`."
-            )
-        return True
-    if limits:
-        raise InputError(
-            f"'{next(iter(limits))}' needs a table with unbooked searches, read with no_purchase=True."
-        )
-    if (settings.conversion_rate is None) != (settings.market_elasticity is None):
-        raise InputError(
-            "A table of bookings alone needs both `conversion_rate` and `market_elasticity`: how many searches are "
-            "booked, and the % change in all bookings when every fare rises by 1%."
-        )
-    if searches.layout.no_purchase and settings.conversion_rate is None:
-        message = (
-            "Every session was booked, so the model learns nothing of booking nothing. Add unbooked searches, or "
-            "state `conversion_rate` and `market_elasticity`."
-        )
-        warnings.warn(message, DataWarning, stacklevel=4)
-    return False
 
 
 def _is_constant_within(sets: ChoiceSets, column: str) -> bool:

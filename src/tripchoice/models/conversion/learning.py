@@ -9,7 +9,7 @@ import numpy as np
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.errors import FitWarning, InputError, suggest
+from tripchoice.errors import DataWarning, FitWarning, InputError, suggest
 from tripchoice.models.conversion.conversion import (
     CONSTANT,
     DISSIMILARITY,
@@ -33,6 +33,7 @@ from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits
 from tripchoice.models.logit.newton import invert
 from tripchoice.models.planning import context_terms
+from tripchoice.models.settings import ModelSettings
 
 _FARE_STEP = 0.01
 _CONTEXT_PRECISION = 0.25  # of the prior on a standardised coefficient
@@ -42,6 +43,38 @@ _ELASTICITY_ROUNDS = 3
 _VAGUE_ERROR = 0.5  # of the dissimilarity, as a share of it
 _SAME = 1e-6
 _CURE = "Give an instrument or more searches, or state `market_elasticity`."
+
+
+def learns_from_unbooked(searches: ChoiceSets, settings: ModelSettings, limits: Limits) -> bool:
+    """Whether conversion is to be learnt from the searches, once it is clear that the settings suit them.
+
+    Raises:
+        InputError: the settings state what the searches show, or too little in place of them.
+    """
+    is_level_fixed = CONSTANT in limits and limits[CONSTANT][0] == limits[CONSTANT][1]
+    if searches.unbooked_weight.any() or (searches.layout.no_purchase and is_level_fixed):
+        if settings.conversion_rate is not None:
+            raise InputError(
+                "The table has unbooked searches, which give the conversion rate. Leave `conversion_rate` out, and "
+                "if they are a sample, give each session a `weight`."
+            )
+        return True
+    if limits:
+        raise InputError(
+            f"'{next(iter(limits))}' needs a table with unbooked searches, read with no_purchase=True."
+        )
+    if (settings.conversion_rate is None) != (settings.market_elasticity is None):
+        raise InputError(
+            "A table of bookings alone needs both `conversion_rate` and `market_elasticity`: how many searches are "
+            "booked, and the % change in all bookings when every fare rises by 1%."
+        )
+    if searches.layout.no_purchase and settings.conversion_rate is None:
+        message = (
+            "Every session was booked, so the model learns nothing of booking nothing. Add unbooked searches, or "
+            "state `conversion_rate` and `market_elasticity`."
+        )
+        warnings.warn(message, DataWarning, stacklevel=4)
+    return False
 
 
 def context_design(searches: ChoiceSets) -> LinearDesign:
