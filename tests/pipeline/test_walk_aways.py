@@ -1,0 +1,49 @@
+"""Unbooked searches through the pipeline's stages, which run in this process."""
+
+import json
+
+import numpy as np
+import pytest
+from support import set_params
+
+from tripchoice import MultinomialLogit, find_layout, load_model
+from tripchoice.flights.simulator import simulate_sessions, true_probabilities
+from tripchoice.stages import evaluate, extract, features, match, segment, source, train
+from tripchoice.stages.common import read_params
+from tripchoice.tables import read_table
+from tripchoice.workspace import init_workspace
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::tripchoice.errors.DataWarning", "ignore::tripchoice.errors.FitWarning"
+)
+
+
+def test_the_pipeline_learns_the_travellers_conversion_and_tastes(tmp_path, monkeypatch):
+    init_workspace(tmp_path)
+    world = {"sessions": 500, "days": 5, "markets": 5, "browsing": 3, "travellers": "logit"}
+    set_params(
+        tmp_path,
+        simulator=world | {"walk_away": True},
+        match={"unbooked": 0.3},
+        segment={"enabled": False},
+        models={"mnl": {"features": "given"}},
+        evaluate={"bootstrap_draws": 100},
+    )
+    monkeypatch.chdir(tmp_path)
+    params = read_params()
+    for stage in (source.source, extract.extract, match.match, features.features, segment.segment):
+        stage(params)
+    train.train(params, "mnl")
+    evaluate.evaluate(params)
+    assert json.loads((tmp_path / "work/features/layout.json").read_text())["no_purchase"]
+    assert "conversion" in (tmp_path / "work/evaluation/report.html").read_text().lower()
+
+    model = load_model(tmp_path / "work/models/mnl.model")
+    test = read_table(tmp_path / "work/features/test.parquet")
+    expected = true_probabilities(test, params.simulator) @ test.trip_weight
+    assert model.predict_proba(test) @ test.trip_weight == pytest.approx(expected, rel=0.15)
+
+    travellers = find_layout("flights").sets(simulate_sessions(params.simulator))
+    true = MultinomialLogit(features="given").fit(travellers).summary().estimate
+    tastes = ["price", "trip_minutes"]
+    np.testing.assert_allclose(model.summary().estimate[tastes], true[tastes], rtol=0.2)
