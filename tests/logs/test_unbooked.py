@@ -103,6 +103,11 @@ def test_robots_do_not_pass_for_travellers(desk):
     assert set(sessions) == {"sold", "g0", "g1", "g2"}
 
 
+def test_searches_that_are_only_dated_are_no_sweep(desk):
+    dated = [search(f"d{n}", -600, n + 1) for n in range(20)]
+    assert shop(desk, [search("sold"), *dated])[0] == {"booked": 1, "walked_away": 20}
+
+
 def test_a_crowd_without_user_ids_is_not_one_traveller(desk):
     minutes = np.cumsum([1, 9, 2, 30, 4, 17, 1, 60, 3, 25, 2, 40])
     crowd = [search(f"c{n}", minutes[n], price=700 + 50 * n) for n in range(12)]

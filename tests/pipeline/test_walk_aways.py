@@ -36,7 +36,7 @@ def test_the_pipeline_learns_the_travellers_conversion_and_tastes(tmp_path, monk
     train.train(params, "mnl")
     evaluate.evaluate(params)
     assert json.loads((tmp_path / "work/features/layout.json").read_text())["no_purchase"]
-    assert "conversion" in (tmp_path / "work/evaluation/report.html").read_text().lower()
+    assert "mnl" in json.loads((tmp_path / "work/evaluation/metrics.json").read_text())
 
     model = load_model(tmp_path / "work/models/mnl.model")
     test = read_table(tmp_path / "work/features/test.parquet")

@@ -17,6 +17,8 @@ steps AS (
         CASE WHEN beat > 0 AND beat <= beat_before * {beat_ratio} AND beat_before <= beat * {beat_ratio}
             THEN 1 END AS on_beat,
         CASE
+            -- A log that rounds its times does not say in which order such searches came.
+            WHEN pause = 0 AND moment % 60 = 0 THEN 1
             WHEN pause <= {sweep_pause} AND leaves_later BETWEEN 0 AND {sweep_step}
                 AND (leaves_later > 0 OR comes_back_later > 0) THEN 0
             ELSE 1
