@@ -25,6 +25,7 @@ from tripchoice.cli import app
 from tripchoice.errors import FitError, FitWarning, InputError
 from tripchoice.lifecycle.drift import check_drift
 from tripchoice.models.mixed import people
+from tripchoice.models.mixed.scoring import FEWEST_SCORING_DRAWS
 from tripchoice.models.mixed.tracking import TrackingLikelihood
 
 ELECTRICITY = ["pf", "cl", "loc", "wk", "tod", "seas"]
@@ -251,7 +252,7 @@ def test_derivatives_agree_with_numerical_ones(variant, draws, monkeypatch):
     np.testing.assert_allclose(model._estimates.to_parameters(estimates), parameters)
     of_estimates = approx_fprime(parameters, lambda at: model._estimates.from_parameters(at)[0])
     np.testing.assert_allclose(jacobian, of_estimates, atol=1e-5)
-    few = sets.span(0, 5)
+    few, model.n_scoring_draws_ = sets.span(0, 5), FEWEST_SCORING_DRAWS
     of_utilities = approx_fprime(estimates, lambda at: model.with_estimates(at).utilities(few))
     exact = model.with_estimates(estimates).utility_gradients(few)
     np.testing.assert_allclose(exact.T, of_utilities, rtol=1e-3, atol=1e-4)
@@ -330,6 +331,19 @@ def test_it_answers_on_price_and_its_drift_is_checked(model, panel):
     cut = {"changes": [{"where": {"stops": 0}, "price_percent": -10}]}
     assert what_if(model, panel, cut, by="stops").by_carrier.share_change_low.iloc[0] > 0
     assert check_drift(model, sets_of(travellers(2_000, each=10, seed=5)))["verdict"] == "stable"
+
+
+def test_its_own_log_sum_says_how_good_the_offers_are():
+    frame = travellers(3_000)
+    odds = np.exp(4 + sum(frame[name] * frame[f"true_{name}"] for name in NUMBERS))
+    total = odds.groupby(frame.session).sum()
+    books = np.random.default_rng(2).random(len(total)) < total / (1 + total)
+    frame["chosen"] *= books[frame.session].to_numpy()
+    model = MixedLogit(random=RANDOM).fit(sets_of(frame, panel=None, no_purchase=True))
+    assert model.conversion_.appeal_ is None
+    today = model.predict_conversion(frame)
+    assert today.mean() == pytest.approx(books.mean(), abs=0.01)
+    assert (model.predict_conversion(frame.assign(price=frame.price * 1.2)) < today).all()
 
 
 def test_under_a_layout_it_chooses_tastes_that_keep_their_signs(panel):

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt
 
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import thin
 from tripchoice.choice.terms import Term
 from tripchoice.errors import FitError, InputError
 from tripchoice.models.base import Table
@@ -24,7 +25,7 @@ from tripchoice.models.mixed.draws import Draws, DrawType, quasi_random, to_norm
 from tripchoice.models.mixed.estimates import Estimates
 from tripchoice.models.mixed.likelihood import MixedLikelihood
 from tripchoice.models.mixed.people import People
-from tripchoice.models.mixed.scoring import Scoring
+from tripchoice.models.mixed.scoring import FEWEST_SCORING_DRAWS, Scoring
 from tripchoice.models.mixed.search import FIRST_DRAWS, MixedSearch, first_guess
 from tripchoice.models.mixed.tastes import (
     LOGNORMAL_SIGNS,
@@ -37,7 +38,7 @@ from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import Depth
 
 _MOST_RANDOM = 60
-_SCORING_DRAWS = {3: 128, 6: 256, _MOST_RANDOM: 512}  # for up to so many random tastes
+_OFFERS_TO_JUDGE_DRAWS = 500
 _POPULATION = 4_096  # draws that stand for all travellers
 _INDIVIDUAL_DRAWS = 1_024
 _SINGLE_PRECISION_UP_TO = 1e4  # the condition number of the multinomial logit's information
@@ -72,6 +73,7 @@ class MixedLogit(Logit):
     """(random tastes, draws): the population. Scoring takes the first of them."""
     n_draws_: int
     """For each person, in estimation."""
+    n_scoring_draws_: int
     simulation_error_: float
     """The root mean square error of `log_likelihood_`."""
 
@@ -263,6 +265,8 @@ class MixedLogit(Logit):
         uniform = quasi_random("sobol", 1, len(self.tastes_.random), _POPULATION, 0)
         self.normals_ = to_normal(uniform[0], np.float32)
         self.coefficients_ = self._average_means()
+        sample = thin(sets, max(5, len(sets) * _OFFERS_TO_JUDGE_DRAWS // sets.n_offers))
+        self.n_scoring_draws_ = self._scoring(sample, _POPULATION).enough_draws()
 
     @cached_property
     def _estimates(self) -> Estimates:
@@ -357,7 +361,7 @@ class MixedLogit(Logit):
         sets = self.sets_from(table).with_choices()
         tastes = self.tastes_
         x = self.design_.matrix(sets)[np.append(tastes.fixed, tastes.varying)].T.copy()
-        draws = _INDIVIDUAL_DRAWS if sets.panel is not None else self._scoring_draws
+        draws = _INDIVIDUAL_DRAWS if sets.panel is not None else self.n_scoring_draws_
         likelihood = self._likelihood(sets, x, draws, "sobol")
         people = likelihood.people
         if people.choose_repeatedly:
@@ -373,13 +377,8 @@ class MixedLogit(Logit):
         totals = weighted.mul(weight, axis=0).groupby(level=0).sum()
         return totals.div(weight.groupby(level=0).sum(), axis=0)
 
-    @cached_property
-    def _scoring_draws(self) -> int:
-        count = len(self.tastes_.random)
-        return next(draws for most, draws in _SCORING_DRAWS.items() if count <= most)
-
-    def _scoring(self, sets: ChoiceSets, most: int | None = None) -> Scoring:
-        normals = self.normals_[:, : self._scoring_draws][:, :most].astype(np.float64)
+    def _scoring(self, sets: ChoiceSets, draws: int | None = None) -> Scoring:
+        normals = self.normals_[:, : draws or self.n_scoring_draws_].astype(np.float64)
         x = self.design_.matrix(sets)
         return Scoring(self.tastes_, self._parameters, normals, sets.groups, x, self._context(sets))
 
@@ -393,7 +392,8 @@ class MixedLogit(Logit):
         Returns:
             A row per traveller and a column per offer.
         """
-        return self._scoring(self._prepared(sets), most).utilities_by_draw()
+        draws = min(most or self.n_scoring_draws_, self.n_scoring_draws_)
+        return self._scoring(self._prepared(sets), draws).utilities_by_draw()
 
     def utility_gradients(self, sets: ChoiceSets) -> np.ndarray:
         """How utilities move with the estimates.
@@ -405,8 +405,11 @@ class MixedLogit(Logit):
             A row per estimate and a column per offer.
         """
         _, jacobian = self._estimates.from_parameters(self._parameters)
-        gradients = self._scoring(self._prepared(sets), _SCORING_DRAWS[3]).gradients()
+        gradients = self._scoring(self._prepared(sets), FEWEST_SCORING_DRAWS).gradients()
         return np.linalg.solve(jacobian.T, gradients)
+
+    def _inclusive_values(self, sets: ChoiceSets) -> np.ndarray:
+        return self._scoring(sets).inclusive_values()
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self._scoring(sets).log_probabilities()

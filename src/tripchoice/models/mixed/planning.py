@@ -75,7 +75,9 @@ def choose_tastes(
     for column in np.argsort(-np.abs(effects), kind="stable").tolist():
         term = parameters[column].term
         is_control = term.name in (RESIDUAL, "display_position")
-        if effects[column] and term.sources and term.trend <= 0 and not is_control:
+        # Without a panel, the spread of a level's constant is hardly identified, and runs away.
+        is_level = parameters[column].is_indicator and sets.panel is None
+        if effects[column] and term.sources and term.trend <= 0 and not (is_control or is_level):
             best.setdefault(term.sources[0], column)
     sources = sorted(best, key=lambda name: roles.index(name) if name in roles else len(roles))
     return {

@@ -1,13 +1,16 @@
 """A mixed logit's probabilities for travellers whose choices are unknown: the mean over draws that all share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tripchoice.choice.within import Groups
 from tripchoice.models.mixed.tastes import DrawnTastes, Tastes
 
+FEWEST_SCORING_DRAWS = 128
+_MOST_SCORING_DRAWS = 2_048
+_NEGLIGIBLE_LOSS = 1e-4  # of NLL
 _CELLS = 100_000  # offers times draws
 _LEAST_PROBABILITY = 1e-300
 
@@ -62,6 +65,26 @@ class Scoring:
         for rows, _, utilities in self._rectangles():
             probabilities[rows] = _to_shares(utilities).mean(axis=2)
         return np.log(probabilities.clip(_LEAST_PROBABILITY))
+
+    def inclusive_values(self) -> np.ndarray:
+        """Each session's log-sum, averaged over the draws."""
+        values = np.empty(len(self.groups))
+        for rows, _, utilities in self._rectangles():
+            peak = utilities.max(axis=1)
+            log_sums = peak + np.log(np.exp(utilities - peak[:, None]).sum(axis=1))
+            values[self.groups.index[rows[:, 0]]] = log_sums.mean(axis=1)
+        return values
+
+    def enough_draws(self) -> int:
+        """The fewest of its draws, as a power of 2, that predict these sessions as well as all of them do."""
+        of_all = self.log_probabilities()
+        draws = FEWEST_SCORING_DRAWS
+        while draws < _MOST_SCORING_DRAWS:
+            of_some = replace(self, normals=self.normals[:, :draws]).log_probabilities()
+            if np.exp(of_all) @ (of_all - of_some) < _NEGLIGIBLE_LOSS * len(self.groups):
+                break
+            draws *= 2
+        return draws
 
     def gradients(self) -> np.ndarray:
         """(parameters, offers): those of the log-probabilities."""
