@@ -79,6 +79,14 @@ def test_a_stage_reads_its_params_without_importing_a_family_or_pandas(folder, p
     assert not {"pandas", "tripchoice.models.protocol"} & set(loaded)
 
 
+def test_a_family_is_found_without_importing_the_others():
+    program = "import sys; from tripchoice.models.catalogue import family; family('mnl'); print(*sys.modules)"
+    loaded = run(sys.executable, "-c", program, cwd=REPOSITORY).stdout.split()
+    assert [name for name in loaded if ".families." in name] == [
+        "tripchoice.models.families.multinomial"
+    ]
+
+
 def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, monkeypatch):
     def layout_read(given):
         (tmp_path / "params.yaml").write_text(

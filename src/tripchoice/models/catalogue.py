@@ -3,12 +3,12 @@
 Each family belongs to a domain, which is "" for choice models. Saved models call a family DOMAIN.NAME, or just NAME.
 """
 
-import pkgutil
 import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from tripchoice.errors import InputError, suggest
@@ -67,8 +67,8 @@ def family_names(domain: str = "") -> list[str]:
 
 
 def is_family(name: str, domain: str = "") -> bool:
-    """Whether a family has this name. Installed packages are searched only if none that is loaded has."""
-    _load_ours(domain)
+    """Whether a family has this name. The others are imported only if none of ours has."""
+    _load_ours(domain, name)
     return name in _FAMILIES[domain] or name in family_names(domain)
 
 
@@ -93,19 +93,21 @@ def no_such_family(name: str, domain: str) -> str:
 
 def saved_class(name: str) -> Any:
     """The class that saved models hold under a name, or None."""
-    domain = name.rpartition(".")[0]
+    domain, _, family_name = name.rpartition(".")
     if name not in CLASSES and domain in PACKAGES:
-        _load_ours(domain)
+        _load_ours(domain, family_name)
     if name not in CLASSES:
-        _load_installed()
+        family_names(domain if domain in PACKAGES else "")  # which imports them all
     return CLASSES.get(name)
 
 
 @cache
-def _load_ours(domain: str) -> None:
+def _load_ours(domain: str, only: str | None = None) -> None:
+    """Import our families, or `only` the file that registers one name, which keeps a command's start short."""
     package = import_module(PACKAGES[domain])
-    for module in pkgutil.iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    for file in sorted(Path(package.__path__[0]).glob("[!_]*.py")):
+        if only is None or f'("{only}")' in file.read_text(encoding="utf-8"):
+            import_module(f"{package.__name__}.{file.stem}")
 
 
 @cache
