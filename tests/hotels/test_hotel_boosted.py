@@ -83,20 +83,25 @@ def test_history_holds_only_the_users_earlier_events(frame):
         )
 
 
-def test_the_network_recovers_known_probabilities_from_its_sample_of_rivals():
+def test_the_networks_gradients_match_finite_differences():
     random = np.random.default_rng(0)
-    features = np.exp(random.normal(size=(4_000, 25, 2)))
-    start = np.tile(-np.arange(25) / 5, (4_000, 1))
-    truth = log_softmax(start + np.abs(np.log(features[..., 0])), axis=1)
-    hits = np.eye(25)[np.argmax(truth + random.gumbel(size=truth.shape), axis=1)]
-    clusters = np.zeros(hits.shape, int)
-    network = Network().fit(features, clusters, start, hits, np.arange(4_000), 1, seed=0)
+    features, clusters = random.random((40, 6, 5)), random.integers(9, size=(40, 6))
+    start, hits = (
+        random.normal(size=(40, 6)),
+        np.eye(6)[random.integers(6, size=40)] * random.random((40, 1)),
+    )
+    network = Network().fit(features, clusters, start, hits, np.arange(40), 9, seed=0)
+    network.weights_ = {
+        name: random.normal(0, 0.3, values.shape) for name, values in network.weights_.items()
+    }
 
-    def divergence(scores):
-        return (np.exp(truth) * (truth - log_softmax(scores, axis=1))).sum(axis=1).mean()
+    def loss():
+        return -(hits * log_softmax(start + network.margins(features, clusters), axis=1)).sum() / 40
 
-    margins = network.margins(features, clusters)
-    assert divergence(start + margins) < 0.1 * divergence(start)
+    for name, gradient in network._gradients(features, clusters, start, hits).items():
+        step, before = random.normal(0, 1e-7, gradient.shape), loss()
+        network.weights_[name] += step
+        assert loss() - before == pytest.approx((gradient * step).sum(), rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -18,11 +18,10 @@ from tripchoice.hotels.models.base import HeldOut, HotelModel, fit_scale
 from tripchoice.hotels.network import Network
 from tripchoice.hotels.rates import Rates, event_weights
 from tripchoice.models.catalogue import register
-from tripchoice.models.parallel import single_threaded_blas
+from tripchoice.models.parallel import in_threads
 from tripchoice.models.softmax import log_softmax
 from tripchoice.models.trees.library import xgboost
 from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain
-from tripchoice.threads import CORES, map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -188,10 +187,7 @@ class Boosted(HotelModel):
                 described.features, described.clusters, start, hits, rows, len(self.clusters_), seed
             )
 
-        # Never in this thread, where scikit-learn would swallow Ctrl-C.
-        with single_threaded_blas():
-            seeds = range(settings.seed, settings.seed + networks)
-            self.networks_ = list(map_ahead(fit_network, seeds, CORES))
+        self.networks_ = in_threads(fit_network, range(settings.seed, settings.seed + networks))
         scores = start + self._network_margins(described)
 
         def features(bookings: np.ndarray) -> np.ndarray:
