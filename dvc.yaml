@@ -15,12 +15,13 @@ stages:
     params:
       - params.yaml:
     outs:
+      - work/checked.txt: {cache: false}
       - work/plugins: {cache: false}
 
   source:
     cmd: python -m tripchoice.stages.source
     deps:
-      - work/linked.txt
+      - work/checked.txt
       - src/tripchoice/stages/source.py
       - src/tripchoice/flights/simulator
       - src/tripchoice/flights/airports.py

@@ -15,12 +15,13 @@ stages:
     params:
       - params.yaml:
     outs:
+      - work/checked.txt: {cache: false}
       - work/plugins: {cache: false}
 
   source:
     cmd: python -m tripchoice.stages.hotels.source
     deps:
-      - work/linked.txt
+      - work/checked.txt
       - ../src/tripchoice/stages/hotels/source.py
       - ../src/tripchoice/hotels
       - ../src/tripchoice/choice

@@ -69,8 +69,10 @@ def test_a_run_records_itself_and_leaves_the_working_tree_alone(finished):
 def test_a_run_that_starts_afresh_takes_its_stage_from_the_cache(finished, capfd):
     other = Run(finished[0].workspace, "flights", "other")
     other.start(Request())
+    other.stage("plugins")
     other.stage("source")
     other.start(Request())
+    other.stage("plugins")
     capfd.readouterr()
     other.stage("source")
     assert "is cached" in capfd.readouterr().err

@@ -11,6 +11,7 @@ from tripchoice.hotels.params import HotelParams
 from tripchoice.models.catalogue import family, family_names
 from tripchoice.params import Params
 from tripchoice.stages.common import read_params, stage_messages
+from tripchoice.workspace import init_workspace
 
 MODEL_SETTINGS = {name: family(name).settings_type for name in family_names()}
 HOTEL_SETTINGS = {name: family(name, "hotels").settings_type for name in family_names("hotels")}
@@ -85,6 +86,16 @@ def test_a_family_is_found_without_importing_the_others():
     assert [name for name in loaded if ".families." in name] == [
         "tripchoice.models.families.multinomial"
     ]
+
+
+def test_a_mistake_in_a_model_stops_the_pipeline_before_any_work(tmp_path):
+    init_workspace(tmp_path)
+    (tmp_path / "params.yaml").write_text(
+        yaml.safe_dump(shipped() | {"models": {"rf": {"tres": 5}}})
+    )
+    stopped = run(sys.executable, "-m", "dvc", "repro", cwd=tmp_path, ok=False)
+    assert "params.yaml: rf: unknown key 'tres'" in stopped.stderr
+    assert not (tmp_path / "work" / "source").exists()
 
 
 def test_a_layout_file_is_found_by_any_name_if_dvc_can_see_it_change(tmp_path, monkeypatch):

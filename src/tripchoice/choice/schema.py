@@ -134,12 +134,11 @@ class Schema(Settings):
             )
         return self
 
-    def with_rates(self, rates: Mapping[str, float], currency: str | None = None) -> Self:
+    def with_rates(self, rates: Mapping[str, float]) -> Self:
         """The layout with more rates.
 
         Args:
             rates: what one unit of each currency is worth in the layout's own.
-            currency: the one to convert to, for a layout that does not know its own.
 
         Returns:
             A copy, or the layout itself if there are no rates to add.
@@ -149,8 +148,7 @@ class Schema(Settings):
         """
         if not rates:
             return self
-        changes = {"rates": self.rates | dict(rates), "priced_in": self.priced_in or currency}
-        return self.parse(self.model_dump() | changes, "The rates")
+        return self.parse(self.model_dump() | {"rates": self.rates | dict(rates)}, "The rates")
 
     def for_columns(self, columns: Container[str]) -> Self:
         """The layout as it applies to a table, which keeps unbooked searches if it has the `search_weight`.

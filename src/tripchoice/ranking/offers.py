@@ -24,7 +24,7 @@ from tripchoice.flights.logs.typed import typed_columns
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.scoring import conversion_column
 from tripchoice.tables.habits import FileHabits
-from tripchoice.tables.values import Habits, flat
+from tripchoice.tables.values import flat
 
 _OUR_SESSIONS = LAYOUTS["flights"]
 _LOGGED_ONLY = ("outbound_flights", "outbound_departure", "outbound_arrival")
@@ -103,8 +103,6 @@ def rank_offers(
     *,
     rates: Mapping[str, float] | None = None,
     currency: str | None = None,
-    habits: Habits | None = None,
-    zone: str = "UTC",
 ) -> pa.Table:
     """Rank the offers of some whole searches of a log.
 
@@ -113,8 +111,6 @@ def rank_offers(
         table: Rows in our search layout, as text or typed, in any order. A column `unread` rejects rows beforehand.
         rates: What one unit of each other currency is worth in `currency`.
         currency: As for `converting_layout`.
-        habits: Of the file, for numbers and dates that could be read in two ways.
-        zone: Of a `searched_at` that has no offset.
 
     Returns:
         `probability`, `rank` and `rejected` for each row. A rejected offer has its reason, probability 0, and a rank
@@ -127,7 +123,7 @@ def rank_offers(
     layout = converting_layout(model, rates, currency)
     kinds = COLUMNS["searches"]
     cells = {name: flat(table[name]) for name in table.column_names if name in kinds}
-    offers, unread = typed_columns(cells, kinds, habits or FileHabits(None), zone)
+    offers, unread = typed_columns(cells, kinds, FileHabits(None))
     if "unread" in table.column_names:
         unread = pc.coalesce(flat(table["unread"]), unread)
     extras = {

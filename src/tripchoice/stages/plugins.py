@@ -1,4 +1,4 @@
-"""Stage of either pipeline: link in the code of users' families, so that DVC sees a change to it.
+"""Stage of either pipeline: check the models, and link in the code of users' families, so that DVC sees a change.
 
 dvc.yaml cannot name those files, since only Python knows where they are. Each train stage depends on a folder of links
 instead, which has none if the model is all ours.
@@ -33,6 +33,8 @@ def plugins(params: PipelineParams) -> None:
             if theirs.intersection(words):
                 for module, file in files.items():
                     (folder / name / f"{module}{file.suffix}").symlink_to(file)
+    # The first stage depends on this, so a mistake stops the pipeline before any work. Its text never changes.
+    write_text("work/checked.txt", "The models in params.yaml have been checked.\n")
 
 
 if __name__ == "__main__":
