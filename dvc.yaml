@@ -123,6 +123,7 @@ stages:
       - work/training
       - src/tripchoice/stages/evaluate.py
       - src/tripchoice/analysis
+      - src/tripchoice/decisions
       - src/tripchoice/flights/simulator
       - src/tripchoice/flights/airports.py
       - src/tripchoice/choice

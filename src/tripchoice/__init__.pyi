@@ -17,7 +17,11 @@ from .choice.sets import ChoiceSets as ChoiceSets
 from .choice.sets import Layout as Layout
 from .choice.terms import Term as Term
 from .choice.wide import wide_to_long as wide_to_long
+from .decisions.assortment import best_assortment as best_assortment
+from .decisions.pricing import equilibrium_prices as equilibrium_prices
+from .decisions.pricing import optimise_prices as optimise_prices
 from .errors import InputError as InputError
+from .errors import UnanswerableError as UnanswerableError
 from .flights.layouts import find_layout as find_layout
 from .models.base import ChoiceModel as ChoiceModel
 from .models.base import make_model as make_model

@@ -27,6 +27,10 @@ class NotApplicableError(InputError):
     """This family cannot be fitted on this table, though others can."""
 
 
+class UnanswerableError(InputError):
+    """The model cannot answer a question about fares or shortlists. The message says why."""
+
+
 class FitError(TripchoiceError):
     """Estimation gave no usable model."""
 

@@ -45,6 +45,11 @@ HARMFUL = {
         "what-if model offers.csv scenario.json --out alias.csv",
         "what-if model offers.csv scenario.json --out scenario.json",
     ],
+    "price": [
+        "price model offers.csv --out alias.csv",
+        "price model.json offers.csv --picture model.json",
+    ],
+    "shortlist": ["shortlist model days --out days/shown.csv"],
     "estimates": ["estimates model model.json --out model.json"],
     "simulate": [
         "simulate --sessions 9 --out theirs",

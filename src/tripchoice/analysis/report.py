@@ -26,6 +26,7 @@ class Report(Page):
         comparison: the models and their test sessions.
         data: what the sessions are: their `description`, whether `simulated`, and any counts.
         funnel: counts of the bookings, of those lost for each reason, and of those matched, in that order.
+        searches: counts of the logged searches, and of what became of them, where unbooked ones were kept.
         table: the sessions to ask about prices, if not the comparison's.
         left_out: a sentence for each model that could not be trained on this data.
     """
@@ -36,6 +37,7 @@ class Report(Page):
         data: Mapping[str, Any],
         *,
         funnel: Mapping[str, int] | None = None,
+        searches: Mapping[str, int] | None = None,
         table: Table | None = None,
         left_out: Iterable[str] = (),
     ) -> None:
@@ -47,20 +49,37 @@ class Report(Page):
             )
         add_models(self, comparison)
         self.points(left_out)
-        add_prices(self, comparison, comparison.sets if table is None else table)
+        quoted = add_prices(self, comparison, comparison.sets if table is None else table)
         add_conversion(self, comparison)
+        if quoted is not None and comparison.models[quoted].conversion_ is not None:
+            from tripchoice.decisions.opportunities import add_opportunities
+
+            offers = comparison.searches if table is None else table
+            add_opportunities(self, quoted, comparison.models[quoted], offers)
         add_trust(self, comparison)
         if comparison.sets.market is not None:
             add_markets(self, comparison)
         add_drivers(self, comparison)
-        self._add_data(data, funnel)
+        self._add_data(data, funnel, searches)
 
-    def _add_data(self, data: Mapping[str, Any], funnel: Mapping[str, int] | None) -> None:
+    def _add_data(
+        self,
+        data: Mapping[str, Any],
+        funnel: Mapping[str, int] | None,
+        searches: Mapping[str, int] | None,
+    ) -> None:
         self.section("Data")
         if not data.get("simulated"):
             self.text("The data was supplied by the user, and is not labelled as simulated.")
         if funnel:
             self._add_funnel(funnel)
+        if searches:
+            fates = {
+                fate.replace("_", " "): Estimate(count) for fate, count in searches.items() if count
+            }
+            self.bars(
+                fates, "What became of the logged searches", ",.0f", ["booked", "walked away"]
+            )
         counts = {
             key: value for key, value in data.items() if type(value) is int
         } or self.comparison.sets.census()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.fare_range import fare_range
 from tripchoice.choice.sets import ChoiceSets
 
 _SAMPLED_SESSIONS = 1_000
@@ -49,6 +50,7 @@ def profile(
             for name, column in sets.features.items()
         },
         "alternatives": _alternatives(sets, offers),
+        "fares": fare_range(sets, offers),
         "context": {
             name: _summary(column, picked, len(sets))
             for name, column in sets.context.items()

@@ -6,6 +6,7 @@ from tripchoice.cli import (
     airflow,
     analysis,
     choice,
+    decisions,
     estimates,
     hotels,
     lifecycle,
@@ -28,6 +29,7 @@ app.add_typer(choice.app)
 app.add_typer(plugins.app)
 app.add_typer(rank.app)
 app.add_typer(analysis.app)
+app.add_typer(decisions.app)
 app.add_typer(estimates.app)
 app.add_typer(serve.app)
 app.add_typer(simulate.app)

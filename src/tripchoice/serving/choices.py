@@ -23,12 +23,14 @@ from tripchoice.serving.prices import Prices
 from tripchoice.serving.ranker import Options, Ranker, Reasons, count_of_reasons
 from tripchoice.serving.rows import Offers, RowFormat
 from tripchoice.serving.settings import ServingSettings
+from tripchoice.serving.shortlists import mark_shown
 
 _QUICK_OFFERS = 300
 _AMADEUS_NAMES = {
     "reasons": "choiceReasons",
     "rejected": "choiceRejected",
     "conversion": "searchConversion",
+    "shown": "choiceShown",
 }
 
 Ranked = dict[str, Any]
@@ -41,6 +43,7 @@ SearchConversion = Annotated[
         description="The chance that its search is booked at all, if the model's travellers can book nothing."
     ),
 ]
+Shown = Annotated[bool, Field(description="With `show`: whether the offer is on the shortlist.")]
 
 
 class Reason(TypedDict):
@@ -56,6 +59,7 @@ class RankedOffer(TypedDict):
     conversion: NotRequired[SearchConversion]
     rejected: NotRequired[Rejected]
     reasons: NotRequired[list[Reason]]
+    shown: NotRequired[Shown]
 
 
 class Ranking(TypedDict):
@@ -74,6 +78,7 @@ class PredictedOffer(TypedDict):
     searchConversion: NotRequired[SearchConversion]
     choiceRejected: NotRequired[Rejected]
     choiceReasons: NotRequired[list[Reason]]
+    choiceShown: NotRequired[Shown]
 
 
 class PredictedAmadeusResponse(TypedDict):
@@ -89,10 +94,14 @@ class ChoiceRanker(Ranker):
         self.format = RowFormat(prices)
         self.flight_format = flights.FlightFormat(prices)
         self.takes_flights = reads_our_sessions(model.scoring_layout)
-        self.options = ("reasons", "office", "searched_at") if self.takes_flights else ("reasons",)
+        self.options = ("reasons", "show", "value")
+        if self.takes_flights:
+            self.options += ("office", "searched_at")
 
     def quick(self, body: Any, options: Options) -> Offers | None:
         if not isinstance(body, dict) or "offers" not in body or _reasons(body, options):
+            return None
+        if options.show:
             return None
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         if len(rows) > _QUICK_OFFERS or self._are_logged(rows):
@@ -133,12 +142,14 @@ class ChoiceRanker(Ranker):
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         reasons = _reasons(body, options)
         if self._are_logged(rows):
-            return self._ranking(
-                self._rank_flights(self.flight_format.logged(rows, options), reasons)
-            )
-        sets = self.model.checked_sets(self.format.sets([self.format.read(rows)]))
-        ranked = self._rank_rows(sets)
-        self._add_reasons(ranked, sets, reasons)
+            screened = self.flight_format.logged(rows, options)
+            sets, ranked = screened.sets, self._rank_flights(screened, reasons)
+        else:
+            sets = self.model.checked_sets(self.format.sets([self.format.read(rows)]))
+            ranked = self._rank_rows(sets)
+            self._add_reasons(ranked, sets, reasons)
+        if options.show:
+            mark_shown(self.model, sets, ranked, rows, "offers", options)
         return self._ranking(ranked)
 
     def _answer_amadeus(self, body: Any, options: Options) -> bytes:
@@ -154,6 +165,8 @@ class ChoiceRanker(Ranker):
             )
             ranked = self._rank_flights(screened, _reasons(body, options))
             _require_a_possible_offer(ranked, field)
+            if options.show:
+                mark_shown(self.model, screened.sets, ranked, offers, field, options)
             for offer, answer in zip(offers, ranked, strict=True):
                 if isinstance(offer, dict):
                     offer.pop("choiceRejected", None)

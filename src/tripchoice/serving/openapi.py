@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from pydantic import Field, TypeAdapter
 from typing_extensions import TypedDict
 
-from tripchoice.serving.ranker import MOST_REASONS, USUAL_REASONS, Ranker
+from tripchoice.serving.ranker import MOST_REASONS, MOST_SHOWN, USUAL_REASONS, Ranker
 from tripchoice.serving.settings import MAX_NESTING, ServingSettings
 
 _REFUSALS = {
@@ -27,6 +27,14 @@ _QUERY = {
             ]
         },
         f"Add each offer's main reasons: true for {USUAL_REASONS}, or how many.",
+    ),
+    "show": (
+        {"type": "integer", "minimum": 1, "maximum": MOST_SHOWN},
+        "Mark as `shown` the offers of each search, at most so many, that win the most bookings.",
+    ),
+    "value": (
+        {"type": "string"},
+        "With `show`: the field of each offer, such as a commission, to maximise in place of bookings.",
     ),
     "office": (
         {"type": "string"},

@@ -12,6 +12,7 @@ from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.settings import ServingSettings
 
 USUAL_REASONS, MOST_REASONS = 3, 20
+MOST_SHOWN = 1_000
 Reasons = bool | Annotated[int, Field(ge=0, le=MOST_REASONS)]
 
 
@@ -22,12 +23,33 @@ class Options:
     reasons: int = 0
     office: str | None = None
     searched_at: str | None = None
+    show: int = 0
+    """The most offers to show of each search, or 0 for no shortlist."""
+    value: str | None = None
+    """The field of an offer that a shortlist maximises, in place of bookings."""
 
 
 def options_of(query: Mapping[str, str]) -> Options:
     return Options(
-        count_of_reasons(query.get("reasons", 0)), query.get("office"), query.get("searched_at")
+        reasons=count_of_reasons(query.get("reasons", 0)),
+        office=query.get("office"),
+        searched_at=query.get("searched_at"),
+        show=_count_to_show(query),
+        value=query.get("value"),
     )
+
+
+def _count_to_show(query: Mapping[str, str]) -> int:
+    asked = query.get("show")
+    if asked is None and "value" in query:
+        raise Refusal(
+            "show", "it is missing. `value` says what a shortlist is for, so give its size too."
+        )
+    if asked is None:
+        return 0
+    if not (len(asked) <= 4 and asked.isdecimal() and 1 <= int(asked) <= MOST_SHOWN):
+        raise Refusal("show", f"it must be how many offers to show, from 1 to {MOST_SHOWN:,}.")
+    return int(asked)
 
 
 def count_of_reasons(asked: object) -> int:

@@ -35,7 +35,9 @@ def evaluate(params: Params) -> None:
 
     data = read_json(FEATURES / "data.json")
     funnel = None if params.source.kind == "sessions" else read_json(MATCHED / "funnel.json")
-    report = Report(comparison, data, funnel=funnel, left_out=left_out)
+    fates = MATCHED / "conversion.json"
+    searches = read_json(fates) if funnel and fates.exists() else None
+    report = Report(comparison, data, funnel=funnel, searches=searches, left_out=left_out)
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = (
         f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."

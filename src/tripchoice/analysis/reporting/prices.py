@@ -23,18 +23,19 @@ _WORTH = {"hour": "an hour saved", "connection": "a connection avoided"}
 _SENSITIVITY = "How price-sensitive travellers are"
 
 
-def add_prices(page: Page, comparison: Comparison, table: Table) -> None:
+def add_prices(page: Page, comparison: Comparison, table: Table) -> str | None:
+    """Add the sections on price, and name the model that they quote, if any passes the checks."""
     if not role_column(comparison.sets, "price"):
         page.cautions.append(
             "The table names no price, so there is nothing here on what travellers would pay."
         )
-        return
+        return None
     opinions = ask_about_prices(comparison, table)
     if not opinions.answers:
         page.cautions.append(
             "No model here learns what travellers like. Train a logit for answers on price."
         )
-        return
+        return None
     if opinions.quoted is None:
         why = "No model passes the checks on price. " + " ".join(
             next(iter(opinions.answers.values())).problems[:1]
@@ -50,6 +51,7 @@ def add_prices(page: Page, comparison: Comparison, table: Table) -> None:
         _add_elasticities(page, opinions.quoted, answers)
     page.cautions += opinions.warnings
     _add_agreement(page, comparison, opinions)
+    return opinions.quoted
 
 
 def _why_quoted(comparison: Comparison, opinions: Opinions) -> str:

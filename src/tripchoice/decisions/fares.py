@@ -1,0 +1,74 @@
+"""The fares that may change: whose they are, what they cost, and how far they may move."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tripchoice.analysis.offers import price_column, with_features
+from tripchoice.choice.columns import raw
+from tripchoice.choice.sets import ChoiceSets
+
+HELD = -1
+"""The owner of an offer whose fare stays as it is."""
+
+
+@dataclass(frozen=True)
+class Fares:
+    """Some sessions, with a value for each offer. Fares are handled as multiples of today's."""
+
+    sets: ChoiceSets
+    owners: np.ndarray
+    """Each seller is a number from 0, and sets its fares for its own profit."""
+    costs: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @cached_property
+    def today(self) -> np.ndarray:
+        """The fares, with 0 for a blank one."""
+        return np.nan_to_num(raw(self.sets.features[price_column(self.sets)]))
+
+    @cached_property
+    def moves(self) -> np.ndarray:
+        """A mask of the offers that have an owner."""
+        return self.owners != HELD
+
+    @cached_property
+    def has_rival_owners(self) -> bool:
+        """Whether the fares of several sellers move."""
+        return bool(np.ptp(self.owners[self.moves]))
+
+    def at(self, multiples: np.ndarray | float) -> ChoiceSets:
+        """The offers with other fares, which every term will follow."""
+        return repriced(self.sets, multiples)
+
+    def margins(self, multiples: np.ndarray) -> np.ndarray:
+        """What a booking earns its owner."""
+        return (self.today * multiples - self.costs) * self.moves
+
+    def profits(self, multiples: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Of each session, for all owners together."""
+        return self.sets.groups.sum(probabilities * self.margins(multiples))
+
+    def within_bounds(self, multiples: np.ndarray | float) -> np.ndarray:
+        """The nearest multiples that are allowed. A held fare has 1."""
+        return np.where(self.moves, np.clip(multiples, self.lowest, self.highest), 1.0)
+
+    def touched(self) -> tuple["Fares", np.ndarray]:
+        """As `take`, for the sessions in which a fare moves."""
+        return self.take(np.flatnonzero(self.sets.groups.max(self.moves)))
+
+    def take(self, sessions: np.ndarray) -> tuple["Fares", np.ndarray]:
+        """Those of the sessions at some positions, and the rows of their offers."""
+        rows = self.sets.groups.rows_of(sessions)[0]
+        per_offer = {
+            name: getattr(self, name)[rows] for name in ("owners", "costs", "lowest", "highest")
+        }
+        return replace(self, sets=self.sets.take(sessions), **per_offer), rows
+
+
+def repriced(sets: ChoiceSets, multiples: np.ndarray | float) -> ChoiceSets:
+    """The offers with multiples of their fares."""
+    column = price_column(sets)
+    return with_features(sets, {column: raw(sets.features[column]) * multiples})
