@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import cached_property
 from math import ceil
 from pathlib import Path
 
@@ -21,17 +22,25 @@ PENDING = "state/pending.json"
 
 
 class ShoppingUpdate(Update):
+    @cached_property
+    def shopping(self) -> Shopping:
+        return Shopping(self.matcher)
+
+    @cached_property
+    def offers(self) -> Counter[str]:
+        """The rows of searches that the store will have on each day."""
+        total: Counter[str] = Counter()
+        for delivery in self.deliveries.values():
+            total.update(delivery.manifest["offers_by_day"])
+        return total
+
     def run(self) -> dict[str, int]:
-        self.shopping = Shopping(self.matcher)
         funnel = super().run()
         self.shopping.report(funnel)
         return funnel | self.shopping.counts(on(self.day))
 
     def _renew_sessions(self, rebooked: set[date]) -> None:
         self._find_added()
-        self.offers: Counter[str] = Counter()
-        for delivery in self.deliveries.values():
-            self.offers.update(delivery.manifest["offers_by_day"])
         searched_anew = self._renew_asked()
         pending, moved = self._renew_pending()
 
