@@ -209,3 +209,8 @@ def test_cells_come_back_as_given_under_one_header(tmp_path):
         None,
         "z",
     ]
+
+
+def test_padding_is_trimmed_beside_text_that_is_not_ascii(tmp_path):
+    (tmp_path / "padded.csv").write_text("id,city\n1,Bern\0\n2,Zürich\n", encoding="utf-8")
+    assert read_table(tmp_path / "padded.csv").city.tolist() == ["Bern", "Zürich"]

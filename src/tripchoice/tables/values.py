@@ -62,10 +62,10 @@ def parse_text(column: pa.Array) -> pa.Array:
     """Text without padding, in one Unicode form. Blank and NULL are missing."""
     cells = flat(column).cast(pa.string())
     data = text_bytes(cells)
+    if data and np.frombuffer(data, np.uint8).min() <= ord(" "):
+        cells = pc.ascii_trim(cells, " \t\r\n\0")
     if not data.isascii():
         cells = pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFC"))
-    elif data and np.frombuffer(data, np.uint8).min() <= ord(" "):
-        cells = pc.ascii_trim(cells, " \t\r\n\0")
     if b"\\" in data or (b"U" in data and b"ULL" in data) or (b"u" in data and b"ull" in data):
         return _null_where(cells, pc.is_in(cells, NO_TEXT))
     return blank_to_null(cells)
