@@ -34,4 +34,4 @@ def map_ahead(
 def read_ahead(items: Iterable[Item]) -> Generator[Item]:
     """The items, none of which may be None. A thread makes the next one while the consumer works on this one."""
     with closing(map_ahead(lambda source: next(source, None), repeat(iter(items)), 1)) as made:
-        yield from takewhile(lambda item: item is not None, made)  # type: ignore[misc]
+        yield from takewhile(lambda item: item is not None, made)

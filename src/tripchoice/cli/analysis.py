@@ -35,9 +35,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def load_for_tables(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
     """The model, set to read tables in this encoding and to convert their prices."""
-    from tripchoice.models.base import load_choice_model
+    from tripchoice.models.base import ChoiceModel
 
-    model = load_choice_model(path)
+    model = ChoiceModel.load(path)
     model.layout_ = model.layout_.with_rates(parse_rates(rates)).model_copy(
         update={"encoding": encoding}
     )

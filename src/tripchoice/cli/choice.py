@@ -263,9 +263,9 @@ def evaluate(
     """Score a model on sessions with known choices."""
     from tripchoice.errors import naming_file
     from tripchoice.models import scoring
-    from tripchoice.models.base import load_choice_model
+    from tripchoice.models.base import ChoiceModel
 
-    loaded = load_choice_model(model)
+    loaded = ChoiceModel.load(model)
     sets = loaded.read_sets(sessions, parse_rates(rate), encoding)
     with naming_file(sessions):
         result = scoring.evaluate(loaded, sets, as_displayed=as_displayed)

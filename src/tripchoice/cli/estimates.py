@@ -26,7 +26,7 @@ def estimates(
     from itertools import pairwise
 
     from tripchoice.analysis.estimates import compare_estimates
-    from tripchoice.models.base import load_choice_model
+    from tripchoice.models.base import ChoiceModel
     from tripchoice.models.logit.statistics import likelihood_ratio_test
     from tripchoice.outputs import guard_output
 
@@ -36,7 +36,7 @@ def estimates(
         )
     guard_output(out, files=models)
     stems_differ = len({path.stem for path in models}) == len(models)
-    loaded = {path.stem if stems_differ else str(path): load_choice_model(path) for path in models}
+    loaded = {path.stem if stems_differ else str(path): ChoiceModel.load(path) for path in models}
     table = compare_estimates(loaded)
     typer.echo(repr(table))
     if out:

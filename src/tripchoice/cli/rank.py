@@ -34,13 +34,13 @@ def rank(
     plugin: Plugins = None,
 ) -> None:
     """Write the input's rows in their order, plus `probability` and `rank`."""
-    from tripchoice.models.base import load_choice_model
+    from tripchoice.models.base import ChoiceModel
     from tripchoice.outputs import guard_output
     from tripchoice.ranking import rank_file
 
     guard_output(out, files=[model])
     rank_file(
-        load_choice_model(model),
+        ChoiceModel.load(model),
         offers,
         out,
         rates=parse_rates(rate),

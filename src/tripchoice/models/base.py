@@ -523,9 +523,6 @@ def make_model(name: str, /, **settings: Any) -> ChoiceModel:
     return model
 
 
-load_choice_model = ChoiceModel.load
-
-
 def with_validation(
     sets: ChoiceSets, validation: ChoiceSets | None, share: float = 0.15
 ) -> tuple[ChoiceSets, ChoiceSets]:

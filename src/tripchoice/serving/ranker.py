@@ -1,5 +1,6 @@
 """What the server needs of a loaded model, of either kind."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +63,7 @@ def count_of_reasons(asked: object) -> int:
     return int(word)
 
 
-class Ranker:
+class Ranker(ABC):
     options: tuple[str, ...] = ()
     """The fields of `Options` that it reads."""
 
@@ -71,9 +72,9 @@ class Ranker:
         self.version: str = model.version
         self.family: str = model.pooled.name
 
+    @abstractmethod
     def answer(self, body: Any, options: Options) -> bytes:
         """The JSON answer to any parsed body. Raises Refusal."""
-        raise NotImplementedError
 
     def quick(self, body: Any, options: Options) -> Any:
         """The checked request if it is light enough for `answer_together`, or else None."""
@@ -82,15 +83,15 @@ class Ranker:
     def answer_together(self, requests: list[Any]) -> list[bytes]:
         raise NotImplementedError
 
+    @abstractmethod
     def warm_up(self) -> None:
         """Score a search, so that no caller pays for first use and a model that cannot score never goes live."""
-        raise NotImplementedError
 
+    @abstractmethod
     def types(self) -> tuple[Any, Any]:
         """The types of requests and of answers, for the OpenAPI document."""
-        raise NotImplementedError
 
     @cached_property
+    @abstractmethod
     def examples(self) -> dict[str, Any]:
         """What the page at / shows: `searches`, each with a `title` and a request `body`, and how to lay them out."""
-        raise NotImplementedError
