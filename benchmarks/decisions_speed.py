@@ -41,6 +41,10 @@ LOGITS = {
     "nested": ("nested", {}),
     "lcm": ("lcm", {"n_classes": 2, "n_starts": 1}),
 }
+OTHERS = {
+    "mixed": ("mixed", {"features": "given", "random": {"price": "-lognormal"}, "draws": 64}),
+    "boosted": ("boosted", {}),
+}
 PRICE_COEFFICIENT = -0.02
 
 
@@ -64,7 +68,7 @@ def trips(searches: int) -> pd.DataFrame:
 
 @cache
 def trained(name: str, searches: int) -> ChoiceModel:
-    family, settings = LOGITS.get(name, (name, {}))
+    family, settings = (LOGITS | OTHERS)[name]
     return make_model(family, **settings).fit(find_layout("flights").sets(trips(searches)))
 
 
@@ -137,7 +141,7 @@ def requests(options: argparse.Namespace) -> None:
     rows = search.drop(columns="chosen").to_json(orient="records", date_format="iso")
     body = f'{{"offers": {rows}}}'.encode()
     print(f"Milliseconds for a request of {len(search)} offers, and what a shortlist adds")
-    for name in [*LOGITS, "boosted"]:
+    for name in LOGITS | OTHERS:
         with tempfile.TemporaryDirectory() as folder:
             trained(name, options.searches).save(Path(folder, "model"))
             with TestClient(create_app(Path(folder, "model"))) as client:

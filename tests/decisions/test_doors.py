@@ -20,6 +20,7 @@ from tripchoice import (
 )
 from tripchoice.cli import app
 from tripchoice.serving.app import create_app
+from tripchoice.serving.settings import ServingSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*impossible")
 
@@ -46,7 +47,7 @@ def command(desk, monkeypatch):
 
 @pytest.fixture(scope="module")
 def client(desk):
-    with TestClient(create_app(desk / "model")) as client:
+    with TestClient(create_app(desk / "model", ServingSettings(rates={"USD": 0.9}))) as client:
         yield client
 
 

@@ -265,12 +265,13 @@ def test_travellers_who_must_book_are_priced_only_among_rivals():
         (make_model("cheapest"), ["price"], "rule of thumb"),
         (MultinomialLogit(fixed={"price": 0.01}), ["price", "stops"], "puts travellers off"),
         (MultinomialLogit(formula="duration"), ["price", "duration"], "puts travellers off"),
+        (MultinomialLogit(), ["cost", "stops"], "standardised"),
         (MultinomialLogit(), ["price", "root"], "would stay frozen"),
     ],
 )
 def test_a_model_that_cannot_answer_says_why(model, features, reason):
     frame = logit_choices(200)
-    frame["root"] = np.sqrt(frame.price)
+    frame = frame.assign(root=np.sqrt(frame.price), cost=frame.price - frame.price.mean())
     with pytest.raises(UnanswerableError, match=reason):
         optimise_prices(model.fit(as_sets(frame, features=features)), frame, where=BA)
 

@@ -88,7 +88,7 @@ def best_assortment(
         value: the column that says what a booking of each offer earns, such as a commission. Without it, bookings are
             maximised.
         outside: conditions, as in a scenario's `where`, for the rows that stay available whatever is shown, take no
-            place and earn nothing. By default they are the rows whose price is 0.
+            place and earn nothing. By default they are the rows whose price is 0, if every session has one.
         dissimilarity: how distinct the offers of one carrier that leave together are, from near 0 for one and the
             same offer to 1 for unrelated ones. By default it is the model's, or 0.7 for one that has learnt none.
 
@@ -109,7 +109,9 @@ def best_assortment(
         raise InputError("The table has no sessions.")
     sets = model.sets_from(without_impossible(every, model.offer_rules)).undisplayed()
     stays = (
-        lists.not_for_sale(sets) if outside is None else meeting(sets, table, outside, "outside")
+        lists.outside_rows(model, sets)
+        if outside is None
+        else meeting(sets, table, outside, "outside")
     )
     values = None if value is None else _values(sets, table, value, stays)
     probabilities = model.probabilities(sets)
@@ -137,6 +139,10 @@ def best_assortment(
         for name, mask in _rules_of_thumb(sets, probabilities, ~stays, size).items()
     }
     notes = [_MUST_BOOK] if earnings.must_book else []
+    if outside is None and stays.any():
+        notes.append(
+            "The rows whose price is 0 are taken for booking nothing: they stay, and take no place."
+        )
     if dissimilarity is None and lists.assumes_sharing(model, sets):
         notes.append(
             "This model has not learnt how far near-duplicates share their demand, so the choice assumes a "

@@ -8,9 +8,14 @@ import numpy as np
 from tripchoice.analysis.offers import price_column, with_features
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
+from tripchoice.models.base import ChoiceModel
+from tripchoice.models.linear_design import Variations
+from tripchoice.models.parallel import in_threads
 
 HELD = -1
 """The owner of an offer whose fare stays as it is."""
+_CELLS_AT_ONCE = 25_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,13 @@ class Fares:
 
     def at(self, multiples: np.ndarray | float) -> ChoiceSets:
         """The offers with other fares, which every term will follow."""
-        return repriced(self.sets, multiples)
+        sets = repriced(self.sets, multiples)
+        sets.memo[Variations] = self._variations
+        return sets
+
+    @cached_property
+    def _variations(self) -> Variations:
+        return Variations(price_column(self.sets), {})
 
     def margins(self, multiples: np.ndarray) -> np.ndarray:
         """What a booking earns its owner."""
@@ -55,9 +66,12 @@ class Fares:
         """The nearest multiples that are allowed. A held fare has 1."""
         return np.where(self.moves, np.clip(multiples, self.lowest, self.highest), 1.0)
 
-    def touched(self) -> tuple["Fares", np.ndarray]:
-        """As `take`, for the sessions in which a fare moves."""
-        return self.take(np.flatnonzero(self.sets.groups.max(self.moves)))
+    def batches(self, classes: int = 1) -> list[np.ndarray]:
+        """The sessions in which a fare moves, so few at a time that each class's utilities stay in the cache."""
+        groups = self.sets.groups
+        sessions = np.flatnonzero(groups.max(self.moves))
+        spans = Groups.from_sizes(groups.sizes[sessions]).spans(max(_CELLS_AT_ONCE // classes, 1))
+        return [sessions[start:stop] for start, stop in spans]
 
     def take(self, sessions: np.ndarray) -> tuple["Fares", np.ndarray]:
         """Those of the sessions at some positions, and the rows of their offers."""
@@ -66,6 +80,27 @@ class Fares:
             name: getattr(self, name)[rows] for name in ("owners", "costs", "lowest", "highest")
         }
         return replace(self, sets=self.sets.take(sessions), **per_offer), rows
+
+
+class Scorer:
+    """The model's own probabilities, for many sets of fares."""
+
+    def __init__(self, model: ChoiceModel, fares: Fares) -> None:
+        self.model = model
+        self.parts = [fares.take(sessions) for sessions in fares.batches()]
+
+    def probabilities(self, multiples: np.ndarray) -> np.ndarray:
+        """Of each offer, but 0 in the sessions where no fare moves."""
+        probabilities = np.zeros(len(multiples))
+
+        def score(part: tuple[Fares, np.ndarray]) -> None:
+            fares, rows = part
+            probabilities[rows] = self.model.probabilities(fares.at(multiples[rows]))
+
+        step = len(self.parts) if self.model.scores_in_threads else 1
+        for first in range(0, len(self.parts), step):
+            in_threads(score, self.parts[first : first + step])
+        return probabilities
 
 
 def repriced(sets: ChoiceSets, multiples: np.ndarray | float) -> ChoiceSets:

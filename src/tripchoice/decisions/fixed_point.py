@@ -19,7 +19,6 @@ from tripchoice.models.parallel import in_threads
 from tripchoice.threads import CORES
 
 _TINY = 1e-300
-_CELLS_AT_ONCE = 30_000
 _MOST_ROUNDS = 100
 _ROUNDS_WITH_SECANTS = 30
 _TOLERANCES = {True: 1e-8, False: 1e-4}  # of a fare, by whether the demand is exact
@@ -54,10 +53,7 @@ class FixedPoint:
 
     def __init__(self, kind: DemandKind, fares: Fares, *, threads: bool) -> None:
         self.kind, self.fares, self.threads = kind, fares, threads
-        groups = fares.sets.groups
-        sessions = np.flatnonzero(groups.max(fares.moves))
-        spans = groups.rows_of(sessions)[1].spans(max(_CELLS_AT_ONCE // kind.classes, 1))
-        self.parts = [sessions[start:stop] for start, stop in spans]
+        self.parts = fares.batches(kind.classes)
         self._demands: dict[int, Demand] = {}
 
     def solve(

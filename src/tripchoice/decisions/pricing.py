@@ -13,7 +13,7 @@ from tripchoice.analysis.words import counted
 from tripchoice.choice.columns import Category
 from tripchoice.decisions.amounts import Where
 from tripchoice.decisions.demand import demand_kind
-from tripchoice.decisions.fares import Fares
+from tripchoice.decisions.fares import Fares, Scorer
 from tripchoice.decisions.fixed_point import FixedPoint, Settled
 from tripchoice.decisions.percentages import best_multiples
 from tripchoice.decisions.question import Bounds, Question
@@ -151,13 +151,11 @@ def _for_each_offer(
 
 def _checked_by_model(model: ChoiceModel, fares: Fares, smooth: np.ndarray) -> np.ndarray:
     """Today's fares, or a bound, in the sessions where the model itself prefers that to its stand-in's answer."""
-    multiples = smooth.copy()
-    touched, rows = fares.touched()
-    trials = np.array([touched.within_bounds(trial) for trial in (smooth[rows], 1, 0, np.inf)])
-    profits = [touched.profits(trial, model.probabilities(touched.at(trial))) for trial in trials]
-    best = touched.sets.groups.spread(np.argmax(profits, axis=0))
-    multiples[rows] = trials[best, np.arange(len(rows))]
-    return multiples
+    scorer = Scorer(model, fares)
+    trials = np.array([fares.within_bounds(trial) for trial in (smooth, 1, 0, np.inf)])
+    profits = [fares.profits(trial, scorer.probabilities(trial)) for trial in trials]
+    best = fares.sets.groups.spread(np.argmax(profits, axis=0))
+    return trials[best, np.arange(len(best))]
 
 
 def _unsettled(fares: Fares, settled: Settled) -> list[str]:
@@ -184,16 +182,15 @@ def _shared_percentages(
     usual_fares = np.bincount(group, fares.today * fares.moves) / counts.clip(1)
     lowest, highest = question.bounds_for(usual_fares, bounds)
 
-    touched, rows = fares.touched()
-    searches = touched.sets.groups.spread(touched.sets.weight)
-    limits = None if seats is None else seats.take(rows)
+    scorer = Scorer(model, fares)
+    searches = sets.groups.spread(sets.weight)
 
     def profits(of_groups: np.ndarray) -> np.ndarray:
-        multiples = np.where(touched.moves, of_groups[group[rows]], 1)
-        booked = model.probabilities(touched.at(multiples))
-        if limits is not None:
-            booked = booked * limits.served(booked)
-        return np.bincount(group[rows], searches * booked * touched.margins(multiples), len(counts))
+        multiples = np.where(fares.moves, of_groups[group], 1)
+        booked = scorer.probabilities(multiples)
+        if seats is not None:
+            booked *= seats.served(booked)
+        return np.bincount(group, searches * booked * fares.margins(multiples))
 
     tolerance = _TOLERANCES[demand_kind(model, fares).is_exact]
     best = best_multiples(profits, lowest, highest, tolerance)

@@ -29,6 +29,7 @@ NEEDS_NO_PURCHASE = (
 _WIDEST = 2.0  # a factor, for bounds that the user did not give
 _LEAST_MULTIPLE = 1e-3  # a fare of 0 has no log
 _ON_BOUND = 1e-6
+_MOST_NEGATIVE = 0.01  # of the fares
 
 
 class Question:
@@ -57,7 +58,13 @@ class Question:
         reason = self.study.obstacle or price_effect_reason(self.study)
         if reason:
             raise UnanswerableError(f"The model cannot say which fares are best. {reason}")
-        self.asked = raw(self.sets.features[self.study.price]) > 0
+        today = raw(self.sets.features[self.study.price])
+        if np.mean(today < 0) > _MOST_NEGATIVE:
+            raise UnanswerableError(
+                f"'{self.study.price}' is often below 0, as a standardised column is, so a percentage of it means "
+                "nothing. Train on the fares themselves."
+            )
+        self.asked = today > 0
         """A mask of the offers that `where` means, without those that have no fare."""
         if where:
             self.asked &= meeting(self.sets, self.table, where, "where")

@@ -1,7 +1,7 @@
 """Limits on the seats that flights have left, which tie the fares of many searches together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -52,10 +52,6 @@ class Seats:
         flights[is_limited] = limited.ngroup()
         # Searches made at different times see different numbers of seats, and all of them together share the most.
         return cls(flights, np.append(limited.max(), np.inf), sets.groups.spread(sets.weight))
-
-    def take(self, rows: np.ndarray) -> Self:
-        """For some of the offers, among which are all that have a limit."""
-        return replace(self, flights=self.flights[rows], searches=self.searches[rows])
 
     def demand(self, probabilities: np.ndarray) -> np.ndarray:
         """The expected requests for each flight."""

@@ -7,7 +7,7 @@ from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.decisions.structure import Nests, class_shares, class_utilities
 from tripchoice.decisions.subset_search import SubsetSearch, first_places
-from tripchoice.decisions.subsets import Booking, Retention, Scoring, Subsets
+from tripchoice.decisions.subsets import Booking, Retention, Scoring
 from tripchoice.errors import UnanswerableError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.catalogue import is_ours
@@ -19,17 +19,26 @@ USUAL_DISSIMILARITY = 0.7
 MOST_DRAWS = 16
 NEEDS_NO_PURCHASE = (
     "This model's travellers must book something, so it would show nothing but the most valuable offer. Train on "
-    "unbooked searches too, state a conversion rate, or say which rows are the outside option."
+    "unbooked searches too, state a conversion rate, or say which row of every session is the outside option."
 )
 _NEARLY_ONE = 1 - 1e-12
 
 
-def not_for_sale(sets: ChoiceSets) -> np.ndarray:
-    """A mask of the rows that cost nothing, such as walking or staying at home. `sets` are from `sets_from`."""
+def ready_for_shortlist(model: ChoiceModel, sets: ChoiceSets) -> ChoiceSets:
+    """As `model.sets_from`, but without the cost of the outside utilities unless shortlists will be scored."""
+    if is_ours(type(model)):
+        return model._prepared(model.checked_sets(sets)).undisplayed()
+    return model.sets_from(sets).undisplayed()
+
+
+def outside_rows(model: ChoiceModel, sets: ChoiceSets) -> np.ndarray:
+    """A mask of the rows for booking nothing, in a table that has them: those with a price of 0, in every session."""
     price = role_column(sets, "price")
-    if price is None:
-        return np.zeros(sets.n_offers, dtype=bool)
-    return raw(sets.features[price]) == 0
+    if price is not None and model.conversion_ is None:
+        is_free = raw(sets.features[price]) == 0
+        if sets.groups.max(is_free).all():
+            return is_free
+    return np.zeros(sets.n_offers, dtype=bool)
 
 
 def assumes_sharing(model: ChoiceModel, sets: ChoiceSets) -> bool:
@@ -59,7 +68,7 @@ def shortlist(
 
     Args:
         model: a fitted one.
-        sets: possible offers, from its `sets_from`.
+        sets: possible offers, from `ready_for_shortlist`.
         probabilities: the model's, when all are shown.
         size: the most offers to show in a session.
         values: what a booking of each offer earns. None counts bookings.
@@ -70,22 +79,21 @@ def shortlist(
         UnanswerableError: there are values, but no way for a traveller to book nothing.
     """
     free = ~outside
-    if values is not None and model.conversion_ is None and not outside.any():
+    if values is not None and model.conversion_ is None and not sets.groups.max(outside).all():
         raise UnanswerableError(NEEDS_NO_PURCHASE)
     earnings = free * (1.0 if values is None else values)
-    subsets: Subsets
     if is_scored(model, outside):
-        subsets = Scoring(model, sets, earnings)
-    else:
-        counted = None if values is None and free.all() else earnings
-        subsets = _retention(model, sets, probabilities, counted, dissimilarity)
-    search = SubsetSearch(subsets, size, free)
-    if values is None and isinstance(subsets, Retention):
-        # One more offer never loses a booking, so the list is full even where it adds next to nothing.
-        shown = search.best_from(_distinct_likeliest(subsets, probabilities, free, size)[None])
-        return first_places(sets.groups, shown + probabilities / 2, free, size)
-    most_earning = first_places(sets.groups, probabilities * earnings, free, size)
-    return search.best_from(np.array([search.by_value(earnings), outside, most_earning]))
+        search = SubsetSearch(Scoring(model, sets, earnings), size, free)
+        return search.most_valuable(earnings, probabilities, in_haste=False)
+    counted = None if values is None and free.all() else earnings
+    retention = _retention(model, sets, probabilities, counted, dissimilarity)
+    search = SubsetSearch(retention, size, free)
+    demand = _added_demand(retention, probabilities, probabilities * earnings)
+    if values is not None:
+        return search.most_valuable(earnings, demand, in_haste=True)
+    shown = search.best_from(first_places(sets.groups, demand, free, size))
+    # One more offer never loses a booking, so the list is full even where it adds next to nothing.
+    return first_places(sets.groups, shown + probabilities / 2, free, size)
 
 
 def _retention(
@@ -119,15 +127,13 @@ def _sharing(model: ChoiceModel, sets: ChoiceSets) -> float:
     return USUAL_DISSIMILARITY if assumes_sharing(model, sets) else 1.0
 
 
-def _distinct_likeliest(
-    retention: Retention, probabilities: np.ndarray, free: np.ndarray, size: int
-) -> np.ndarray:
-    """The offers that add most to their nest, after its likelier ones. For one class and one level, none are better."""
+def _added_demand(retention: Retention, probabilities: np.ndarray, merit: np.ndarray) -> np.ndarray:
+    """What each offer adds to its nest's demand, after those with more merit."""
     nests = retention.nests
     if not nests.tree.layers:
-        return first_places(retention.groups, probabilities, free, size)
+        return probabilities
     innermost = nests.layers[0].children
-    order = innermost.argsort(-nests.to_leaves(probabilities))
+    order = innermost.argsort(-nests.to_leaves(merit))
     chances = nests.to_leaves(probabilities)[order]
     whole = innermost.spread(innermost.sum(chances))
     part = np.divide(chances, whole, out=np.zeros(len(whole)), where=whole > 0)
@@ -136,4 +142,4 @@ def _distinct_likeliest(
     power = innermost.spread(retention.powers[0])
     added = np.empty(len(order))
     added[order] = whole * ((earlier + part) ** power - earlier**power)
-    return first_places(retention.groups, nests.to_offers(added), free, size)
+    return nests.to_offers(added)

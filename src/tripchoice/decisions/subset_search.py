@@ -1,7 +1,7 @@
 """The search for the best offers to show, in many sessions at once.
 
 The problem is NP-hard once travellers differ, so this is a local search. It shows or hides the offer that gains most
-until none gains, and then tries swaps. Where offers differ in value, it does so from three starts.
+until none gains, and then tries swaps. Where offers differ in value, it does so from several starts.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ _FEW_OFFERS = 20  # in so small a session, swaps are tried from every start
 _FEWEST_DROPS = 2
 _MOST_DROPS = 20
 _PREFIX_GROWTH = 1.2
+_THRESHOLDS = 8
 
 
 def first_places(groups: Groups, scores: np.ndarray, free: np.ndarray, size: int) -> np.ndarray:
@@ -36,25 +37,60 @@ class SubsetSearch:
         self.groups = subsets.groups
         self._rows = np.arange(len(free))
 
-    def best_from(self, starts: np.ndarray) -> np.ndarray:
-        """A mask of the offers to show, from masks of shape (starts, offers)."""
-        groups = self.groups
-        shown, worth, gains = self._climb(starts, self._everywhere(len(starts)))
-        leader = worth.argmax(axis=0)
-        for start in range(len(starts)):
-            wanted = (leader == start) | (groups.sizes <= _FEW_OFFERS)
-            shown[start], worth[start] = self._swap(
-                shown[start], worth[start], gains[start], wanted
-            )
-        return self._pick(shown, worth)
+    def best_from(self, start: np.ndarray) -> np.ndarray:
+        """A mask of the offers to show, from one such mask."""
+        everywhere = self._everywhere(1)
+        (shown,), (worth,), (gains,) = self._climb(start[None], everywhere)
+        return self._swap(shown, worth, gains, everywhere[0])[0]
 
-    def by_value(self, values: np.ndarray) -> np.ndarray:
-        """The best shortlist among those of the most valuable offers, which is the best of all for a plain logit."""
+    def most_valuable(
+        self, values: np.ndarray, demand: np.ndarray, *, in_haste: bool
+    ) -> np.ndarray:
+        """A mask of the offers to show, where their values differ.
+
+        Args:
+            values: what a booking of each offer earns.
+            demand: about how many bookings each would add.
+            in_haste: whether one start is enough for a short list from many offers.
+        """
+        groups = self.groups
+        first = self._best_of(self._by_value(values))
+        second = self._best_of(self._above_thresholds(values, demand))
+        is_small = groups.sizes <= _FEW_OFFERS
+        is_thorough = is_small | (not in_haste or self.size > _MOST_SINGLE_STEPS)
+        first = np.where(
+            groups.spread(is_thorough), first, self._best_of(np.array([first, second]))
+        )
+        if not is_thorough.any():
+            return self.best_from(first)
+        most_earning = first_places(groups, demand * values, self.free, self.size)
+        starts = np.array([first, second, ~self.free, most_earning])
+        wanted = is_thorough | (np.arange(len(starts)) == 0)[:, None]
+        shown, worth, gains = self._climb(starts, wanted)
+        leader = np.where(is_thorough, worth.argmax(axis=0), 0)
+        for start in range(len(starts)):
+            swaps = (leader == start) | is_small
+            shown[start], worth[start] = self._swap(shown[start], worth[start], gains[start], swaps)
+        return self._pick(shown, np.where(wanted, worth, -np.inf))
+
+    def _by_value(self, values: np.ndarray) -> np.ndarray:
+        """Shortlists of the most valuable offers. Without a limit, one of them is the best for a plain logit."""
         longest = min(self.size, self.groups.sizes.max())
         steps = np.arange(np.log(longest) / np.log(_PREFIX_GROWTH) + 1)
         lengths = np.unique(np.minimum(_PREFIX_GROWTH**steps, longest).astype(np.int64))
         places = self.groups.places(np.where(self.free, values, np.nan))
-        trials = ~self.free | (places <= lengths[:, None])
+        return ~self.free | (places <= lengths[:, None])
+
+    def _above_thresholds(self, values: np.ndarray, demand: np.ndarray) -> np.ndarray:
+        """Shortlists of the offers that earn most above some value, as a plain logit's best does under a limit."""
+        highest = self.groups.spread(self.groups.max(values))
+        trials = []
+        for share in np.arange(_THRESHOLDS) / _THRESHOLDS:
+            above = demand * (values - share * highest)
+            trials.append(first_places(self.groups, above, self.free, self.size) & (above > 0))
+        return np.array(trials) | ~self.free
+
+    def _best_of(self, trials: np.ndarray) -> np.ndarray:
         return self._pick(trials, self.subsets.worth(trials, self._everywhere(len(trials))))
 
     def _everywhere(self, trials: int) -> np.ndarray:

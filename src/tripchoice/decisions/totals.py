@@ -37,12 +37,6 @@ class Accounts:
         self.today = sets
         self.probabilities = self.model.probabilities(sets)
 
-    def probabilities_today(self, sets: ChoiceSets) -> np.ndarray:
-        """Of some of the offers, in today's order, before anything changed."""
-        if sets.n_offers == self.today.n_offers:
-            return self.probabilities
-        return self.probabilities[np.isin(self.today.rows, sets.rows)]
-
     def side(
         self, sets: ChoiceSets, amounts: np.ndarray, cells: np.ndarray | None = None
     ) -> "Side":
@@ -106,12 +100,22 @@ class Side:
         loadings *= self.accounts.scale
         if not loadings.any():  # every parameter was stated
             return np.pad(loadings, [(0, 0), (0, 1), (0, 0)])
-        today = self.accounts.probabilities_today(self.sets)
-        response = np.abs(np.log((self.probabilities + _TINY) / (today + _TINY)))
-        if self.accounts.model.conversion_ is None:  # what one offer wins, the others lose
-            response -= self.sets.groups.spread(self.sets.groups.sum(response * self.probabilities))
-        of_form = self._add_up(self.expected * response * _FORM_ERROR)
+        of_form = self._add_up(self.expected * self._response() * _FORM_ERROR)
         return np.concatenate([loadings, of_form[:, None]], axis=1)
+
+    def _response(self) -> np.ndarray:
+        """For each offer, the size of the log of the change in bookings that the model was asked to foresee."""
+        today, groups = self.accounts.today, self.sets.groups
+        before, after = self.accounts.probabilities, self.probabilities
+        if (
+            self.sets.n_offers < today.n_offers
+        ):  # the question is how many of a session's travellers stay
+            before = today.groups.sum(before)[pd.Index(today.ids).get_indexer(self.sets.ids)]
+            before, after = groups.spread(before), groups.spread(groups.sum(after))
+        response = np.abs(np.log((after + _TINY) / (before + _TINY)))
+        if self.accounts.model.conversion_ is None:  # what one offer wins, the others lose
+            response -= groups.spread(groups.sum(response * self.probabilities))
+        return response
 
     def _add_up(self, expected: np.ndarray) -> np.ndarray:
         return np.array([np.bincount(self.cells, row, self.count) for row in expected])

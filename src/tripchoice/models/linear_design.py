@@ -1,6 +1,6 @@
 """Features as a logit takes them: a column per number or level, and optionally products of two columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple, Self
@@ -36,6 +36,19 @@ class Parameter(NamedTuple):
     is_indicator: bool
     trend: int = 0
     """The sign that its coefficient needs, if a dearer or longer trip is never to gain."""
+
+
+class Variations(NamedTuple):
+    """Shared, in their `memo`, by copies of some sets that differ in one column alone.
+
+    The utility of the terms that do not read that column is then worked out once.
+    """
+
+    column: str
+    steady: dict[tuple[int, bytes], np.ndarray]
+
+    def moves(self, term: Term) -> bool:
+        return self.column in term.sources or not term.sources
 
 
 class Encoded(Settings):
@@ -296,16 +309,26 @@ class LinearDesign(Settings):
         """
         if sets.n_offers * len(self.parameters) < _SMALL_MATRIX:
             return coefficients @ self.matrix(sets)
-        utilities = np.zeros((*coefficients.shape[:-1], sets.n_offers))
-        start = 0
-        for part in self.parts:
-            stop = start + len(part.parameters)
-            utilities += part.combine(sets, coefficients[..., start:stop])
-            start = stop
+        ends = np.cumsum([len(part.parameters) for part in self.parts], dtype=np.int64)
+        *of_parts, of_products = np.split(coefficients, ends, axis=-1)
+
+        def combined(wanted: Callable[[Term], bool]) -> np.ndarray:
+            total = np.zeros((*coefficients.shape[:-1], sets.n_offers))
+            for part, own in zip(self.parts, of_parts, strict=True):
+                if wanted(part.term):
+                    total += part.combine(sets, own)
+            return total
+
+        variations: Variations | None = sets.memo.get(Variations)
+        if variations is None:
+            utilities = combined(lambda term: True)
+        else:
+            key = id(self), coefficients.tobytes()
+            if key not in variations.steady:
+                variations.steady[key] = combined(lambda term: not variations.moves(term))
+            utilities = variations.steady[key] + combined(variations.moves)
         if self.products:
-            utilities += coefficients[..., start:] @ np.array(
-                [*self._product_columns(sets)], dtype=np.float64
-            )
+            utilities += of_products @ np.array([*self._product_columns(sets)], dtype=np.float64)
         return utilities
 
     def utilities_in_chunks(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:

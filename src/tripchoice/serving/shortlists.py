@@ -9,7 +9,7 @@ from tripchoice.choice.columns import raw
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.decisions.shortlist import not_for_sale, shortlist
+from tripchoice.decisions.shortlist import outside_rows, ready_for_shortlist, shortlist
 from tripchoice.errors import UnanswerableError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.serving.bodies import Refusal
@@ -44,7 +44,7 @@ def mark_shown(
     possible = np.flatnonzero(["rejected" not in offer for offer in ranked])
     if sets is None or not len(possible):
         return
-    sets = model.sets_from(without_impossible(sets, model.offer_rules)).undisplayed()
+    sets = ready_for_shortlist(model, without_impossible(sets, model.offer_rules))
     places = possible[np.argsort(np.argsort(sets.rows))].tolist()
     probabilities = np.array([ranked[place]["probability"] for place in places])
     price = role_column(sets, "price")
@@ -56,7 +56,9 @@ def mark_shown(
             [_value(given[place], options.value, f"{field}[{place}]") for place in places]
         )
     try:
-        shown = shortlist(model, sets, probabilities, options.show, values, not_for_sale(sets))
+        shown = shortlist(
+            model, sets, probabilities, options.show, values, outside_rows(model, sets)
+        )
     except UnanswerableError as error:
         raise Refusal("value", str(error)) from None
     for place, is_shown in zip(places, shown.tolist(), strict=True):
