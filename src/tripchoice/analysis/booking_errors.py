@@ -65,7 +65,7 @@ class BookingErrors:
         if conversion.with_tastes_ is not None and conversion.appeal is None and len(self._root):
             shared = np.linalg.lstsq(self._root.T, conversion.with_tastes_)[0]
             loadings[: len(shared)] = shared
-        unshared = conversion.dissimilarity_variance - loadings @ loadings
+        unshared = conversion.dissimilarity_variance - float(loadings @ loadings)
         loadings[self._of_dissimilarity] = np.sqrt(max(unshared, 0))
         return loadings
 

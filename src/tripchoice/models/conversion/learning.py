@@ -237,14 +237,17 @@ class _Learner:
         return conversion
 
     def _penalty(self) -> np.ndarray:
+        """The prior is that the context makes no difference, given offers that are usual for it."""
         parameters = self.conversion.context_.parameters
         context = slice(2, 2 + len(parameters))
         is_indicator = [parameter.is_indicator for parameter in parameters]
         squared_units = np.where(is_indicator, 1, self.columns[context].var(axis=1))
-        penalty = np.full(len(self.columns), _CONTROL_PRECISION)
-        penalty[:2] = 0
-        penalty[context] = _CONTEXT_PRECISION * squared_units
-        return penalty
+        precision = np.full(len(self.columns), _CONTROL_PRECISION)
+        precision[:2] = 0
+        precision[context] = _CONTEXT_PRECISION * squared_units
+        whole_effects = np.eye(len(precision))
+        whole_effects[context, 0] = self.conversion.usual_[0, 1:]
+        return whole_effects.T @ np.diag(precision) @ whole_effects
 
     def _keep_controls(self, optimum: Optimum) -> None:
         conversion, regression = self.conversion, self.regression

@@ -69,14 +69,14 @@ class BookingRegression(Likelihood):
 
         Args:
             start: the first coefficients.
-            penalty: on each of them.
+            penalty: the precision of their prior.
             bounds: of the coefficients.
 
         Returns:
             Their optimum. The groups' part is left in `effects` and `variances`.
         """
         self.bounds = bounds
-        estimator = Estimator(self, np.diag(penalty))
+        estimator = Estimator(self, penalty)
         optimum = estimator.maximise(start)
         for sweep in range(_SWEEPS if self.places else 0):
             explained = optimum.parameters @ self.columns
