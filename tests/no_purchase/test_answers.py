@@ -66,6 +66,13 @@ def test_intervals_are_as_wide_as_refits_scatter(shop, features):
     assert ((ratio > 0.7) & (ratio < 1.7)).all(), ratio
 
 
+def test_a_rise_in_every_fare_takes_nothing_from_rivals(frame, logit):
+    rise = {"changes": [{"price_amount": 10}]}
+    carriers = what_if(logit, frame, rise).by_carrier
+    assert carriers.filter(like="from_rivals").to_numpy() == pytest.approx(0, abs=1e-6)
+    assert carriers.newly_made_low.to_numpy() == pytest.approx(carriers.bookings_change_low)
+
+
 def test_trees_get_intervals_and_a_search_left_with_no_offer_is_lost(shop, frame):
     table = frame.head(4500)
     model = make_model("boosted", max_trees=3).fit(shop.sets(table))

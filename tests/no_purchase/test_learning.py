@@ -10,6 +10,7 @@ from tripchoice import (
     InputError,
     MultinomialLogit,
     Segmented,
+    compare_estimates,
     likelihood_ratio_test,
     load_model,
     make_model,
@@ -68,6 +69,23 @@ def test_a_logit_recovers_the_truth_and_its_statistics_are_of_all_searches(frame
     assert statistics.null_log_likelihood == pytest.approx(-4000 * np.log(4))
     assert (statistics.n_sessions, statistics.n_parameters) == (4000, 5)
     assert logit.predict_conversion(frame).to_numpy() == pytest.approx(chances.sum(axis=1))
+
+
+def test_a_table_of_estimates_has_the_rows_of_conversion(logit):
+    assert "booking:dissimilarity" in str(compare_estimates({"nested": logit}))
+
+
+def test_a_likelihood_ratio_allows_for_the_sampling_of_unbooked_searches(shop):
+    every = shop.searches(30_000, dissimilarity=0.5, outside=3.5)
+    is_booked = every.groupby("search").chosen.transform("sum") > 0
+    sample = every.assign(weight=np.where(is_booked, 1, 20))[is_booked | (every.search % 20 == 0)]
+    sets = shop.sets(sample, weight="weight")
+    full = MultinomialLogit().fit(sets)
+    row = full.summary().loc["booking:dissimilarity"]
+    test = likelihood_ratio_test(
+        MultinomialLogit(fixed={"booking:dissimilarity": 0.7}).fit(sets), full
+    )
+    assert test.statistic == pytest.approx(((row.estimate - 0.7) / row.std_error) ** 2, rel=0.3)
 
 
 def test_the_joint_likelihood_has_the_derivatives_of_its_value(shop, frame, logit):

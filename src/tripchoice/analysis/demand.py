@@ -6,8 +6,10 @@ import pandas as pd
 from tripchoice.analysis.booking_errors import BookingErrors
 from tripchoice.analysis.intervals import Z
 from tripchoice.analysis.offers import price_column, with_features
+from tripchoice.analysis.uncertainty import Uncertainty
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.conversion.conversion import expit, log_expit
 
@@ -21,7 +23,7 @@ class Demand:
         model: one that has `conversion_`.
         before: today's offers, from its `sets_from`.
         after: those of the scenario.
-        errors: of the model, if it has any.
+        uncertainty: of the model, if it has any.
         stands_for: how many sessions each one stands for in the sample that errors are taken on, or else 0.
     """
 
@@ -30,11 +32,13 @@ class Demand:
         model: ChoiceModel,
         before: ChoiceSets,
         after: ChoiceSets,
-        errors: BookingErrors | None,
+        uncertainty: Uncertainty | None,
         stands_for: np.ndarray,
     ) -> None:
         assert model.conversion_ is not None
-        self.model, self.before, self.after, self.errors = model, before, after, errors
+        self.model, self.before, self.after = model, before, after
+        self.uncertainty, self.stands_for = uncertainty, stands_for
+        self.errors = None if uncertainty is None else uncertainty.booking
         self.places = pd.Index(before.ids).get_indexer(after.ids)
         """Of the sessions of `after` among those of `before`."""
         log_odds = np.full((2, len(before)), -np.inf)
@@ -54,10 +58,9 @@ class Demand:
         self.surplus = np.where(gain == 0, 0, self._money * gain)
 
         self.sampled = np.flatnonzero(stands_for)
-        if errors is not None:
-            of_bookings, of_surplus = self._loadings(errors)
-            self.booking_loadings = of_bookings * stands_for[self.sampled]
-            """(errors, sampled sessions): of the new bookings."""
+        if self.errors is not None:
+            of_bookings, of_surplus = self._loadings(self.errors)
+            self._booking_loadings = of_bookings * stands_for[self.sampled]
             self._surplus_loadings = of_surplus * stands_for[self.sampled]
 
     def _worth_of_money(self, sets: ChoiceSets) -> np.ndarray:
@@ -96,7 +99,7 @@ class Demand:
         errors = dict.fromkeys(changes, np.full(len(index), np.nan))
         if self.errors is not None:
             sampled = rows[self.sampled]
-            errors["conversion"] = _errors(self.booking_loadings, sampled, len(index)) / searches
+            errors["conversion"] = _errors(self._booking_loadings, sampled, len(index)) / searches
             errors["surplus"] = _errors(self._surplus_loadings, sampled, len(index))
         columns = {
             "searches_before": searches,
@@ -125,19 +128,40 @@ class Demand:
         sessions = np.append(self.before.groups.index, self.after.groups.spread(self.places))
         pairs, pair = np.unique(sessions * count + np.concatenate(cells), return_inverse=True)
         session, cell = np.divmod(pairs, count)
-        gain = np.bincount(pair, np.append(-shares[0], shares[1]))
-        part = (gain * np.sign(self.new_bookings)[session]).clip(0)
-        part /= np.bincount(session, part).clip(1e-300)[session]
+        gain = np.bincount(pair, np.append(-shares[0], shares[1])) * self.before.weight[session]
+        goes_along = gain * self.new_bookings[session] > 0
+        moved = np.bincount(session, gain * goes_along)[session]
+        part = np.divide(gain, moved, out=np.zeros(len(gain)), where=goes_along)
         made = np.bincount(cell, part * self.new_bookings[session], count)
-        if self.errors is None:
+        if self.uncertainty is None:
             return made, None
-        drawn = np.isin(session, self.sampled)
-        columns = np.searchsorted(self.sampled, session[drawn])
-        loadings = [
-            np.bincount(cell[drawn], row[columns] * part[drawn], count)
-            for row in self.booking_loadings
-        ]
-        return made, np.array(loadings)
+
+        drawn = self.stands_for[session] > 0
+        of_gain = self._gain_loadings(self.uncertainty, drawn, pair)
+        by_session = Groups.from_runs(session[drawn])
+        of_moved = by_session.spread(by_session.sum(of_gain * goes_along[drawn]))
+        of_new = by_session.spread(by_session.sum(of_gain))
+        new_share = np.divide(
+            self.new_bookings[session], moved, out=np.zeros(len(gain)), where=goes_along
+        )
+        of_made = new_share[drawn] * (of_gain - part[drawn] * of_moved) + part[drawn] * of_new
+        return made, np.array([np.bincount(cell[drawn], row, count) for row in of_made])
+
+    def _gain_loadings(
+        self, uncertainty: Uncertainty, drawn: np.ndarray, pair: np.ndarray
+    ) -> np.ndarray:
+        """Of the gain in bookings of each `drawn` pair of a session and a cell, given each offer's `pair`."""
+        numbers = drawn.cumsum() - 1
+        sides = [(self.before, self.stands_for), (self.after, self.stands_for[self.places])]
+        totals = []
+        for (side, stands_for), pairs in zip(
+            sides, np.split(pair, [self.before.n_offers]), strict=True
+        ):
+            sample = side.take(stands_for > 0)
+            amounts = sample.groups.spread(sample.weight * stands_for[stands_for > 0])
+            cells = numbers[pairs[drawn[pairs]]]
+            totals.append(uncertainty.of_totals(sample, amounts[None], cells, int(drawn.sum()))[0])
+        return totals[1] - totals[0]
 
 
 def _a_little_cheaper(sets: ChoiceSets) -> tuple[ChoiceSets, np.ndarray]:

@@ -12,6 +12,7 @@ import pandas as pd
 from tripchoice.atomic import write_text
 from tripchoice.errors import InputError
 from tripchoice.models.base import ChoiceModel
+from tripchoice.models.conversion.conversion import DISSIMILARITY
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.statistics import as_logit
 from tripchoice.tables.writing import write_table
@@ -110,7 +111,7 @@ def compare_estimates(models: Mapping[str, ChoiceModel]) -> EstimateTable:
             'Give the models by name, as in compare_estimates({"logit": first, "nested": second}).'
         )
     logits = {str(title): as_logit(model) for title, model in models.items()}
-    names = [*dict.fromkeys(name for logit in logits.values() for name in logit.parameter_names_)]
+    names = [*dict.fromkeys(name for logit in logits.values() for name in logit.summary().index)]
     labels = [label for label, _ in _STATISTICS.values()]
     index = pd.Index([*names, *labels, "Standard errors"], name="parameter")
     texts: dict[str, list[str]] = {}
@@ -138,7 +139,9 @@ def _tested(logit: Logit) -> pd.DataFrame:
     """The estimates, the errors that suit the data, and p-values against the value that means no effect."""
     summary = logit.summary()
     beyond_coefficients = np.arange(len(summary)) >= logit.coefficients_.size
-    no_effect = np.where(beyond_coefficients & summary.index.str.startswith("dissimilarity"), 1, 0)
+    no_effect = np.where(
+        beyond_coefficients & summary.index.str.startswith(("dissimilarity", DISSIMILARITY)), 1, 0
+    )
     errors = summary[logit.error_kind_]
     z = (summary.estimate - no_effect) / errors
     return summary.assign(std_error=errors, p_value=(z.abs() / math.sqrt(2)).map(math.erfc))

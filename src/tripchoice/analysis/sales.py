@@ -58,8 +58,9 @@ class Sales:
         self.demand = None
         """Where travellers can book nothing, how many do."""
         if study.model.conversion_ is not None:
-            errors = None if self.uncertainty is None else self.uncertainty.booking
-            self.demand = Demand(study.model, sides[0], sides[1], errors, scale.to_numpy())
+            self.demand = Demand(
+                study.model, sides[0], sides[1], self.uncertainty, scale.to_numpy()
+            )
             self._new, self._new_loadings = self.demand.newly_made(
                 shares, self.numbers, len(self.cells)
             )

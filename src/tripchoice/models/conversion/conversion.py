@@ -154,7 +154,13 @@ class Conversion(Stored):
         usual = self.errors_.get(self.error_kind_, np.nan)
         errors = {kind: self.errors_.get(kind, usual) for kind in kinds}
         index = pd.Index(self.names, name="parameter")
-        return pd.DataFrame({"estimate": self.estimates_, **errors}, index)
+        table = pd.DataFrame({"estimate": self.estimates_, **errors}, index)
+        # Under a stated rate, the other parameters only undo the usual level of the offers.
+        return table.head(1) if self.is_stated_ and self.stated_elasticity_ else table
+
+    def design_effect(self, searches: float) -> float:
+        """How many times sampling weights raise the variance of the rate, for so many searches."""
+        return self.level_variance_ * searches * self.rate_ * (1 - self.rate_) or 1.0
 
     def context_columns(self, sets: ChoiceSets) -> np.ndarray:
         """The constant and the context, with a column per session."""

@@ -225,7 +225,13 @@ class Logit(ChoiceModel):
         """The fit's figures so far are of the booked sessions, with weights of mean 1 among them."""
         assert self.conversion_ is not None
         log_odds = self.booking_log_odds(searches)
-        self.log_likelihood_ *= float(searches.choice_weight.sum()) / self.n_choices_
+        booked_weight = float(searches.choice_weight.sum()) / self.n_choices_
+        self.log_likelihood_ *= booked_weight
+        if Observations.of_sessions(searches).sampled:
+            known = self.hessian_covariance_
+            of_booked = self.covariances_["std_error"] if known is None else known
+            self.hessian_covariance_ = of_booked / booked_weight
+        self.notes_ = {**self.notes_, **self.conversion_.notes_}
         self.log_likelihood_ += float(searches.choice_weight @ log_expit(log_odds))
         self.log_likelihood_ += float(searches.unbooked_weight @ log_expit(-log_odds))
         self.n_parameters_ += self.conversion_.n_parameters_
