@@ -75,16 +75,17 @@ def test_a_table_of_estimates_has_the_rows_of_conversion(logit):
     assert "booking:dissimilarity" in str(compare_estimates({"nested": logit}))
 
 
-def test_a_likelihood_ratio_allows_for_the_sampling_of_unbooked_searches(shop):
+@pytest.mark.parametrize("family", ["mnl", "lcm"])
+def test_a_likelihood_ratio_allows_for_the_sampling_of_unbooked_searches(shop, family):
     every = shop.searches(30_000, dissimilarity=0.5, outside=3.5)
     is_booked = every.groupby("search").chosen.transform("sum") > 0
     sample = every.assign(weight=np.where(is_booked, 1, 20))[is_booked | (every.search % 20 == 0)]
     sets = shop.sets(sample, weight="weight")
-    full = MultinomialLogit().fit(sets)
+    settings = {"n_classes": 1} if family == "lcm" else {}
+    full = make_model(family, **settings).fit(sets)
+    restricted = make_model(family, fixed={"booking:dissimilarity": 0.7}, **settings).fit(sets)
     row = full.summary().loc["booking:dissimilarity"]
-    test = likelihood_ratio_test(
-        MultinomialLogit(fixed={"booking:dissimilarity": 0.7}).fit(sets), full
-    )
+    test = likelihood_ratio_test(restricted, full)
     assert test.statistic == pytest.approx(((row.estimate - 0.7) / row.std_error) ** 2, rel=0.3)
 
 

@@ -66,6 +66,8 @@ class Conversion(Stored):
     n_parameters_: int = 0
     level_variance_: float = 0.0
     """Of the log-odds of all searches together."""
+    design_effect_: float = 1.0
+    """How many times the variance of the dissimilarity exceeds what the Hessian implies, under sampling weights."""
     with_tastes_: np.ndarray | None = None
     """After a joint fit, the covariance of the dissimilarity with each of the logit's estimates."""
     groups_: Sequence[DemandGroups] = ()
@@ -157,10 +159,6 @@ class Conversion(Stored):
         table = pd.DataFrame({"estimate": self.estimates_, **errors}, index)
         # Under a stated rate, the other parameters only undo the usual level of the offers.
         return table.head(1) if self.is_stated_ and self.stated_elasticity_ else table
-
-    def design_effect(self, searches: float) -> float:
-        """How many times sampling weights raise the variance of the rate, for so many searches."""
-        return self.level_variance_ * searches * self.rate_ * (1 - self.rate_) or 1.0
 
     def context_columns(self, sets: ChoiceSets) -> np.ndarray:
         """The constant and the context, with a column per session."""

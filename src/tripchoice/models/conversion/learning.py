@@ -228,6 +228,9 @@ class _Learner:
         errors = np.sqrt(self.regression.covariance(optimum).diagonal()[: len(names)])
         conversion.estimates_ = optimum.parameters[: len(names)]
         conversion.errors_ = {conversion.error_kind_: np.where(errors > 0, errors, np.nan)}
+        if DISSIMILARITY not in notes:
+            implied = self.regression.hessian_covariance(optimum)[0, 0] * self.regression.scale
+            conversion.design_effect_ = float(errors[0] ** 2 / implied)
         conversion.notes_ = notes
         conversion.rate_ = rate
         conversion.n_parameters_ = int(np.less(*bounds).sum())

@@ -45,9 +45,9 @@ class BookingRegression(Likelihood):
         self.rate, variance = booking_rate(searches)
         # On this scale the information is the variance of the score, as penalties assume, whatever the sampling.
         information = searches.search_weight.sum() * self.rate * (1 - self.rate)
-        scale = 1 / (variance * information) if variance > 0 else 1.0
-        self.booked = scale * searches.choice_weight
-        self.searched = scale * searches.search_weight
+        self.scale = 1 / (variance * information) if variance > 0 else 1.0
+        self.booked = self.scale * searches.choice_weight
+        self.searched = self.scale * searches.search_weight
         self.offset = np.zeros(len(searches))
         self.effects = [np.zeros(group.max() + 1) for group in places]
         self.variances = [np.zeros(group.max() + 2) for group in places]
@@ -113,10 +113,14 @@ class BookingRegression(Likelihood):
             effects += step
             self.offset += of_groups(step, self.places[way])
 
-    def covariance(self, optimum: Optimum) -> np.ndarray:
-        """Robust, and clustered in a panel. A coefficient on a bound is no better known for being there."""
+    def hessian_covariance(self, optimum: Optimum) -> np.ndarray:
+        """A coefficient on a bound is no better known for being there."""
         is_fixed = np.equal(*optimum.bounds)
-        bread = invert_apart(optimum.point.information + optimum.penalty, is_fixed) * ~is_fixed
+        return invert_apart(optimum.point.information + optimum.penalty, is_fixed) * ~is_fixed
+
+    def covariance(self, optimum: Optimum) -> np.ndarray:
+        """Robust, and clustered in a panel."""
+        bread = self.hessian_covariance(optimum)
         scores = optimum.point.scores / np.sqrt(self.copies)
         if self.people is not None and self.people.max() >= _FEWEST_CLUSTERS:
             scores = np.array([np.bincount(self.people, row) for row in optimum.point.scores])

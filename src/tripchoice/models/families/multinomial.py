@@ -101,6 +101,10 @@ class MultinomialLogit(Logit):
         self.coefficients_ = self.estimates_ = self.estimates_[:size]
         self.covariances_ = {kind: full[:size, :size] for kind, full in self.covariances_.items()}
         if self.hessian_covariance_ is not None:
+            if self.hessian_covariance_[size, size]:
+                conversion.design_effect_ = (
+                    conversion.dissimilarity_variance / self.hessian_covariance_[size, size]
+                )
             self.hessian_covariance_ = self.hessian_covariance_[:size, :size]
         self.conversion_ = conversion
         if self.notes_.get(DISSIMILARITY) == UNIDENTIFIED and searches.groups.sizes.max() > 1:

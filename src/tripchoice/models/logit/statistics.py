@@ -114,7 +114,7 @@ def _design_effect(restricted: Logit, full: Logit) -> float:
     shared = set(restricted.parameter_names_).difference(restricted.notes_)
     tested = np.flatnonzero(estimated & ~np.isin(full.parameter_names_, [*shared]))
     if not len(tested):
-        return 1.0 if full.conversion_ is None else full.conversion_.design_effect(full.n_choices_)
+        return 1.0 if full.conversion_ is None else full.conversion_.design_effect_
     block = np.ix_(tested, tested)
     return float(np.trace(invert(full.hessian_covariance_[block]) @ full.covariance[block])) / len(
         tested
