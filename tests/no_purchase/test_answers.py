@@ -22,6 +22,8 @@ from tripchoice import (
 from tripchoice.cli import app
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.lifecycle.drift import check_drift
+from tripchoice.lifecycle.judging import judge
+from tripchoice.lifecycle.registry import Registry
 from tripchoice.serving.app import create_app
 from tripchoice.serving.settings import ServingSettings
 
@@ -114,6 +116,25 @@ def test_evaluation_and_drift_follow_conversion(shop, logit):
     assert "searches were booked" in slump["reasons"][0]
     booked = usual[usual.groupby("search").chosen.transform("sum") > 0]
     assert "conversion" not in evaluate(logit, booked) | check_drift(logit, booked)
+
+
+def test_a_model_that_only_knows_conversion_better_is_promoted(shop, logit, tmp_path):
+    slump = shop.searches(3000, 1, 0.5, 1.5)
+    tastes = logit.summary().estimate.head(3).to_dict()
+    retrained = MultinomialLogit(fixed=tastes).fit(shop.sets(slump))
+    for name, table in {
+        "usual": shop.searches(1500, 2, 0.5, 0.5),
+        "slump": shop.searches(1500, 3, 0.5, 1.5),
+    }.items():
+        table.to_parquet(tmp_path / f"{name}.parquet")
+    logit.save(tmp_path / "live.model")
+    registry = Registry(tmp_path / "registry")
+    registry.promote(registry.add(tmp_path / "live.model"))
+    outcomes = [
+        judge(registry, {"new": retrained}, tmp_path / f"{name}.parquet", unseen=True)["outcome"]
+        for name in ("usual", "slump")
+    ]
+    assert outcomes == ["not_better", "better"]
 
 
 def test_the_commands_take_any_table(frame, logit, tmp_path, monkeypatch):

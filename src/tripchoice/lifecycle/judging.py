@@ -11,7 +11,7 @@ from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, examples
 from tripchoice.lifecycle.faults import find_faults
-from tripchoice.lifecycle.paired_test import PairedTest, metric_for, paired_test
+from tripchoice.lifecycle.paired_test import PairedTest, conversion_test, metric_for, paired_test
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.sessions import profile_of
 from tripchoice.lifecycle.unseen import KnownSessions, unseen_sessions
@@ -70,7 +70,8 @@ def judge(
 
     Both are scored as they would be served, on those `recent` sessions that neither learnt from. The challenger passes
     if the paired 95% interval of its gain lies above 0. A first model, and a real one that follows a simulated one,
-    have to beat giving every offer an equal chance.
+    have to beat giving every offer an equal chance. With unbooked searches, conversion is tested too: the challenger
+    must then win either test and lose neither.
 
     Args:
         registry: Where the live model is.
@@ -93,9 +94,9 @@ def judge(
     """
     first = next(iter(candidates.values()))
     sets = _read_possible(first, recent)
-    name, usable = _pick(candidates, sets)
+    name, fair = _pick(candidates, sets)
     trained = None if training is None else first.read_sets(training)
-    challenger = _Challenger(candidates[name], recent, sets, usable, trained)
+    challenger = _Challenger(candidates[name], recent, sets, fair, trained)
     live = registry.live()
     all_unseen = unseen or training is not None
     if all_unseen or challenger.drop_seen(known or KnownSessions()):
@@ -124,17 +125,17 @@ def _read_possible(model: Model, path: str | Path) -> ChoiceSets:
 
 def _pick(candidates: Mapping[str, Model], sets: ChoiceSets) -> tuple[str, np.ndarray]:
     """The best candidate, and a mask of the sessions that are left to test it."""
-    usable = sets.choice_weight > 0
-    picking = usable & (sets.people % 3 == 0)
+    set_aside = sets.people % 3 == 0
+    picking = set_aside & (sets.choice_weight > 0)
     if len(candidates) == 1 or not picking.any():
-        return next(iter(candidates)), usable
+        return next(iter(candidates)), np.ones(len(sets), dtype=bool)
     sample = sets.take(picking)
 
     def merit(name: str) -> float:
         metric = metric_for(candidates[name])
         return metric.merit(metric.scores(candidates[name], sample)) @ sample.choice_weight
 
-    return max(candidates, key=merit), usable & ~picking
+    return max(candidates, key=merit), ~set_aside
 
 
 @dataclass
@@ -142,15 +143,20 @@ class _Challenger:
     model: Model
     path: str | Path
     sets: ChoiceSets
-    usable: np.ndarray
+    fair: np.ndarray
     """A mask of the sessions that may test it."""
     training: ChoiceSets | None
+
+    @property
+    def usable(self) -> np.ndarray:
+        """Those of them that have a choice."""
+        return self.fair & (self.sets.choice_weight > 0)
 
     def drop_seen(self, known: KnownSessions) -> bool:
         """Leave out the sessions that it learnt from, and say whether those could be told."""
         unseen = unseen_sessions(self.model, self.sets, known)
         if unseen is not None:
-            self.usable &= unseen
+            self.fair &= unseen
         return unseen is not None
 
     def fault(self, standard: Model) -> _Decision | None:
@@ -233,9 +239,10 @@ def _against_live(
     obstacle = fault or challenger.too_few(_AGAINST_A_MODEL)
     if obstacle:
         return obstacle
-    usable = challenger.usable
+    fair = challenger.fair
     if not unseen:
-        usable = usable & _new_to_live(live, version, live_sets, registry.known_sessions(version))
+        fair = fair & _new_to_live(live, version, live_sets, registry.known_sessions(version))
+    usable = fair & challenger.usable
     shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
     if shortfall:
         raise _IncomparableError(f"{_what_it_saw(live, version, live_sets)} {shortfall}")
@@ -248,12 +255,17 @@ def _against_live(
             f"Version {version} cannot score these sessions: {error}"
         ) from None
     test = challenger.test(usable, live_scores)
-    if test.won:
-        return _Decision("better", f"It is better than version {version}. {test.sentence()}", test)
-    verdict = "worse" if test.lost else "not clearly better"
-    return _Decision(
-        "not_better", f"It is {verdict} than version {version}. {test.sentence()}", test
+    fair = fair & (challenger.sets.search_weight > 0)
+    of_conversion = conversion_test(
+        challenger.model, challenger.sets.take(fair), live, live_sets.take(fair)
     )
+    tests = [test] if of_conversion is None else [test, of_conversion]
+    won, lost = any(each.won for each in tests), any(each.lost for each in tests)
+    evidence = " ".join(each.sentence() for each in tests)
+    if won and not lost:
+        return _Decision("better", f"It is better than version {version}. {evidence}", test)
+    verdict = "worse" if lost and not won else "not clearly better"
+    return _Decision("not_better", f"It is {verdict} than version {version}. {evidence}", test)
 
 
 def _read_as_live(live: Model, version: int, challenger: _Challenger) -> ChoiceSets:

@@ -5,6 +5,7 @@ import pandas as pd
 from tripchoice.analysis.cells import with_interval
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.elasticities import market_elasticity
+from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.page import Conclusion, Page
 from tripchoice.analysis.words import likely
 from tripchoice.choice.roles import role_column
@@ -27,13 +28,12 @@ def add_conversion(page: Page, comparison: Comparison) -> None:
         page.text(doubt)
         page.cautions.append(doubt)
         return
-    answer = f"{elasticity.value:.2f}%"
-    detail = f"That is the change in all bookings{likely(elasticity, '.2f')}, by {comparison.best}."
-    page.conclusions.append(Conclusion("If every fare rises by 1%", answer, detail))
-    page.text(
-        f"If every fare rises by 1%, all bookings change by {answer}{likely(elasticity, '.2f')}. "
-        f"{model.conversion_.basis}"
+    fall = Estimate(-elasticity.value / 100, -elasticity.high / 100, -elasticity.low / 100)
+    detail = f"By {comparison.best}, {fall.value:.2%} of those who book today{likely(fall, '.2%')} would book nothing."
+    page.conclusions.append(
+        Conclusion("If every fare rises by 1%", f"{fall.value:.1%} fewer bookings", detail)
     )
+    page.text(f"Suppose that every fare rises by 1%. {detail} {model.conversion_.basis}")
 
 
 def _add_scores(page: Page, comparison: Comparison) -> None:
