@@ -21,8 +21,8 @@ simulation = pyblp.Simulation(
     xi=offers.quality.to_numpy(),
     rho=1 - dissimilarity if dissimilarity < 1 else None,
 )
-# Its default tolerance is far tighter than ours, which would be no fair race.
-iteration = pyblp.Iteration("simple", {"atol": 1e-6})
+# This gives fares about as exact as ours. Its default is tighter, and slower.
+iteration = pyblp.Iteration("simple", {"atol": 1e-8})
 start = time.perf_counter()
 result = simulation.replace_endogenous(
     costs=offers.unit_cost.to_numpy(),

@@ -19,7 +19,7 @@ def profit_against_price(
     unit = today if today > 0 else 1.0
     moves = curve.index.to_numpy() - 1
     axes.axhline(0, color=COLOURS[8], linewidth=0.8)
-    axes.plot(moves, curve.change / unit, label="all fares by as much")
+    axes.plot(moves, curve.change / unit, label="one change for all")
     if curve.low.notna().any():
         low, high = (curve[end].fillna(curve.change) / unit for end in ("low", "high"))
         axes.fill_between(moves, low, high, alpha=0.2, linewidth=0, label="95% interval")

@@ -158,7 +158,7 @@ class Ledger:
         self.question, self.fares, self.seats = question, fares, seats
         alone = np.zeros(fares.sets.n_offers, dtype=np.int64), None
         self.owners, self.names = owners or alone
-        self.accounts = Accounts(question.study)
+        self.accounts = Accounts(question.study, fares.sets.groups.max(fares.moves))
         self.before = self._side(fares.sets, fares.today)
 
     def at(self, multiples: np.ndarray) -> Side:

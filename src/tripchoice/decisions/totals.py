@@ -13,7 +13,7 @@ from tripchoice.analysis.offers import draw_sessions
 from tripchoice.analysis.study import Study
 from tripchoice.choice.sets import ChoiceSets
 
-_OFFERS_FOR_ERRORS = 40_000
+_OFFERS_FOR_ERRORS = 30_000
 _FORM_ERROR = 0.1
 """The standard error, as a share, of the log of any change in bookings, which the model's form adds to its estimates'.
 
@@ -23,17 +23,21 @@ _TINY = 1e-300
 
 
 class Accounts:
-    """Adds up what the offers of a study's sessions earn. A sample of the sessions gives the errors."""
+    """Adds up what the offers of a study's sessions earn.
 
-    def __init__(self, study: Study) -> None:
+    A sample of the sessions gives the errors of a change. `changing` is a mask of those that can change, if not all.
+    """
+
+    def __init__(self, study: Study, changing: np.ndarray | None = None) -> None:
         sets = study.sets
         self.model, self.uncertainty = study.model, study.uncertainty or study.benchmark
         offers = _OFFERS_FOR_ERRORS
         if self.uncertainty is not None:
             offers = self.uncertainty.affordable(offers)
-        drawn = draw_sessions(sets, max(1, int(offers / sets.groups.sizes.mean())))
+        changing = np.ones(len(sets), dtype=bool) if changing is None else changing
+        drawn = draw_sessions(sets, max(1, int(offers / sets.groups.sizes.mean())), changing)
         self.sampled_ids = sets.ids[drawn]
-        self.scale = sets.weight.sum() / sets.weight[drawn].sum()
+        self.scale = sets.weight[changing].sum() / sets.weight[drawn].sum()
         self.today = sets
         self.probabilities = self.model.probabilities(sets)
 
