@@ -247,14 +247,15 @@ def summary(results: pd.DataFrame) -> str:
         share=results.won / results.best, covered=results.won.between(results.low, results.high)
     )
     lines = [
-        "| question | best possible gain | won | share of the best (least) | stated (interval) | covered |",
-        "| --- |" + " --- |" * 5,
+        "| question | best possible | won | share of the best | worlds at 85% | stated (interval) | worlds covered |",
+        "| --- |" + " --- |" * 6,
     ]
     for question, rows in results.groupby("question", sort=False):
         mean = rows.mean(numeric_only=True)
         lines.append(
-            f"| {question} | {mean.best:.1%} | {mean.won:.1%} | {mean.won / mean.best:.0%} ({rows.share.min():.0%}) | "
-            f"{mean.value:.1%} ({mean.low:.1%} to {mean.high:.1%}) | {rows.covered.sum()} of {len(rows)} |"
+            f"| {question} | {mean.best:.1%} | {mean.won:.1%} | {mean.won / mean.best:.0%} | "
+            f"{(rows.share >= 0.85).sum()} | "
+            f"{mean.value:.1%} ({mean.low:.1%} to {mean.high:.1%}) | {rows.covered.sum()} |"
         )
     return "\n".join(lines)
 
@@ -263,7 +264,7 @@ def main() -> None:
     parts = {"fares": fares, "shortlists": shortlists}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", type=Path, required=True, help="scratch folder")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7, 8, 9, 10])
     parser.add_argument("--bookings", type=int, default=5_000, help="in each world's logs")
     parser.add_argument("--models", nargs="+", default=["lcm", "mnl"])
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])

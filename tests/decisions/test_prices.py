@@ -174,7 +174,7 @@ def test_the_gain_is_the_scenarios_and_its_interval_also_allows_for_the_form(log
     )
     of_form = (
         1.96
-        * 0.1
+        * 0.15
         * (answer.prices * after * abs(np.log(after / before)))[searches.carrier == "BA"].sum()
     )
     assert answer.gain.high - answer.gain.value == pytest.approx(
@@ -308,6 +308,20 @@ def test_a_model_that_moves_in_steps_wins_from_the_true_travellers(flight_logit,
 
     won = true_profit(answer.prices) - true_profit(frame.price)
     assert won > 0 and answer.gain.low < won < answer.gain.high
+
+
+def test_the_order_of_the_rows_changes_no_fare_of_a_model_that_moves_in_steps(flight_logit, trips):
+    frame = trips.head(600).assign(price=lambda rows: rows.price.round(-1))
+    shuffled = frame.sample(frac=1, random_state=0)
+    prices = [equilibrium_prices(flight_logit, rows, cost=60).prices for rows in (frame, shuffled)]
+    assert prices[1] == pytest.approx(prices[0][shuffled.index], rel=1e-3)
+
+
+def test_the_stand_in_keeps_the_curve_of_a_logit_in_amounts_above_the_cheapest(sets, few):
+    steps = dict.fromkeys(["price_log_rank", "price_is_min"], 0)
+    model = fitted(MultinomialLogit(features="relative", fixed=steps), sets)
+    prices = optimise_prices(model, few, where=BA, cost="unit_cost", bounds=WIDE).prices
+    assert_no_fare_gains(model, few, prices, (few.carrier == "BA").to_numpy())
 
 
 def test_trees_are_priced_nearly_as_well_as_the_true_logit(sets, searches, logit):

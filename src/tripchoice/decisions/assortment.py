@@ -1,7 +1,7 @@
 """`best_assortment`: the offers to show, and what showing them earns."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -107,7 +107,8 @@ def best_assortment(
     every = model.checked_sets(table)
     if not len(every):
         raise InputError("The table has no sessions.")
-    sets = model.sets_from(without_impossible(every, model.offer_rules)).undisplayed()
+    possible = without_impossible(replace(every, chosen=None), model.offer_rules)
+    sets = model.sets_from(possible).undisplayed()
     stays = (
         lists.outside_rows(model, sets)
         if outside is None
@@ -156,9 +157,7 @@ def _values(sets: ChoiceSets, table: Table, column: str, outside: np.ndarray) ->
     values = money_of(sets, table, column, "value")
     blanks = np.count_nonzero(np.isnan(values) & ~outside)
     if blanks:
-        message = (
-            f"'{column}' is blank for {counted(blanks, 'offer')}, which are taken to earn nothing."
-        )
+        message = f"'{column}' is blank for {counted(int(blanks), 'offer')}, which are taken to earn nothing."
         warnings.warn(message, DataWarning, stacklevel=3)
     return np.nan_to_num(values)
 

@@ -16,6 +16,7 @@ from tripchoice.analysis.offers import draw_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.decisions.fares import Fares, repriced
+from tripchoice.decisions.stand_in import WIDE_STEP, Curve, smooth_curve
 from tripchoice.decisions.structure import (
     Chosen,
     Nests,
@@ -26,22 +27,17 @@ from tripchoice.decisions.structure import (
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.catalogue import is_ours
 from tripchoice.models.conversion.conversion import expit
-from tripchoice.models.logit.base import Logit
 from tripchoice.models.parallel import ROWS_PER_CHUNK
 
 _TINY = 1e-300
 _NUDGE = 1e-5  # of a fare
 _NUDGE_FOR_SCORING = 1e-4
 _SMALL_STEP = 0.02
-_WIDE_STEP = 0.15  # spans many steps of trees and ranks
 _OFFERS_TO_TEST = 3_000
 _SAME = 1e-9
 _NEARLY_SAME = 0.02
 _CELLS_FOR_DRAWS = 4_000_000
 _FEWEST_DRAWS = 32
-
-Curve = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From multiples of today's fares to the utilities, of shape (classes, offers), and their slopes in the multiples."""
 
 
 class Response(NamedTuple):
@@ -74,19 +70,18 @@ class DemandKind(NamedTuple):
 def demand_kind(model: ChoiceModel, fares: Fares) -> DemandKind:
     """The quickest kind that is right for a model, as tests on a few sessions show."""
     sets = fares.sets
-    sessions = max(
-        1, int(_OFFERS_TO_TEST / sets.groups.sizes.mean() / count_classes(model, sets) ** 0.5)
-    )
-    sample = fares.take(
-        np.flatnonzero(draw_sessions(sets, sessions, sets.groups.max(fares.moves)))
-    )[0]
+    offers = _OFFERS_TO_TEST / np.sqrt(count_classes(model, sets))
+    sessions = max(1, int(offers / sets.groups.sizes.mean()))
+    drawn = draw_sessions(sets, sessions, among=sets.groups.max(fares.moves))
+    sample, _ = fares.take(np.flatnonzero(drawn))
     # A power of 2 of them is well spread.
     draws = max(_FEWEST_DRAWS, 2 ** int(np.log2(1 + _CELLS_FOR_DRAWS / sets.n_offers)))
     classes = count_classes(model, sets, draws)
+    has_users_form = bool(model.formula) or not is_ours(type(model))
     if _is_separable(model, sample):
-        is_linear = is_ours(type(model)) and not model.formula
-        return DemandKind(partial(_exact, model, draws), True, classes, classes == 1 and is_linear)
-    if _is_smooth(model, sample):
+        has_one_peak = classes == 1 and not has_users_form
+        return DemandKind(partial(_exact, model, draws), True, classes, has_one_peak)
+    if has_users_form and _is_smooth(model, sample):
         return DemandKind(partial(ScoredDemand, model), True, 1, False)
     return DemandKind(partial(_smoothed, model, draws), False, classes, classes == 1)
 
@@ -99,10 +94,10 @@ def _alternating(fares: Fares) -> np.ndarray:
 def _is_separable(model: ChoiceModel, sample: Fares) -> bool:
     """Whether the model's probabilities follow from utilities that each depend on one fare."""
     signs = _alternating(sample)
-    up = class_utilities(model, sample.at(1 + _WIDE_STEP))
-    down = class_utilities(model, sample.at(1 - _WIDE_STEP))
+    up = class_utilities(model, sample.at(1 + WIDE_STEP))
+    down = class_utilities(model, sample.at(1 - WIDE_STEP))
     utilities = np.where(signs > 0, up, down)
-    multiples = 1 + _WIDE_STEP * signs
+    multiples = 1 + WIDE_STEP * signs
     demand = LogitDemand(model, sample, lambda _: (utilities, utilities), len(utilities))
     own = model.probabilities(sample.at(multiples))
     is_reproduced = np.allclose(demand.probabilities(multiples), own, rtol=0, atol=_SAME)
@@ -138,30 +133,8 @@ def _own_curve(fares: Fares, read: Callable[[ChoiceSets], np.ndarray]) -> Curve:
 
 
 def _smoothed(model: ChoiceModel, draws: int, fares: Fares) -> Demand:
-    """Utilities that are today's at today's fares, and linear in the log of the fare with the slope of wide steps."""
-    groups = fares.sets.groups
-
-    def read(log_multiples: np.ndarray | float) -> np.ndarray:
-        return class_utilities(model, fares.at(np.exp(log_multiples)), draws)
-
-    def slope_along(direction: np.ndarray | float) -> np.ndarray:
-        return (read(_WIDE_STEP * direction) - read(-_WIDE_STEP * direction)) / (2 * _WIDE_STEP)
-
-    today = read(0.0)
-    # When all fares move together, a logit's ranks stay, and its other terms show how offers differ in their slopes.
-    slopes = slope_along(1.0) if isinstance(model.pooled, Logit) else np.zeros_like(today)
-    weights = groups.softmax(today)
-    shared, variance = np.zeros((2, len(today), len(groups)))
-    for signs in (_alternating(fares), 2.0 * fares.moves - 1):
-        centred = signs - groups.spread(groups.sum(weights * signs))
-        shared += groups.sum(weights * centred * (slope_along(signs) - slopes * signs))
-        variance += groups.sum(weights * centred**2)
-    slopes = slopes + groups.spread(shared / (variance + _SAME))
-
-    def curve(multiples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return today + slopes * np.log(multiples), slopes / multiples
-
-    return LogitDemand(model, fares, curve, len(today))
+    curve = smooth_curve(model, fares, draws)
+    return LogitDemand(model, fares, curve, count_classes(model, fares.sets, draws))
 
 
 class LogitDemand:

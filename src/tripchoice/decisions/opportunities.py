@@ -34,7 +34,8 @@ def add_opportunities(page: Page, name: str, model: ChoiceModel, table: Table) -
     page.text(
         f"The fares that would earn most revenue by {name}, as one percentage{' for each market' * has_markets}, "
         f"within the range that the data supports. Each {column} moves alone, and its rivals keep their fares. No cost "
-        "and no limit on seats is counted, and either would raise the best fares. The command tripchoice price takes both."
+        "and no limit on seats is counted, and either would raise the best fares. "
+        "The command tripchoice price takes both."
     )
     page.points(reasons)
     if not answers:

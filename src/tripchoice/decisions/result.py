@@ -156,8 +156,8 @@ class Ledger:
         seats: Seats | None = None,
     ) -> None:
         self.question, self.fares, self.seats = question, fares, seats
-        alone = np.zeros(fares.sets.n_offers, dtype=np.int64), None
-        self.owners, self.names = owners or alone
+        self.owners = np.zeros(fares.sets.n_offers, dtype=np.int64) if owners is None else owners[0]
+        self.names = None if owners is None else owners[1]
         self.accounts = Accounts(question.study, fares.sets.groups.max(fares.moves))
         self.before = self._side(fares.sets, fares.today)
 
@@ -214,8 +214,9 @@ class Ledger:
 
     def _curve(self) -> pd.DataFrame:
         fares = self.fares
-        ends = [min(fares.lowest[fares.moves].min(), 1), max(fares.highest[fares.moves].max(), 1)]
-        multiples = np.union1d(np.geomspace(*ends, _POINTS_ON_CURVE).round(3), [1.0])
+        lowest = fares.lowest[fares.moves].min(initial=1)
+        highest = fares.highest[fares.moves].max(initial=1)
+        multiples = np.union1d(np.geomspace(lowest, highest, _POINTS_ON_CURVE).round(3), [1.0])
         rows = [
             change_table(
                 self.before, self.at(np.full(fares.sets.n_offers, multiple)), MEASURES

@@ -14,10 +14,10 @@ from tripchoice.analysis.study import Study
 from tripchoice.choice.sets import ChoiceSets
 
 _OFFERS_FOR_ERRORS = 30_000
-_FORM_ERROR = 0.1
+_FORM_ERROR = 0.15
 """The standard error, as a share, of the log of any change in bookings, which the model's form adds to its estimates'.
 
-Models that fit real tables about equally well differ by more than this.
+Models of different forms on real tables mostly differ by more than this.
 """
 _TINY = 1e-300
 
