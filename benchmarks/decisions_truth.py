@@ -264,7 +264,7 @@ def main() -> None:
     parts = {"fares": fares, "shortlists": shortlists}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", type=Path, required=True, help="scratch folder")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[6, 7, 8, 9, 10])
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(6, 16))
     parser.add_argument("--bookings", type=int, default=5_000, help="in each world's logs")
     parser.add_argument("--models", nargs="+", default=["lcm", "mnl"])
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])

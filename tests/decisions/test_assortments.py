@@ -138,6 +138,8 @@ def test_travellers_who_must_book_get_their_first_choices_and_no_commission_is_m
         answer.shown == (chances.groupby(frame.session).rank("first", ascending=False) <= 3)
     ).all()
     assert answer.summary.after["bookings"] == pytest.approx(chances[answer.shown].sum())
+    with pytest.raises(InputError, match="needs a carrier and a departure"):
+        best_assortment(model, frame, dissimilarity=0.5)
     with pytest.raises(UnanswerableError, match="must book something"):
         best_assortment(model, frame, size=3, value="price")
 

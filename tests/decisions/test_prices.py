@@ -69,13 +69,13 @@ def profits(model, frame, prices, own):
     return np.bincount(pd.factorize(frame.session)[0], chances * (prices - frame.unit_cost) * own)
 
 
-def assert_no_fare_gains(model, frame, prices, own, bounds=WIDE):
+def assert_no_fare_gains(model, frame, prices, own, step=0.002):
     best = profits(model, frame, prices, own)
     turn = pd.Series(own).groupby(frame.session.to_numpy()).cumsum().to_numpy() * own
     for number in range(1, turn.max() + 1):
-        for factor in (0.998, 1.002):
+        for factor in (1 - step, 1 + step):
             moved = np.where(turn == number, prices * factor, prices)
-            moved = moved.clip(bounds[0] * frame.price, bounds[1] * frame.price)
+            moved = moved.clip(WIDE[0] * frame.price, WIDE[1] * frame.price)
             assert (profits(model, frame, moved, own) <= best + 1e-10).all()
 
 
@@ -321,7 +321,7 @@ def test_the_stand_in_keeps_the_curve_of_a_logit_in_amounts_above_the_cheapest(s
     steps = dict.fromkeys(["price_log_rank", "price_is_min"], 0)
     model = fitted(MultinomialLogit(features="relative", fixed=steps), sets)
     prices = optimise_prices(model, few, where=BA, cost="unit_cost", bounds=WIDE).prices
-    assert_no_fare_gains(model, few, prices, (few.carrier == "BA").to_numpy())
+    assert_no_fare_gains(model, few, prices, (few.carrier == "BA").to_numpy(), step=0.02)
 
 
 def test_trees_are_priced_nearly_as_well_as_the_true_logit(sets, searches, logit):

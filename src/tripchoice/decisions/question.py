@@ -16,6 +16,7 @@ from tripchoice.choice.frames import as_pandas
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.decisions.amounts import Where, meeting, money_of
 from tripchoice.decisions.fares import HELD, Fares
+from tripchoice.decisions.shortlist import outside_rows
 from tripchoice.errors import InputError, UnanswerableError, examples
 from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.conversion.learning import doubt_about
@@ -137,10 +138,10 @@ class Question:
     def notes(self, fares: Fares, multiples: np.ndarray, *, own_bounds: bool) -> list[str]:
         """What to beware of in an answer."""
         notes = [*self._on_range(fares, multiples, own_bounds), *self._on_data()]
-        if self.model.conversion_ is None:
+        if self.model.conversion_ is None and not outside_rows(self.model, self.sets).any():
             notes.append(
                 "The model does not know who would stay home, so a rise loses bookings only to the other offers. "
-                "The best fares are lower than these."
+                "The best fares are likely to be lower than these."
             )
         if self.study.uncertainty is None and self.study.benchmark is None:
             notes.append(NEEDS_CHOICES)

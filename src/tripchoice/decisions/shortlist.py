@@ -48,7 +48,13 @@ def assumes_sharing(model: ChoiceModel, sets: ChoiceSets) -> bool:
     return not has_learnt and bool(sets.layout.carrier and sets.layout.departure)
 
 
-def is_scored(model: ChoiceModel, outside: np.ndarray) -> bool:
+def takes_dissimilarity(model: ChoiceModel, sets: ChoiceSets, outside: np.ndarray) -> bool:
+    """Whether near-duplicates are told by their carrier and departure."""
+    has_own_form = isinstance(model, GraphLogit) or _is_scored(model, outside)
+    return not has_own_form and flight_keys(sets) is not None
+
+
+def _is_scored(model: ChoiceModel, outside: np.ndarray) -> bool:
     """Whether only scoring can tell who books: the family is a user's, and its own utilities decide that."""
     if is_ours(type(model)):
         return False
@@ -82,7 +88,7 @@ def shortlist(
     if values is not None and model.conversion_ is None and not sets.groups.max(outside).all():
         raise UnanswerableError(NEEDS_NO_PURCHASE)
     earnings = free * (1.0 if values is None else values)
-    if is_scored(model, outside):
+    if _is_scored(model, outside):
         search = SubsetSearch(Scoring(model, sets, earnings), size, free)
         return search.most_valuable(earnings, probabilities, in_haste=False)
     counted = None if values is None and free.all() else earnings
