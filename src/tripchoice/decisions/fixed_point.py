@@ -21,7 +21,9 @@ from tripchoice.threads import CORES
 _TINY = 1e-300
 _MOST_ROUNDS = 100
 _ROUNDS_WITH_SECANTS = 30
+_DAMPING = 0.97
 _TOLERANCES = {True: 1e-8, False: 1e-4}  # of a fare, by whether the demand is exact
+_UNSETTLED = 2e-4  # a step that is still longer after all rounds is worth a warning
 _LONGEST_STEP = 1.5  # a factor
 _LEAST_ELASTICITY = 0.05
 _SECANT_RANGE = (-30.0, 0.95)  # beyond 1 the secant leads to the least profit
@@ -116,24 +118,26 @@ class FixedPoint:
         self, demand: Demand, fares: Fares, multiples: np.ndarray, done: int = 0
     ) -> Settled:
         groups = fares.sets.groups
-        # A session that still moves after many rounds is going round in circles, which half steps stop.
+        # A session that still moves after many rounds is going round in circles, which ever shorter steps stop.
         for rounds in range(done, _MOST_ROUNDS):
             is_early = rounds < _ROUNDS_WITH_SECANTS
+            damping = 1 if is_early else 0.5 * _DAMPING ** (rounds - _ROUNDS_WITH_SECANTS)
             first, result = self._step(demand, fares, multiples)
-            moving = groups.max(np.abs(first)) > _TOLERANCES[self.kind.is_exact]
-            result = result._replace(is_settled=groups.spread(~moving))
+            longest = groups.max(np.abs(first))
+            moving = longest > _TOLERANCES[self.kind.is_exact]
+            result = result._replace(is_settled=groups.spread(longest < _UNSETTLED))
             if not moving.any():
                 return result
             if groups.sizes[moving].sum() < _FEW_LEFT * groups.n_rows:
                 rest, rows = fares.take(np.flatnonzero(moving))
                 result.put(rows, self._settle(self.kind.of(rest), rest, multiples[rows], rounds))
                 return result
-            multiples = multiples + (first if is_early else first / 2)
+            multiples = multiples + damping * first
             second = self._step(demand, fares, multiples)[0]
             change = second - first
             secant = groups.sum(second * change) / (groups.sum(change**2) + _TINY)
             secant = np.where(secant < _SECANT_RANGE[1], secant.clip(_SECANT_RANGE[0]), 0)
-            lengths = 1 - groups.spread(secant) if is_early else 0.5
+            lengths = 1 - groups.spread(secant) if is_early else damping
             multiples = _not_too_far(fares, multiples, lengths * second)
         return result
 
