@@ -53,8 +53,10 @@ class Attribute(NamedTuple):
 
 
 def price_cut(sets: ChoiceSets, seen: ChoiceSets) -> Attribute:
-    """One unit of currency less."""
-    return _per_unit(sets, seen, price_column(sets), "a lower price", -1)
+    """One unit of currency less, for the offers that are not free."""
+    price = price_column(sets)
+    cut = _per_unit(sets, seen, price, "a lower price", -1)
+    return cut._replace(scale=np.where(raw(sets.features[price]) == 0, np.nan, cut.scale))
 
 
 def attributes(

@@ -7,6 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 _CELLS_PER_RECTANGLE = 400_000  # pairs of offers compared at once: stays in cache
+_SHORT = 6  # rows in a group: `reduceat` then spends most of its time on starting each
+_MANY = 200  # groups
+_SAFE_EXPONENT = 30.0  # even in single precision
 
 
 class Groups:
@@ -17,6 +20,7 @@ class Groups:
         self.starts = offsets[:-1]
         self.sizes = offsets[1:] - offsets[:-1]
         self.n_rows = int(offsets[-1])
+        self._are_short = len(self) > _MANY and self.n_rows < _SHORT * len(self)
 
     @classmethod
     def from_sizes(cls, sizes: np.ndarray) -> "Groups":
@@ -38,13 +42,26 @@ class Groups:
     @cached_property
     def index(self) -> np.ndarray:
         """The group of each row."""
-        return self.spread(np.arange(len(self)))
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @cached_property
+    def _are_equal(self) -> bool:
+        return bool(self.sizes.min() == self.sizes.max())
 
     def spread(self, per_group: np.ndarray) -> np.ndarray:
+        if self._are_short:
+            return per_group.take(self.index, axis=-1)
         return per_group.repeat(self.sizes, axis=-1)
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self.starts, axis=-1)
+        if not (self._are_short and values.dtype == np.float64 and values.size):
+            return np.add.reduceat(values, self.starts, axis=-1)
+        if self._are_equal:
+            sums = values.reshape(-1, self.sizes[0]) @ np.ones(self.sizes[0])
+        else:
+            rows = values.reshape(-1, self.n_rows)
+            sums = np.array([np.bincount(self.index, row, len(self)) for row in rows])
+        return sums.reshape(*values.shape[:-1], len(self))
 
     def min(self, values: np.ndarray) -> np.ndarray:
         """Ignores missing values, as do `max` and `mean`."""
@@ -60,8 +77,12 @@ class Groups:
 
     def normalise(self, utilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The softmax of each row, and the log of the sum of exponentials of each group."""
-        peak = self.max(utilities)
-        shares = np.exp(utilities - self.spread(peak))
+        peak: np.ndarray | float = 0.0
+        if np.abs(utilities).max(initial=0) < _SAFE_EXPONENT:
+            shares = np.exp(utilities)
+        else:
+            peak = self.max(utilities)
+            shares = np.exp(utilities - self.spread(peak))
         total = self.sum(shares)
         shares /= self.spread(total)
         return shares, peak + np.log(total)
@@ -70,7 +91,8 @@ class Groups:
         return self.normalise(utilities)[0]
 
     def log_softmax(self, utilities: np.ndarray) -> np.ndarray:
-        return utilities - self.spread(self.normalise(utilities)[1])
+        below_best = utilities - self.spread(self.max(utilities))
+        return below_best - self.spread(np.log(self.sum(np.exp(below_best))))
 
     def rows_of(self, groups: np.ndarray) -> tuple[np.ndarray, "Groups"]:
         """The rows of some groups, in the order asked for, and how those rows are grouped."""

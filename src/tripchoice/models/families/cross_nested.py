@@ -21,10 +21,10 @@ from tripchoice.models.logit.nest_columns import (
     nest_values,
 )
 from tripchoice.models.logit.nest_graph import (
+    Allocation,
     FLAT,
     Graph,
     Level,
-    log_allocations,
     successive_shares,
 )
 from tripchoice.models.logit.newton import diagonal_blocks
@@ -149,9 +149,8 @@ class CrossNestedLogit(GraphLogit):
         """A row for each value that the nests list, or one for all offers, with its allocation to each nest."""
         self.require_fitted()
         shares = np.zeros(self.membership_.shape)
-        shares[self.membership_] = np.exp(log_allocations(self._allocation, self._graph_estimates))[
-            :-1
-        ]
+        logs = Allocation.of(self._allocation).logs(self._graph_estimates)
+        shares[self.membership_] = np.exp(logs[:-1])
         return pd.DataFrame(shares, self.members_ or ["all"], self.nest_names_)
 
 

@@ -282,14 +282,15 @@ class Logit(ChoiceModel):
             columns[kind] = np.sqrt(
                 np.where(estimated & (covariance.diagonal() > 0), covariance.diagonal(), np.nan)
             )
-        index = pd.Index(self.parameter_names_, name="parameter")
-        table = pd.DataFrame(np.column_stack([*columns.values()]), index, [*columns])
+        names, figures = self.parameter_names_, np.column_stack([*columns.values()])
         if self.conversion_ is not None:
-            table = pd.concat([table, self.conversion_.summary(kinds=[*self.covariances_])])
-        z = table["estimate"].to_numpy() / table[self.error_kind_].to_numpy()
+            of_booking = self.conversion_.summary(kinds=[*self.covariances_])
+            names, figures = [*names, *of_booking.index], np.vstack([figures, of_booking])
+        z = figures[:, 0] / figures[:, [*columns].index(self.error_kind_)]
         p_values = [math.erfc(abs(value) / math.sqrt(2)) for value in z]
-        figures = np.column_stack([table.to_numpy(), z, p_values])
-        return pd.DataFrame(figures, table.index, [*columns, "z", "p_value"])
+        index = pd.Index(names, name="parameter")
+        table = np.column_stack([figures, z, p_values])
+        return pd.DataFrame(table, index, [*columns, "z", "p_value"], copy=False)
 
     def coefficient_bounds(self) -> Bounds:
         """The lowest and highest values that `coefficients_` may take."""

@@ -35,6 +35,32 @@ class Graph(NamedTuple):
     """(parameters, leaves): a leaf's allocation has the factor s where this is 1, and 1 - s where it is -1."""
 
 
+class Allocation(NamedTuple):
+    """A graph's `allocation`, ready to compute with."""
+
+    slots: np.ndarray
+    """Of the parameters that are shares."""
+    takes_share: np.ndarray
+    """(shares, leaves)."""
+    takes_rest: np.ndarray
+
+    @classmethod
+    def of(cls, signs: np.ndarray) -> "Allocation":
+        """From (parameters, leaves), as a graph has it."""
+        slots = np.flatnonzero(signs.any(axis=1))
+        return cls(slots, (signs[slots] > 0) * 1.0, (signs[slots] < 0) * 1.0)
+
+    def logs(self, parameters: np.ndarray) -> np.ndarray:
+        """The log of each leaf's allocation."""
+        shares = parameters[self.slots]
+        return np.dot(np.log(shares), self.takes_share) + np.dot(np.log1p(-shares), self.takes_rest)
+
+    def slopes(self, parameters: np.ndarray) -> np.ndarray:
+        """(shares, leaves): the derivatives of `logs`."""
+        shares = parameters[self.slots, None]
+        return self.takes_share * (1 / shares) - self.takes_rest * (1 / (1 - shares))
+
+
 class Layer(NamedTuple):
     """The nests of one level, or the sessions, as groups of their children."""
 
@@ -75,7 +101,9 @@ class Tree:
             self.order = self.order[within]
             self.spans.insert(0, nests)
         self.offer = self.order if graph.offer is None else graph.offer[self.order]
-        self.allocation = None if graph.allocation is None else graph.allocation[:, self.order]
+        self.allocation = None
+        if graph.allocation is not None:
+            self.allocation = Allocation.of(graph.allocation.take(self.order, axis=1))
         self.layers: list[Layer] = []
         """Innermost first. The sessions are not among them."""
         for depth, (_, slot) in enumerate(reversed(graph.levels)):
@@ -97,11 +125,9 @@ class Tree:
         self, utilities: np.ndarray, parameters: np.ndarray, layers: list[Layer]
     ) -> list[Choice]:
         """The choice in each of the layers, from the utilities of the leaves."""
-        value = (
-            utilities
-            if self.allocation is None
-            else utilities + log_allocations(self.allocation, parameters)
-        )
+        value = utilities
+        if self.allocation is not None:
+            value = utilities + self.allocation.logs(parameters)
         dissimilarities = np.append(parameters, 1)
         choices = []
         for layer in layers:
@@ -143,13 +169,4 @@ def successive_shares(nests: int) -> np.ndarray:
     """An `allocation` in which each nest takes a share of what the earlier ones leave, and the last takes the rest."""
     return np.eye(nests - 1, nests, dtype=np.int8) - np.triu(
         np.ones((nests - 1, nests), dtype=np.int8), 1
-    )
-
-
-def log_allocations(allocation: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-    """For each column of a graph's `allocation`."""
-    is_share = allocation.any(axis=1)
-    shares = parameters[is_share]
-    return np.log(shares) @ (allocation[is_share] > 0) + np.log1p(-shares) @ (
-        allocation[is_share] < 0
     )

@@ -78,15 +78,6 @@ class NestBlock:
             self.counts @ log_probabilities, choices, posterior, nest_adjoints, child_adjoints
         )
 
-    def _allocation_slopes(self, parameters: np.ndarray) -> np.ndarray | None:
-        """(the graph's parameters, leaves): d log allocation."""
-        allocation, shares = self.tree.allocation, parameters[self.n_coefficients :, None]
-        if allocation is None:
-            return None
-        return np.where(allocation > 0, 1 / shares, 0) - np.where(
-            allocation < 0, 1 / (1 - shares), 0
-        )
-
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """As a Likelihood's."""
         state = self._pass(parameters)
@@ -97,9 +88,10 @@ class NestBlock:
             by_nest = layer.children.sum(adjoint * choice.log_shares)
             np.subtract.at(of_graph, np.broadcast_to(layer.slot, len(by_nest)), by_nest)
         of_leaves = state.child_adjoints[0]
-        allocation_slopes = self._allocation_slopes(parameters)
-        if allocation_slopes is not None:
-            of_graph[:FLAT] += allocation_slopes @ of_leaves
+        allocation = self.tree.allocation
+        if allocation is not None:
+            slopes = allocation.slopes(parameters[self.n_coefficients :])
+            of_graph[allocation.slots] += slopes @ of_leaves
         return state.value, np.append(self.x @ of_leaves, of_graph[:FLAT])
 
     def point(self, parameters: np.ndarray) -> Point:
@@ -110,12 +102,11 @@ class NestBlock:
         hessian = np.zeros((len(slopes), len(slopes)))
         scores = np.zeros((len(slopes), len(counts)))
         slopes[first:] = 0
-        allocation_slopes = self._allocation_slopes(parameters)
-        if allocation_slopes is not None:
-            slopes[first:FLAT] = allocation_slopes
-            hessian[first:FLAT, first:FLAT] = -np.diag(
-                allocation_slopes**2 @ state.child_adjoints[0]
-            )
+        allocation = self.tree.allocation
+        if allocation is not None:
+            shares = first + allocation.slots
+            slopes[shares] = allocation.slopes(parameters[first:])
+            hessian[shares, shares] = -(slopes[shares] ** 2) @ state.child_adjoints[0]
 
         for depth, (layer, choice) in enumerate(zip(self.layers, state.choices, strict=True)):
             children, child, nest = layer.children, self.paths[depth], self.paths[depth + 1]
