@@ -232,7 +232,9 @@ def compare(
             gap = ours["log_likelihood"] - theirs["log_likelihood"]
             # Many optima, a top that larch stops before, or a model that it can only come near.
             peer_may_fall_short = model.startswith(("lcm", "mixed", "levels", "crossed", "ordered"))
-            if abs(gap) > 1e-4 * abs(ours["log_likelihood"]) and not (
+            # xlogit lets a deviation change its sign, and so picks the luckier half of its draws.
+            slack = 5e-3 if model.startswith("mixed") else 1e-4
+            if abs(gap) > slack * abs(ours["log_likelihood"]) and not (
                 peer_may_fall_short and gap > 0
             ):
                 sys.exit(
@@ -316,9 +318,12 @@ def mixed_shapes(sessions: int) -> Iterator[Row]:
     for work, draws, shape in [
         ("20 tastes, 300 people with 8 choices", 300, (300, 8, 20)),
         ("5,000 draws, 100 people with 8 choices", 5_000, (100, 8, 3)),
-        ("3 people with 1,000 choices", 500, (3, 1_000, 3)),
     ]:
         yield from compare(work, f"mixed {draws}", random_tastes(*shape), ["xlogit"], 3)
+    with tempfile.TemporaryDirectory() as folder:
+        random_tastes(3, 1_000, 3).to_parquet(table := Path(folder) / "table.parquet")
+        ours = timed_fit("tripchoice", "mixed 500", table, 3)
+    yield "3 people with 1,000 choices", ours["seconds"], "xlogit", np.nan, "xlogit fails on it"
 
 
 def trees(sessions: int) -> Iterator[Row]:
@@ -380,9 +385,10 @@ if __name__ == "__main__":
             "| --- |" + " --- |" * 5,
         ]
         for work, ours, peer, theirs, answers in parts[part](arguments.sessions):
-            lines.append(
+            row = (
                 f"| {work} | {ours:.3g} | {peer} | {theirs:.3g} | {theirs / ours:.3g} | {answers} |"
             )
+            lines.append(row.replace(" nan ", " "))
             print(lines[-1], flush=True)
         if arguments.sessions == parser.get_default("sessions"):
             write_into_docs(part, "\n".join(lines) + "\n")

@@ -16,7 +16,8 @@ from tripchoice.models.logit.nest_base import GraphLogit
 
 USUAL_DISSIMILARITY = 0.7
 """Assumed of near-duplicates where the model has learnt nothing of them. Real nests have about this."""
-MOST_DRAWS = 16
+MOST_DRAWS = 4
+"""Of a mixed logit. They only say where the travellers of a hidden offer go."""
 NEEDS_NO_PURCHASE = (
     "This model's travellers must book something, so it would show nothing but the most valuable offer. Train on "
     "unbooked searches too, state a conversion rate, or say which row of every session is the outside option."

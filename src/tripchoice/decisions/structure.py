@@ -17,6 +17,9 @@ from tripchoice.models.families.mixed import MixedLogit
 from tripchoice.models.logit.nest_base import GraphLogit
 from tripchoice.models.logit.nest_graph import FLAT, Choice, Graph, Layer, Level, Tree
 
+_CORRECTIONS = 2
+_TINY = 1e-300
+
 
 class Chosen(NamedTuple):
     """How each class chooses, among those who book."""
@@ -100,14 +103,19 @@ def class_utilities(
 ) -> np.ndarray:
     """(classes, offers), before any nests. Each draw of a mixed logit is a class.
 
-    The model's `probabilities` save a scoring, where a constant for each session does not matter.
+    The model's `probabilities` save a scoring, where a constant for each session does not matter. They also correct
+    a few draws, so that those give each offer its share.
     """
     if isinstance(model, MixedLogit):
-        return model.utilities_by_draw(sets, most_draws)
+        utilities = model.utilities_by_draw(sets, most_draws)
+        for _ in range(0 if probabilities is None else _CORRECTIONS):
+            of_draws = sets.groups.softmax(utilities).mean(axis=0)
+            utilities += np.log(np.add(probabilities, _TINY) / (of_draws + _TINY))
+        return utilities
     if isinstance(model, GraphLogit | LatentClassLogit):
         return np.atleast_2d(model.design_.utilities(sets, model.coefficients_))
     if probabilities is not None:
-        return np.log(probabilities + np.finfo(float).tiny)[None]
+        return np.log(probabilities + _TINY)[None]
     return model.utilities(sets)[None]
 
 

@@ -307,7 +307,8 @@ class LinearDesign(Settings):
         Returns:
             A utility per offer, or a row of them for each row of coefficients.
         """
-        if sets.n_offers * len(self.parameters) < _SMALL_MATRIX:
+        variations: Variations | None = sets.memo.get(Variations)
+        if variations is None and sets.n_offers * len(self.parameters) < _SMALL_MATRIX:
             return coefficients @ self.matrix(sets)
         ends = np.cumsum([len(part.parameters) for part in self.parts], dtype=np.int64)
         *of_parts, of_products = np.split(coefficients, ends, axis=-1)
@@ -319,7 +320,6 @@ class LinearDesign(Settings):
                     total += part.combine(sets, own)
             return total
 
-        variations: Variations | None = sets.memo.get(Variations)
         if variations is None:
             utilities = combined(lambda term: True)
         else:

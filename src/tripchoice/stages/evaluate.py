@@ -9,7 +9,7 @@ from tripchoice.analysis.cells import as_text
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
 from tripchoice.choice.files import read_sessions
-from tripchoice.choice.sets import Layout
+from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.models.base import ChoiceModel
 from tripchoice.params import Params
 from tripchoice.stages.common import FEATURES, MATCHED, SOURCE, run_stage
@@ -28,10 +28,9 @@ def evaluate(params: Params) -> None:
     sets = layout.sets(frame)
     log.info("Evaluating %d models on %s sessions", len(files), f"{len(sets):,}")
     models = {name: ChoiceModel.load(file) for name, file in files.items()}
-    truth = (
-        _true_probabilities(frame, params)[sets.rows] if params.source.kind == "simulator" else None
+    comparison = Comparison(
+        models, sets, _truth(frame, sets, params), params.evaluate.bootstrap_draws
     )
-    comparison = Comparison(models, sets, truth, params.evaluate.bootstrap_draws)
 
     data = read_json(FEATURES / "data.json")
     funnel = None if params.source.kind == "sessions" else read_json(MATCHED / "funnel.json")
@@ -56,6 +55,17 @@ def _tables(comparison: Comparison) -> dict[str, pd.DataFrame]:
         "shares": comparison.shares().reset_index(),
     }
     return tables if comparison.sets.market is None else tables | {"markets": comparison.by_market}
+
+
+def _truth(frame: pd.DataFrame, sets: ChoiceSets, params: Params) -> np.ndarray | None:
+    """The simulator's probabilities, where they are of the same outcomes as the models'."""
+    walks_away, keeps_unbooked = params.simulator.walk_away, sets.layout.no_purchase
+    if params.source.kind != "simulator" or (keeps_unbooked and not walks_away):
+        return None
+    truth = _true_probabilities(frame, params)[sets.rows]
+    if walks_away and not keeps_unbooked:
+        return truth / sets.groups.spread(sets.groups.sum(truth))
+    return truth
 
 
 def _true_probabilities(offers: pd.DataFrame, params: Params) -> np.ndarray:
