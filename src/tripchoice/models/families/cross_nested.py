@@ -21,8 +21,8 @@ from tripchoice.models.logit.nest_columns import (
     nest_values,
 )
 from tripchoice.models.logit.nest_graph import (
-    Allocation,
     FLAT,
+    Allocation,
     Graph,
     Level,
     successive_shares,
