@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from real_tables import london, swissmetro
 
 from tripchoice import Layout, evaluate, find_layout, make_model, price_answers, what_if
 from tripchoice.analysis.attributes import HOUR
@@ -21,40 +22,6 @@ LOGITS = {
     "relative": {"features": "relative"},
     "relative, no signs": {"features": "relative", "monotone_price": False},
 }
-
-
-def swissmetro(folder):
-    wide = pd.read_csv(folder / "swissmetro.dat.gz", sep="\t").query(
-        "PURPOSE in (1, 3) and CHOICE != 0"
-    )
-    modes = []
-    for number, mode in enumerate(["TRAIN", "SM", "CAR"], 1):
-        cost = wide[f"{mode}_CO"] * ((wide.GA == 0) | (mode == "CAR"))
-        columns = {
-            "case": wide.index,
-            "person": wide.ID,
-            "alt": mode,
-            "time": wide[f"{mode}_TT"],
-            "cost": cost,
-        }
-        modes.append(
-            pd.DataFrame(columns).assign(choice=number == wide.CHOICE)[wide[f"{mode}_AV"] == 1]
-        )
-    return pd.concat(modes, ignore_index=True)
-
-
-def london(folder):
-    wide = pd.read_csv(folder / "london.csv.gz")
-    transit = wide.filter(like="dur_pt_").sum(axis=1)
-    hours = [wide.dur_walking, wide.dur_cycling, transit, wide.dur_driving]
-    costs = [0.0, 0.0, wide.cost_transit, wide.cost_driving_total]
-    modes = [
-        pd.DataFrame(
-            {"case": wide.index, "person": wide.household_id, "alt": mode, "cost": costs[number]}
-        ).assign(time=60 * hours[number], choice=wide.travel_mode == number)
-        for number, mode in enumerate(["walk", "cycle", "transit", "drive"])
-    ]
-    return pd.concat(modes, ignore_index=True)
 
 
 def tables(folder):

@@ -10,19 +10,24 @@ from sklearn.ensemble import RandomForestClassifier
 from tripchoice import ChoiceSets
 from tripchoice.choice.splits import split, thin
 from tripchoice.models.calibration import fit_weights
+from tripchoice.models.planning import plan_terms
 from tripchoice.models.table_design import TableDesign
+
+
+def calibration(validation: ChoiceSets, scores: np.ndarray) -> float:
+    """The one weight on some scores that fits the validation sessions best."""
+    return float(fit_weights([(validation, scores.astype(float)[None])], np.ones(1)).parameters[0])
 
 
 @dataclass
 class Calibrated:
-    """A score times the one weight that fits the validation sessions best."""
+    """A score times its `calibration`."""
 
     score: Callable[[ChoiceSets], np.ndarray]
     validation: ChoiceSets
 
     def __post_init__(self) -> None:
-        scores = self.score(self.validation).astype(float)[None]
-        self.weight = fit_weights([(self.validation, scores)], np.ones(1)).parameters[0]
+        self.weight = calibration(self.validation, self.score(self.validation))
 
     def utilities(self, sets: ChoiceSets) -> np.ndarray:
         return self.weight * self.score(sets)
@@ -30,7 +35,8 @@ class Calibrated:
 
 def calibrated_ranker(sets: ChoiceSets, objective: str) -> Calibrated:
     """Up to 300 trees of depth 6 at a rate of 0.1, stopped early on the validation NDCG."""
-    design = TableDesign.fit(thin(sets, 12_000), "rivals")
+    sample = thin(sets, 12_000)
+    design = TableDesign.fit(sample, plan_terms(sample, "rivals"))
     kinds = ["c" if name in design.levels else "q" for name in design.names]
     train, validation = split(sets, 0.1)
 
@@ -58,7 +64,8 @@ def calibrated_ranker(sets: ChoiceSets, objective: str) -> Calibrated:
 
 def calibrated_forest(sets: ChoiceSets, depth: str, trees: int = 100) -> Calibrated:
     """The defaults of scikit-learn, but for the leaf size of `rf`."""
-    design = TableDesign.fit(thin(sets, 20_000), depth)
+    sample = thin(sets, 20_000)
+    design = TableDesign.fit(sample, plan_terms(sample, depth))
     train, validation = split(sets, 0.1)
     forest = RandomForestClassifier(
         trees, min_samples_leaf=20, max_features="sqrt", n_jobs=-1, random_state=0

@@ -28,15 +28,23 @@ def numbered_alternatives(sets: ChoiceSets) -> list[str]:
     return found
 
 
-def has_named_alternatives(sets: ChoiceSets) -> bool:
-    """Whether some category has few levels, and none twice in a session."""
-    categories = [column for column in sets.features.values() if isinstance(column, Category)]
+def naming_column(sets: ChoiceSets) -> str | None:
+    """The category that names the alternatives, if there is one: it has few levels, and none twice in a session."""
     few = [
-        column
-        for column in categories
-        if sets.groups.sizes.max() <= len(column.levels) <= _MOST_NAMES
+        (name, column)
+        for name, column in sets.features.items()
+        if isinstance(column, Category)
+        and sets.groups.sizes.max() <= len(column.levels) <= _MOST_NAMES
     ]
-    return any(sets.groups.lower_and_tied(column.codes)[1].max() == 1 for column in few)
+    return min(
+        (name for name, column in few if sets.groups.lower_and_tied(column.codes)[1].max() == 1),
+        default=None,
+    )
+
+
+def has_named_alternatives(sets: ChoiceSets) -> bool:
+    """Whether some category names the alternatives."""
+    return naming_column(sets) is not None
 
 
 def with_categories(sets: ChoiceSets, names: Iterable[str]) -> ChoiceSets:
