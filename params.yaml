@@ -118,3 +118,9 @@ models:
 
 evaluate:
   bootstrap_draws: 1000
+  pricing:                    # for the report, where travellers can book nothing
+    where: null               # the seller, as in {carrier: AF}; by default each of the largest carriers
+    cost: null                # of one more passenger: a number, or a column among the layout's labels
+    per: null                 # offer, market or all
+    bounds: null              # multiples of today's fares, as in [0.8, 1.2]
+  shortlist: null             # as in {size: 15, value: price}

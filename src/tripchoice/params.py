@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tripchoice.config import Settings
+from tripchoice.decisions.settings import PricingSettings, ShortlistSettings
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
-from tripchoice.models.params import PipelineParams, TuneSettings
+from tripchoice.models.params import EvaluateSettings, PipelineParams, TuneSettings
 from tripchoice.models.variants import Variant
 
 if TYPE_CHECKING:
@@ -51,6 +52,11 @@ class SegmentSettings(Settings):
     shrinkage: PositiveFloat | Literal["auto"] = "auto"
 
 
+class ReportSettings(EvaluateSettings):
+    pricing: PricingSettings = Field(default_factory=PricingSettings)
+    shortlist: ShortlistSettings | None = None
+
+
 class Params(PipelineParams):
     source: SourceSettings = Field(default_factory=SourceSettings)
     simulator: SimulatorSettings = Field(default_factory=SimulatorSettings)
@@ -58,6 +64,7 @@ class Params(PipelineParams):
     match: MatchSettings = Field(default_factory=MatchSettings)
     split: SplitSettings = Field(default_factory=SplitSettings)
     segment: SegmentSettings = Field(default_factory=SegmentSettings)
+    evaluate: ReportSettings = Field(default_factory=ReportSettings)
 
     def variant(self, name: str) -> Variant:
         """A choice model may also have `tune`, which is no setting of its family."""

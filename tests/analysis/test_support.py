@@ -60,6 +60,9 @@ def test_one_carrier_that_gains_by_being_dearer_is_withheld():
     }
     with pytest.warns(DataWarning, match="lose bookings by being better"):
         assert what_if(model, frame, fares(-20)).text().startswith("No figures.")
+    everyone = {"changes": [{"where": {"carrier": ["AF", "BA", "NA"]}, "price_percent": 5}]}
+    with pytest.warns(DataWarning, match="AF"):
+        assert what_if(model, frame, everyone).by_carrier.share_after.isna().all()
 
 
 @pytest.mark.parametrize(

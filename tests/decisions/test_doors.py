@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -19,6 +20,8 @@ from tripchoice import (
     optimise_prices,
 )
 from tripchoice.cli import app
+from tripchoice.decisions.opportunities import add_decisions
+from tripchoice.decisions.settings import PricingSettings
 from tripchoice.serving.app import create_app
 from tripchoice.serving.settings import ServingSettings
 
@@ -140,7 +143,9 @@ def test_the_server_names_what_is_wrong_with_a_shortlist(client, frame, query, f
 def test_the_report_has_opportunities_only_where_travellers_can_walk_away(flight_logit, trips):
     frame = trips[trips.session_id.isin(trips.session_id.unique()[:300])]
     sets = find_layout("flights").sets(frame)
-    report = Report(Comparison({"mnl": flight_logit}, sets, draws=20), {"description": "trips"})
+    decisions = partial(add_decisions, pricing=PricingSettings())
+    report_on = partial(Report, data={"description": "trips"}, add_decisions=decisions)
+    report = report_on(Comparison({"mnl": flight_logit}, sets, draws=20))
     carrier = frame.groupby("airline").chosen.sum().idxmax()
     expected = optimise_prices(flight_logit, frame, where={"carrier": carrier}, per="market")
     share = expected.gain.value / expected.summary.before["revenue"]
@@ -150,4 +155,4 @@ def test_the_report_has_opportunities_only_where_travellers_can_walk_away(flight
     booked = frame[frame.groupby("session_id").chosen.transform("max") == 1]
     sets = find_layout("flights").sets(booked.drop(columns="trip_weight"))
     comparison = Comparison({"mnl": MultinomialLogit().fit(sets)}, sets, draws=20)
-    assert "Pricing opportunities" not in Report(comparison, {"description": "trips"}).html()
+    assert "Pricing opportunities" not in report_on(comparison).html()

@@ -1,6 +1,6 @@
 """The report: one HTML file that says which model to use, and what the models say of travellers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -14,7 +14,7 @@ from tripchoice.analysis.reporting.drivers import add_drivers
 from tripchoice.analysis.reporting.markets import add_markets
 from tripchoice.analysis.reporting.prices import add_prices
 from tripchoice.analysis.words import counted
-from tripchoice.models.base import Table
+from tripchoice.models.base import ChoiceModel, Table
 
 _FEW_MATCHED = 0.7
 
@@ -29,6 +29,8 @@ class Report(Page):
         searches: counts of the logged searches, and of what became of them, where unbooked ones were kept.
         table: the sessions to ask about prices, if not the comparison's.
         left_out: a sentence for each model that could not be trained on this data.
+        add_decisions: adds sections from the model whose answers on price are quoted, and its name and sessions, if
+            its travellers can book nothing.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Report(Page):
         searches: Mapping[str, int] | None = None,
         table: Table | None = None,
         left_out: Iterable[str] = (),
+        add_decisions: Callable[[Page, str, ChoiceModel, Table], None] | None = None,
     ) -> None:
         super().__init__("How travellers choose", _subtitle(comparison, data))
         self.comparison = comparison
@@ -51,11 +54,9 @@ class Report(Page):
         self.points(left_out)
         quoted = add_prices(self, comparison, comparison.sets if table is None else table)
         add_conversion(self, comparison)
-        if quoted is not None and comparison.models[quoted].conversion_ is not None:
-            from tripchoice.decisions.opportunities import add_opportunities
-
+        if add_decisions and quoted and comparison.models[quoted].conversion_ is not None:
             offers = comparison.searches if table is None else table
-            add_opportunities(self, quoted, comparison.models[quoted], offers)
+            add_decisions(self, quoted, comparison.models[quoted], offers)
         add_trust(self, comparison)
         if comparison.sets.market is not None:
             add_markets(self, comparison)

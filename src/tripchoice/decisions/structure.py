@@ -108,15 +108,19 @@ def class_utilities(
     """
     if isinstance(model, MixedLogit):
         utilities = model.utilities_by_draw(sets, most_draws)
-        for _ in range(0 if probabilities is None else _CORRECTIONS):
-            of_draws = sets.groups.softmax(utilities).mean(axis=0)
-            utilities += np.log(np.add(probabilities, _TINY) / (of_draws + _TINY))
-        return utilities
+        return utilities if probabilities is None else _corrected(sets, utilities, probabilities)
     if isinstance(model, GraphLogit | LatentClassLogit):
         return np.atleast_2d(model.design_.utilities(sets, model.coefficients_))
     if probabilities is not None:
         return np.log(probabilities + _TINY)[None]
     return model.utilities(sets)[None]
+
+
+def _corrected(sets: ChoiceSets, utilities: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    for _ in range(_CORRECTIONS):
+        of_draws = sets.groups.softmax(utilities).mean(axis=0)
+        utilities = utilities + np.log((probabilities + _TINY) / (of_draws + _TINY))
+    return utilities
 
 
 def class_shares(model: ChoiceModel, sets: ChoiceSets, classes: int) -> np.ndarray:

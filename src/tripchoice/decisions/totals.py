@@ -19,6 +19,8 @@ _FORM_ERROR = 0.15
 
 Models of different forms on real tables mostly differ by more than this.
 """
+_FORM_ERROR_OF_HIDING = 0.5
+"""The same for hiding offers, which no log of whole lists has ever shown."""
 _TINY = 1e-300
 
 
@@ -104,22 +106,21 @@ class Side:
         loadings *= self.accounts.scale
         if not loadings.any():  # every parameter was stated
             return np.pad(loadings, [(0, 0), (0, 1), (0, 0)])
-        of_form = self._add_up(self.expected * self._response() * _FORM_ERROR)
+        of_form = self._add_up(self.expected * self._doubt())
         return np.concatenate([loadings, of_form[:, None]], axis=1)
 
-    def _response(self) -> np.ndarray:
-        """For each offer, the size of the log of the change in bookings that the model was asked to foresee."""
+    def _doubt(self) -> np.ndarray:
+        """For each offer, the error of the log of the change in bookings that the model was asked to foresee."""
         today, groups = self.accounts.today, self.sets.groups
         before, after = self.accounts.probabilities, self.probabilities
-        if (
-            self.sets.n_offers < today.n_offers
-        ):  # the question is how many of a session's travellers stay
+        hides_offers = self.sets.n_offers < today.n_offers
+        if hides_offers:  # the question is how many of a session's travellers stay
             before = today.groups.sum(before)[pd.Index(today.ids).get_indexer(self.sets.ids)]
             before, after = groups.spread(before), groups.spread(groups.sum(after))
         response = np.abs(np.log((after + _TINY) / (before + _TINY)))
         if self.accounts.model.conversion_ is None:  # what one offer wins, the others lose
             response -= groups.spread(groups.sum(response * self.probabilities))
-        return response
+        return response * (_FORM_ERROR_OF_HIDING if hides_offers else _FORM_ERROR)
 
     def _add_up(self, expected: np.ndarray) -> np.ndarray:
         return np.array([np.bincount(self.cells, row, self.count) for row in expected])

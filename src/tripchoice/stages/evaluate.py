@@ -1,6 +1,7 @@
 """Stage: score every model on the test sessions, and write the metrics, the plots and the report."""
 
 import logging
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.report import Report
 from tripchoice.choice.files import read_sessions
 from tripchoice.choice.sets import ChoiceSets, Layout
+from tripchoice.decisions.opportunities import add_decisions
 from tripchoice.models.base import ChoiceModel
 from tripchoice.params import Params
 from tripchoice.stages.common import FEATURES, MATCHED, SOURCE, run_stage
@@ -36,7 +38,16 @@ def evaluate(params: Params) -> None:
     funnel = None if params.source.kind == "sessions" else read_json(MATCHED / "funnel.json")
     fates = MATCHED / "conversion.json"
     searches = read_json(fates) if funnel and fates.exists() else None
-    report = Report(comparison, data, funnel=funnel, searches=searches, left_out=left_out)
+    asked = params.evaluate
+    decisions = partial(add_decisions, pricing=asked.pricing, shortlist=asked.shortlist)
+    report = Report(
+        comparison,
+        data,
+        funnel=funnel,
+        searches=searches,
+        left_out=left_out,
+        add_decisions=decisions,
+    )
     label = "SIMULATED data" if data["simulated"] else data["description"]
     title = (
         f"{len(comparison.sets):,} test sessions, {label}. In brackets: the paired 95% interval."
