@@ -31,6 +31,10 @@ def user_messages() -> Iterator[None]:
             yield
     except TripchoiceError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit(
+            "Error: There is not enough memory for this job. Give it fewer sessions or columns, or more memory."
+        )
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:

@@ -31,6 +31,10 @@ class UnanswerableError(InputError):
     """The model cannot answer a question about fares or shortlists. The message says why."""
 
 
+class TooLargeError(InputError):
+    """The job would not fit in this machine's memory or on its disk."""
+
+
 class FitError(TripchoiceError):
     """Estimation gave no usable model."""
 
