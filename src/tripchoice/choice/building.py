@@ -19,6 +19,7 @@ from tripchoice.choice.columns import (
 )
 from tripchoice.choice.currency import currency_codes, session_currencies
 from tripchoice.choice.frames import as_pandas
+from tripchoice.choice.history.record import Past, take_record
 from tripchoice.choice.identity import REUSE_CURE, number_sessions, refuse_reused_ids
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
@@ -47,6 +48,7 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
             )
         features[price] = raw(features[price]) * factors
     copies = reader.amount(layout.copies)
+    time = reader.time(layout.time)
     return {
         "layout": _with_text_as_categories(layout, features | context),
         "groups": reader.groups,
@@ -58,12 +60,14 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
         "context": context,
         "weight": reader.weight(copies),
         "panel": reader.panel(),
-        "time": reader.time(layout.time),
+        "time": time,
         "travel_date": reader.time(layout.date_column),
         "market": reader.market() if layout.market else None,
         "market_values": reader.market_values(),
         "copies": copies,
         "currency": currency,
+        "clicks": reader.clicks(),
+        "past": reader.past(features, chosen, time) if layout.history else None,
     }
 
 
@@ -162,6 +166,33 @@ class _Reader:
         if counts is None:
             return None
         return checked_choices(counts[self.order], name, self.groups, self.ids, features)
+
+    def _marks(self, name: str | None) -> np.ndarray | None:
+        """A column that is marked as the choice is, with blanks as 0."""
+        values = self._given(name)
+        if values is None:
+            return None
+        return np.nan_to_num(read_choices(values, str(name)))[self.order]
+
+    def clicks(self) -> np.ndarray | None:
+        counts = self._marks(self.layout.clicks)
+        return None if counts is None else counts > 0
+
+    def past(
+        self, features: dict[str, Column], chosen: np.ndarray | None, time: np.ndarray | None
+    ) -> Past:
+        layout = self.layout
+        return take_record(
+            self.table,
+            layout.history,
+            [layout.session, *filter(None, [layout.panel])],
+            groups=self.groups,
+            rows=self.rows,
+            ids=self.ids,
+            time=time,
+            features=features,
+            chosen=self._marks(layout.earlier_choice) if chosen is None else chosen,
+        )
 
     def position(self) -> np.ndarray | None:
         values = self._given(self.layout.position)

@@ -87,12 +87,13 @@ def as_category(values: Any) -> Category:
     if isinstance(values, list) and len(values) < _SHORT_LIST:
         place = {value: number for number, value in enumerate(dict.fromkeys(values))}
         codes = np.fromiter(map(place.__getitem__, values), np.int32, len(values))
-        return Category.from_labels(codes, [_label(value) for value in place])
+        return Category.from_labels(codes, [label_of(value) for value in place])
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
-    return Category.from_labels(codes, [_label(value) for value in distinct.tolist()])
+    return Category.from_labels(codes, [label_of(value) for value in distinct.tolist()])
 
 
-def _label(value: object) -> str:
+def label_of(value: object) -> str:
+    """A cell as text, and a blank one as ''."""
     if isinstance(value, str):
         return _whole_number(value.strip())
     if isinstance(value, int):
@@ -113,7 +114,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     except (TypeError, ValueError):
         series = pd.Series(values).astype(object)
         numbers = pd.to_numeric(series, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        unreadable = np.isnan(numbers) & (series.map(_label) != "").to_numpy()
+        unreadable = np.isnan(numbers) & (series.map(label_of) != "").to_numpy()
         refuse_rows(unreadable, series, name, "which is not a number. Correct it or leave it blank")
     if values.dtype.kind not in "iub":
         refuse_rows(

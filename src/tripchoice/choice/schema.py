@@ -51,6 +51,12 @@ class Schema(Settings):
     """Whether a session with no chosen offer chose to book nothing. If not, such a session is left out."""
     search_weight: str | None = None
     """A column that only tables with unbooked searches have. There it is the `weight`, and sets `no_purchase`."""
+    clicks: str | None = None
+    """A weaker signal than the choice, marked as it is. Training learns from it, and scoring never reads it."""
+    history: tuple[str, ...] = ()
+    """Columns that say who is choosing, such as a traveller and a company, for features from their earlier sessions."""
+    earlier_choice: str | None = None
+    """For scoring, where `choice` is unset: the column from which `history` learns what was chosen before."""
     panel: str | None = None
     time: str | None = None
     travel_date: str | None = None
@@ -97,6 +103,7 @@ class Schema(Settings):
         "labels",
         "categorical",
         "market",
+        "history",
         "optional",
         "known_before_choice",
         mode="before",
@@ -123,6 +130,12 @@ class Schema(Settings):
             raise ValueError(
                 f"'{self.choice}' is the choice, so it cannot also be a feature or context"
             )
+        if self.clicks and self.clicks in (self.choice, *self.offer_columns, *self.context):
+            raise ValueError(
+                f"'{self.clicks}' holds the clicks, so it cannot also be the choice, a feature or context"
+            )
+        if {self.session, self.choice} & set(self.history):
+            raise ValueError("`history` names who is choosing, and not the session or the choice")
         others = [*self.features, *self.context, self.price]
         if self.instrument and self.instrument in others:
             raise ValueError(
@@ -199,7 +212,9 @@ class Schema(Settings):
     @property
     def required_columns(self) -> list[str]:
         """What a table needs in order to be scored."""
-        named = _named(self.session, *self.offer_columns, *self.context, *self.market)
+        named = _named(
+            self.session, *self.offer_columns, *self.context, *self.market, *self.history
+        )
         return [column for column in named if column not in (*self.optional, self.instrument)]
 
     @property
@@ -207,6 +222,7 @@ class Schema(Settings):
         """Every column that is named."""
         choice = [self.choice, self.weight, self.search_weight, self.copies]
         others = [self.panel, self.time, self.travel_date, self.position, self.currency]
+        others += [self.clicks, self.earlier_choice, *self.history]
         return _named(
             self.session, *self.offer_columns, *self.context, *self.market, *choice, *others
         )

@@ -11,12 +11,13 @@ import pandas as pd
 
 from tripchoice.choice.building import read_arrays
 from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.history.record import Past
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.saveable import saveable
 
-_PER_OFFER = ("features", "rows", "chosen", "position")
+_PER_OFFER = ("features", "rows", "chosen", "position", "clicks")
 _PER_SESSION = (
     "ids",
     "context",
@@ -29,6 +30,7 @@ _PER_SESSION = (
     "currency",
     "travel_date",
     "held",
+    "past",
 )
 _ROUNDING = 1e-3  # of shares that add up to one choice
 
@@ -78,6 +80,12 @@ class ChoiceSets:
     travel_date: np.ndarray | None = None
     held: dict[str, np.ndarray] = field(default_factory=dict)
     """What a model has read from each session's offers as they are, and keeps while an analysis changes them."""
+    past: Past | None = None
+    """For `history`: who chose what in the whole table, so that a part has the same features as in the whole."""
+    clicks: np.ndarray | None = None
+    """For each offer, whether it was clicked."""
+    clicked: Any = None
+    """While a model is fitted, what the clicks of all its sessions say. Every part of the sets shares it."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Derived features, shared by the models that ask for the same ones."""
 
@@ -104,7 +112,7 @@ class ChoiceSets:
             context: the columns that describe the traveller or the search.
             weight: the column with each session's sampling weight.
             panel: the column that says who is choosing.
-            layout: the other fields of `Layout`.
+            layout: the other fields of `Layout`, such as `history` and `clicks`.
 
         Returns:
             The sessions, in order of first appearance.
@@ -333,4 +341,4 @@ class ChoiceSets:
 
         parts = {name: pick(getattr(self, name), offers) for name in _PER_OFFER}
         parts |= {name: pick(getattr(self, name), sessions) for name in _PER_SESSION}
-        return ChoiceSets(self.layout, groups, **parts)
+        return ChoiceSets(self.layout, groups, clicked=self.clicked, **parts)

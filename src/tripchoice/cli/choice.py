@@ -102,6 +102,12 @@ def train(
         str | None, _column("The date of the trip. Conversion is learnt within dates.")
     ] = None,
     panel: Annotated[str | None, _column("The person who made each choice.")] = None,
+    history: Annotated[
+        str | None, _column("Who is choosing, for features from their earlier sessions.", "A,B")
+    ] = None,
+    clicks: Annotated[
+        str | None, _column("Which offers were clicked. Only training reads it.")
+    ] = None,
     time: Annotated[
         str | None, _column("When the search was made. Validation then uses the latest.")
     ] = None,
@@ -148,6 +154,7 @@ def train(
         "weight": weight,
         "copies": copies,
         "panel": panel,
+        "clicks": clicks,
         "time": time,
         "travel_date": travel_date,
         "no_purchase": no_purchase,
@@ -165,6 +172,7 @@ def train(
         "labels": labels,
         "categorical": categorical,
         "market": market,
+        "history": history,
         "known_before_choice": known_before_choice,
     }
     columns: dict[str, Any] = {key: name for key, name in single.items() if name}
