@@ -61,8 +61,9 @@ def requests(query=""):
 
 
 @contextmanager
-def server(model):
+def server(model, workers):
     command = [sys.executable, "-m", "tripchoice", "serve", str(model), "--port", "0"]
+    command += ["--workers", str(workers)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             lines = []
@@ -75,6 +76,15 @@ def server(model):
         finally:
             process.terminate()
             process.wait()
+
+
+def cpu_seconds(process):
+    """Of the server and its workers."""
+    return sum(sum(one.cpu_times()[:2]) for one in [process, *process.children()])
+
+
+def megabytes(process):
+    return sum(one.memory_info().rss for one in [process, *process.children()]) / 1e6
 
 
 class Connection:
@@ -100,7 +110,7 @@ def one_by_one(port, process, messages, count):
     connection, times, warm_up = Connection(port), [], 20
     for number, message in zip(range(count + warm_up), cycle(messages)):
         if number == warm_up:
-            cpu = sum(process.cpu_times()[:2])
+            cpu = cpu_seconds(process)
         started = time.perf_counter()
         connection.socket.sendall(message)
         while (answer := connection.receive()) is None:
@@ -108,16 +118,16 @@ def one_by_one(port, process, messages, count):
         times.append(time.perf_counter() - started)
         assert answer[0] == 200 and len(json.loads(answer[1])["offers"]) == OFFERS, answer
     connection.socket.close()
-    return 1e3 * np.array(times[warm_up:]), 1e3 * (sum(process.cpu_times()[:2]) - cpu) / count
+    return 1e3 * np.array(times[warm_up:]), 1e3 * (cpu_seconds(process) - cpu) / count
 
 
-def latency(paths, count):
+def latency(paths, count, workers):
     print(
         f"\n{OFFERS} offers, one request at a time, in ms\nfamily       median     p99  server CPU  median with reasons"
     )
     plain, with_reasons = requests(), requests("?reasons=true")
     for name, path in paths.items():
-        with server(path) as (port, process):
+        with server(path, workers) as (port, process):
             times, cpu = one_by_one(port, process, plain, count)
             reasons = np.median(one_by_one(port, process, with_reasons, max(count // 20, 5))[0])
         print(
@@ -156,28 +166,30 @@ def steady_load(port, messages, rate, total):
     return 1e3 * np.array(times), outcomes, time.perf_counter() - started
 
 
-def load(folder, first, second, rate, seconds):
+def load(folder, first, second, rate, seconds, workers):
     shutil.rmtree(folder / "registry", ignore_errors=True)
     registry, messages, memory = Registry(folder / "registry"), requests(), []
     registry.promote(registry.add(first))
     challenger = registry.add(second)
-    with server(registry.folder) as (port, process):
+    with server(registry.folder, workers) as (port, process):
         one_by_one(port, process, messages, 100)
 
         def watch():
             for tenth in range(10):
-                memory.append(process.memory_info().rss / 1e6)
+                memory.append(megabytes(process))
                 if tenth == 5:
                     registry.promote(challenger)
                 time.sleep(seconds / 10)
 
         (watcher := threading.Thread(target=watch)).start()
-        cpu = sum(process.cpu_times()[:2])
+        cpu = cpu_seconds(process)
         times, outcomes, elapsed = steady_load(port, messages, rate, int(rate * seconds))
-        cpu = sum(process.cpu_times()[:2]) - cpu
+        cpu = cpu_seconds(process) - cpu
         watcher.join()
-        memory.append(process.memory_info().rss / 1e6)
-    print(f"\nboosted, {rate:g} requests a second for {seconds:g} s, with a promotion halfway")
+        memory.append(megabytes(process))
+    print(
+        f"\nboosted, {workers} worker(s), {rate:g} requests a second for {seconds:g} s, with a promotion halfway"
+    )
     print(
         f"answered    {len(times):,} at {len(times) / elapsed:.1f} a second, {outcomes.pop('error', 0)} errors"
     )
@@ -202,6 +214,7 @@ def main():
     parser.add_argument("--requests", type=int, default=2000, help="for each family")
     parser.add_argument("--rate", type=float, default=500, help="requests a second")
     parser.add_argument("--seconds", type=float, default=60, help="of load; 0 skips it")
+    parser.add_argument("--workers", type=int, default=1, help="processes of the server")
     arguments = parser.parse_args()
     arguments.dir.mkdir(parents=True, exist_ok=True)
 
@@ -215,10 +228,17 @@ def main():
         names = arguments.families.split(",")
         if arguments.models:
             names = [name for name in names if (arguments.models / f"{name}.model").exists()]
-        latency({name: model(name) for name in names}, arguments.requests)
+        latency({name: model(name) for name in names}, arguments.requests, arguments.workers)
     if arguments.seconds:
         challenger = trained(arguments.dir, "boosted", arguments.sessions, seed=1)
-        load(arguments.dir, model("boosted"), challenger, arguments.rate, arguments.seconds)
+        load(
+            arguments.dir,
+            model("boosted"),
+            challenger,
+            arguments.rate,
+            arguments.seconds,
+            arguments.workers,
+        )
 
 
 if __name__ == "__main__":

@@ -39,6 +39,10 @@ class FitError(TripchoiceError):
     """Estimation gave no usable model."""
 
 
+class StorageError(TripchoiceError):
+    """The store behind a URL cannot be used. The message says why, and holds no secret."""
+
+
 class MissingExtraError(TripchoiceError, ImportError):
     """An optional part of the package is not installed."""
 

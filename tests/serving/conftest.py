@@ -64,8 +64,8 @@ def running():
     """`tripchoice serve` in a process of its own. Its log is in `client.log` once it has stopped."""
 
     @contextmanager
-    def run_server(model, **environment):
-        command = ["tripchoice", "serve", str(model), "--port", "0"]
+    def run_server(model, *options, **environment):
+        command = ["tripchoice", "serve", str(model), "--port", "0", *options]
         process = subprocess.Popen(
             command,
             env=ENVIRONMENT | environment,
@@ -79,6 +79,7 @@ def running():
                 assert line, log
                 log += line
             with httpx.Client(base_url=line.split()[-1], timeout=120, trust_env=False) as client:
+                client.pid = process.pid
                 yield client
         finally:
             process.terminate()

@@ -1,13 +1,11 @@
 """Promotions and rollbacks, and what an operator sees."""
 
-import itertools
 import threading
-import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
+from serving_support import metric, until
 
 from tripchoice.errors import InputError
 from tripchoice.lifecycle.registry import Registry
@@ -20,25 +18,6 @@ def registry(served_models, tmp_path):
     registry.promote(registry.add(served_models["mnl"]))
     registry.add(served_models["shortest"])
     return registry
-
-
-def until(condition):
-    for _ in range(6_000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("It never happened.")
-
-
-def metric(client, name, **labels):
-    samples = itertools.chain(
-        *(family.samples for family in text_string_to_metric_families(client.get("/metrics").text))
-    )
-    return sum(
-        sample.value
-        for sample in samples
-        if sample.name == name and labels.items() <= sample.labels.items()
-    )
 
 
 def test_no_request_is_dropped_across_a_promotion_and_a_rollback(running, registry, offers):

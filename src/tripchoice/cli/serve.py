@@ -1,14 +1,12 @@
 """`tripchoice serve`."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tripchoice.cli import plugins
 from tripchoice.cli.choice import Rates, parse_rates
-from tripchoice.errors import import_extra
 
 app = typer.Typer()
 
@@ -16,13 +14,16 @@ app = typer.Typer()
 @app.command()
 def serve(
     model: Annotated[
-        Path,
-        typer.Argument(help="A saved model, or a registry's folder to follow.", metavar="MODEL"),
+        str,
+        typer.Argument(help="A saved model, or a registry to follow.", metavar="MODEL"),
     ],
     host: Annotated[
         str, typer.Option(help="Any but a loopback address needs a token.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 takes any free port.", metavar="N")] = 8000,
+    workers: Annotated[
+        int, typer.Option(help="Processes that answer, each on about one core.", metavar="N")
+    ] = 1,
     token: Annotated[
         str | None,
         typer.Option(
@@ -49,6 +50,7 @@ def serve(
     given = {
         "host": host,
         "port": port,
+        "workers": workers,
         "token": token,
         "max_offers": max_offers,
         "max_body_mb": max_body_mb,
@@ -58,5 +60,6 @@ def serve(
     )
     # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    plugins.import_given(plugin)
-    import_extra("tripchoice.serving.server", "serve").serve(model, settings)
+    from tripchoice.serving import server
+
+    server.serve(model, settings, plugin or ())

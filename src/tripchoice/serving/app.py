@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 
 from tripchoice.errors import FitError, InputError
+from tripchoice.serving.board import Board
 from tripchoice.serving.bodies import Refusal, json_response
 from tripchoice.serving.dispatch import Dispatcher
 from tripchoice.serving.guard import Guard, Intake
@@ -33,9 +34,13 @@ _PAGE_POLICY = {
 
 def create_app(model: str | Path, settings: ServingSettings | None = None) -> FastAPI:
     """The ASGI app for a saved model, or for a registry's live version. The model is loaded when this returns."""
-    settings = settings or ServingSettings()
-    live = LiveModel(Path(model), settings)
-    dispatcher, intake, metrics = Dispatcher(settings), Intake(settings), Metrics(live)
+    return app_for(LiveModel(model, settings or ServingSettings()))
+
+
+def app_for(live: LiveModel, board: Board | None = None) -> FastAPI:
+    """The app around a loaded model. `board` is that of a server with several workers."""
+    settings = live.settings
+    dispatcher, intake, metrics = Dispatcher(settings), Intake(settings), Metrics(live, board)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

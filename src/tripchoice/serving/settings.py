@@ -9,6 +9,7 @@ from tripchoice.config import Settings
 from tripchoice.flights.logs.settings import Currency
 
 MAX_NESTING = 200  # the JSON parser's own limit
+GRACE_SECONDS = 20  # for the requests in progress when the server is stopped
 _BYTES_PER_VALUE = 16  # real bodies have more; a parsed value takes several times that in memory
 
 
@@ -16,6 +17,8 @@ class ServingSettings(Settings):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65_535)
     """0 takes any free port."""
+    workers: int = Field(default=1, ge=1, le=256)
+    """How many processes answer. Each uses about one core, and has its own copy of the model."""
     token: SecretStr | None = None
     """If set, callers must send it as a bearer token."""
     max_offers: int = Field(default=5_000, ge=1)
@@ -26,8 +29,8 @@ class ServingSettings(Settings):
     """The worth in `currency` of one unit of another, as in matching."""
     body_seconds: PositiveFloat = 30
     """How long a body may take to arrive."""
-    poll_seconds: PositiveFloat = 0.25
-    """How often to look for a new live version in a registry."""
+    poll_seconds: PositiveFloat | None = None
+    """How often to look for a new live version: by default 0.25 in a folder, and 2 at a URL."""
 
     @model_validator(mode="after")
     def _check_token(self) -> Self:
