@@ -72,7 +72,8 @@ def _add_fares(
     title = f"{measure.capitalize()} of {label} against its fares"
     page.plot(f"{measure}_against_price", largest.picture(), title)
     if len(largest.by_market) > 1:
-        page.table(largest.largest_gains(_MARKETS), f"Where {label} would gain most")
+        markets = largest.largest_gains(_MARKETS).drop(columns="bookings")
+        page.table(markets, f"Where {label} would gain most")
     page.points(largest.notes)
     page.conclusions.append(_conclusion(label, largest, gains[label], measure))
 
@@ -120,7 +121,7 @@ def _conclusion(label: str, answer: Pricing, gain: Estimate, measure: str) -> Co
     change = answer.price_change
     text = (
         f"With fares {abs(change):.0%} {'higher' if change > 0 else 'lower'} on average, {label} would take "
-        f"{gain.value:.1%} more {measure}{likely(gain, '.1%')}. That is if it has the seats, and its rivals do not "
-        "respond. Try it on a small scale first."
+        f"{gain.value:.1%} more {measure}{likely(gain, '.1%')}. That is {'before costs, ' * (measure == 'revenue')}if "
+        "it has the seats and its rivals do not respond. Try it on a small scale first."
     )
     return Conclusion(question, f"{gain.value:.1%} more {measure}", text)

@@ -44,12 +44,10 @@ def _add_scores(page: Page, comparison: Comparison) -> None:
         f"Of the test searches, {first['observed']:.1%} were booked (likely {low:.1%} to {high:.1%}). A model's gain "
         "is how far its NLL of booking or not lies below that of one rate for all searches."
     )
-    rows = {}
+    # Most families share one model of conversion, and then one row.
+    sharing: dict[tuple[str, str], list[str]] = {}
     for name, figures in scored.items():
-        low, high = figures["intervals"]["gain"]
-        rows[name] = {
-            "predicted": f"{figures['predicted']:.1%}",
-            "NLL": f"{figures['nll']:.4f}",
-            "gain": with_interval(figures["gain"], low, high, "+.4f"),
-        }
-    page.table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("model"))
+        gain = with_interval(figures["gain"], *figures["intervals"]["gain"], "+.3f")
+        sharing.setdefault((f"{figures['predicted']:.1%}", gain), []).append(name)
+    names = [", ".join(models) for models in sharing.values()] if len(sharing) > 1 else ["all"]
+    page.table(pd.DataFrame([*sharing], pd.Index(names, name="model"), ["predicted", "gain"]))

@@ -178,7 +178,7 @@ def _add_elasticities(page: Page, model: str, answers: PriceAnswers) -> None:
     page.section("How bookings respond to price")
     page.text(
         f"An elasticity is the % change in bookings when one seller's prices rise by 1% and the others stay. Below -1, "
-        f"a rise loses more in bookings than it gains in price. These are by {model}, among travellers who book."
+        f"a rise loses more in bookings than it gains in price. These are by {model}."
     )
     page.bars(_estimates(own, "prices_of"), f"Own price elasticity, by {answers.grouped_by}", ".2f")
     rivals = pairs[

@@ -28,6 +28,7 @@ _MANY_SESSIONS = 20  # a few searches may well hold nothing that is in a nest
 _MAX_STEP = 0.4
 _CROSSED_START = 0.8  # of a dissimilarity: at 1 the allocations have no effect
 _SPREAD_OF_NESTS = 0.15  # under a ridge, of the dissimilarities of one level
+_PULL_TO_FLAT = 0.2  # under a ridge, the prior's standard deviation around a dissimilarity of 1
 _SHARE_RIDGE = 1e-6  # keeps a share that has no effect from wandering
 
 
@@ -184,6 +185,9 @@ class _GraphSearch:
             penalty += (
                 np.diag(members) - np.outer(members, members) / max(members.sum(), 1)
             ) / _SPREAD_OF_NESTS**2
+        # Smaller coefficients suit lower dissimilarities, so a ridge on those alone would invent nests.
+        if self.problem.ridge:
+            penalty += np.diag(is_free & ~self.is_share) / _PULL_TO_FLAT**2
         return diagonal_blocks(self.problem.penalty, penalty)
 
     def maximise(self, coefficients: np.ndarray, max_iterations: int) -> Optimum:
@@ -192,7 +196,7 @@ class _GraphSearch:
         start = np.append(
             coefficients, [parameter.share or dissimilarity for parameter in self.parameters]
         )
-        prior = start * np.pad(self.is_share, (self.first, 0))
+        prior = np.pad(np.where(self.is_share, start[self.first :], 1), (self.first, 0))
         while True:
             estimator = Estimator(
                 self.likelihood, self._penalty(), self.problem.tolerance, max_iterations, prior

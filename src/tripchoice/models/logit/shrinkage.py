@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tripchoice.choice.operations import Trait
 from tripchoice.models.linear_design import Parameter
 
 _FLAT = 1e-9  # of the largest curvature
@@ -13,6 +14,15 @@ def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
     return np.where(
         [parameter.is_indicator for parameter in parameters] | (spread == 0), 1.0, spread
     )
+
+
+def penalty_groups(parameters: list[Parameter]) -> list[str]:
+    """Shrunk with the other numbers, the price and the duration would lose part of their effect to their own ranks."""
+    as_given = Trait.VERBATIM | Trait.SHIFTED
+    return [
+        "price and duration" if name == term.name and term.trend and term.has(as_given) else group
+        for name, term, group, *_ in parameters
+    ]
 
 
 def evidence_ridge(
