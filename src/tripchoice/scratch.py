@@ -115,7 +115,7 @@ def spilled(values: np.ndarray) -> np.ndarray:
 
 def picked(values: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     """`values[rows]` for a slice or for row numbers, on disk and read-only if the numbers are many."""
-    if isinstance(rows, slice) or not is_large(len(rows)):
+    if isinstance(rows, slice) or not is_large(len(rows)) or rows.dtype == bool:
         return values[rows]
     return joined_on_disk(values[rows[piece]] for piece in _pieces(len(rows)))
 

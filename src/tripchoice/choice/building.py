@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.choices import checked_choices, read_choices
 from tripchoice.choice.columns import (
     Category,
@@ -16,6 +17,7 @@ from tripchoice.choice.columns import (
     as_numbers,
     raw,
     refuse_rows,
+    spilled,
 )
 from tripchoice.choice.currency import currency_codes, session_currencies
 from tripchoice.choice.frames import as_pandas
@@ -46,7 +48,7 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
             raise InputError(
                 "The layout has `rates`, but no price to convert. Name its column as `price`."
             )
-        features[price] = raw(features[price]) * factors
+        features[price] = scratch.spilled(raw(features[price]) * factors)
     copies = reader.amount(layout.copies)
     time = reader.time(layout.time)
     return {
@@ -94,11 +96,15 @@ def _with_text_as_categories(layout: Schema, columns: dict[str, Column]) -> Sche
 
 def _values_by_session(column: Category, sessions: Groups) -> Category:
     """Each session's distinct values, with spaces between."""
-    order, alike = sessions.split_by(column.codes)
-    distinct = order[alike.starts]
     words = np.array([f"{level.replace(' ', '_')} " for level in column.levels], dtype=object)
-    by_session = Groups.from_runs(sessions.index[distinct])
-    return as_category(by_session.sum(words[column.codes[distinct]]))
+    joined = []
+    for piece in sessions.pieces():
+        rows, groups = sessions.span(*piece)
+        codes = column.codes[rows]
+        order, alike = groups.split_by(codes)
+        distinct = order[alike.starts]
+        joined.append(Groups.from_runs(groups.index[distinct]).sum(words[codes[distinct]]))
+    return as_category(np.concatenate(joined))
 
 
 class _Reader:
@@ -112,7 +118,9 @@ class _Reader:
         codes, self.ids = self.sessions
         self.groups = Groups.from_sizes(np.bincount(codes))
         adjacent = (codes[1:] >= codes[:-1]).all()
-        self.rows = np.arange(len(codes)) if adjacent else np.argsort(codes, kind="stable")
+        self.rows = scratch.spilled(
+            np.arange(len(codes)) if adjacent else np.argsort(codes, kind="stable")
+        )
         self.order = slice(None) if adjacent else self.rows
         self.columns: dict[str, Column] = {}
 
@@ -122,7 +130,7 @@ class _Reader:
 
     def per_offer(self, name: str) -> Column:
         if name not in self.columns:
-            self.columns[name] = self._convert(name)[self.order]
+            self.columns[name] = spilled(self._convert(name)[self.order])
         return self.columns[name]
 
     def _convert(self, name: str) -> Column:
@@ -145,7 +153,7 @@ class _Reader:
         return largest, self.groups.min(values) < largest
 
     def context(self, name: str) -> Column:
-        column = self.per_offer(name)
+        column = self.per_offer(name) if name in self.may_vary else self._convert(name)[self.order]
         if isinstance(column, Category) and len(column.levels) == 1:
             return column[self.groups.starts]
         value, varies = self._per_session(raw(column))
@@ -161,11 +169,12 @@ class _Reader:
     def chosen(self, features: dict[str, Column]) -> np.ndarray | None:
         name = str(self.layout.choice)
         values = self._given(self.layout.choice)
-        counts = None if values is None else read_choices(values, name)
+        counts = None if values is None else scratch.spilled(read_choices(values, name))
         refuse_reused_ids(self.table, self.layout, self.sessions, counts)
         if counts is None:
             return None
-        return checked_choices(counts[self.order], name, self.groups, self.ids, features)
+        in_order = scratch.picked(counts, self.order)
+        return scratch.spilled(checked_choices(in_order, name, self.groups, self.ids, features))
 
     def _marks(self, name: str | None) -> np.ndarray | None:
         """A column that is marked as the choice is, with blanks as 0."""
@@ -199,7 +208,7 @@ class _Reader:
         if values is None:
             return None
         position = as_numbers(values, str(self.layout.position))[self.order]
-        return None if np.isnan(position).all() else position
+        return None if np.isnan(position).all() else scratch.spilled(position)
 
     def amount(self, name: str | None) -> np.ndarray | None:
         """Each session's weight, or its number of copies."""

@@ -111,10 +111,7 @@ def _other_coding(
     offers_chosen = groups.sum((counts > 0).astype(np.int64))
     if highest.max() == 1 and mostly(offers_chosen == groups.sizes - 1):
         return "is 1 for all the offers of a session but one"
-    if (
-        mostly(_are_ranks(counts, groups, offers_chosen))
-        and np.mean(offers_chosen[telling] > 1) > 0.5
-    ):
+    if mostly(groups.by_pieces(_are_ranks, counts)) and np.mean(offers_chosen[telling] > 1) > 0.5:
         return "holds ranks"
     if offers_chosen.max() > 1 or len(values[values > 0]) < 2:
         return None
@@ -127,10 +124,10 @@ def _other_coding(
     return None
 
 
-def _are_ranks(counts: np.ndarray, groups: Groups, offers_chosen: np.ndarray) -> np.ndarray:
+def _are_ranks(groups: Groups, counts: np.ndarray) -> np.ndarray:
     """For each session, whether its values above 0 are 1, 2, 3 and so on, once each."""
     lower, _ = groups.lower_and_tied(-counts)
-    rank = groups.spread(offers_chosen) - lower
+    rank = groups.spread(groups.sum((counts > 0).astype(np.int64))) - lower
     return groups.min((counts == 0) | (counts == rank))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.errors import InputError
 
 _SHORT_LIST = (
@@ -77,6 +78,21 @@ Column = np.ndarray | Category
 def raw(column: Column) -> np.ndarray:
     """The numbers of a numeric column, or the codes of a category."""
     return column.codes if isinstance(column, Category) else column
+
+
+def spilled(column: Column) -> Column:
+    """The same column, on disk if it is long."""
+    if isinstance(column, Category):
+        return Category(scratch.spilled(column.codes), column.levels)
+    return scratch.spilled(column)
+
+
+def picked(column: Any, rows: np.ndarray | slice) -> Any:
+    """`column[rows]`, on disk if it is a column of numbers or a category, and the rows are many."""
+    if isinstance(column, Category):
+        return Category(scratch.picked(column.codes, rows), column.levels)
+    is_numbers = isinstance(column, np.ndarray) and not column.dtype.hasobject
+    return scratch.picked(column, rows) if is_numbers else column[rows]
 
 
 def as_array(values: Any) -> pd.Series | np.ndarray:

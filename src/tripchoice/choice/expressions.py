@@ -135,7 +135,7 @@ def of_session(sets: ChoiceSets, summary: str, operand: Operand) -> np.ndarray:
     return sets.groups.spread(summarise(derive(sets, "amount", operand)))
 
 
-@operation(Trait.VERBATIM)
+@operation(Trait.VERBATIM | Trait.PASSES_ON)
 def defined(sets: ChoiceSets, name: str, operand: Operand) -> np.ndarray:
     """The operand, which is the whole of the term `name`, once it is clear that it has a value for every offer."""
     values = derive(sets, "amount", operand)

@@ -18,7 +18,8 @@ _FILE = " file"  # no header keeps its padding, so no column of the user's has t
 def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) -> pd.DataFrame:
     """The columns that the layout names, and those of `also` that there are, of a file, folder or glob.
 
-    Where each file numbers its own sessions, their ids start with the file's number.
+    Where each file numbers its own sessions, their ids start with the file's number. A large table stays in
+    temporary files.
 
     Raises:
         InputError: the table cannot be read, or lacks a column.
@@ -33,6 +34,7 @@ def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) ->
         optional=optional,
         file_names=_FILE,
         encoding=layout.encoding,
+        spill=True,
         **column_types(layout),
     )
     files = frame.pop(_FILE)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.columns import as_array, refuse_rows
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
@@ -17,6 +18,7 @@ from tripchoice.errors import InputError, examples
 
 REUSE_CURE = "Name the person as `panel` if ids restart with each person, or else give every session an id of its own."
 _MOST_DIGITS = 18  # that a 64-bit integer holds
+_FEWEST_JUDGED = 200  # sessions
 
 
 class Numbered(NamedTuple):
@@ -51,7 +53,7 @@ def number_ids(values: Any, name: str) -> Numbered:
         if all(map(_is_plain_integer, labels)):
             ids = ids.astype(np.int64)
     refuse_rows(blank, values, name, "but every row needs an id. Fill it in or remove the row")
-    return Numbered(codes, ids)
+    return Numbered(scratch.spilled(codes), ids)
 
 
 def _is_plain_integer(label: str) -> bool:
@@ -81,7 +83,7 @@ def number_sessions(
     ids = [
         f"{who}/{which}" for who, which in zip(people.ids[person], sessions.ids[task], strict=True)
     ]
-    return Numbered(codes, np.array(ids, dtype=object)), people
+    return Numbered(scratch.spilled(codes), np.array(ids, dtype=object)), people
 
 
 def _has_strangers(panel: Any, sessions: Numbered) -> bool:
@@ -100,19 +102,26 @@ def _differs_within(group: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each group, numbered from 0, whether its rows have more than one value."""
     some_value = np.zeros(group.max(initial=-1) + 1, dtype=values.dtype)
     some_value[group] = values
-    return np.bincount(group, values != some_value[group], len(some_value)) > 0
+    return np.bincount(group[values != some_value[group]], minlength=len(some_value)) > 0
 
 
 class Parts:
-    """The sessions whose rows lie in several places: in several files, or in stretches of one table."""
+    """The sessions whose rows lie in several places: in several files, or in stretches of one table.
+
+    `ids` has them all. Where they are very many, the other fields are of a sample.
+    """
 
     def __init__(self, sessions: Numbered, place: np.ndarray) -> None:
-        part = pd.factorize(place.astype(np.int64) * len(sessions.ids) + sessions.codes)[0]
-        scattered = _differs_within(sessions.codes, part)
+        scattered = _differs_within(sessions.codes, place)
         self.ids = sessions.ids[scattered]
-        self.rows = np.flatnonzero(scattered[sessions.codes])
+        step = 1 + np.count_nonzero(scattered[sessions.codes]) // scratch.MOST_ROWS_IN_MEMORY
+        judged = np.zeros_like(scattered)
+        judged[np.flatnonzero(scattered)[:: min(step, 1 + len(self.ids) // _FEWEST_JUDGED)]] = True
+        self.rows = np.flatnonzero(judged[sessions.codes])
         self.session = pd.factorize(sessions.codes[self.rows])[0]
-        self.part = pd.factorize(part[self.rows])[0]
+        self.part = pd.factorize(place[self.rows].astype(np.int64) * len(self.ids) + self.session)[
+            0
+        ]
         self.sizes = np.bincount(self.part)
         self.session_of_part = np.zeros(len(self.sizes), dtype=np.int64)
         self.session_of_part[self.part] = self.session
@@ -146,7 +155,7 @@ class Parts:
 
     def _disagree(self, column: Any) -> float | None:
         """The share of sessions whose parts differ in a column, or None if the column does not tell searches apart."""
-        values = pd.factorize(np.asarray(column)[self.rows])[0]
+        values = pd.factorize(as_array(column).take(self.rows))[0]
         is_constant = (values == values[0]).all() and len(self.ids) > 1
         if is_constant or _differs_within(self.part, values).any():
             return None
@@ -185,7 +194,7 @@ def refuse_reused_ids(
     for name in layout.search_columns:
         if name not in table:
             continue
-        values = pd.factorize(np.asarray(table[name])[picked])[0]
+        values = pd.factorize(as_array(table[name]).take(picked))[0]
         differs = _differs_within(sessions.codes[picked], values)
         if differs.sum() > several.sum() / 2 and chosen.max() == 1:
             ids = sessions.ids[np.flatnonzero(differs)]
@@ -217,7 +226,7 @@ def keep_files_apart(
     Raises:
         InputError: files share ids, and nothing shows whether those are the same sessions.
     """
-    file_number = pd.factorize(files)[0]
+    file_number = scratch.spilled(pd.factorize(files)[0])
     if not file_number.any():
         return frame
     sessions, _ = number_sessions(frame, layout)
@@ -235,5 +244,16 @@ def keep_files_apart(
         )
     if not apart:
         return frame
-    prefix = pd.Series(file_number + 1, frame.index).astype(str)
-    return frame.assign(**{layout.session: prefix + ":" + frame[layout.session].astype(str)})
+    return frame.assign(**{layout.session: _with_prefix(file_number, frame[layout.session])})
+
+
+def _with_prefix(file_number: np.ndarray, ids: pd.Series) -> Any:
+    """Ids that are categorical, as those of a large table are, stay so."""
+    codes, distinct = pd.factorize(ids)
+    codes += file_number * len(distinct)
+    codes, pairs = pd.factorize(codes)
+    file, own = np.divmod(pairs, len(distinct))
+    labels = pd.Index(file + 1).astype(str) + ":" + distinct.astype(str)[own]
+    if isinstance(ids.dtype, pd.CategoricalDtype):
+        return pd.Categorical.from_codes(codes, labels)
+    return labels[codes]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.columns import Category, Column, raw, spilled
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 
@@ -41,6 +41,8 @@ class Trait(Flag):
     """Its arguments are a column and some of its levels."""
     READS_RIVALS = auto()
     """Its value for one offer depends on the session's other offers."""
+    PASSES_ON = auto()
+    """Its result is its operand itself."""
 
 
 TRAITS: dict[str, Trait] = {}
@@ -60,8 +62,18 @@ def derive(sets: ChoiceSets, name: str, *arguments: Any) -> Any:
     """An operation's value for each offer, computed once for these sets."""
     key = (name, *arguments)
     if key not in sets.memo:
-        sets.memo[key] = OPERATIONS[name](sets, *arguments)
+        if sets.groups.is_large:
+            sets.memo[key] = sets.on_disk[key] = _derive_onto_disk(sets, name, arguments)
+        else:
+            sets.memo[key] = OPERATIONS[name](sets, *arguments)
     return sets.memo[key]
+
+
+def _derive_onto_disk(sets: ChoiceSets, name: str, arguments: tuple[Any, ...]) -> Column:
+    """A category is made at once, so that it has one list of levels."""
+    if TRAITS[name] & (Trait.CATEGORICAL | Trait.PASSES_ON):
+        return spilled(OPERATIONS[name](sets, *arguments))
+    return sets.by_pieces(lambda piece: OPERATIONS[name](piece, *arguments))
 
 
 def _numbers(columns: dict[str, Column], name: str) -> np.ndarray:
@@ -80,7 +92,7 @@ def _single(values: np.ndarray, source: np.ndarray) -> np.ndarray:
     return result
 
 
-@operation(Trait.VERBATIM)
+@operation(Trait.VERBATIM | Trait.PASSES_ON)
 def number(sets: ChoiceSets, column: str | Call) -> np.ndarray:
     return derive(sets, *column) if isinstance(column, tuple) else _numbers(sets.features, column)
 

@@ -1,7 +1,7 @@
 """ChoiceSets, the offers of many sessions as flat arrays, and Layout, which reads a table into them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.building import read_arrays
-from tripchoice.choice.columns import Category, Column, raw
+from tripchoice.choice.columns import Category, Column, picked, raw
 from tripchoice.choice.history.record import Past
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
@@ -88,6 +89,8 @@ class ChoiceSets:
     """While a model is fitted, what the clicks of all its sessions say. Every part of the sets shares it."""
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Derived features, shared by the models that ask for the same ones."""
+    on_disk: dict[Any, Column] = field(default_factory=dict, init=False)
+    """Those of large sets, which every `span` shares."""
 
     @classmethod
     def from_frame(
@@ -158,7 +161,7 @@ class ChoiceSets:
     @cached_property
     def weighted_choices(self) -> np.ndarray:
         """What each offer's log-probability counts for in the likelihood."""
-        return self.choices * self.groups.spread(self.weight)
+        return scratch.spilled(self.choices * self.groups.spread(self.weight))
 
     @cached_property
     def choice_weight(self) -> np.ndarray:
@@ -230,10 +233,23 @@ class ChoiceSets:
         Returns:
             Sets that share their arrays with these.
         """
-        offsets = self.offsets[start : stop + 1]
-        return self._select(
-            slice(start, stop), slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
-        )
+        offers, groups = self.groups.span(start, stop)
+        part = self._select(slice(start, stop), offers, groups)
+        part.memo.update((call, column[offers]) for call, column in self.on_disk.copy().items())
+        return part
+
+    def by_pieces(self, work: Callable[["ChoiceSets"], np.ndarray]) -> np.ndarray:
+        """Apply a function in bounded memory.
+
+        Args:
+            work: gives a value for each offer or each session, and treats each session on its own.
+
+        Returns:
+            Its values for all the sessions. Those of large sets are on disk, and read-only.
+        """
+        if not self.groups.is_large:
+            return work(self)
+        return scratch.joined_on_disk(work(self.span(*piece)) for piece in self.groups.pieces())
 
     def first_offers(self) -> "ChoiceSets":
         """Each session with one offer, which is enough to read its context."""
@@ -243,15 +259,20 @@ class ChoiceSets:
         """An order that depends on the content alone, for methods that draw random numbers by position."""
         if self.memo.get("canonical"):
             return self
+        sessions = np.argsort(self.ids, kind="stable")
+        offers, groups = self.groups.rows_of(sessions)
+        offers = scratch.spilled(offers + self.by_pieces(ChoiceSets._canonical_moves)[offers])
+        ordered = self._select(sessions, offers, groups)
+        ordered.memo["canonical"] = True
+        return ordered
+
+    def _canonical_moves(self) -> np.ndarray:
+        """For each row, how many rows further on the offer stands that belongs there."""
         fingerprint = np.zeros(self.n_offers, dtype=np.uint64)
         for column in [*self.features.values(), self.position, self.chosen]:
             if column is not None:
                 fingerprint = pd.util.hash_array(fingerprint) ^ pd.util.hash_array(raw(column))
-        sessions = np.argsort(self.ids, kind="stable")
-        offers, groups = self.groups.rows_of(sessions)
-        ordered = self._select(sessions, self.groups.argsort(fingerprint)[offers], groups)
-        ordered.memo["canonical"] = True
-        return ordered
+        return self.groups.argsort(fingerprint) - np.arange(self.n_offers)
 
     def undisplayed(self) -> "ChoiceSets":
         """The same offers with no display position, so that none gains from where it stood."""
@@ -336,8 +357,8 @@ class ChoiceSets:
     ) -> "ChoiceSets":
         def pick(values: Any, where: np.ndarray | slice) -> Any:
             if isinstance(values, dict):
-                return {name: column[where] for name, column in values.items()}
-            return None if values is None else values[where]
+                return {name: picked(column, where) for name, column in values.items()}
+            return None if values is None else picked(values, where)
 
         parts = {name: pick(getattr(self, name), offers) for name in _PER_OFFER}
         parts |= {name: pick(getattr(self, name), sessions) for name in _PER_SESSION}

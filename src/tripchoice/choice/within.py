@@ -1,10 +1,12 @@
 """Operations within each session, on flat arrays without padding."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+
+from tripchoice import scratch
 
 _CELLS_PER_RECTANGLE = 400_000  # pairs of offers compared at once: stays in cache
 _SHORT = 6  # rows in a group: `reduceat` then spends most of its time on starting each
@@ -42,7 +44,7 @@ class Groups:
     @cached_property
     def index(self) -> np.ndarray:
         """The group of each row."""
-        return np.arange(len(self)).repeat(self.sizes)
+        return scratch.spilled(np.arange(len(self)).repeat(self.sizes))
 
     @cached_property
     def _are_equal(self) -> bool:
@@ -97,12 +99,37 @@ class Groups:
     def rows_of(self, groups: np.ndarray) -> tuple[np.ndarray, "Groups"]:
         """The rows of some groups, in the order asked for, and how those rows are grouped."""
         taken = Groups.from_sizes(self.sizes[groups])
-        return np.arange(taken.n_rows) + taken.spread(self.starts[groups] - taken.starts), taken
+        rows = np.arange(taken.n_rows)
+        rows += taken.spread(self.starts[groups] - taken.starts)
+        return scratch.spilled(rows), taken
 
     def spans(self, rows: int) -> list[tuple[int, int]]:
         """Ranges of whole groups with about `rows` rows each."""
         cuts = np.searchsorted(self.offsets, np.arange(0, self.n_rows, rows))
         return list(pairwise(np.unique(np.append(cuts, len(self))).tolist()))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the rows are too many to work on at once, and can be cut into `pieces`."""
+        return scratch.is_large(self.n_rows) and len(self.pieces()) > 1
+
+    def pieces(self) -> list[tuple[int, int]]:
+        """The spans in which large groups are worked on."""
+        return self.spans(scratch.ROWS_AT_ONCE)
+
+    def span(self, start: int, stop: int) -> tuple[slice, "Groups"]:
+        """The rows of a range of groups, and how those rows are grouped."""
+        offsets = self.offsets[start : stop + 1]
+        return slice(offsets[0], offsets[-1]), Groups(offsets - offsets[0])
+
+    def by_pieces(self, work: Callable[..., np.ndarray], *per_row: np.ndarray) -> np.ndarray:
+        """`work(groups, *per_row)`, which must treat each group on its own. For large groups the result is on disk."""
+        if not self.is_large:
+            return work(self, *per_row)
+        pieces = (self.span(*piece) for piece in self.pieces())
+        return scratch.joined_on_disk(
+            work(groups, *(values[rows] for values in per_row)) for rows, groups in pieces
+        )
 
     @cached_property
     def _by_size(self) -> list[np.ndarray]:
@@ -138,6 +165,11 @@ class Groups:
 
     def lower_and_tied(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: how many in its group are lower, and how many are equal, itself included."""
+        if self.is_large:
+            both = self.by_pieces(
+                lambda *piece: np.column_stack(Groups.lower_and_tied(*piece)), values
+            )
+            return both[:, 0], both[:, 1]
         order, ties = self.split_by(values)
         lower, equal = np.empty_like(order), np.empty_like(order)
         lower[order] = ties.spread(ties.starts) - self.spread(self.starts)

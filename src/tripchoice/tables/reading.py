@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tripchoice import scratch
 from tripchoice.errors import InputError
 from tripchoice.tables.batches import in_batches
 from tripchoice.tables.files import find_files, partition_values
@@ -16,6 +18,7 @@ from tripchoice.tables.formats import open_source
 from tripchoice.tables.habits import FileHabits
 from tripchoice.tables.header import locate, name_key
 from tripchoice.tables.inference import Kind, convert, kind_of, widest
+from tripchoice.tables.large import frame_on_disk, tables_on_disk
 from tripchoice.tables.source import Batch
 from tripchoice.tables.totals import TOTALS, ends_with_sums, labelled_totals
 
@@ -73,6 +76,7 @@ def read_table(
     row_numbers: str | None = None,
     file_names: str | None = None,
     encoding: str | None = None,
+    spill: bool = False,
 ) -> "pd.DataFrame":
     """Read a table. Column names match whatever their case and padding.
 
@@ -90,6 +94,8 @@ def read_table(
             without the empty ones.
         file_names: The name of a column to add, with the path of each row's file.
         encoding: That of text files that are not in Unicode, such as `cp1252`.
+        spill: Whether a table of millions of rows may stay in temporary files. Its columns are then read-only, and
+            those of `text` are categorical.
 
     Returns:
         The rows of all the files, in the order of their names.
@@ -102,15 +108,25 @@ def read_table(
         on_bad_row, on_bad_value, row_numbers, file_names, encoding,
     )  # fmt: skip
     files = request.open()
-    batches = [(file, batch) for file in files for batch in file.batches()]
+    batches = _all_batches(files, spill)
+    if batches is None:
+        tables = tables_on_disk(request.tables(4 * scratch.ROWS_AT_ONCE), coded=text)
+        return frame_on_disk(tables, partial(request.whole_frame, files))
     kinds = request.settle(batches)
-    frame = request.to_frame(request.join([request.typed(*pair, kinds) for pair in batches]))
-    for name in numbers:
-        from_text = any(name in file.untyped for file in files)
-        if from_text and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
-            whole = frame[name].astype(np.int64)
-            frame[name] = whole if (whole == frame[name]).all() else frame[name]
-    return frame
+    return request.whole_frame(files, [request.typed(*pair, kinds) for pair in batches])
+
+
+def _all_batches(files: list["_File"], spill: bool) -> list[tuple["_File", Batch]] | None:
+    """None as soon as it is clear that the table belongs on disk."""
+    batches = []
+    rows = 0
+    for file in files:
+        for batch in file.batches():
+            batches.append((file, batch))
+            rows += len(batch.rows)
+            if spill and scratch.is_large(rows):
+                return None
+    return batches
 
 
 def iter_table(
@@ -327,6 +343,16 @@ class _Request:
             raise InputError(
                 f"{self.path}: the files' columns differ in type ({error}). Save them alike."
             ) from None
+
+    def whole_frame(self, files: list[_File], tables: list[pa.Table]) -> "pd.DataFrame":
+        """Of all the rows. `numbers` that were text are integers if all are whole."""
+        frame = self.to_frame(self.join(tables))
+        for name in frame.columns.intersection(list(self.numbers)):
+            from_text = any(name in file.untyped for file in files)
+            if from_text and frame[name].dtype == float and (frame[name].abs() < 2**53).all():
+                whole = frame[name].astype(np.int64)
+                frame[name] = whole if (whole == frame[name]).all() else frame[name]
+        return frame
 
     def to_frame(self, table: pa.Table) -> "pd.DataFrame":
         import pandas as pd
