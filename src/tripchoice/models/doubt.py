@@ -28,8 +28,7 @@ def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
     """The sessions with each split choice shared out by their tastes for the recipe's terms and the formula's."""
     if sets.layout.fractions != "doubt":
         return sets
-    doubtful = sets.doubtful()
-    if doubtful.mean() < _NEGLIGIBLE_SHARE:
+    if sets.doubtful().mean() < _NEGLIGIBLE_SHARE:
         return sets
     sample = thin(sets, _MOST_SESSIONS)
     terms = plan_terms(
@@ -38,8 +37,12 @@ def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
     design = LinearDesign.for_offers(sample, terms, shrunk=True)
     with single_threaded_blas():
         coefficients = _fit_marginal_likelihood(sample, design)
-    utilities = design.utilities_in_chunks(sets, coefficients)
-    return replace(sets, chosen=_posterior(sets, doubtful, utilities)[0])
+
+    def chances(part: ChoiceSets) -> np.ndarray:
+        utilities = design.utilities_in_chunks(part, coefficients)
+        return _posterior(part, part.doubtful(), utilities)[0]
+
+    return replace(sets, chosen=sets.by_pieces(chances))
 
 
 def _fit_marginal_likelihood(sets: ChoiceSets, design: LinearDesign) -> np.ndarray:

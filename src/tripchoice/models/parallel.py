@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -36,12 +36,18 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on every item, in order."""
+    return list(as_they_come(work, items))
+
+
+def as_they_come(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """As `in_threads`, for results that are too large to keep until all are there."""
     if (
         len(items) < _FEWEST_FOR_THREADS
         or CORES == 1
         or threading.current_thread().name.startswith(_WORKER)
     ):
-        return [work(item) for item in items]
+        yield from map(work, items)
+        return
     errors = np.geterr()  # each thread has its own
 
     def one(item: Item) -> Result:
@@ -49,7 +55,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             return work(item)
 
     with single_threaded_blas():
-        return list(_pool(os.getpid()).map(one, items))
+        yield from _pool(os.getpid()).map(one, items)
 
 
 def in_chunks(

@@ -1,5 +1,6 @@
 """The multinomial logit."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from tripchoice.models.conversion.learning import (
 )
 from tripchoice.models.conversion.regression import booking_rate
 from tripchoice.models.logit.base import Logit, LogitSettings, Observations
+from tripchoice.models.logit.blocks import RebuiltBlocks, are_too_many_to_keep
 from tripchoice.models.logit.diagnosis import UNIDENTIFIED
 from tripchoice.models.logit.joint import JointLikelihood
 from tripchoice.models.logit.likelihood import Bounds
@@ -33,6 +35,7 @@ class MultinomialLogit(Logit):
     """P(k) = exp(b'x_k) / sum_j exp(b'x_j), by maximum likelihood. Settings: see `MultinomialSettings`."""
 
     settings: MultinomialSettings
+    most_offers = math.inf
 
     def _plan_design(self, sets: ChoiceSets) -> float | Literal["auto"]:
         """Set `design_`, and give the ridge."""
@@ -50,13 +53,18 @@ class MultinomialLogit(Logit):
         ridge = self._plan_design(sets)
         names = self.design_.names
         with single_threaded_blas():
-            problem = Problem(sets, self.design_, ridge, self._limits(names))
+            problem = Problem(sets, self.design_, ridge, self._limits(names), self._blocks(sets))
             optimum = problem.fit_multinomial(self.settings.max_iterations)
             self.coefficients_ = problem.widen(optimum.parameters)
             observed = Observations.of_sessions(sets)
             self._record(
                 names, self.coefficients_, problem.jacobian, optimum, observed, problem.separated
             )
+
+    def _blocks(self, sets: ChoiceSets) -> RebuiltBlocks | None:
+        """None where they can be kept in memory."""
+        is_rebuilt = are_too_many_to_keep(sets, self.design_)
+        return RebuiltBlocks.of(sets, self.design_) if is_rebuilt else None
 
     def _fit_jointly(self, booked: ChoiceSets, searches: ChoiceSets) -> bool:
         """Only where nothing has to be controlled for, since that is done in a second step."""

@@ -1,7 +1,9 @@
 """The logit likelihood on blocks of sessions small enough to stay in the processor's cache."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,10 +11,15 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.likelihood import Likelihood, Point
-from tripchoice.models.parallel import in_threads
+from tripchoice.models.parallel import as_they_come, in_threads
+from tripchoice.models.room import require_room
+from tripchoice.threads import Result
 
 _ROWS_PER_BLOCK = 16_000
 _ROWS_PER_BUILD = 48_000
+_CELLS_PER_BUILD = 12_000_000
+_MOST_CELLS_KEPT = 150_000_000
+_WIDEST_REBUILT = 500  # parameters: more take too many passes
 _WIDE = 48  # parameters
 _MANY_SPARSE = 120  # parameters: with fewer, dense products are as quick
 _SPARSE_SHARE = 0.05
@@ -119,18 +126,98 @@ class SparseBlock(Block):
 
 
 def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
-    """The design's columns on all sessions, in blocks."""
+    """The design's columns on all sessions, in blocks.
+
+    Raises:
+        TooLargeError: they would not fit in memory.
+    """
+    require_room([parameter.term for parameter in design.parameters], sets)
     # One large allocation gets huge pages from the system, which are far cheaper to touch than many small ones.
     memory = np.empty(len(design.parameters) * sets.n_offers)
 
     def build(span: tuple[int, int]) -> list[Block]:
         return cut_blocks(sets, design.columns(sets.span(*span)), span, memory)
 
-    return [
-        block
-        for blocks in in_threads(build, sets.groups.spans(_ROWS_PER_BUILD))
-        for block in blocks
-    ]
+    return [block for blocks in in_threads(build, _builds(sets, design)) for block in blocks]
+
+
+def _builds(sets: ChoiceSets, design: LinearDesign) -> list[tuple[int, int]]:
+    """The ranges of sessions whose columns are made at once."""
+    return sets.groups.spans(
+        min(_ROWS_PER_BUILD, _CELLS_PER_BUILD // (len(design.parameters) or 1))
+    )
+
+
+def _block_spans(groups: Groups, width: int) -> list[tuple[int, int]]:
+    """With fewer rows than columns, a block's information would be larger than the block."""
+    return groups.spans(max(_ROWS_PER_BLOCK // (1 + width // _WIDE), 2 * width))
+
+
+def are_too_many_to_keep(sets: ChoiceSets, design: LinearDesign) -> bool:
+    """Whether a likelihood should make its blocks afresh on each pass."""
+    width = len(design.parameters)
+    return width * sets.n_offers > _MOST_CELLS_KEPT and width <= _WIDEST_REBUILT
+
+
+@dataclass(frozen=True)
+class RebuiltBlocks:
+    """The blocks of `make_blocks`, each made when it is needed and then dropped."""
+
+    sets: ChoiceSets
+    design: LinearDesign
+    spans: list[tuple[int, int]]
+    """The sessions of each block."""
+    kept: np.ndarray
+    """Which of the design's columns the blocks have."""
+
+    @classmethod
+    def of(cls, sets: ChoiceSets, design: LinearDesign) -> "RebuiltBlocks":
+        width = len(design.parameters)
+        spans = [
+            (first + start, first + stop)
+            for first, last in _builds(sets, design)
+            for start, stop in _block_spans(sets.groups.span(first, last)[1], width)
+        ]
+        return cls(sets, design, spans, np.arange(width))
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, which: slice) -> "RebuiltBlocks":
+        return replace(self, spans=self.spans[which])
+
+    def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        """`work` on each block, in order."""
+        return as_they_come(lambda span: work(self._build(*span)), self.spans)
+
+    def narrowed(self, kept: np.ndarray) -> "RebuiltBlocks":
+        """With only some of their columns."""
+        return replace(self, kept=self.kept[kept])
+
+    @property
+    def width(self) -> int:
+        return len(self.kept)
+
+    @property
+    def choice_weight(self) -> float:
+        return float(sum(self.sets.choice_weight[start:stop].sum() for start, stop in self.spans))
+
+    def _build(self, start: int, stop: int) -> Block:
+        part = self.sets.span(start, stop)
+        columns = self.design.columns(part)
+        x = np.array([columns[column] for column in self.kept], dtype=np.float64)
+        x -= part.groups.spread(x[:, part.groups.starts])
+        offers = slice(self.sets.offsets[start], self.sets.offsets[stop])
+        kind = SparseBlock if _has_many_dummies(x) else Block
+        return kind(x, part.groups, part.choices, part.weight, slice(start, stop), offers)
+
+
+Blocks: TypeAlias = list[Block] | RebuiltBlocks
+
+
+def map_blocks(work: Callable[[Block], Result], blocks: Blocks) -> Iterator[Result]:
+    """One pass: `work` on each block, in order."""
+    return as_they_come(work, blocks) if isinstance(blocks, list) else blocks.map(work)
 
 
 def cut_blocks(
@@ -145,7 +232,7 @@ def cut_blocks(
     memory = np.empty(width * sets.n_offers) if memory is None else memory
     covered = Groups(sets.offsets[first : last + 1] - sets.offsets[first])
     blocks = []
-    for start, stop in covered.spans(_ROWS_PER_BLOCK // (1 + width // _WIDE)):
+    for start, stop in _block_spans(covered, width):
         offsets = covered.offsets[start : stop + 1]
         groups = Groups(offsets - offsets[0])
         sessions = slice(first + start, first + stop)
@@ -175,9 +262,10 @@ def _has_many_dummies(x: np.ndarray) -> bool:
 class LogitLikelihood(Likelihood):
     """The multinomial logit's, with an observation for each session."""
 
-    def __init__(self, blocks: list[Block]) -> None:
+    def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks
-        self.hessian_is_costly = len(blocks[0].x) > _WIDE
+        width = len(blocks[0].x) if isinstance(blocks, list) else blocks.width
+        self.hessian_is_costly = width > _WIDE
 
     def point(self, parameters: np.ndarray) -> Point:
         def of_block(block: Block) -> Point:
@@ -185,12 +273,13 @@ class LogitLikelihood(Likelihood):
             scores, information = block.derivatives(shares, block.weight)
             return Point(values @ block.weight, scores * block.weight, information)
 
-        return Point.joined(in_threads(of_block, self.blocks))
+        on_disk = not isinstance(self.blocks, list)
+        return Point.joined(map_blocks(of_block, self.blocks), on_disk=on_disk)
 
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         def of_block(block: Block) -> tuple[float, np.ndarray]:
             shares, values = block.likelihood(parameters)
             return values @ block.weight, block.gradient(shares, block.weight)
 
-        values, gradients = zip(*in_threads(of_block, self.blocks), strict=True)
+        values, gradients = zip(*map_blocks(of_block, self.blocks), strict=True)
         return float(sum(values)), reduce(np.add, gradients)

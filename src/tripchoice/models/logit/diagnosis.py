@@ -133,11 +133,11 @@ def _unidentified(optimum: Optimum, covariance: np.ndarray) -> np.ndarray:
         variances[variances > _SUSPECT_INFLATION],
         directions[:, variances > _SUSPECT_INFLATION],
     )
-    scores = optimum.point.scores / scale[:, None]
+    scores = optimum.point.scores
+    squares = scores @ scores.T / np.outer(scale, scale)
     is_penalised = (optimum.penalty.diagonal() > 1e-6 * information).any()
     scores_can_tell = scores.shape[1] > 2 * len(scale) and not is_penalised
-    has_no_scores = ((directions.T @ scores) ** 2).mean(axis=1) * variances < 0.01 * (
-        scores**2
-    ).mean()
+    along = (directions * (squares @ directions)).sum(axis=0)
+    has_no_scores = along * variances < 0.01 * squares.diagonal().mean()
     is_flat = (variances > 1 / _COLLINEAR) | (scores_can_tell & has_no_scores)
     return (directions[:, is_flat] ** 2).sum(axis=1) > 1e-3

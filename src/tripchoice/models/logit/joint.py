@@ -1,6 +1,7 @@
 """The multinomial logit and its conversion in one likelihood, so that unbooked searches tell of tastes too."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from tripchoice.choice.within import Groups
 from tripchoice.models.conversion.conversion import expit, log_expit
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
+from tripchoice.models.logit.blocks import are_too_many_to_keep
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
-from tripchoice.models.parallel import in_threads
+from tripchoice.models.parallel import as_they_come
+from tripchoice.models.room import require_room
 
 _OFFERS_PER_BLOCK = 16_000
 
@@ -49,11 +52,16 @@ class JointLikelihood(Likelihood):
             weights = sets.choice_weight, sets.search_weight
             return _Block(sets.groups, x, first_x, chosen_x, context[:, slice(*span)], *weights)
 
-        self.blocks = in_threads(block, searches.groups.spans(_OFFERS_PER_BLOCK))
+        self.is_rebuilt = are_too_many_to_keep(searches, design)
+        if not self.is_rebuilt:
+            require_room([parameter.term for parameter in design.parameters], searches)
+        self.block = block if self.is_rebuilt else cache(block)
+        self.spans = searches.groups.spans(_OFFERS_PER_BLOCK)
         self.size = len(design.parameters)
 
     def point(self, parameters: np.ndarray) -> Point:
-        return Point.joined(in_threads(lambda block: self._of(block, parameters), self.blocks))
+        points = as_they_come(lambda span: self._of(self.block(span), parameters), self.spans)
+        return Point.joined(points, on_disk=self.is_rebuilt)
 
     def _of(self, block: _Block, parameters: np.ndarray) -> Point:
         size, groups = self.size, block.groups

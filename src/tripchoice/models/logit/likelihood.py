@@ -1,11 +1,12 @@
 """What the estimator needs of a model: a log-likelihood, its scores, its bounds and perhaps its Hessian."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from tripchoice import scratch
 
 Limits = Mapping[str, tuple[float, float]]
 """The lowest and highest value of some parameters, by name."""
@@ -23,10 +24,23 @@ class Point(NamedTuple):
     """Minus the Hessian or, for a likelihood that has none, the outer product of the scores."""
 
     @classmethod
-    def joined(cls, points: Sequence["Point"]) -> "Point":
-        """The point of all the observations that several points cover."""
-        values, scores, informations = zip(*points, strict=True)
-        return cls(float(sum(values)), np.concatenate(scores, axis=1), reduce(np.add, informations))
+    def joined(cls, points: Iterable["Point"], *, on_disk: bool = False) -> "Point":
+        """The point of all the observations that several points cover. Its scores can be kept `on_disk`."""
+        value: float = 0.0
+        information: Any = 0.0
+
+        def scores() -> Iterator[np.ndarray]:
+            nonlocal value, information
+            for point in points:
+                value += point.value
+                information += point.information
+                yield point.scores
+
+        if on_disk:
+            every = scratch.joined_on_disk(part.T for part in scores()).T
+        else:
+            every = np.concatenate([*scores()], axis=1)
+        return cls(float(value), every, information)
 
 
 class Bounds(NamedTuple):

@@ -1,7 +1,7 @@
 """A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import Block, LogitLikelihood, make_blocks
+from tripchoice.models.logit.blocks import Block, Blocks, LogitLikelihood, make_blocks
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
-from tripchoice.models.logit.shrinkage import evidence_ridge, unit_sizes
+from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups, unit_sizes
 from tripchoice.models.parallel import in_threads
 
 _SAMPLE_EVERY = 8  # blocks
@@ -31,6 +31,7 @@ class Problem:
         design: their columns.
         ridge: the penalty on standardised coefficients, or `auto` to set it by the evidence.
         limits: of the coefficients. Other names are kept for the family to use.
+        blocks: of the design, for a multinomial fit that does not keep them in memory.
 
     Raises:
         FitError: a column has extreme values, or none varies within a session.
@@ -42,9 +43,10 @@ class Problem:
         design: LinearDesign,
         ridge: float | Literal["auto"],
         limits: Limits | None = None,
+        blocks: Blocks | None = None,
     ) -> None:
         self.sets, self.design, self.ridge, self.limits = sets, design, ridge, limits or {}
-        self.blocks = make_blocks(sets, design)
+        self.blocks: Any = make_blocks(sets, design) if blocks is None else blocks
         self.unit_of_likelihood = min(1.0, float(sets.choice_weight.mean()))
         self.tolerance = 1e-6 * self.unit_of_likelihood
         self._rough_tolerance = 0.05 * self.unit_of_likelihood
@@ -68,10 +70,10 @@ class Problem:
             self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge)
         )
         self.blocks = self._without_held(self.blocks)
-        self._at_zero = Point(at_zero.value, at_zero.scores[self.free], self.baseline)
+        self._at_zero = at_zero
         self._surveyed = surveyed
 
-    def _sample(self) -> list[Block]:
+    def _sample(self) -> Blocks:
         """Some of the blocks, if those have enough sessions to show the curvature; or else all."""
         enough = len(self.sets) / _SAMPLE_EVERY >= _SESSIONS_PER_PARAMETER * len(
             self.design.parameters
@@ -82,7 +84,7 @@ class Problem:
             else self.blocks
         )
 
-    def _survey(self, blocks: list[Block]) -> tuple[Point, dict[int, list[int]]]:
+    def _survey(self, blocks: Blocks) -> tuple[Point, dict[int, list[int]]]:
         """The point at 0, and the columns that others determine. A fixed coefficient needs no identifying."""
         names = self.design.names
         with np.errstate(all="ignore"):
@@ -125,9 +127,12 @@ class Problem:
             Trait.VERBATIM | Trait.SHIFTED
         )
 
-    def _without_held(self, blocks: list[Block]) -> list[Block]:
-        if len(self.free) < len(self.design.parameters):
-            blocks[:] = in_threads(lambda block: replace(block, x=block.x[self.free]), blocks)
+    def _without_held(self, blocks: Any) -> Any:
+        if len(self.free) == len(self.design.parameters):
+            return blocks
+        if not isinstance(blocks, list):
+            return blocks.narrowed(self.free)
+        blocks[:] = in_threads(lambda block: replace(block, x=block.x[self.free]), blocks)
         return blocks
 
     def blocks_of(self, sets: ChoiceSets) -> list[Block]:
@@ -170,13 +175,15 @@ class Problem:
         sample = self._sample()
         return self._near_the_top(self._first_guess(sample), sample, self._rough_tolerance)
 
-    def _likelihood(self, blocks: list[Block]) -> LogitLikelihood:
+    def _likelihood(self, blocks: Blocks) -> LogitLikelihood:
         return LogitLikelihood(blocks).within(self.bounds)
 
-    def _known_point(self, start: np.ndarray, blocks: list[Block]) -> Point | None:
-        return self._at_zero if len(blocks) == len(self._surveyed) and not start.any() else None
+    def _known_point(self, start: np.ndarray, blocks: Blocks) -> Point | None:
+        if len(blocks) != len(self._surveyed) or start.any():
+            return None
+        return Point(self._at_zero.value, self._at_zero.scores[self.free], self.baseline)
 
-    def _first_guess(self, sample: list[Block]) -> np.ndarray:
+    def _first_guess(self, sample: Blocks) -> np.ndarray:
         """Zeros or, where a Hessian costs many gradients and no sample can supply it, the end of some BFGS steps."""
         start = self.bounds.clip(np.zeros(len(self.free)))
         likelihood = LogitLikelihood(self.blocks).within(self.bounds, max_step=2 / self.units)
@@ -188,7 +195,7 @@ class Problem:
             )
         return start
 
-    def _near_the_top(self, start: np.ndarray, sample: list[Block], tolerance: float) -> np.ndarray:
+    def _near_the_top(self, start: np.ndarray, sample: Blocks, tolerance: float) -> np.ndarray:
         """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
         scale = self.sets.choice_weight.sum() / _weighted_choices(sample)
         # A sample can be separated where the whole is not.
@@ -202,7 +209,7 @@ class Problem:
         coefficients = near.parameters
         information = near.point.information * scale + steadying * (not self.ridge)
         whole = self._likelihood(self.blocks)
-        groups = [parameter.group for parameter in self.parameters]
+        groups = penalty_groups(self.parameters)
         for _ in range(_RIDGE_REVISIONS if self.ridge == "auto" else 0):
             roughly = Estimator(whole, self.penalty, self._rough_tolerance)
             coefficients = roughly.approach(coefficients, information).parameters
@@ -215,5 +222,7 @@ class Problem:
         )
 
 
-def _weighted_choices(blocks: list[Block]) -> float:
+def _weighted_choices(blocks: Blocks) -> float:
+    if not isinstance(blocks, list):
+        return blocks.choice_weight
     return float(sum(block.weight @ block.n_choices for block in blocks))
