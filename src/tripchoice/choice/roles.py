@@ -1,9 +1,16 @@
-"""Which features are the price and the duration."""
+"""Which features are the price and the duration, and which columns a model has added."""
 
 from tripchoice.choice.sets import ChoiceSets
 
 RESIDUAL = "unobserved_appeal"
 """The feature that a control function adds."""
+EFFECT = " (shrunk effect)"
+"""How the name of a column of effects ends."""
+
+
+def effect_column(*ids: str) -> str:
+    """The name of the column that holds the effects of a term's levels, or of the pairs of two terms' levels."""
+    return " by ".join(ids) + EFFECT
 
 
 def role_column(sets: ChoiceSets, role: str) -> str | None:

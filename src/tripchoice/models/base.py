@@ -42,10 +42,12 @@ from tripchoice.models.conversion.learning import (
 )
 from tripchoice.models.conversion.model import BookingModel
 from tripchoice.models.doubt import resolve_doubt
+from tripchoice.models.ids.effects import IdEffect, with_effects
+from tripchoice.models.ids.learning import learn_id_effects, may_have_ids
 from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.logit.likelihood import Limits
 from tripchoice.models.parallel import in_chunks
-from tripchoice.models.planning import plan_terms
+from tripchoice.models.planning import plan_terms, usual_depth
 from tripchoice.models.settings import Depth, ModelSettings
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
@@ -75,6 +77,8 @@ class ChoiceModel(BookingModel):
     optimism_: float = 0.0
     first_stage_: FirstStage | None = None
     """Of the control function, where the layout has an instrument."""
+    id_effects_: Sequence[IdEffect] = ()
+    """Of the categories that have too many levels for a coefficient each."""
     absences_: Sequence[Absence] = ()
     """The blanks that mean 0."""
     waived_rules_: list[str] | None = None
@@ -131,11 +135,13 @@ class ChoiceModel(BookingModel):
             if not is_by_session:
                 self.first_stage_ = FirstStage.fit(fill_absences(searches, self.absences_))
         searches = self._prepared(searches, afresh=True)
+        effects, searches = self._learn_id_effects(searches)
         booked = self._without_doubt(searches.with_choices())
         is_all_learnt = has_unbooked and settings.market_elasticity is None
         if is_all_learnt and self._fit_jointly(booked, searches):
             return
-        held = validation and self._without_doubt(self._prepared(validation, afresh=True))
+        held = validation and with_effects(self._prepared(validation, afresh=True), effects)
+        held = held and self._without_doubt(held)
         self._fit_choices(booked, held)
         if has_unbooked:
             appeal = self._find_appeal(booked)
@@ -150,6 +156,18 @@ class ChoiceModel(BookingModel):
             self._count_conversion(searches)
         elif settings.conversion_rate and settings.market_elasticity:
             self._state_conversion(booked, settings.conversion_rate, settings.market_elasticity)
+        if effects:  # only now, or `_prepared` would have replaced the values from other folds
+            self.id_effects_ = effects
+
+    def _shrinks_ids(self, sets: ChoiceSets) -> bool:
+        """Whether a category with many levels gets shrunk effects in place of a coefficient for each."""
+        return False
+
+    def _learn_id_effects(self, searches: ChoiceSets) -> tuple[list[IdEffect], ChoiceSets]:
+        if not (self._shrinks_ids(searches) and (self.formula or may_have_ids(searches))):
+            return [], searches
+        usual = usual_depth(searches) if searches.layout.engineered else "given"
+        return learn_id_effects(searches, self.terms(searches, usual, thin(searches, 12_000)))
 
     def _fit_choices(self, booked: ChoiceSets, held: ChoiceSets | None) -> None:
         if booked.groups.sizes.max() == 1:
@@ -263,7 +281,8 @@ class ChoiceModel(BookingModel):
     def _prepared(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
         """With what the model adds to a table before it derives its terms."""
         sets = fill_absences(sets, self.absences_)
-        return sets if self.first_stage_ is None else self.first_stage_.apply(sets, afresh)
+        sets = sets if self.first_stage_ is None else self.first_stage_.apply(sets, afresh)
+        return with_effects(sets, self.id_effects_)
 
     def _share_preparation(self) -> None:
         """So that a pooled model can score on its own."""
@@ -271,6 +290,8 @@ class ChoiceModel(BookingModel):
             if isinstance(part, ChoiceModel):
                 part.layout_, part.waived_rules_ = self.layout_, self.waived_rules_
                 part.absences_, part.first_stage_ = self.absences_, self.first_stage_
+                if self.id_effects_:
+                    part.id_effects_ = self.id_effects_
                 if self.conversion_ is not None:
                     part.conversion_ = self.conversion_
 

@@ -1,5 +1,6 @@
 """Features as a logit takes them: a column per number or level, and optionally products of two columns."""
 
+import logging
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import product
@@ -19,8 +20,12 @@ from tripchoice.models.planning import context_terms
 from tripchoice.models.table_design import frequent_levels, level_codes
 from tripchoice.saveable import saveable
 
+log = logging.getLogger(__name__)
+
 MAX_PARAMETERS = 3_000
-_MOST_SHRUNK_LEVELS = 60
+MOST_SHRUNK_LEVELS = 60
+MOST_DUMMIES = 500
+"""Under a penalty, of all categories together."""
 _SESSIONS_PER_CONTEXT_LEVEL = 25
 _MOST_INTERACTIONS = 150
 _FEW_LEVELS = 6
@@ -68,14 +73,16 @@ class Encoded(Settings):
     """1 for context that goes from 0 to 1 as it rises through its usual range, and -1 as it falls."""
 
     @classmethod
-    def fit(cls, sets: ChoiceSets, term: Term, shrunk: bool) -> Self:
+    def fit(
+        cls, sets: ChoiceSets, term: Term, shrunk: bool, most: int = MOST_SHRUNK_LEVELS
+    ) -> Self:
         values = term.values(sets)
         if isinstance(values, Category):
             if shrunk:
                 fewest = _SESSIONS_PER_CONTEXT_LEVEL if term.context else min(3, len(sets))
                 return cls(
                     term=term,
-                    levels=sorted(frequent_levels(sets, values, _MOST_SHRUNK_LEVELS, fewest)),
+                    levels=sorted(frequent_levels(sets, values, most, fewest)),
                 )
             counts = values.counts()
             reference, *others = np.flatnonzero(counts)
@@ -153,6 +160,14 @@ class Encoded(Settings):
         return coefficients @ np.array(self.columns(sets), dtype=np.float64)
 
 
+def levels_within_budget(counts: list[int]) -> int:
+    """The most levels that each category may keep, if those with these many are to share `MOST_DUMMIES`."""
+    most = MOST_SHRUNK_LEVELS
+    while most > _FEW_LEVELS and sum(min(count, most) for count in counts) > MOST_DUMMIES:
+        most -= 1
+    return most
+
+
 @saveable("linear_design")
 class LinearDesign(Settings):
     """Terms as the columns of a matrix: one for each number, level or product of two."""
@@ -178,7 +193,12 @@ class LinearDesign(Settings):
         """
         encode = partial(Encoded.fit, sets, shrunk=shrunk)
         is_large = sets.n_offers > ROWS_PER_CHUNK
-        design = cls(parts=in_threads(encode, terms) if is_large else list(map(encode, terms)))
+        parts = in_threads(encode, terms) if is_large else list(map(encode, terms))
+        most = levels_within_budget([len(part.levels or ()) for part in parts])
+        if shrunk and most < MOST_SHRUNK_LEVELS:
+            log.info("The logit has room for the %d commonest levels of each category", most)
+            parts = [encode(part.term, most=most) if part.levels else part for part in parts]
+        design = cls(parts=parts)
         if len(design.parameters) > MAX_PARAMETERS:
             widest = max(design.parts, key=lambda part: len(part.parameters))
             raise InputError(

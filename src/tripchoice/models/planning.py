@@ -1,12 +1,15 @@
 """Where a model's terms come from: a formula, a list, or the recipe. This is all that models know of flights."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from tripchoice.choice.alternatives import has_named_alternatives
-from tripchoice.choice.columns import Category
+from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.formulas.formula import Formula
-from tripchoice.choice.roles import RESIDUAL, role_column
+from tripchoice.choice.operations import Trait
+from tripchoice.choice.roles import EFFECT, RESIDUAL, effect_column, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.flights.recipe import Recipe
@@ -29,11 +32,12 @@ def plan_terms(
     Raises:
         InputError: the formula is malformed, or names what the sets lack.
     """
-    terms = Recipe(sets).terms(features) if isinstance(features, str) else list(features or ())
+    terms = _recipe(sets).terms(features) if isinstance(features, str) else list(features or ())
     if formula:
         written = Formula(formula).terms(sets)
         replaced = {term.name for term in written}
         terms = [term for term in terms if term.name not in replaced] + written
+    terms = _with_effects(sets, terms)
     controls = []
     if RESIDUAL in sets.features:
         controls.append(
@@ -49,6 +53,49 @@ def plan_terms(
         )
     names = {term.name for term in terms}
     return terms + [control for control in controls if control.name not in names]
+
+
+def _recipe(sets: ChoiceSets) -> Recipe:
+    """It derives nothing from the columns of effects."""
+    features, context = (
+        {name: column for name, column in columns.items() if not name.endswith(EFFECT)}
+        for columns in (sets.features, sets.context)
+    )
+    has_effects = len(features) + len(context) < len(sets.features) + len(sets.context)
+    return Recipe(replace(sets, features=features, context=context) if has_effects else sets)
+
+
+def _with_effects(sets: ChoiceSets, terms: list[Term]) -> list[Term]:
+    """With each id replaced by its columns of effects. Beside the id itself, those would give choices away."""
+    categories = [term for term in terms if term.has(Trait.CATEGORICAL)]
+
+    def in_place_of(term: Term) -> list[Term]:
+        columns = {effect_column(term.name): [term]}
+        columns |= {effect_column(other.name, term.name): [other, term] for other in categories}
+        found = {
+            name: ids
+            for name, ids in columns.items()
+            if name in sets.features or name in sets.context
+        }
+        if not found:
+            return [term]
+        values = sets.features | sets.context
+        return [_effect_term(name, ids) for name, ids in found.items() if raw(values[name]).any()]
+
+    replaced = {term.name: in_place_of(term) for term in categories}
+    return [new for term in terms for new in replaced.get(term.name, [term])]
+
+
+def _effect_term(column: str, ids: list[Term]) -> Term:
+    is_context = all(term.context for term in ids)
+    return Term(
+        name=column,
+        call=("context_number" if is_context else "number", column),
+        sources=tuple(source for term in ids for source in term.sources),
+        linear=not is_context,
+        context=is_context,
+        group="effects",
+    )
 
 
 def usual_depth(sets: ChoiceSets) -> Depth:
@@ -67,13 +114,14 @@ def usual_depth(sets: ChoiceSets) -> Depth:
 
 def absolute_terms(sets: ChoiceSets) -> list[Term]:
     """The terms of a logit whose utilities say how good an offer is, whatever else its session holds."""
-    return Recipe(sets).absolute()
+    return _with_effects(sets, _recipe(sets).absolute())
 
 
 def context_terms(sets: ChoiceSets, *, curves: bool = False) -> list[Term]:
     """A term for each context column. With `curves`, also the logs of those that are amounts."""
-    recipe = Recipe(sets)
-    return [*recipe.context(), *(recipe.context_curves() if curves else ())]
+    recipe = _recipe(sets)
+    terms = [*recipe.context(), *(recipe.context_curves() if curves else ())]
+    return [term for term in _with_effects(sets, terms) if term.context]
 
 
 def describe_terms(sets: ChoiceSets) -> pd.DataFrame:

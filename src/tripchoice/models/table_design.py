@@ -27,10 +27,15 @@ def frequent_levels(
     return [column.levels[code] for code in ranked if sessions[code] >= fewest_sessions]
 
 
+def term_category(term: Term, sets: ChoiceSets) -> Category:
+    """A categorical term's values, even where the table to score holds them as numbers."""
+    values = term.values(sets)
+    return values if isinstance(values, Category) else as_category(values)
+
+
 def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:
     """Each offer's position in `levels`, or -1."""
-    values = term.values(sets)
-    return (values if isinstance(values, Category) else as_category(values)).recode(levels)
+    return term_category(term, sets).recode(levels)
 
 
 @saveable("table_design")

@@ -55,6 +55,9 @@ class Ensemble(ChoiceModel):
         for name, entry in (self.settings.members or {}).items():
             Variant.parse(name, entry)
 
+    def _shrinks_ids(self, sets: ChoiceSets) -> bool:
+        return True
+
     def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
         named = self.settings.members
         if named is None:

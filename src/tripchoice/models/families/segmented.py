@@ -10,6 +10,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
+from tripchoice.models.ids.effects import IdEffect
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.blocks import make_blocks
@@ -84,6 +85,9 @@ class Segmented(ChoiceModel):
     @property
     def formula(self) -> str | None:
         return self._new_pooled().formula
+
+    def _learn_id_effects(self, searches: ChoiceSets) -> tuple[list[IdEffect], ChoiceSets]:
+        return self._new_pooled()._learn_id_effects(searches)
 
     def _plan(self, sets: ChoiceSets) -> LinearDesign:
         if isinstance(self.pooled_, Logit):

@@ -113,19 +113,28 @@ class Logit(ChoiceModel):
         in_context = set(self.layout_.context).difference(self.layout_.offer_columns)
         return bool(self.design_.products or self.used_columns & in_context)
 
+    def _is_engineered(self, sets: ChoiceSets) -> bool:
+        settings = self.settings
+        is_as_written = (
+            settings.features is None if settings.formula else isinstance(settings.features, list)
+        )
+        return sets.layout.engineered and not is_as_written
+
+    def _ridge(self, sets: ChoiceSets) -> float | Literal["auto"]:
+        if self.settings.ridge is None:
+            return "auto" if self._is_engineered(sets) else 0.0
+        return self.settings.ridge
+
+    def _shrinks_ids(self, sets: ChoiceSets) -> bool:
+        return bool(self._ridge(sets))
+
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
         """The design and the ridge, as set or else as the layout suggests. It also notes the signs and the sample."""
         self.n_sessions_ = float(len(sets) if sets.copies is None else sets.copies.sum())
         self.n_choices_ = float(sets.choice_weight.sum())
         self.null_log_likelihood_ = float(-sets.choice_weight @ np.log(sets.groups.sizes))
         settings = self.settings
-        is_as_written = (
-            settings.features is None if settings.formula else isinstance(settings.features, list)
-        )
-        engineered = sets.layout.engineered and not is_as_written
-        ridge = settings.ridge
-        if ridge is None:
-            ridge = "auto" if engineered else 0.0
+        engineered, ridge = self._is_engineered(sets), self._ridge(sets)
         self.is_penalised_ = bool(ridge)
         terms = self.terms(sets, usual_depth(sets) if engineered else "given")
         is_plain = settings.features == "given" or not (settings.features or engineered)

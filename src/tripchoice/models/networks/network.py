@@ -63,6 +63,9 @@ class Network(EarlyStopped):
     def _build(self, settings: Any) -> "Scorer":
         """The untrained layers."""
 
+    def _shrinks_ids(self, sets: ChoiceSets) -> bool:
+        return True
+
     def _start(self, sets: ChoiceSets) -> np.ndarray | float:
         """The utilities that the network sets out from."""
         return 0.0

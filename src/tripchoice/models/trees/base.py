@@ -22,6 +22,9 @@ class TreeModel(ChoiceModel):
     trees_: np.ndarray
     """The booster in XGBoost's own format, as bytes."""
 
+    def _shrinks_ids(self, sets: ChoiceSets) -> bool:
+        return True
+
     def _features(self, sets: ChoiceSets, kept: np.ndarray | None = None) -> np.ndarray:
         """(offers, terms), for all offers or those of a mask. Terms are always derived from whole sets."""
 

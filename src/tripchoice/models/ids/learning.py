@@ -1,0 +1,172 @@
+"""Which categories get effects, and their values in training, which no session's own choice may move."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from tripchoice.choice.alternatives import naming_column
+from tripchoice.choice.columns import Category
+from tripchoice.choice.operations import Trait, derive
+from tripchoice.choice.roles import effect_column, role_column
+from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import fold_numbers, thin
+from tripchoice.choice.terms import Term
+from tripchoice.models.ids.effects import IdEffect, levels_of, with_column
+from tripchoice.models.ids.estimation import FOLDS, EffectsLogit, Levels, Slopes
+from tripchoice.models.linear_design import (
+    MOST_DUMMIES,
+    MOST_SHRUNK_LEVELS,
+    LinearDesign,
+    levels_within_budget,
+)
+from tripchoice.models.logit.shrinkage import unit_sizes
+from tripchoice.models.parallel import single_threaded_blas
+from tripchoice.models.table_design import term_category
+
+log = logging.getLogger(__name__)
+
+_THIN_TAIL = 0.05  # of the offers
+_CELLS_FOR_COEFFICIENTS = 15_000_000
+
+Estimate = Callable[..., dict[str, np.ndarray]]
+"""The effects in some columns, by level, from the sessions that are `counted`."""
+
+
+def may_have_ids(sets: ChoiceSets) -> bool:
+    """A quick test, which spares other tables the planning of terms."""
+    columns = [*sets.features.values(), *sets.context.values()]
+    counts = [len(column.levels) for column in columns if isinstance(column, Category)]
+    return max(counts, default=0) > MOST_SHRUNK_LEVELS or sum(counts) > MOST_DUMMIES
+
+
+def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> tuple[list[IdEffect], ChoiceSets]:
+    """Effects for those of the terms that have too many levels for a coefficient each.
+
+    Args:
+        sets: the training sessions.
+        terms: what the model would use.
+
+    Returns:
+        The effects, and the sets with a column for each. There a session's values come from other people's choices
+        alone. A feature whose levels differ by no more than chance has a column of zeros, and no effect to keep.
+    """
+    of_offers, of_context = _id_terms(sets, terms)
+    if not of_offers and not of_context:
+        return [], sets
+    sources = {effect_column(term.name): [term] for term in of_offers}
+    label = sets.layout.carrier or naming_column(sets)
+    for brand in (term for term in terms if term.call == ("category", label)):
+        sources |= {effect_column(brand.name, who.name): [brand, who] for who in of_context}
+    ids = {name: levels_of(pair, sets) for name, pair in sources.items()}
+    with single_threaded_blas():
+        others = [term for term in terms if term not in of_offers]
+        logit, strengths = _adjusted_logit(sets, ids, others)
+        estimates: list[Estimate] = [lambda counted: logit.fit(strengths, None, counted).effects]
+        for who in of_context:
+            name = effect_column(who.name)
+            sources[name], ids[name] = [who], levels_of([who], sets)
+            estimates.append(_price_slopes(logit, name, ids[name]))
+        whole, columns = _in_and_out_of_fold(sets, ids, estimates)
+    if not whole and not any(term.linear for term in others):
+        return [], sets  # the ids are all that the model has
+    for term in of_offers:
+        columns.setdefault(effect_column(term.name), np.zeros(sets.n_offers, dtype=np.float32))
+    for name, values in columns.items():
+        sets = with_column(sets, name, sources[name], values)
+        outcome = f"spread {values.std():.2f}" if name in whole else "no more than chance"
+        log.info("%s: %s levels, %s", name, f"{len(ids[name].keys):,}", outcome)
+    kept = [name for name in whole if whole[name].any()]
+    return [IdEffect.of(name, sources[name], ids[name].keys, whole[name]) for name in kept], sets
+
+
+def _id_terms(sets: ChoiceSets, terms: list[Term]) -> tuple[list[Term], list[Term]]:
+    """The ids of offers and those of the context, by name. In a wide table, the largest categories count too."""
+    categories = sorted(
+        (term for term in terms if term.has(Trait.CATEGORICAL)), key=lambda term: term.name
+    )
+    sizes = {term.name: _levels_that_matter(sets, term) for term in categories}
+    of_offers = [term for term in categories if not term.context]
+    counts = [sizes[term.name] for term in of_offers]
+    most = levels_within_budget([count for count in counts if count <= MOST_SHRUNK_LEVELS])
+    # Conversion needs the context's own levels.
+    of_context = [
+        term
+        for term in categories
+        if term.call[0] == "context_category" and not sets.layout.no_purchase
+    ]
+    return (
+        [term for term in of_offers if sizes[term.name] > most],
+        [term for term in of_context if sizes[term.name] > MOST_SHRUNK_LEVELS],
+    )
+
+
+def _levels_that_matter(sets: ChoiceSets, term: Term) -> int:
+    """Analysts read the carriers' own coefficients, which a thin tail of rare carriers must not take away."""
+    counts = np.sort(term_category(term, sets).counts())[::-1]
+    is_carrier = term.sources == (sets.layout.carrier,)
+    if is_carrier and counts[MOST_SHRUNK_LEVELS:].sum() < _THIN_TAIL * sets.n_offers:
+        counts = counts[:MOST_SHRUNK_LEVELS]
+    return int(np.count_nonzero(counts))
+
+
+def _adjusted_logit(
+    sets: ChoiceSets, ids: Mapping[str, Levels], terms: list[Term]
+) -> tuple[EffectsLogit, dict[str, float]]:
+    """The logit whose offset is the utility of the other terms, and the strengths of its priors.
+
+    Those terms are estimated together with the effects, or else a good hotel's appeal would be credited to its price.
+    """
+    design = LinearDesign.for_offers(thin(sets, 12_000), terms, shrunk=True)
+    step = 1 + sets.n_offers * len(design.parameters) // _CELLS_FOR_COEFFICIENTS
+    in_sample = np.flatnonzero(fold_numbers(sets, step) == 0)
+    sample, rows = sets.take(in_sample), sets.groups.rows_of(in_sample)[0]
+    x = design.matrix(sample)
+    x -= sample.groups.spread(sample.groups.mean(x))
+    units = unit_sizes(design.parameters, x.std(axis=1))
+    x /= units[:, None]
+    sampled_ids = {name: Levels(codes[rows], keys) for name, (codes, keys) in ids.items()}
+    on_sample = EffectsLogit(sample, sampled_ids, np.zeros(sample.n_offers))
+
+    def given(strengths: Mapping[str, float]) -> EffectsLogit:
+        coefficients = on_sample.fit(strengths, x).coefficients / units
+        return EffectsLogit(sets, ids, design.utilities_in_chunks(sets, coefficients))
+
+    logit = given({})
+    strengths = logit.strengths({})
+    if strengths:
+        logit = given(strengths)
+        strengths = logit.strengths(logit.fit(strengths).effects)
+    return logit, strengths
+
+
+def _price_slopes(logit: EffectsLogit, name: str, levels: Levels) -> Estimate:
+    """For a column of context: how much less than others each of its levels minds the price."""
+    price = role_column(logit.sets, "price")
+    if price is None:
+        return lambda counted: {}
+    slopes = Slopes(logit, logit.shares({}), np.nan_to_num(derive(logit.sets, "log_rank", price)))
+    precision = slopes.precision(levels)
+    if precision is None:
+        return lambda counted: {}
+    fit = partial(slopes.fit, levels, precision)
+    return lambda counted: {name: fit(counted)}
+
+
+def _in_and_out_of_fold(
+    sets: ChoiceSets, ids: Mapping[str, Levels], estimates: list[Estimate]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The effects from all sessions, by level, and those from the other folds, by offer."""
+
+    def learnt_from(counted: np.ndarray | bool) -> dict[str, np.ndarray]:
+        return {name: values for fit in estimates for name, values in fit(counted).items()}
+
+    whole = learnt_from(True)
+    columns = {name: np.zeros(sets.n_offers, dtype=np.float32) for name in whole}
+    folds = fold_numbers(sets, FOLDS)
+    for fold in range(FOLDS if whole else 0):
+        rows = sets.groups.spread(folds == fold)
+        for name, values in learnt_from(folds != fold).items():
+            columns[name][rows] = values[ids[name].codes[rows]]
+    return whole, columns
