@@ -55,6 +55,10 @@ class FitWarning(UserWarning):
     """A model was fitted, but some of its estimates need care."""
 
 
+class SampleWarning(FitWarning):
+    """A model learnt from a sample of the sessions."""
+
+
 class TwinClassesWarning(FitWarning):
     """Some latent classes cannot be told apart. That spoils reading them, but not predicting with them."""
 

@@ -1,15 +1,18 @@
 """How good a ranking is. Tied scores share their credit, so the order of rows changes nothing."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.sets import ChoiceSets
 
 HEADLINE_TOPS = (1, 5, 15)
 _PICKS_AT_ONCE = 200_000
+_NORMAL_ABOVE = 100_000  # people
 
 
 def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
@@ -32,6 +35,8 @@ def session_scores(
     A chosen offer with `a` offers above it, tied with `t` including itself, is equally likely to take any place
     from a + 1 to a + t. So it earns clip((N - a) / t, 0, 1) for top-N, and the mean of 1 / place for MRR.
     """
+    if sets.groups.is_large:
+        return _scores_on_disk(sets, utilities, tops)
     log_probabilities = sets.groups.log_softmax(utilities)
     picked = np.flatnonzero(sets.choices)
     above, tied = sets.groups.lower_and_tied(-tie_keys(log_probabilities))
@@ -50,8 +55,19 @@ def session_scores(
     return pd.DataFrame({"weight": sets.choice_weight} | scores)
 
 
+def _scores_on_disk(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int]) -> pd.DataFrame:
+    parts = (
+        session_scores(sets.span(*piece), utilities[sets.groups.span(*piece)[0]], tops)
+        for piece in sets.groups.pieces()
+    )
+    first = next(parts)
+    values = scratch.joined_on_disk(part.to_numpy() for part in chain([first], parts))
+    return pd.DataFrame(values, columns=first.columns, copy=False)
+
+
 def mean_scores(scores: pd.DataFrame) -> pd.Series:
-    return scores.drop(columns="weight").mul(scores.weight, axis=0).sum() / scores.weight.sum()
+    weight = scores.weight.to_numpy()
+    return pd.Series(weight @ scores.to_numpy() / weight.sum(), scores.columns).drop("weight")
 
 
 def means_and_intervals(
@@ -74,6 +90,12 @@ def bootstrap_means(
     totals = pd.DataFrame(weighted).groupby(people).sum().to_numpy()
     random = np.random.default_rng(seed)
     size = len(totals)
+    if size > _NORMAL_ABOVE:  # sums over so many people are normal, and far quicker to draw as such
+        covariance = size * np.cov(totals, rowvar=False)
+        sums = random.multivariate_normal(
+            totals.sum(axis=0), covariance, draws, check_valid="ignore"
+        )
+        return sums[:, :-1] / sums[:, -1:]
     at_once = max(1, _PICKS_AT_ONCE // size)
     blocks = []
     for first in range(0, draws, at_once):

@@ -6,6 +6,8 @@ import pandas as pd
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 def fold_numbers(sets: ChoiceSets, folds: int) -> np.ndarray:
     """Each session's fold: its place in the order of ids, modulo `folds`. For ids 0, 1, 2... that is id % folds."""
@@ -49,6 +51,11 @@ def cross_splits(sets: ChoiceSets, folds: int) -> list[tuple[np.ndarray, np.ndar
             "Cross-validation needs the sessions of at least two people. Add more sessions."
         )
     return [(numbers != fold, numbers == fold) for fold in np.unique(numbers)]
+
+
+def sample_draws(sets: ChoiceSets) -> np.ndarray:
+    """A number from 0 to 1 for each session. Those below any share are whole people, spread evenly over the ids."""
+    return sets.people * _GOLDEN_RATIO % 1
 
 
 def thin(sets: ChoiceSets, sessions: int) -> ChoiceSets:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, Column
+from tripchoice import scratch
+from tripchoice.choice.columns import Category, Column, spilled
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.distributions import (
     category_bins,
@@ -34,12 +35,12 @@ def input_drift(profile: dict[str, Any], sets: ChoiceSets) -> dict[str, dict[str
         `drifted`, by passing LEAST_EFFECT by more than chance allows; and the `bins` of its filled values.
     """
     inverse_sizes = 1 / (sets.people.max() + 1) + 1 / min(profile["sampled"], profile["people"])
-    offer_weight = sets.groups.spread(1 / sets.groups.sizes)
+    offer_weight = scratch.spilled(sets.groups.spread(1 / sets.groups.sizes))
     report = {}
     for name, before, column in profiled_columns(profile, sets):
         blank = blanks(column)
         weight = offer_weight if name in sets.features else np.ones(len(sets))
-        row = _compare(before, column[~blank], weight[~blank])
+        row = _compare(before, spilled(column[~blank]), weight[~blank])
         row["missing"] = session_shares(sets, blank).mean()
         row["missing_before"] = before["missing"]
         row = _judge(row, before.get("rare", 0), inverse_sizes) | row

@@ -11,6 +11,7 @@ import numpy as np
 from tripchoice.choice.columns import Category
 from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
 from tripchoice.lifecycle.sessions import clustered_means, profile_of, session_nll, unseen_by
 from tripchoice.models.protocol import Model
 
@@ -74,14 +75,13 @@ class _Scores:
     def __init__(self, sets: ChoiceSets, utilities: np.ndarray) -> None:
         groups = sets.groups
         self.sets = sets
-        self.log_probabilities = groups.log_softmax(utilities)
-        self.probabilities = np.exp(self.log_probabilities)
+        self.log_probabilities = groups.by_pieces(Groups.log_softmax, utilities)
+        self.probabilities = groups.by_pieces(lambda _, logs: np.exp(logs), self.log_probabilities)
         self.nll = session_nll(sets, self.log_probabilities)
         self.expected_nll = -groups.sum(self.probabilities * self.log_probabilities)
         self.gaps = self.nll - self.expected_nll
         self.expected_top_1 = groups.max(self.probabilities)
-        keys = tie_keys(self.log_probabilities)
-        first = (keys == groups.spread(groups.max(keys))) * 1.0
+        first = groups.by_pieces(_is_first, self.log_probabilities)
         self.top_1 = self._share_of_choices(first) / groups.sum(first)
 
     def test(self, group: np.ndarray, tolerance: float, z: float) -> list[dict[str, Any]]:
@@ -112,8 +112,7 @@ class _Scores:
         for name, values in sets.features.items():
             if isinstance(values, Category) or name not in columns:
                 continue
-            mean = sets.groups.spread(sets.groups.mean(values))
-            lower = ((values < mean) & ~np.isclose(values, mean)) * 1.0
+            lower = sets.groups.by_pieces(_is_below_mean, values)
             expected = sets.groups.sum(self.probabilities * lower)
             observed = self._share_of_choices(lower)
             change = clustered_means(observed - expected, sets.choice_weight, sets.people)
@@ -151,6 +150,16 @@ class _Scores:
             | {name: round(float(values[at]), 4) for name, values in columns.items()}
             for at, sessions in enumerate(np.bincount(group).tolist())
         ]
+
+
+def _is_first(groups: Groups, log_probabilities: np.ndarray) -> np.ndarray:
+    keys = tie_keys(log_probabilities)
+    return (keys == groups.spread(groups.max(keys))) * 1.0
+
+
+def _is_below_mean(groups: Groups, values: np.ndarray) -> np.ndarray:
+    mean = groups.spread(groups.mean(values))
+    return ((values < mean) & ~np.isclose(values, mean)) * 1.0
 
 
 def _may_be_too_modest(model: Model, sets: ChoiceSets) -> bool:
