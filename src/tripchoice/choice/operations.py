@@ -41,6 +41,8 @@ class Trait(Flag):
     """Its arguments are a column and some of its levels."""
     READS_RIVALS = auto()
     """Its value for one offer depends on the session's other offers."""
+    HISTORY = auto()
+    """It reads what the session's chooser took before."""
     PASSES_ON = auto()
     """Its result is its operand itself."""
 

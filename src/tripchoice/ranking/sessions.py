@@ -32,7 +32,8 @@ class SessionTable:
         self.request = request
         self.model = request.model
         self.layout = converting_layout(self.model, request.rates, request.currency)
-        self.parsed_columns = self.layout.columns if request.adds_types else []
+        parsed = [name for name in self.layout.columns if name != self.layout.earlier_choice]
+        self.parsed_columns = parsed if request.adds_types else []
         files = find_files(request.path)
         self.evidence: list[str] = []
         """Columns that the model does without, but that show whether files with the same ids hold the same sessions."""
@@ -57,7 +58,7 @@ class SessionTable:
     def _tables(self, path: str | Path, rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
         required = self.layout.required_columns
         types = column_types(self.layout)
-        types["text"] += self.evidence
+        types["text"] += filter(None, [*self.evidence, self.layout.earlier_choice])
         return iter_as_given(
             path,
             required,
@@ -79,6 +80,10 @@ class SessionTable:
             offers = self._with_file_numbers(offers)
             ids = ids or self._id_columns(offers)
             keys = id_keys([offers[name] for name in ids if name in offers.column_names])
+            if self.layout.earlier_choice in offers.column_names:
+                keys[:] = (
+                    0  # any session's choice may bear on any other, so all are scored together
+                )
             yield Block(with_parsed(given, offers, self.parsed_columns), offers, keys)
 
     def _with_file_numbers(self, offers: pa.Table) -> pa.Table:

@@ -101,7 +101,7 @@ class ChoiceRanker(Ranker):
     def quick(self, body: Any, options: Options) -> Offers | None:
         if not isinstance(body, dict) or "offers" not in body or _reasons(body, options):
             return None
-        if options.show:
+        if options.show or self._history(body):
             return None
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         if len(rows) > _QUICK_OFFERS or self._are_logged(rows):
@@ -111,6 +111,10 @@ class ChoiceRanker(Ranker):
         return offers if (offers.searches[1:] >= offers.searches[:-1]).all() else None
 
     def answer_together(self, requests: list[Offers]) -> list[bytes]:
+        if (
+            self.format.layout.history and len(requests) > 1
+        ):  # or one's choices would count for another
+            return [answer for offers in requests for answer in self.answer_together([offers])]
         sets = self.format.sets(requests)
         first = 0
         # Each on its own, so that no request hides another's fault or is blamed for it.
@@ -142,10 +146,18 @@ class ChoiceRanker(Ranker):
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         reasons = _reasons(body, options)
         if self._are_logged(rows):
+            if self._history(body):
+                raise Refusal(
+                    "history",
+                    "it goes with rows of the training table, and not with logged offers.",
+                )
             screened = self.flight_format.logged(rows, options)
             sets, ranked = screened.sets, self._rank_flights(screened, reasons)
         else:
-            sets = self.model.checked_sets(self.format.sets([self.format.read(rows)]))
+            offers, earlier = self.format.read(rows), self._history(body)
+            sets = self.model.checked_sets(
+                self.format.sets_after(earlier, offers) if earlier else self.format.sets([offers])
+            )
             ranked = self._rank_rows(sets)
             self._add_reasons(ranked, sets, reasons)
         if options.show:
@@ -179,6 +191,12 @@ class ChoiceRanker(Ranker):
                         if ours in answer
                     }
         return to_json(body, inf_nan_mode="null")
+
+    def _history(self, body: dict[str, Any]) -> list[Any]:
+        """The rows of earlier searches. A model that has no use for them ignores them, so it can replace one that has."""
+        if not self.format.layout.history or body.get("history") in (None, []):
+            return []
+        return listed(body["history"], "history", self.settings.max_offers)
 
     def _are_logged(self, rows: list[Any]) -> bool:
         return (
@@ -237,6 +255,11 @@ class ChoiceRanker(Ranker):
     def types(self) -> tuple[Any, Any]:
         most = self.settings.max_offers
         search = _search_of("Search", self.format.row_type, most)
+        if self.format.layout.history:
+            about = "The offers of earlier searches that the model has not learnt from, with their choices."
+            rows: Any = list[self.format.row_type]  # type: ignore[name-defined]
+            earlier = Field(default_factory=list, max_length=most, description=about)
+            search = create_model("Search", __base__=search, history=(rows, earlier))
         if not self.takes_flights:
             return search, Ranking
         logged = _search_of("LoggedSearch", flights.LoggedOffer, most)

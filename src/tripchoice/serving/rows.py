@@ -12,15 +12,17 @@ from typing_extensions import TypedDict
 
 from tripchoice.choice.identity import number_sessions
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.serving.bodies import Refusal, list_of, validated
+from tripchoice.serving.bodies import Refusal, list_of, validated, without_blanks
 from tripchoice.serving.prices import Prices
 from tripchoice.tables.formats import cell_text
 
 _LARGEST = 1e15
+_NEW_SEARCH = "(new search)"
 _ROLES = {
     "session": "Rows that share it are one search. Without it, the whole request is one search.",
     "panel": "Who is choosing. People may use the same session ids.",
-    "time": "When the search was made, as 2026-03-05T22:42Z. Conversion differs by date.",
+    "time": "When the search was made, as 2026-03-05T22:42Z. Conversion differs by date, and history counts until then.",
+    "earlier_choice": "1 for an offer that was chosen. It counts for the same chooser's later searches only.",
     "travel_date": "The date of the trip, or the days until then. Conversion differs by date.",
     "price": "The price.",
     "duration": "The time of travel, in {duration_unit}.",
@@ -72,14 +74,17 @@ class RowFormat:
         self.numeric = [name for name in used if name not in self.text]
         self.required = [name for name in layout.required_columns if name in used]
         dates = [name for name in (layout.time, layout.date_column) if name and only is None]
-        named = [layout.session, layout.panel, *used, layout.currency, *dates]
-        self.names = list(filter(None, named if only is None else used))
+        # A model with a history knows the searches that it has seen by their ids.
+        of_history = [layout.session, layout.panel, *layout.history, layout.earlier_choice]
+        past = [name for name in of_history if name and layout.history and only is None]
+        named = [layout.session, layout.panel, *used, layout.currency, *dates, *past]
+        self.names = list(dict.fromkeys(filter(None, named if only is None else used)))
         self.row_type: Any = TypedDict("Offer", {name: self._type(name) for name in self.names})  # type: ignore[misc]
         self.row_type.__doc__ = (
             "A row of the table that the model was trained on. Other columns are ignored."
         )
         self._adapter = list_of(self.row_type)
-        self._carried = [*self.text, *dates]
+        self._carried = [*self.text, *dates, *(name for name in past if name not in used)]
         """The text columns that the layout reads. It needs the currency only to convert."""
         if layout.rates and layout.currency and layout.currency not in self.text:
             self._carried = [*self._carried, layout.currency]
@@ -91,6 +96,8 @@ class RowFormat:
             about = _ROLES[role].format(
                 clock_unit=layout.clock_unit, duration_unit=layout.duration_unit
             )
+        elif name in layout.history:
+            about = "Who is choosing. Their earlier choices count; without it, they are a stranger."
         else:
             about = (
                 "Describes the offer."
@@ -104,16 +111,39 @@ class RowFormat:
             return Annotated[kind, Field(description=about)]
         return NotRequired[Annotated[kind, Field(None, description=about)]]
 
-    def read(self, rows: list[Any]) -> Offers:
+    def read(self, rows: list[Any], field: str = "offers") -> Offers:
         """Check the rows of a request. Raises Refusal."""
-        columns = self._checked(rows, "offers")
-        numbers = self._numbers(columns, "offers")
+        columns = self._checked(rows, field)
+        numbers = self._numbers(columns, field)
         searches = self._number_searches(columns)
+        if self.layout.history:
+            session = self.layout.session
+            columns[session] = [_id(value) or _NEW_SEARCH for value in columns[session]]
         if self.layout.currency:
             self.prices.refuse_foreign(
                 columns[self.layout.currency], searches, self.layout.currency
             )
         return Offers(searches, numbers, [columns[name] for name in self._carried])
+
+    def sets_after(self, earlier: list[Any], offers: Offers) -> ChoiceSets:
+        """A request's offers, with the rows of its `history` as the searches just before them. Raises Refusal."""
+        layout = self.layout
+        before = self.read(earlier, "history")
+        for at, row in enumerate(map(without_blanks, earlier)):
+            for names in ([layout.session], [layout.earlier_choice], layout.history):
+                if row.keys().isdisjoint(names):
+                    raise Refusal(
+                        f"history[{at}].{names[0]}",
+                        "it is missing or blank. An earlier offer needs its search, its chooser and its choice.",
+                    )
+        sets = self.sets([before, offers])
+        is_asked = sets.groups.max(sets.rows) >= len(before)
+        if (sets.groups.min(sets.rows)[is_asked] < len(before)).any():
+            raise Refusal(
+                f"history[0].{layout.session}",
+                "an earlier search needs another id than the one to rank.",
+            )
+        return sets.take(is_asked)
 
     def arrays(self, rows: list[Any], field: str) -> dict[str, np.ndarray]:
         """The checked values of some rows, by column."""

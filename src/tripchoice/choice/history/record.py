@@ -31,6 +31,11 @@ def digests(labels: Sequence[str]) -> np.ndarray:
     return np.where(texts == "", np.uint64(STRANGER), pd.util.hash_array(texts, categorize=False))
 
 
+def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A digest of each pair of digests."""
+    return first * _MIXER + second
+
+
 def id_digests(values: Any) -> np.ndarray:
     """A digest of each id. `7`, `7.0` and `"7"` are one id, and letter case counts."""
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
@@ -55,7 +60,7 @@ class Record:
     """Digests of the ids, by which a model knows a session that it has seen."""
     time: np.ndarray | None
     order: np.ndarray
-    """Each session's place in the table, which stands for the time where there is none."""
+    """Each session's place by its time, or else in the table. Those with a blank time come last."""
     has_choice: np.ndarray
     picks: dict[str, Column]
     """The chosen offer's value of each column."""
@@ -65,14 +70,21 @@ class Record:
     """What has been worked out from it, for each memory that it has been joined with."""
 
     def signal(self, kind: str, column: str) -> np.ndarray:
-        """What each choice says of a column: its `level`, its `value` or its `lean`. Blank if that is unknown."""
+        """What each choice says of a column: its `level`, its `lean`, or a wave of a time of day, as `cos 1440`.
+
+        It is blank where that is unknown.
+        """
         picked = self.picks.get(column)
         size = len(self.session)
         if kind == "level":
             return np.zeros(size, np.uint32) if picked is None else level_digests(picked)
         if picked is None or isinstance(picked, Category):
             return np.full(size, np.nan, np.float32)
-        return self.leans[column] if kind == "lean" else picked.astype(np.float32)
+        if kind == "lean":
+            return self.leans[column]
+        wave, day = kind.split()
+        angle = 2 * np.pi * picked / int(day)
+        return (np.cos(angle) if wave == "cos" else np.sin(angle)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +133,7 @@ def take_record(
     for name in keys:
         if name in table:
             firsts = as_array(table[name]).take(rows[groups.starts])
-            session = session * _MIXER + id_digests(firsts)
+            session = combined(session, id_digests(firsts))
     who = {}
     for name in choosers:
         if name in table:
@@ -137,7 +149,7 @@ def take_record(
             picks[name] = picked = _pick(column, is_top, groups)
             if not isinstance(picked, Category):
                 leans[name] = _lean(raw(column), picked, groups)
-    order = _order(rows, ids, is_timed=time is not None)
+    order = _order(rows, ids, time)
     record = Record(who, session, time, order, has_choice, picks, leans)
     return Past(record, np.arange(len(groups)))
 
@@ -173,10 +185,13 @@ def _lean(values: np.ndarray, picked: np.ndarray, groups: Groups) -> np.ndarray:
     return np.where(lower + higher > 0, (lower - higher) / groups.sizes, np.nan).astype(np.float32)
 
 
-def _order(rows: np.ndarray, ids: np.ndarray, *, is_timed: bool) -> np.ndarray:
+def _order(rows: np.ndarray, ids: np.ndarray, time: np.ndarray | None) -> np.ndarray:
     """Where rows are shuffled, the table has no order of sessions, and numbered ids are the better guess."""
     places = np.arange(len(ids))
-    if is_timed or (rows[1:] > rows[:-1]).all():
+    if time is not None:
+        by_time = np.unique(time, return_inverse=True)[1]
+        return np.where(np.isnat(time), len(ids) + places, by_time)
+    if (rows[1:] > rows[:-1]).all():
         return places
     are_numbers = ids.dtype.kind in "iuf"
     if are_numbers and (ids[1:] > ids[:-1]).all():

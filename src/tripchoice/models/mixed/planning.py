@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
@@ -74,7 +75,7 @@ def choose_tastes(
     best: dict[str, int] = {}
     for column in np.argsort(-np.abs(effects), kind="stable").tolist():
         term = parameters[column].term
-        is_control = term.name in (RESIDUAL, "display_position")
+        is_control = term.name in (RESIDUAL, "display_position") or term.has(Trait.HISTORY)
         # Without a panel, the spread of a level's constant is hardly identified, and runs away.
         is_level = parameters[column].is_indicator and sets.panel is None
         if effects[column] and term.sources and term.trend <= 0 and not (is_control or is_level):
