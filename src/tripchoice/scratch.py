@@ -9,8 +9,9 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -91,15 +92,29 @@ def mapped(file: IO[bytes]) -> mmap.mmap:
 
 def joined_on_disk(parts: Iterable[np.ndarray]) -> np.ndarray:
     """Arrays one after another, as a read-only array of the first one's type. Only one is in memory at a time."""
+    return each_joined_on_disk({"": part} for part in parts)[""]
+
+
+def each_joined_on_disk(parts: Iterable[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """As `joined_on_disk`, for several arrays at once, by their names."""
     remaining = iter(parts)
     first = next(remaining)
-    with scratch_file() as file:
-        file.write(_as_bytes(first))
-        for part in remaining:
-            file.write(_as_bytes(part.astype(first.dtype, casting="same_kind", copy=False)))
-        if not file.tell():
-            return first
-        return np.frombuffer(mapped(file), first.dtype).reshape(-1, *first.shape[1:])
+    rows = dict.fromkeys(first, 0)
+    with ExitStack() as closing:
+        files = {name: closing.enter_context(scratch_file()) for name in first}
+        for part in chain([first], remaining):
+            for name, values in part.items():
+                alike = values.astype(first[name].dtype, casting="same_kind", copy=False)
+                files[name].write(_as_bytes(alike))
+                rows[name] += len(values)
+        return {name: _read(file, rows[name], first[name]) for name, file in files.items()}
+
+
+def _read(file: IO[bytes], rows: int, like: np.ndarray) -> np.ndarray:
+    """An empty file cannot be mapped."""
+    return np.frombuffer(mapped(file) if file.tell() else b"", like.dtype).reshape(
+        rows, *like.shape[1:]
+    )
 
 
 def _as_bytes(values: np.ndarray) -> memoryview:

@@ -48,6 +48,7 @@ from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.logit.likelihood import Limits
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.planning import plan_terms, usual_depth
+from tripchoice.models.sampling import report_sample, sample_within
 from tripchoice.models.settings import Depth, ModelSettings
 
 Table: TypeAlias = ChoiceSets | pd.DataFrame | Mapping[str, Any]
@@ -74,6 +75,10 @@ class ChoiceModel(BookingModel):
     """Whether there is anything in it that could differ by market."""
     may_mix_runtimes: ClassVar[bool] = True
     """Whether it could load both XGBoost and PyTorch, whose threads clash on macOS."""
+    most_offers: float = 3_000_000
+    """Of more offers than this it learns from a sample, since `_fit` may hold all its terms in memory."""
+    sample_: dict[str, int] | None = None
+    """If it learnt from a sample: how many `sessions` that had, and `of` how many."""
     optimism_: float = 0.0
     first_stage_: FirstStage | None = None
     """Of the control function, where the layout has an instrument."""
@@ -112,16 +117,29 @@ class ChoiceModel(BookingModel):
             self.layout_ = searches.layout
             if outermost:
                 searches, validation = self._admit(searches, validation)
-                self._fit_whole(searches, validation)
+                self._fit_whole(self._sampled(searches), validation)
             else:  # the parts of a model learn from what the whole has admitted
-                self._fit_choices(searches.with_choices(), validation)
+                self._fit_choices(self._sampled(searches).with_choices(), validation)
         if outermost:
             self._share_preparation()
             booked = searches.with_choices()
             self.profile_ = profile(booked, validation) | {
                 "mixes_cities": mixed_cities_error(booked) is not None
             }
+            if self.sample_:
+                share = self.sample_["sessions"] / self.sample_["of"]
+                self.profile_["people"] = round(share * self.profile_["people"])
         return self
+
+    def _offer_limit(self, sets: ChoiceSets) -> float:
+        """`most_offers`, for a family whose limit does not depend on the table."""
+        return self.most_offers
+
+    def _sampled(self, searches: ChoiceSets) -> ChoiceSets:
+        sample = sample_within(searches, self._offer_limit(searches))
+        if sample is not searches:
+            self.sample_ = report_sample(f"`{self.name}`", sample, searches)
+        return sample
 
     def _fit_whole(self, searches: ChoiceSets, validation: ChoiceSets | None) -> None:
         """Learn which offer is booked and, where that can be told, whether any is."""

@@ -17,6 +17,7 @@ from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.models.parallel import ROWS_PER_CHUNK, in_chunks, in_threads
 from tripchoice.models.planning import context_terms
+from tripchoice.models.room import require_room
 from tripchoice.models.table_design import frequent_levels, level_codes
 from tripchoice.saveable import saveable
 
@@ -189,8 +190,10 @@ class LinearDesign(Settings):
             The design, which a model can keep and save.
 
         Raises:
-            InputError: there would be over 3,000 columns.
+            InputError: there would be over 3,000 columns, or too many for this machine's memory.
         """
+        if len(terms) > MOST_DUMMIES:  # as when a formula multiplies by a category
+            require_room(terms, sets)
         encode = partial(Encoded.fit, sets, shrunk=shrunk)
         is_large = sets.n_offers > ROWS_PER_CHUNK
         parts = in_threads(encode, terms) if is_large else list(map(encode, terms))

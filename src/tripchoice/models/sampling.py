@@ -33,7 +33,7 @@ def report_sample(learner: str, sample: ChoiceSets, whole: ChoiceSets) -> dict[s
     """Warn that `learner` gets only a sample, and give the sizes for its model to keep."""
     warnings.warn(
         f"{learner} learns from a sample of {len(sample):,} of the {len(whole):,} sessions, to keep within bounds of "
-        "memory and time. `mnl` and the networks learn from all of them.",
+        "memory and time.",
         SampleWarning,
         stacklevel=5,
     )

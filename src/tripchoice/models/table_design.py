@@ -9,6 +9,7 @@ from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
+from tripchoice.choice.within import Groups
 from tripchoice.config import Settings
 from tripchoice.saveable import saveable
 
@@ -21,10 +22,15 @@ def frequent_levels(
     sets: ChoiceSets, column: Category, most: int, fewest_sessions: int
 ) -> list[str]:
     """The levels of a per-offer category that appear in enough sessions to learn from, most frequent first."""
-    order, alike = sets.groups.split_by(column.codes)
-    sessions = np.bincount(column.codes[order[alike.starts]], minlength=len(column.levels))
+    once_a_session = sets.groups.by_pieces(_distinct_within, column.codes)
+    sessions = np.bincount(once_a_session, minlength=len(column.levels))
     ranked = np.argsort(-sessions, kind="stable")[:most]
     return [column.levels[code] for code in ranked if sessions[code] >= fewest_sessions]
+
+
+def _distinct_within(groups: Groups, codes: np.ndarray) -> np.ndarray:
+    order, alike = groups.split_by(codes)
+    return codes[order[alike.starts]]
 
 
 def term_category(term: Term, sets: ChoiceSets) -> Category:

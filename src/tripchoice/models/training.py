@@ -30,4 +30,5 @@ def train_model(
     if by_market is not None and model.learns_tastes:
         model = Segmented(model=name, settings=settings, **by_market)
     log.info("Training %s on %s sessions", name, f"{len(sets):,}")
-    return model.fit(sets), record
+    model.fit(sets)
+    return model, record | ({"sample": model.sample_} if model.sample_ else {})

@@ -22,6 +22,9 @@ from tripchoice.models.trees.start import BlendedLogit
 _SESSIONS_FOR_LOGIT = 12_000
 _ALL_OFFERS_BELOW = 100_000
 _RIVALS_SAMPLED = 10
+_FEWEST_RIVALS = 3
+_MOST_ROWS = 4_200_000  # that the trees are grown on
+_SESSIONS_FOR_VALIDATION = 30_000
 
 
 class BoostedSettings(ModelSettings):
@@ -55,12 +58,21 @@ class BoostedTrees(TreeModel, EarlyStopped):
         "feature_share": Between(0.1, 1.0),
     }
 
+    def _offer_limit(self, sets: ChoiceSets) -> float:
+        """It gives up rivals before it gives up sessions, which say more."""
+        per_session = sets.n_offers / len(sets)
+        if sets.n_offers <= _MOST_ROWS or not _can_sample_rivals(sets):
+            return _MOST_ROWS
+        return _MOST_ROWS * max(1, per_session / (1 + _FEWEST_RIVALS))
+
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
         terms = self.terms(sets, "rivals", sample)
         self.design_ = TableDesign.fit(sample, terms)
         design = LinearDesign.for_offers(sample, terms, shrunk=True)
-        folds = validation_folds(sets, validation)
+        is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
+        share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
+        folds = validation_folds(sets, validation, share=share)
         boosters = []
         for train, held in folds:
             booster = self._start_boosting(train, design)
@@ -115,6 +127,13 @@ def _sampling_chance(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
 
     Subtracting its log from the utilities keeps the likelihood consistent (McFadden, 1978), given one choice a session.
     """
-    if sets.n_offers < _ALL_OFFERS_BELOW or np.count_nonzero(sets.choices) > len(sets) * 1.02:
+    if sets.n_offers < _ALL_OFFERS_BELOW or not _can_sample_rivals(sets):
         return np.ones(sets.n_offers)
-    return np.clip(_RIVALS_SAMPLED * sets.groups.softmax(0.6 * utilities), 0.02, 1)
+    rivals = _RIVALS_SAMPLED
+    if sets.n_offers > _MOST_ROWS:
+        rivals = np.clip(_MOST_ROWS / len(sets) - 1, _FEWEST_RIVALS, _RIVALS_SAMPLED)
+    return np.clip(rivals * sets.groups.softmax(0.6 * utilities), 0.02, 1)
+
+
+def _can_sample_rivals(sets: ChoiceSets) -> bool:
+    return np.count_nonzero(sets.choices) <= np.count_nonzero(sets.choice_weight) * 1.02

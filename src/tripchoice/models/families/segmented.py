@@ -1,5 +1,6 @@
 """A model for each market, shrunk toward a pooled model of any family."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ from tripchoice.models.logit.markets import MarketLikelihood
 from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.planning import plan_terms
+from tripchoice.models.sampling import report_sample, sample_by_market
 from tripchoice.models.settings import ModelSettings
 from tripchoice.saveable import saveable
 
@@ -50,6 +52,9 @@ class Segmented(ChoiceModel):
 
     settings: SegmentedSettings
     order_sensitive = False
+    most_offers = math.inf  # the pooled model has its own limit
+    market_sample_: dict[str, int] | None = None
+    """As `sample_`, for the markets' deviations."""
 
     @property
     def pooled(self) -> ChoiceModel:
@@ -62,10 +67,13 @@ class Segmented(ChoiceModel):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sizes = sets.market_sizes()
         self.pooled_ = self._new_pooled().fit(sets, validation)
+        if self.pooled_.sample_:
+            self.sample_ = self.pooled_.sample_
         self.markets_: list[str] = sizes.index[sizes >= self.settings.min_sessions].tolist()
         self.design_ = self._plan(sets)
         self.deviations_ = np.zeros((len(self.markets_), len(self.design_.parameters)))
         if self.deviations_.size:
+            sets = self._within_bounds(sets)
             number = sets.markets.recode(self.markets_)
             place = pd.Series(sets.people).groupby(number).rank(method="dense").to_numpy(np.int64)
             part = number * FOLDS + place % FOLDS  # each market deals its own people into the folds
@@ -73,6 +81,12 @@ class Segmented(ChoiceModel):
             grouped = sets if np.array_equal(order, np.arange(len(sets))) else sets.take(order)
             with single_threaded_blas():
                 self.deviations_ = self._fit_deviations(grouped, part[order])
+
+    def _within_bounds(self, sets: ChoiceSets) -> ChoiceSets:
+        sample = sample_by_market(sets, ChoiceModel.most_offers)
+        if sample is not sets:
+            self.market_sample_ = report_sample("The model of each market", sample, sets)
+        return sample
 
     def _new_pooled(self) -> ChoiceModel:
         shared = {name: getattr(self.settings, name) for name in ModelSettings.model_fields}

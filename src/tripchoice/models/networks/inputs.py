@@ -1,11 +1,13 @@
 """Choice sets as the networks read them: scaled numbers and level codes, in an order that rows cannot change."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from tripchoice import scratch
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
@@ -34,16 +36,23 @@ class Sequences:
     """context_numbers and context_codes."""
 
     @classmethod
-    def join(cls, parts: list["Sequences"]) -> "Sequences":
-        def joined(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-            return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    def join(cls, parts: Iterable["Sequences"], *, on_disk: bool = False) -> "Sequences":
+        """With the offers `on_disk`, only one part is in memory at a time, and each batch is read when it is due."""
+        sizes: list[np.ndarray] = []
+        sessions: list[dict[str, np.ndarray]] = []
 
-        groups = Groups.from_sizes(np.concatenate([part.groups.sizes for part in parts]))
-        return cls(
-            groups,
-            joined([part.offers for part in parts]),
-            joined([part.sessions for part in parts]),
-        )
+        def offers() -> Iterator[dict[str, np.ndarray]]:
+            for part in parts:
+                sizes.append(part.groups.sizes)
+                sessions.append(part.sessions)
+                yield part.offers
+
+        every = scratch.each_joined_on_disk(offers()) if on_disk else _joined([*offers()])
+        return cls(Groups.from_sizes(np.concatenate(sizes)), every, _joined(sessions))
+
+
+def _joined(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def fit_scaling(design: TableDesign, sets: ChoiceSets) -> np.ndarray:

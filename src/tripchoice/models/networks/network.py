@@ -3,6 +3,7 @@
 PyTorch takes seconds to import, so only the methods that need it do.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ class Network(EarlyStopped):
     settings: NetworkSettings
     search_space: ClassVar = {"width": [16, 32, 64], "learning_rate": Between(5e-4, 2e-2, log=True)}
     may_mix_runtimes = False
+    most_offers = math.inf
     usual_depth: ClassVar[Depth] = "relative"
 
     @abstractmethod
@@ -140,12 +142,11 @@ class Network(EarlyStopped):
     def _sequences(self, sets: ChoiceSets) -> Sequences:
         spans = (sets.span(*span) for span in sets.groups.spans(_OFFERS_PER_SPAN))
         unit = sets.choice_weight.mean()  # weights of any size fit single precision
-        return Sequences.join(
-            [
-                self._encoder.encode(span, self._start(span), span.weighted_choices / unit)[0]
-                for span in spans
-            ]
+        parts = (
+            self._encoder.encode(span, self._start(span), span.weighted_choices / unit)[0]
+            for span in spans
         )
+        return Sequences.join(parts, on_disk=sets.groups.is_large)
 
     @cached_property
     def _encoder(self) -> Encoder:

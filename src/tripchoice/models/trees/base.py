@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.parallel import ROWS_PER_CHUNK, in_threads
+from tripchoice.models.parallel import ROWS_PER_CHUNK, as_they_come
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.library import xgboost
 
@@ -34,7 +35,8 @@ class TreeModel(ChoiceModel):
             )
             return np.ascontiguousarray(self.design_.matrix(sets.span(*span)).T[rows])
 
-        return np.concatenate(in_threads(chunk, sets.groups.spans(ROWS_PER_CHUNK)))
+        chunks = as_they_come(chunk, sets.groups.spans(ROWS_PER_CHUNK))
+        return scratch.joined_on_disk(chunks) if sets.groups.is_large else np.concatenate([*chunks])
 
     def _training_matrix(self, features: np.ndarray, **info: object) -> xgboost.QuantileDMatrix:
         kinds = ["c" if name in self.design_.levels else "q" for name in self.design_.names]
