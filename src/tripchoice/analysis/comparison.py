@@ -20,7 +20,14 @@ from tripchoice.models.parallel import in_chunks
 from tripchoice.models.scoring import evaluate_conversion
 
 TRUTH = "true probabilities"
-HEADLINE = {"top_1": "top-1", "top_5": "top-5", "top_15": "top-15", "mrr": "MRR", "nll": "NLL"}
+HEADLINE = {
+    "top_1": "top-1",
+    "top_5": "top-5",
+    "top_15": "top-15",
+    "mrr": "MRR",
+    "ndcg": "NDCG",
+    "nll": "NLL",
+}
 _LONGEST_CURVE = 250
 _FEWEST_FOR_INTERVAL = 10
 _CALIBRATION_EDGES = [0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8]
@@ -187,7 +194,7 @@ class Comparison(Scoreboard):
         """The headline metrics, as the pipeline saves them.
 
         Returns:
-            Each model's `top_1`, `top_5`, `top_15`, `mrr` and `nll` and, with unbooked searches, its
+            Each model's `top_1`, `top_5`, `top_15`, `mrr`, `ndcg` and `nll` and, with unbooked searches, its
             `conversion_observed`, `conversion_predicted` and `conversion_nll`.
         """
         values = self.overall.value

@@ -67,10 +67,8 @@ def read_sets(path: str | Path, layout: Layout) -> ChoiceSets:
 def column_types(layout: Layout) -> dict[str, Any]:
     """How the table reader should type the layout's columns."""
     amounts = [layout.weight, layout.search_weight, layout.copies, layout.position]
-    choosers = [name for name in layout.history if name not in layout.context]
-    ids = [layout.session, layout.panel, *choosers]
     return {
-        "text": list(dict.fromkeys(filter(None, [*ids, *layout.text_columns]))),
+        "text": list(filter(None, [layout.session, layout.panel, *layout.text_columns])),
         "numbers": list(filter(None, [*layout.numeric_roles, *amounts])),
         "times": list(filter(None, [layout.time, layout.date_column])),
     }

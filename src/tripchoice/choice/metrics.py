@@ -9,8 +9,10 @@ import pandas as pd
 
 from tripchoice import scratch
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
 
 HEADLINE_TOPS = (1, 5, 15)
+_BOOKING_GAIN = 5.0  # beside 1 for a click, as Expedia grades its searches
 _PICKS_AT_ONCE = 200_000
 _NORMAL_ABOVE = 100_000  # people
 
@@ -30,7 +32,7 @@ def nll(sets: ChoiceSets, utilities: np.ndarray) -> float:
 def session_scores(
     sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int] = HEADLINE_TOPS
 ) -> pd.DataFrame:
-    """A row per session with its `weight`, `nll`, `mrr` and `top_N`, each a mean over the session's choices.
+    """A row per session with its `weight`, `ndcg`, and `nll`, `mrr` and `top_N` as means over its choices.
 
     A chosen offer with `a` offers above it, tied with `t` including itself, is equally likely to take any place
     from a + 1 to a + t. So it earns clip((N - a) / t, 0, 1) for top-N, and the mean of 1 / place for MRR.
@@ -40,6 +42,7 @@ def session_scores(
     log_probabilities = sets.groups.log_softmax(utilities)
     picked = np.flatnonzero(sets.choices)
     above, tied = sets.groups.lower_and_tied(-tie_keys(log_probabilities))
+    ndcg = _ndcg(sets, above, tied)
     above, tied = above[picked], tied[picked]
     harmonic = np.concatenate([[0], np.cumsum(1 / np.arange(1, sets.groups.sizes.max() + 1))])
     credit = {
@@ -52,7 +55,23 @@ def session_scores(
     scores = {
         name: np.bincount(session, share * value, len(sets)) for name, value in credit.items()
     }
-    return pd.DataFrame({"weight": sets.choice_weight} | scores)
+    return pd.DataFrame({"weight": sets.choice_weight} | scores | {"ndcg": ndcg})
+
+
+def _ndcg(sets: ChoiceSets, above: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    """The sum of gain / log2(1 + place) over all of a session's offers, as a share of that in the best order."""
+    gain = _BOOKING_GAIN * sets.choices
+    if sets.clicks is not None:
+        gain = np.maximum(gain, sets.clicks)
+    relevant = np.flatnonzero(gain)
+    gain, above, tied = gain[relevant], above[relevant], tied[relevant]
+    discounts = 1 / np.log2(np.arange(sets.groups.sizes.max()) + 2)
+    running = np.concatenate([[0], np.cumsum(discounts)])
+    session = sets.groups.index[relevant]
+    earned = gain * (running[above + tied] - running[above]) / tied
+    best = gain * discounts[Groups.from_runs(session).places(gain) - 1]
+    earned, best = (np.bincount(session, values, len(sets)) for values in (earned, best))
+    return np.divide(earned, best, out=np.zeros(len(sets)), where=best > 0)
 
 
 def _scores_on_disk(sets: ChoiceSets, utilities: np.ndarray, tops: Sequence[int]) -> pd.DataFrame:

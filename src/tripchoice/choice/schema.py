@@ -201,7 +201,8 @@ class Schema(Settings):
     @property
     def text_columns(self) -> list[str]:
         """The columns that are read as text, whatever they look like."""
-        return _named(*self.categorical, *self.market, self.carrier, self.currency)
+        choosers = [name for name in self.history if name not in (*self.context, *self.features)]
+        return _named(*self.categorical, *self.market, self.carrier, self.currency, *choosers)
 
     @property
     def search_columns(self) -> list[str]:

@@ -251,6 +251,22 @@ class ChoiceSets:
             return work(self)
         return scratch.joined_on_disk(work(self.span(*piece)) for piece in self.groups.pieces())
 
+    def followed_by(self, other: "ChoiceSets") -> "ChoiceSets":
+        """These sessions and some more.
+
+        Args:
+            other: sessions of the same table, with the same columns.
+
+        Returns:
+            Both, these first.
+        """
+        parts = {
+            name: _joined(getattr(self, name), getattr(other, name))
+            for name in (*_PER_OFFER, *_PER_SESSION)
+        }
+        sizes = np.concatenate([self.groups.sizes, other.groups.sizes])
+        return ChoiceSets(self.layout, Groups.from_sizes(sizes), **parts)
+
     def first_offers(self) -> "ChoiceSets":
         """Each session with one offer, which is enough to read its context."""
         return self._select(slice(None), self.groups.starts, Groups(np.arange(len(self) + 1)))
@@ -363,3 +379,14 @@ class ChoiceSets:
         parts = {name: pick(getattr(self, name), offers) for name in _PER_OFFER}
         parts |= {name: pick(getattr(self, name), sessions) for name in _PER_SESSION}
         return ChoiceSets(self.layout, groups, clicked=self.clicked, **parts)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    if isinstance(first, dict):
+        return {name: _joined(column, second[name]) for name, column in first.items()}
+    if isinstance(first, Category):
+        codes = np.concatenate([first.codes, second.codes + np.int32(len(first.levels))])
+        return Category.from_labels(codes, first.levels + second.levels)
+    if isinstance(first, Past):
+        return replace(first, at=np.concatenate([first.at, second.at]))
+    return None if first is None else np.concatenate([first, second])

@@ -17,13 +17,17 @@ def fold_numbers(sets: ChoiceSets, folds: int) -> np.ndarray:
 def held_out(sets: ChoiceSets, share: float, fold: int = 0) -> np.ndarray:
     """A mask of about `share` of the sessions: the latest where there are times, and else one fold of 1 / share.
 
+    For `history`, the order of sessions stands in for missing times, since later choices must not be learnt from.
     In a panel the latest are those of the people who came last, so that nobody is on both sides.
     """
-    if sets.time is not None and not np.isnat(sets.time).any():
+    moments = sets.time if sets.time is not None and not np.isnat(sets.time).any() else None
+    if moments is None and sets.past is not None:
+        moments = sets.past.record.order[sets.past.at]
+    if moments is not None:
         arrival = (
-            sets.time
+            moments
             if sets.panel is None
-            else pd.Series(sets.time).groupby(sets.people).transform("min")
+            else pd.Series(moments).groupby(sets.people).transform("min")
         )
         cut = np.sort(arrival)[min(int(len(sets) * (1 - share)), len(sets) - 1)]
         late = np.asarray(arrival >= cut)

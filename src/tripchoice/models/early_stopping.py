@@ -24,12 +24,16 @@ class EarlyStopped(ChoiceModel):
     def optimism(self) -> float:
         return _UNCALIBRATED_OPTIMISM if self.scale_ is None else 0.0
 
-    def _calibrate(self, held_out: Sequence[tuple[ChoiceSets, np.ndarray]]) -> None:
-        """From validation sessions and their utilities. The scale changes no ranking."""
+    def _calibrate(
+        self, held_out: Sequence[tuple[ChoiceSets, np.ndarray]], expected: float = 1.0
+    ) -> None:
+        """From validation sessions and their utilities, near the `expected` scale. The scale changes no ranking."""
         folds = [(sets, utilities[None]) for sets, utilities in held_out]
         usual_weight = np.mean([sets.choice_weight.mean() for sets, _ in held_out])
         penalty = np.array([[_PRIOR_PRECISION * usual_weight]])
-        self.scale_ = max(float(fit_weights(folds, np.ones(1), penalty).parameters[0]), 0.01)
+        self.scale_ = max(
+            float(fit_weights(folds, np.array([expected]), penalty).parameters[0]), 0.01
+        )
 
     def _scaled(self, utilities: np.ndarray) -> np.ndarray:
         return (self.scale_ or 1) * utilities

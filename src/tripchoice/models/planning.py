@@ -8,6 +8,7 @@ import pandas as pd
 from tripchoice.choice.alternatives import has_named_alternatives
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.formulas.formula import Formula
+from tripchoice.choice.history.terms import history_terms
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.roles import EFFECT, RESIDUAL, effect_column, role_column
 from tripchoice.choice.sets import ChoiceSets
@@ -27,7 +28,8 @@ def plan_terms(
         formula: more terms, in Wilkinson's notation.
 
     Returns:
-        Those terms, then the controls for display position and unobserved appeal where the sets have them.
+        Those terms, then those of history and the controls for display position and unobserved appeal, where the
+        sets have them.
 
     Raises:
         InputError: the formula is malformed, or names what the sets lack.
@@ -37,6 +39,7 @@ def plan_terms(
         written = Formula(formula).terms(sets)
         replaced = {term.name for term in written}
         terms = [term for term in terms if term.name not in replaced] + written
+    habits = history_terms(sets, terms, of_recipe=isinstance(features, str))
     terms = _with_effects(sets, terms)
     controls = []
     if RESIDUAL in sets.features:
@@ -52,7 +55,7 @@ def plan_terms(
             )
         )
     names = {term.name for term in terms}
-    return terms + [control for control in controls if control.name not in names]
+    return terms + [added for added in (*habits, *controls) if added.name not in names]
 
 
 def _recipe(sets: ChoiceSets) -> Recipe:

@@ -77,9 +77,9 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
         as_displayed: whether an offer gains from where it was displayed.
 
     Returns:
-        `nll`, `mrr`, `top_1`, `top_5` and `top_15`, their 95% bootstrap `intervals`, `top_n`, and counts of sessions.
-        They are of the booked sessions. Where the model and the table both know of unbooked ones, `conversion` has
-        the figures of `evaluate_conversion`.
+        `nll`, `mrr`, `ndcg`, `top_1`, `top_5` and `top_15`, their 95% bootstrap `intervals`, `top_n`, and counts of
+        sessions. They are of the booked sessions. Where the model and the table both know of unbooked ones,
+        `conversion` has the figures of `evaluate_conversion`. Only `ndcg` counts the table's clicks.
 
     Raises:
         InputError: the table has no choices, lacks a column, or is unlike the one that the model learnt from.
@@ -94,7 +94,9 @@ def evaluate(model: ChoiceModel, table: Table, *, as_displayed: bool = False) ->
     return {
         "model": model.name,
         **every.census(),
-        **means_and_intervals(scores, ["nll", "mrr", "top_1", "top_5", "top_15"], sets.people),
+        **means_and_intervals(
+            scores, ["nll", "mrr", "ndcg", "top_1", "top_5", "top_15"], sets.people
+        ),
         "top_n": [means[f"top_{top}"] for top in tops],
         **({"conversion": conversion} if conversion else {}),
     }

@@ -64,7 +64,9 @@ def is_search_log(model: ChoiceModel, columns: Collection[str]) -> bool:
 
 def extra_columns(layout: Layout) -> list[str]:
     """The columns that a model needs and that cannot be derived from an offer, such as those that matching kept."""
-    needed = dict.fromkeys([*layout.offer_columns, *layout.context, *layout.market])
+    needed = dict.fromkeys(
+        [*layout.offer_columns, *layout.context, *layout.market, *layout.history]
+    )
     return [name for name in needed if name not in _OUR_SESSIONS.columns]
 
 

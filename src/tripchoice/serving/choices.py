@@ -193,7 +193,7 @@ class ChoiceRanker(Ranker):
         return to_json(body, inf_nan_mode="null")
 
     def _history(self, body: dict[str, Any]) -> list[Any]:
-        """The rows of earlier searches. A model that has no use for them ignores them, so it can replace one that has."""
+        """The rows of earlier searches. A model with no use for them ignores them, so it can replace one that has."""
         if not self.format.layout.history or body.get("history") in (None, []):
             return []
         return listed(body["history"], "history", self.settings.max_offers)

@@ -21,7 +21,7 @@ _NEW_SEARCH = "(new search)"
 _ROLES = {
     "session": "Rows that share it are one search. Without it, the whole request is one search.",
     "panel": "Who is choosing. People may use the same session ids.",
-    "time": "When the search was made, as 2026-03-05T22:42Z. Conversion differs by date, and history counts until then.",
+    "time": "When the search was made, as 2026-03-05T22:42Z. Conversion and history go by it.",
     "earlier_choice": "1 for an offer that was chosen. It counts for the same chooser's later searches only.",
     "travel_date": "The date of the trip, or the days until then. Conversion differs by date.",
     "price": "The price.",

@@ -54,8 +54,9 @@ def add_models(page: Page, comparison: Comparison) -> None:
     page.bars(first, "How often its first offer was chosen", ".0%", [labels[best]])
     with page.fold("Every metric"):
         page.text(
-            "Top-N is the share of choices among a model's first N offers, MRR the mean of 1 / rank, and NLL the mean "
-            "of -log(probability of the choice), where lower is better. The last column compares models on the same "
+            "Top-N is the share of choices among a model's first N offers, MRR the mean of 1 / rank, NDCG that of "
+            "1 / log2(1 + rank), with any clicks at a fifth of a booking, and NLL the mean of -log(probability of the "
+            "choice), where lower is better. The last column compares models on the same "
             "bootstrap draws. Tied offers share their credit."
             + (
                 " Models rank without the display position."

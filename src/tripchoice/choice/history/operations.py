@@ -90,7 +90,7 @@ def history_dislike(
 def history_clock(
     sets: ChoiceSets, chooser: str, column: str, day: int, cos: float, sin: float, prior: float
 ) -> np.ndarray:
-    """The shrunk mean cosine between this time of day and those chosen before, less that of the usual `cos` and `sin`."""
+    """The shrunk mean cosine between this time of day and those chosen before, beyond the usual `cos` and `sin`."""
     timeline, start, stop = _earlier(sets, chooser)
     nearness = np.zeros(sets.n_offers, np.float32)
     for wave, usual in (("cos", cos), ("sin", sin)):

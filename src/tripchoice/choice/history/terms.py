@@ -1,4 +1,4 @@
-"""The terms that a chooser's history can give: habits for the levels of a category, for amounts and for times of day."""
+"""The terms of a chooser's history: habits for the levels of a category, for amounts and for times of day."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -9,6 +9,7 @@ from tripchoice.choice.columns import Category
 from tripchoice.choice.history import operations  # noqa: F401  # registers them
 from tripchoice.choice.history.timeline import WINDOW, signal_name
 from tripchoice.choice.operations import Trait, derive
+from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 
@@ -86,15 +87,16 @@ def history_terms(sets: ChoiceSets, planned: Collection[Term], *, of_recipe: boo
     """
     if sets.past is None or sets.past.memory is None:
         return []
+    used = {column for term in planned for column in term.sources}
+    disliked = (role_column(sets, "price"), sets.layout.duration)
+    mains = {term.sources[0]: term for term in planned if term.trend and term.main and term.linear}
     terms = []
     for habit in sets.past.memory.habits_:
         column = habit.sources[0]
-        own = [term for term in planned if column in term.sources[:1]]
-        mains = [term for term in own if term.trend < 0 and term.main and term.linear]
-        if not any(term.trend for term in own):
-            terms += [habit] * bool(own)
-        elif mains and of_recipe:
-            terms.append(_monotone(sets, habit, mains[-1]))
+        if column in used and column not in disliked:
+            terms.append(habit)
+        elif column in mains and of_recipe:
+            terms.append(_monotone(sets, habit, mains[column]))
     choosers = dict.fromkeys(term.sources[1] for term in terms)
     return terms + [
         Term(

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from tripchoice.choice.clicks import with_clicks
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.config import Share
@@ -108,6 +109,7 @@ class RandomForest(TreeModel):
         )
 
     def _grow(self, sets: ChoiceSets) -> xgboost.Booster:
+        sets = with_clicks(sets)
         label = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
         weight = sets.groups.spread(sets.choice_weight / sets.choice_weight.mean())
         # Chosen offers are the scarce ones. A reweighted sample of the rest gives nearly the same leaves, far sooner.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat, NonNegativeFloat, PositiveInt, model_validator
 
+from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, suggest
 from tripchoice.models.base import ChoiceModel
@@ -135,11 +136,15 @@ class Logit(ChoiceModel):
         self.null_log_likelihood_ = float(-sets.choice_weight @ np.log(sets.groups.sizes))
         settings = self.settings
         engineered, ridge = self._is_engineered(sets), self._ridge(sets)
-        self.is_penalised_ = bool(ridge)
+        self.is_penalised_ = bool(ridge) or sets.clicked is not None
         terms = self.terms(sets, usual_depth(sets) if engineered else "given")
         is_plain = settings.features == "given" or not (settings.features or engineered)
-        if settings.monotone_price and not (is_plain or isinstance(settings.features, list)):
-            self.signs_ = {term.name: term.trend for term in terms if term.trend and term.linear}
+        held = [term for term in terms if term.trend and term.linear]
+        if is_plain:  # unless history splits the slope of a column in two
+            split = {term.sources[0] for term in held if term.has(Trait.HISTORY)}
+            held = [term for term in held if split.intersection(term.sources[:1])]
+        if settings.monotone_price and held and not isinstance(settings.features, list):
+            self.signs_ = {term.name: term.trend for term in held}
         return LinearDesign.for_offers(
             sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)
         ), ridge
@@ -228,6 +233,10 @@ class Logit(ChoiceModel):
         # A longer stay is the traveller's own wish, and no reason to think more of a session.
         parts = [*self.design_.parts, *(part for pair in self.design_.products for part in pair)]
         stay = self.layout_.stay
+        if any(
+            part.term.has(Trait.HISTORY) for part in parts
+        ):  # they grow with the length of a history
+            return False
         return all(part.term.is_absolute and stay not in part.term.sources for part in parts)
 
     def _count_conversion(self, searches: ChoiceSets) -> None:

@@ -124,7 +124,16 @@ class ClassSearch:
             candidate.penalty,
             gain * self.problem.unit_of_likelihood,
             self.max_iterations,
+            guide=self._guide(candidate.parameters),
         )
+
+    def _guide(self, parameters: np.ndarray) -> np.ndarray | None:
+        """Clicks speak of the classes' mean tastes."""
+        if self.problem.clicks is None:
+            return None
+        classes, size = self.whole.unpack(parameters)[0].shape
+        mean = np.tile(np.eye(size), classes) / classes
+        return self.problem.guide(np.pad(mean, ((0, 0), (0, len(parameters) - classes * size))))
 
     def _improve(
         self,

@@ -6,6 +6,7 @@ and starts from a known Hessian.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,12 @@ class Estimator:
     """It stops when a step promises to gain less than this."""
     max_iterations: int = 100
     prior: np.ndarray | float = 0.0
+    guide: np.ndarray | None = None
+    """A further penalty, from other data. It steers the estimates, but the optimum's errors take no credit for it."""
+
+    @cached_property
+    def _whole_penalty(self) -> np.ndarray:
+        return self.penalty if self.guide is None else self.penalty + self.guide
 
     def maximise(self, start: np.ndarray, at_start: Point | None = None) -> Optimum:
         """Find the optimum, and the information there.
@@ -160,7 +167,7 @@ class Estimator:
         blocked = np.where(
             here.gradient < 0, here.parameters <= bounds.lower, here.parameters >= bounds.upper
         )
-        return invert_apart(information + self.penalty, blocked)
+        return invert_apart(information + self._whole_penalty, blocked)
 
     def _target(self, here: Iterate, inverse: np.ndarray) -> tuple[np.ndarray, float]:
         """Where the next step leads, and what it would gain without `max_step`: in a stack, the most of any."""
@@ -174,7 +181,7 @@ class Estimator:
         self, parameters: np.ndarray, value: float, gradient: np.ndarray, point: Any = None
     ) -> Iterate:
         shift = parameters - self.prior
-        pull = shift @ self.penalty
+        pull = shift @ self._whole_penalty
         movable = self.likelihood.bounds.lower < self.likelihood.bounds.upper
         return Iterate(
             parameters, value - float(np.vdot(shift, pull)) / 2, (gradient - pull) * movable, point

@@ -197,9 +197,15 @@ class _GraphSearch:
             coefficients, [parameter.share or dissimilarity for parameter in self.parameters]
         )
         prior = np.pad(np.where(self.is_share, start[self.first :], 1), (self.first, 0))
+        guide = self.problem.guide(np.eye(self.first, len(start)))
         while True:
             estimator = Estimator(
-                self.likelihood, self._penalty(), self.problem.tolerance, max_iterations, prior
+                self.likelihood,
+                self._penalty(),
+                self.problem.tolerance,
+                max_iterations,
+                prior,
+                guide,
             )
             optimum = estimator.maximise(start)
             start = optimum.parameters

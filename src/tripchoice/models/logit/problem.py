@@ -11,6 +11,7 @@ from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.blocks import Block, Blocks, LogitLikelihood, make_blocks
+from tripchoice.models.logit.click_guide import Guide, click_guide
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups, unit_sizes
@@ -72,6 +73,17 @@ class Problem:
         self.blocks = self._without_held(self.blocks)
         self._at_zero = at_zero
         self._surveyed = surveyed
+        self.clicks: Guide | None = None
+        if sets.clicked is not None:
+            clicked, groups = self.blocks_of(sets.clicked.sets), penalty_groups(self.parameters)
+            self.clicks = click_guide(self._sample(), clicked, self.units, groups)
+
+    def guide(self, coefficients: np.ndarray | None = None) -> np.ndarray | None:
+        """The clicks' prior, for an `Estimator`. `coefficients` maps a family's parameters to the kept ones."""
+        if self.clicks is None:
+            return None
+        penalty = self.clicks.penalty
+        return penalty if coefficients is None else coefficients.T @ penalty @ coefficients
 
     def _sample(self) -> Blocks:
         """Some of the blocks, if those have enough sessions to show the curvature; or else all."""
@@ -159,7 +171,11 @@ class Problem:
         if self.ridge == "auto" or sample is not self.blocks:
             start = self._near_the_top(start, sample, 20 * self.tolerance)
         estimator = Estimator(
-            self._likelihood(self.blocks), self.penalty, self.tolerance, max_iterations
+            self._likelihood(self.blocks),
+            self.penalty,
+            self.tolerance,
+            max_iterations,
+            guide=self.guide(),
         )
         optimum = estimator.maximise(start, self._known_point(start, self.blocks))
         null_value = -self.sets.choice_weight @ np.log(self.sets.groups.sizes)

@@ -96,7 +96,8 @@ def likelihood_ratio_test(restricted: ChoiceModel, full: ChoiceModel) -> Likelih
     statistic = 2 * (more.log_likelihood - fewer.log_likelihood)
     if restricted.is_penalised_ or full.is_penalised_:
         diagnosis.warn(
-            "A ridge keeps the likelihood from its top, so the test is only approximate. Set ridge=0."
+            "A ridge or clicks keep the likelihood from its top, so the test is only approximate. Set ridge=0, and "
+            "name no `clicks`."
         )
     elif statistic < -_ROUNDING:
         raise InputError(

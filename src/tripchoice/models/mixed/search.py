@@ -44,6 +44,7 @@ class FirstGuess(NamedTuple):
     max_step: np.ndarray
     penalty: np.ndarray
     prior: np.ndarray
+    guide: np.ndarray | None = None
 
 
 def first_guess(tastes: Tastes, problem: Problem, coefficients: np.ndarray) -> FirstGuess:
@@ -80,7 +81,23 @@ def first_guess(tastes: Tastes, problem: Problem, coefficients: np.ndarray) -> F
         is_penalised * (units[of_shifts] / _PRIOR_SIZES["shift"]) ** 2,
     ]
     max_step = np.concatenate([steps, steps[of_spreads], steps[of_shifts]])
-    return FirstGuess(parameters, max_step, np.diag(np.concatenate(penalties)), prior)
+    guide = _guide(tastes, problem, len(prior))
+    if guide is not None and tastes.price is not None:
+        guide *= of_money**2
+    return FirstGuess(parameters, max_step, np.diag(np.concatenate(penalties)), prior, guide)
+
+
+def _guide(tastes: Tastes, problem: Problem, size: int) -> np.ndarray | None:
+    """The clicks' prior on the mean tastes. It leaves free those whose parameter is not their mean."""
+    if problem.clicks is None:
+        return None
+    others = [tastes.price, *(tastes.varying[k] for k in tastes.lognormal)]
+    is_free = np.isin(problem.free, [column for column in others if column is not None])
+    penalty = problem.clicks.penalty
+    across = penalty[:, is_free]
+    penalty = penalty - across @ np.linalg.pinv(across[is_free], hermitian=True) @ across.T
+    places = np.eye(size)[problem.free] * ~is_free[:, None]
+    return places.T @ penalty @ places
 
 
 @dataclass
@@ -104,7 +121,14 @@ class MixedSearch:
 
     def _estimator(self, likelihood: MixedLikelihood, tolerance: float) -> Estimator:
         penalty, prior = self.guess.penalty, self.guess.prior
-        return Estimator(likelihood, penalty, tolerance * self._unit, self.max_iterations, prior)
+        return Estimator(
+            likelihood,
+            penalty,
+            tolerance * self._unit,
+            self.max_iterations,
+            prior,
+            self.guess.guide,
+        )
 
     def maximise(self, add_draws: bool) -> tuple[Optimum, float]:
         """The optimum and its simulation error. With `add_draws`, they are raised until that error is small."""
