@@ -17,7 +17,6 @@ from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.models.parallel import ROWS_PER_CHUNK, in_chunks, in_threads
 from tripchoice.models.planning import context_terms
-from tripchoice.models.room import require_room
 from tripchoice.models.table_design import frequent_levels, level_codes
 from tripchoice.saveable import saveable
 
@@ -190,10 +189,8 @@ class LinearDesign(Settings):
             The design, which a model can keep and save.
 
         Raises:
-            InputError: there would be over 3,000 columns, or too many for this machine's memory.
+            InputError: there would be over 3,000 columns.
         """
-        if len(terms) > MOST_DUMMIES:  # as when a formula multiplies by a category
-            require_room(terms, sets)
         encode = partial(Encoded.fit, sets, shrunk=shrunk)
         is_large = sets.n_offers > ROWS_PER_CHUNK
         parts = in_threads(encode, terms) if is_large else list(map(encode, terms))
@@ -284,6 +281,11 @@ class LinearDesign(Settings):
     def names(self) -> list[str]:
         """The name of each column."""
         return [parameter.name for parameter in self.parameters]
+
+    @property
+    def sources(self) -> list[str]:
+        """For each column, the last of the user's columns that it is made from."""
+        return [(column.term.name, *column.term.sources)[-1] for column in self.parameters]
 
     def _product_columns(self, sets: ChoiceSets) -> Iterator[np.ndarray]:
         factors = {(part.term.name, part.ramp): part for pair in self.products for part in pair}

@@ -8,6 +8,7 @@ from tripchoice.choice.formulas.factors import Factor
 from tripchoice.choice.formulas.parsing import MOST_PRODUCTS, parse_formula
 from tripchoice.choice.operations import Call, Operand, derive
 from tripchoice.choice.roles import role_column
+from tripchoice.choice.room import WIDE, require_room
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.errors import InputError, suggest
@@ -40,7 +41,7 @@ class Formula:
         """A term for each column of each product, with the levels and knots of these sets.
 
         Raises:
-            InputError: a column or a level is not in the sets.
+            InputError: a column or a level is not in the sets, or a term has too many columns for the memory.
         """
         known = [*sets.features, *sets.context]
         for name in self.columns:
@@ -83,10 +84,13 @@ class _Coder:
         choices = [
             list(self.columns[factor.text].items())[factor.text in reduced :] for factor in factors
         ]
-        if math.prod(map(len, choices)) > MOST_PRODUCTS:
+        width, written = math.prod(map(len, choices)), ":".join(sorted(texts))
+        if width > MOST_PRODUCTS:
             raise InputError(
-                f"The formula's term {':'.join(sorted(texts))} has over {MOST_PRODUCTS:,} columns, the limit."
+                f"The formula's term {written} has over {MOST_PRODUCTS:,} columns, the limit."
             )
+        if width > WIDE:  # each column is kept as an indicator, as a product and in the design
+            require_room([written] * width, self.sets, copies=3)
         cells = list(product(*choices))[cells_sum_to_known:]
         return [self._number(dict(cell), factors) for cell in cells]
 

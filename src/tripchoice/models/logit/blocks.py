@@ -7,19 +7,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tripchoice.choice import room
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.likelihood import Likelihood, Point
 from tripchoice.models.parallel import as_they_come, in_threads
-from tripchoice.models.room import require_room
 from tripchoice.threads import Result
 
 _ROWS_PER_BLOCK = 16_000
 _ROWS_PER_BUILD = 48_000
 _CELLS_PER_BUILD = 12_000_000
 _MOST_CELLS_KEPT = 150_000_000
-_WIDEST_REBUILT = 500  # parameters: more take too many passes
 _WIDE = 48  # parameters
 _MANY_SPARSE = 120  # parameters: with fewer, dense products are as quick
 _SPARSE_SHARE = 0.05
@@ -131,7 +130,7 @@ def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
     Raises:
         TooLargeError: they would not fit in memory.
     """
-    require_room([parameter.term for parameter in design.parameters], sets)
+    room.require_room(design.sources, sets)
     # One large allocation gets huge pages from the system, which are far cheaper to touch than many small ones.
     memory = np.empty(len(design.parameters) * sets.n_offers)
 
@@ -156,7 +155,7 @@ def _block_spans(groups: Groups, width: int) -> list[tuple[int, int]]:
 def are_too_many_to_keep(sets: ChoiceSets, design: LinearDesign) -> bool:
     """Whether a likelihood should make its blocks afresh on each pass."""
     width = len(design.parameters)
-    return width * sets.n_offers > _MOST_CELLS_KEPT and width <= _WIDEST_REBUILT
+    return width * sets.n_offers > _MOST_CELLS_KEPT and width <= room.WIDE
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tripchoice.choice.room import require_room
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.conversion.conversion import expit, log_expit
@@ -15,7 +16,6 @@ from tripchoice.models.logit.blocks import are_too_many_to_keep
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
 from tripchoice.models.parallel import as_they_come
-from tripchoice.models.room import require_room
 
 _OFFERS_PER_BLOCK = 16_000
 
@@ -54,7 +54,7 @@ class JointLikelihood(Likelihood):
 
         self.is_rebuilt = are_too_many_to_keep(searches, design)
         if not self.is_rebuilt:
-            require_room([parameter.term for parameter in design.parameters], searches)
+            require_room(design.sources, searches)
         self.block = block if self.is_rebuilt else cache(block)
         self.spans = searches.groups.spans(_OFFERS_PER_BLOCK)
         self.size = len(design.parameters)

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.terms import Term
 from tripchoice.errors import TooLargeError
 
+WIDE = 500
+"""A design of more columns has to be in memory: building it afresh on each pass would take too long."""
 _ALWAYS_FITS = 2**28  # bytes
 _USABLE_SHARE = 0.5
 _SCORES_KEPT = 4  # arrays with a number for each parameter and session
@@ -34,24 +35,24 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def require_room(columns: Sequence[Term], sets: ChoiceSets) -> None:
+def require_room(columns: Sequence[str], sets: ChoiceSets, copies: int = 1) -> None:
     """Refuse a logit whose columns would have to be in memory, and would take more than half of it.
 
     Args:
-        columns: the term of each column.
+        columns: for each column, the name of what it is made from.
         sets: the training data.
+        copies: how many numbers are kept for each column and offer.
 
     Raises:
         TooLargeError: it names the user's column that most of them come from.
     """
     width = len(columns)
-    needed = 8 * width * (sets.n_offers + _SCORES_KEPT * len(sets) + _SQUARES_KEPT * width)
+    needed = 8 * width * (copies * sets.n_offers + _SCORES_KEPT * len(sets) + _SQUARES_KEPT * width)
     if needed < _ALWAYS_FITS or needed < _USABLE_SHARE * memory_limit():
         return
-    sources = Counter(source for term in columns for source in term.sources or [term.name])
-    widest, count = sources.most_common(1)[0]
+    widest, count = Counter(columns).most_common(1)[0]
     raise TooLargeError(
         f"{width:,} parameters on {sets.n_offers:,} offers need about {needed / 2**30:,.1f} GB of memory, which is "
         f"over half of the {memory_limit() / 2**30:,.1f} GB here. {count:,} of them are for '{widest}'. Leave that "
-        "column out, group its values, or give fewer sessions."
+        "out, group its values, or give fewer sessions."
     )
