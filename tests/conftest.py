@@ -14,3 +14,12 @@ def real_data():
     if not os.environ.get("TRIPCHOICE_DATA"):
         pytest.skip("TRIPCHOICE_DATA does not name the folder of real data")
     return Path(os.environ["TRIPCHOICE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The URL of a bucket on a real S3 server, which this process and its children are set up to reach."""
+    from s3_server import running_s3
+
+    with running_s3(tmp_path_factory.mktemp("s3")) as bucket:
+        yield bucket

@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tripchoice.errors import InputError, suggest
+from tripchoice.remote import as_path
 
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -78,7 +79,9 @@ def _in_words(fault: Mapping[str, Any]) -> str:
 
 def read_yaml(path: str | Path, *, as_text: bool = False) -> Any:
     try:
-        return yaml.load(Path(path).read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader)
+        return yaml.load(
+            as_path(path).read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader
+        )
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except (yaml.YAMLError, RecursionError) as error:

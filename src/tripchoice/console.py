@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from tripchoice.errors import TripchoiceError
+from tripchoice.remote.faults import without_secrets
 
 _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
@@ -30,7 +31,7 @@ def user_messages() -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             yield
     except TripchoiceError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {without_secrets(str(error))}")
     except MemoryError:
         sys.exit(
             "Error: There is not enough memory for this job. Give it fewer sessions or columns, or more memory."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tripchoice.atomic import write_text
 from tripchoice.errors import InputError
+from tripchoice.remote import local_path
 
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries a copy of the repository's pipeline files; a checkout has the originals.
@@ -77,7 +78,7 @@ def init_workspace(folder: str | Path) -> list[Path]:
     Raises:
         InputError: The folder is a file.
     """
-    folder = Path(folder)
+    folder = local_path(folder, "a workspace")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the workspace.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,12 @@
 """The daily tasks, on the source that the current workspace's params.yaml names."""
 
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 from tripchoice.flights.logs import deliveries
 from tripchoice.flights.logs.settings import LogSettings
 from tripchoice.params import Params
+from tripchoice.remote import as_path
 
 
 def ingest(until: date) -> list[str]:
@@ -18,7 +18,9 @@ def ingest(until: date) -> list[str]:
         return [source.sessions]
     if source.kind == "simulator":
         return deliveries.ingest_simulated_day(until, params.simulator, settings)
-    return deliveries.ingest_logs(Path(source.searches), Path(source.bookings), until, settings)
+    return deliveries.ingest_logs(
+        as_path(source.searches), as_path(source.bookings), until, settings
+    )
 
 
 def monitor(name: str, **form: Any) -> dict[str, Any]:

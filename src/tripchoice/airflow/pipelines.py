@@ -12,6 +12,7 @@ from tripchoice.airflow import checks, layouts
 from tripchoice.config import Settings, read_yaml
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.logs import deliveries
+from tripchoice.remote import Url, as_path
 
 
 class Pipeline(NamedTuple):
@@ -174,7 +175,8 @@ def _chosen_models(
 
 
 def _existing(home: Path, key: str, given: str) -> Path:
-    path = home / Path(given.strip()).expanduser()
+    path = as_path(given.strip()).expanduser()
+    path = path if isinstance(path, Url) else home / path
     if path.exists():
         return path
     if any(sign in given for sign in "*?["):
@@ -192,7 +194,7 @@ def _existing(home: Path, key: str, given: str) -> Path:
 
 def _place(home: Path, key: str, origin: Path) -> str:
     """A path under inputs/ stays as it is, because DVC finds earlier results by the paths of their inputs."""
-    inside = Path(os.path.relpath(origin, home))
+    inside = Path() if isinstance(origin, Url) else Path(os.path.relpath(origin, home))
     if inside.parts[:1] == ("inputs",):
         return str(inside)
     return str(Path("inputs", "given", key, origin.resolve().name))

@@ -14,6 +14,8 @@ from typing import Any
 
 from tripchoice.atomic import write_text
 from tripchoice.errors import InputError, TripchoiceError, import_extra, suggest
+from tripchoice.remote import Url
+from tripchoice.remote.copies import download_all
 from tripchoice.workspace import link_package, mark_linked
 
 _LINES_KEPT = 200
@@ -116,7 +118,9 @@ def outside_inputs(repo: Any) -> list[Path]:
 
 def copy(origin: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    if origin.is_dir():
+    if isinstance(origin, Url):
+        download_all(origin, target)
+    elif origin.is_dir():
         ignore = shutil.ignore_patterns(".partial-*", "__pycache__")
         shutil.copytree(
             origin, target, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True

@@ -20,6 +20,7 @@ from tripchoice.flights.logs import deliveries
 from tripchoice.lifecycle.records import now, write_record
 from tripchoice.lifecycle.run_records import RecordedRun
 from tripchoice.models.plugins import import_listed_plugins, plugin_files
+from tripchoice.remote import Url, as_path
 from tripchoice.simulated import MARK
 from tripchoice.workspace import PACKAGE, TEMPLATE
 
@@ -126,7 +127,7 @@ class Run(RecordedRun):
                 f"{self.folder} holds a run with other settings. Give this run another id."
             )
         for data in record["data"].values():
-            origin = Path(data["from"])
+            origin = as_path(data["from"])
             if origin.exists() and _stamp(origin) != data.get("stamp", _stamp(origin)):
                 raise InputError(
                     f"{origin} has changed since this run made version {record['test']['version']} from it. "
@@ -200,7 +201,8 @@ class Run(RecordedRun):
 
 def _stamp(path: Path) -> list[int]:
     """The size and the last change of a file, or of the files under a folder."""
-    files = [file.stat() for file in [path, *path.rglob("*")] if file.is_file()]
+    found: list[Any] = path.files() if isinstance(path, Url) else [path, *path.rglob("*")]
+    files = [file.stat() for file in found if file.is_file()]
     return [
         sum(file.st_size for file in files),
         max((file.st_mtime_ns for file in files), default=0),

@@ -15,6 +15,7 @@ from tripchoice.models.base import ChoiceModel
 from tripchoice.models.conversion.conversion import DISSIMILARITY
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.statistics import as_logit
+from tripchoice.remote import as_path
 from tripchoice.tables.writing import write_table
 
 _STARS = (0.05, 0.01, 0.001)
@@ -87,7 +88,7 @@ class EstimateTable(pd.DataFrame):
     def save(self, path: str | Path) -> None:
         """Write the table as .txt, .md or .tex, or its `numbers` as .xlsx, .csv or another kind of table."""
         forms = {".txt": lambda: f"{self!r}\n", ".md": self.to_markdown, ".tex": self.to_latex}
-        form = forms.get(Path(path).suffix.lower())
+        form = forms.get(as_path(path).suffix.lower())
         if form is None:
             self.to_excel(path)
         else:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tripchoice.remote import local_path
+
 if TYPE_CHECKING:
     from tripchoice.airflow.runs import Run
 
@@ -55,7 +57,11 @@ def reproduce(
         if Path(run).is_file() or run.endswith(".json")
         else _run(run).require().record_path
     )
-    out = out or Path("runs", "reproduced", f"{datetime.now():%Y-%m-%dT%H%M%S.%f}")
+    out = (
+        local_path(out, "a reproduced run")
+        if out
+        else Path("runs", "reproduced", f"{datetime.now():%Y-%m-%dT%H%M%S.%f}")
+    )
     metrics, differences = reproducing.reproduce(record, Path(), out, remote)
     for model, scores in metrics.items():
         typer.echo(f"{model:<12}nll {scores['nll']:.6f}   top-1 {scores['top_1']:.2%}")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -33,7 +32,7 @@ Currency = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def load_for_tables(path: Path, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
+def load_for_tables(path: str, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
     """The model, set to read tables in this encoding and to convert their prices."""
     from tripchoice.models.base import ChoiceModel
 
@@ -76,7 +75,7 @@ def explain(
     ] = 8,
     currency: Currency = None,
     out: Annotated[
-        Path | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")
+        str | None, typer.Option(help="Write every offer's contributions here.", metavar="FILE")
     ] = None,
     as_json: Json = False,
     rate: Rates = None,
@@ -115,11 +114,11 @@ def explain(
 def what_if(
     model: Model,
     sessions: Sessions,
-    scenario: Annotated[Path, typer.Argument(help="A YAML file of changes.", metavar="SCENARIO")],
+    scenario: Annotated[str, typer.Argument(help="A YAML file of changes.", metavar="SCENARIO")],
     by: By = None,
     currency: Currency = None,
     out: Annotated[
-        Path | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")
+        str | None, typer.Option(help="Write every market and carrier here.", metavar="FILE")
     ] = None,
     extrapolate: Annotated[
         bool,

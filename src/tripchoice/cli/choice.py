@@ -1,7 +1,6 @@
 """`tripchoice init`, `train` and `evaluate`."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Model = Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")]
+Model = Annotated[str, typer.Argument(help="A saved model.", metavar="MODEL")]
 Sessions = Annotated[
     str,
     typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS"),
@@ -37,7 +36,7 @@ def _column(help: str, metavar: str = "COL") -> Any:
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="It is made if need be.", metavar="DIR")],
+    folder: Annotated[str, typer.Argument(help="It is made if need be.", metavar="DIR")],
 ) -> None:
     """Make a workspace with params.yaml, dvc.yaml and dags/."""
     from tripchoice.workspace import init_workspace
@@ -54,7 +53,7 @@ def train(
     model: Annotated[
         str, _column("The family, such as mnl. `tripchoice families` lists them.", "NAME")
     ],
-    out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
+    out: Annotated[str, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     layout: Annotated[
         str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")
     ] = None,

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -69,7 +68,7 @@ def _read(
     sessions: str,
     text: Sequence[str | None],
     amounts: Sequence[Any],
-    out: Path | None,
+    out: str | None,
 ) -> "pd.DataFrame":
     """The columns that the question needs and, for an output, all the others in their order."""
     from tripchoice.tables import table_columns
@@ -82,7 +81,7 @@ def _read(
     ]
 
 
-def _guard(out: Path | None, model: Path, sessions: str) -> None:
+def _guard(out: str | None, model: str, sessions: str) -> None:
     from tripchoice.outputs import guard_output
     from tripchoice.tables import check_output
 
@@ -91,7 +90,7 @@ def _guard(out: Path | None, model: Path, sessions: str) -> None:
         check_output(out)
 
 
-def _write(frame: "pd.DataFrame", columns: dict[str, Any], out: Path | None) -> None:
+def _write(frame: "pd.DataFrame", columns: dict[str, Any], out: str | None) -> None:
     from tripchoice.choice.frames import with_columns
     from tripchoice.tables import write_table
 
@@ -140,9 +139,9 @@ def price(
         str | None, _option("For that, who sells each offer.  [default: the carrier]")
     ] = None,
     currency: Currency = None,
-    out: Annotated[Path | None, _option("Write the table here, with `new_price`.", "FILE")] = None,
+    out: Annotated[str | None, _option("Write the table here, with `new_price`.", "FILE")] = None,
     picture: Annotated[
-        Path | None, _option("Draw profit against price here, as SVG.", "FILE")
+        str | None, _option("Draw profit against price here, as SVG.", "FILE")
     ] = None,
     as_json: Json = False,
     rate: Rates = None,
@@ -212,7 +211,7 @@ def shortlist(
             "How distinct near-duplicates are, up to 1.  [default: the model's, or 0.7]", "NUMBER"
         ),
     ] = None,
-    out: Annotated[Path | None, _option("Write the table here, with `shown`.", "FILE")] = None,
+    out: Annotated[str | None, _option("Write the table here, with `shown`.", "FILE")] = None,
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,

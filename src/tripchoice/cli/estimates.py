@@ -1,24 +1,24 @@
 """`tripchoice estimates`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tripchoice.cli.plugins import Plugins
 from tripchoice.errors import InputError
+from tripchoice.remote import as_path
 
 app = typer.Typer()
 
 
 @app.command()
 def estimates(
-    models: Annotated[list[Path], typer.Argument(help="Saved logits.", metavar="MODEL...")],
+    models: Annotated[list[str], typer.Argument(help="Saved logits.", metavar="MODEL...")],
     test: Annotated[
         bool, typer.Option("--test", help="Test each model against the one before it.")
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(help="Also write .txt, .md, .tex, .xlsx or .csv.", metavar="FILE")
+        str | None, typer.Option(help="Also write .txt, .md, .tex, .xlsx or .csv.", metavar="FILE")
     ] = None,
     plugin: Plugins = None,
 ) -> None:
@@ -35,8 +35,10 @@ def estimates(
             "--test needs two models or more, the one with the fewest parameters first."
         )
     guard_output(out, files=models)
-    stems_differ = len({path.stem for path in models}) == len(models)
-    loaded = {path.stem if stems_differ else str(path): ChoiceModel.load(path) for path in models}
+    stems_differ = len({as_path(path).stem for path in models}) == len(models)
+    loaded = {
+        as_path(path).stem if stems_differ else str(path): ChoiceModel.load(path) for path in models
+    }
     table = compare_estimates(loaded)
     typer.echo(repr(table))
     if out:

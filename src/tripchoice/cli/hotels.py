@@ -1,7 +1,6 @@
 """`tripchoice hotels`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,10 +22,10 @@ _MODELS = "The family. `tripchoice families` lists them."
 @app.command()
 def train(
     events: Events,
-    out: Annotated[Path, typer.Option(help="The file to save the model in.", metavar="MODEL")],
+    out: Annotated[str, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     model: Annotated[str, typer.Option(help=_MODELS, metavar="NAME")] = "boosted",
     destinations: Annotated[
-        Path | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")
+        str | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")
     ] = None,
     set_: Annotated[
         list[str] | None,
@@ -53,7 +52,7 @@ def train(
 def recommend(
     model: Model,
     events: Events,
-    out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+    out: Annotated[str, typer.Option(help="Its extension picks the format.", metavar="FILE")],
     encoding: Encoding = None,
     plugin: Plugins = None,
 ) -> None:
@@ -99,7 +98,7 @@ def evaluate(
 
 @app.command()
 def simulate(
-    out: Annotated[Path, typer.Option(help="The folder to write into.", metavar="DIR")],
+    out: Annotated[str, typer.Option(help="The folder to write into.", metavar="DIR")],
     rows: Annotated[int, typer.Option(help="Clicks and bookings.")] = 8_000,
     seed: Annotated[int, typer.Option(help="Draws other users from the same world.")] = 0,
     set_: Annotated[

@@ -1,13 +1,13 @@
 """`tripchoice drift` and `registry`."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tripchoice.cli.choice import Encoding, Rates, Sessions, parse_rates
 from tripchoice.cli.plugins import Plugins
+from tripchoice.remote import as_path
 
 app = typer.Typer()
 registry_app = typer.Typer(
@@ -16,16 +16,18 @@ registry_app = typer.Typer(
 app.add_typer(registry_app, name="registry")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Folder = Annotated[Path, typer.Option("--registry", help="The registry's folder.", metavar="DIR")]
+Folder = Annotated[
+    str, typer.Option("--registry", help="The registry's folder or URL.", metavar="DIR")
+]
 Version = Annotated[int, typer.Argument(help="Its number.", metavar="VERSION")]
 By = Annotated[str | None, typer.Option(help="Who is doing this, for the history.", metavar="NAME")]
-_FLIGHTS = Path("registry/flights")
+_FLIGHTS = "registry/flights"
 
 
 @app.command()
 def drift(
     model: Annotated[
-        Path, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")
+        str, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")
     ],
     sessions: Sessions,
     as_json: AsJson = False,
@@ -48,7 +50,7 @@ def drift(
     typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))
 
 
-def _existing(folder: Path) -> Any:
+def _existing(folder: str) -> Any:
     from tripchoice.lifecycle.registry import Registry
 
     return Registry(folder).require()
@@ -81,7 +83,7 @@ def versions(registry: Folder = _FLIGHTS, as_json: AsJson = False) -> None:
 
 @registry_app.command()
 def add(
-    model: Annotated[Path, typer.Argument(help="A saved model.", metavar="MODEL")],
+    model: Annotated[str, typer.Argument(help="A saved model.", metavar="MODEL")],
     registry: Folder = _FLIGHTS,
     plugin: Plugins = None,
 ) -> None:
@@ -89,7 +91,7 @@ def add(
     from tripchoice.lifecycle.registry import Registry
 
     typer.echo(
-        f"{model} is version {Registry(registry).add(model, lineage={'file': model.name})} of {registry}."
+        f"{model} is version {Registry(registry).add(model, lineage={'file': as_path(model).name})} of {registry}."
     )
 
 

@@ -1,6 +1,5 @@
 """Commands that turn raw logs into sessions."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -54,7 +53,10 @@ Unbooked = Annotated[
     ),
 ]
 SettingsFile = Annotated[
-    Path | None, typer.Option(help="YAML with `extract` and `match` sections, for rates and more.")
+    str | None,
+    typer.Option(
+        help="YAML with `extract` and `match` sections, for rates and more.", metavar="FILE"
+    ),
 ]
 
 
@@ -64,8 +66,11 @@ def match(
     searches: Searches,
     bookings: Bookings,
     out: Annotated[
-        Path,
-        typer.Option(help="Folder for matches, unmatched, sessions, the funnel and the rejects."),
+        str,
+        typer.Option(
+            help="Folder for matches, unmatched, sessions, the funnel and the rejects.",
+            metavar="DIR",
+        ),
     ],
     engine: Engine = None,
     spark_master: Master = None,
@@ -92,7 +97,9 @@ def ingest(
     context: typer.Context,
     searches: Searches,
     bookings: Bookings,
-    store: Annotated[Path, typer.Option(help="The store's folder. Train on its sessions/ folder.")],
+    store: Annotated[
+        str, typer.Option(help="The store's folder. Train on its sessions/ folder.", metavar="DIR")
+    ],
     day: Annotated[
         str,
         typer.Option(
@@ -119,7 +126,7 @@ def ingest(
     _print_funnel(ingest_day(searches, bookings, store, day, chosen.extract, chosen.match))
 
 
-def _settings(path: Path | None, options: dict[str, Any]) -> "LogSettings":
+def _settings(path: str | None, options: dict[str, Any]) -> "LogSettings":
     """The file's settings, overridden by the options that were given."""
     from tripchoice.flights.logs.settings import LogSettings
 

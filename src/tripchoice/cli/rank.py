@@ -1,6 +1,5 @@
 """`tripchoice rank`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,7 +21,7 @@ def rank(
             metavar="OFFERS",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="Its extension picks the format.", metavar="FILE")],
+    out: Annotated[str, typer.Option(help="Its extension picks the format.", metavar="FILE")],
     rate: Rates = None,
     currency: Annotated[
         str | None,

@@ -1,6 +1,5 @@
 """`tripchoice simulate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +9,7 @@ app = typer.Typer()
 
 @app.command()
 def simulate(
-    out: Annotated[Path, typer.Option(help="The folder to write into.", metavar="DIR")],
+    out: Annotated[str, typer.Option(help="The folder to write into.", metavar="DIR")],
     sessions: Annotated[int | None, typer.Option(help="Booked searches.  [default: 3000]")] = None,
     seed: Annotated[
         int | None, typer.Option(help="Draws other travellers from the same world.  [default: 0]")
@@ -35,7 +34,7 @@ def simulate(
         str | None, typer.Option(help="full, midt or midt_dates.  [default: full]")
     ] = None,
     settings: Annotated[
-        Path | None,
+        str | None,
         typer.Option(help="A YAML file with any of the simulator's settings.", metavar="FILE"),
     ] = None,
     format: Annotated[

@@ -26,6 +26,7 @@ from tripchoice.decisions.totals import (
     change_text,
 )
 from tripchoice.errors import InputError
+from tripchoice.remote import as_path
 
 MEASURES = ("bookings", "revenue", "profit")
 _POINTS_ON_CURVE = 11
@@ -134,7 +135,7 @@ class Pricing:
 
 def check_picture_name(path: str | Path) -> None:
     """Raise an InputError unless a picture can have this name."""
-    if Path(path).suffix.lower() != ".svg":
+    if as_path(path).suffix.lower() != ".svg":
         raise InputError(f"The picture is SVG, so '{path}' must end in .svg.")
 
 

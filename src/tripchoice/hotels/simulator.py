@@ -25,6 +25,7 @@ from tripchoice.hotels.layout import (
 )
 from tripchoice.hotels.settings import SimulatorSettings
 from tripchoice.outputs import OutputFolder, written_with
+from tripchoice.remote import as_path
 from tripchoice.simulated import MARK
 from tripchoice.tables import check_output, table_columns, write_table
 
@@ -113,7 +114,7 @@ def write_simulation(
     Raises:
         InputError: The format is unknown, or a file that the simulator did not write is in the way.
     """
-    folder = Path(folder)
+    folder = as_path(folder)
     names = {part: f"{part}.{format}" for part in ("events", "destinations", "searches")}
     check_output(folder / names["events"])
     output = OutputFolder(

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tripchoice.atomic import write_json
+from tripchoice.atomic import json_text, write_json
+from tripchoice.remote import Url
 from tripchoice.versioned import read_versioned
 
 FORMAT_VERSION = 1
@@ -14,8 +15,13 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_json(path, {"format": FORMAT_VERSION} | record)
+def write_record(path: Path, record: dict[str, Any], if_tag: str | None = None) -> None:
+    """At a URL, `if_tag` makes the write conditional, as in `Url.write_bytes`."""
+    record = {"format": FORMAT_VERSION} | record
+    if isinstance(path, Url):
+        path.write_bytes(json_text(record).encode(), if_tag=if_tag)
+    else:
+        write_json(path, record)
 
 
 def read_record(path: Path, *needed: str) -> dict[str, Any]:

@@ -6,33 +6,35 @@
     versions/N/sessions.npy   hashes of the training sessions, where those have no times
     versions/N/held_out.npy   hashes of the sessions that its run held out
 
-Writers hold a lock and replace whole files, so readers need no lock and a killed writer changes nothing.
+Writers hold a lock and replace whole files, so readers need no lock and a killed writer changes nothing. At a URL
+the lock can run out, so registry.json is also written on condition that it is as it was read.
 """
 
-import shutil
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
 
 from tripchoice.atomic import atomic_path
-from tripchoice.errors import InputError, examples
+from tripchoice.errors import InputError, StorageError, examples
 from tripchoice.lifecycle.records import now, read_record, write_record
 from tripchoice.lifecycle.unseen import KnownSessions
 from tripchoice.models.protocol import Model, load_model
+from tripchoice.remote import Url, as_path
+from tripchoice.remote.lease import Lock, confirm, lock_at
 
 _SESSION_FILES = ("sessions.npy", "held_out.npy")
 
 
 class Registry:
-    """A folder of saved models of any kind. It is made by the first `add`."""
+    """A folder or URL with saved models of any kind. It is made by the first `add`."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder)
         self._index = self.folder / "registry.json"
-        self._lock = FileLock(self.folder / ".lock")
+        self._lock = lock_at(self.folder / ".lock")
 
     def exists(self) -> bool:
         return self._index.is_file()
@@ -73,7 +75,7 @@ class Registry:
                 f"{self.folder} has no live version. Choose one with `tripchoice registry promote`."
             )
         folder = self.folder / "versions" / str(number)
-        if not folder.is_dir():
+        if not _is_whole(folder):
             raise InputError(
                 f"{self.folder} has no version {number}. It has: {examples(self._numbers()[::-1], 10)}."
             )
@@ -90,7 +92,10 @@ class Registry:
         folder = self.model_path(number).parent
         paths = [folder / name for name in _SESSION_FILES]
         return KnownSessions(
-            *(np.load(path, allow_pickle=False) if path.exists() else None for path in paths)
+            *(
+                np.load(BytesIO(path.read_bytes()), allow_pickle=False) if path.exists() else None
+                for path in paths
+            )
         )
 
     def add(
@@ -120,7 +125,7 @@ class Registry:
         lineage = dict(lineage or {})
         with self.locked():
             if not self.exists():
-                write_record(self._index, self._state())
+                write_record(self._index, self._state(), if_tag="")
             versions = self.versions()
             for version in versions:
                 if (version["digest"], version["lineage"]) == (digest, lineage):
@@ -135,13 +140,14 @@ class Registry:
                 "metrics": dict(metrics or {}),
                 "lineage": lineage,
             }
-            with atomic_path(self.folder / "versions" / str(number)) as draft:
+            with atomic_path(self.folder / "versions" / str(number), last="version.json") as draft:
                 with atomic_path(draft / "model.model") as copy:
-                    shutil.copyfile(model_file, copy)
+                    copy.write_bytes(as_path(model_file).read_bytes())
                 write_record(draft / "version.json", record)
                 for name, hashes in zip(_SESSION_FILES, (trained_on, held_out), strict=True):
                     if hashes is not None:
                         np.save(draft / name, hashes)
+                confirm(self._lock)
         return number
 
     def promote(
@@ -164,7 +170,7 @@ class Registry:
         """
         with self.require().locked():
             self.load(number)
-            state = self._state()
+            state = self._state_to_change()
             if state["live"] == number:
                 return
             earlier = state["earlier"] + ([] if state["live"] is None else [state["live"]])
@@ -189,7 +195,7 @@ class Registry:
             InputError: No version was live before, or the live one is not the expected one.
         """
         with self.require().locked():
-            state = self._state()
+            state = self._state_to_change()
             live = state["live"]
             if expected is not None and expected != live:
                 raise InputError(
@@ -210,18 +216,22 @@ class Registry:
             )
         return number
 
-    def locked(self) -> BaseFileLock:
+    def locked(self) -> Lock:
         """Keep other writers out, so that a decision and the change that follows see the same live version."""
         return self._lock
 
     def _numbers(self) -> list[int]:
-        return sorted(
-            int(path.name) for path in self.folder.glob("versions/*") if path.name.isdecimal()
-        )
+        folders = self.folder.glob("versions/*")
+        return sorted(int(one.name) for one in folders if one.name.isdecimal() and _is_whole(one))
 
     def _state(self) -> dict[str, Any]:
         empty: dict[str, Any] = {"live": None, "earlier": [], "history": []}
         return read_record(self._index, *empty) if self.exists() else empty
+
+    def _state_to_change(self) -> dict[str, Any]:
+        """The tag is taken first, so that it cannot be newer than the state."""
+        tag = self._index.tag() if isinstance(self._index, Url) else None
+        return self._state() | {"tag": tag}
 
     def _switch(
         self, state: dict[str, Any], number: int, earlier: list[int], why: dict[str, Any]
@@ -231,10 +241,14 @@ class Registry:
         if replaced is not None and self.is_simulated(number) and not self._was_simulated(replaced):
             warning = f"Version {number} learnt from SIMULATED data, unlike version {replaced}, which it replaces."
             change["reason"] = f"{why['reason']} {warning}".strip()
-        write_record(
-            self._index,
-            {"live": number, "earlier": earlier, "history": [*state["history"], change]},
-        )
+        changed = {"live": number, "earlier": earlier, "history": [*state["history"], change]}
+        confirm(self._lock)
+        try:
+            write_record(self._index, changed, if_tag=state["tag"])
+        except FileExistsError:
+            raise StorageError(
+                f"{self.folder} was changed by another writer meanwhile. Check which version is live, and try again."
+            ) from None
 
     def _was_simulated(self, number: int) -> bool:
         """A version that is damaged or deleted must not stop the change that replaces it."""
@@ -244,6 +258,11 @@ class Registry:
             return False
 
 
+def _is_whole(version: Path) -> bool:
+    """A folder appears at once, but at a URL its files come one by one."""
+    return (version / "version.json").is_file() if isinstance(version, Url) else version.is_dir()
+
+
 def open_model(path: str | Path) -> Model:
     """A saved model, or the live version of the registry in that folder."""
-    return Registry(path).load() if Path(path).is_dir() else load_model(path)
+    return Registry(path).load() if as_path(path).is_dir() else load_model(path)

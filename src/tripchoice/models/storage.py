@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,11 +12,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tripchoice.atomic import atomic_path
+from tripchoice.atomic import atomic_path, scratch_folder
 from tripchoice.config import Settings
 from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.models.catalogue import is_ours, saved_class
 from tripchoice.models.migrations import from_format_1
+from tripchoice.remote import Url, as_path
 from tripchoice.saveable import NAMES
 from tripchoice.versioned import require_known_format
 
@@ -152,7 +155,8 @@ class Stored:
 
 
 def _read(path: str | Path) -> Any:
-    if not Path(path).is_file():
+    place = as_path(path)
+    if not place.is_file():
         raise InputError(
             f"{path}: there is no such model file. Check the path, or make one with `tripchoice train`."
         )
@@ -160,7 +164,7 @@ def _read(path: str | Path) -> Any:
         f"{path} is not a tripchoice model, or is damaged. Restore it from a copy, or train it again."
     )
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with _local(place) as local, safetensors.safe_open(local, "numpy") as file:
             header = json.loads(file.metadata()["tripchoice"])
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         require_known_format(path, header["format"], FORMAT_VERSION)
@@ -181,6 +185,15 @@ def _read(path: str | Path) -> Any:
         RecursionError,
     ):
         raise damaged from None
+
+
+@contextmanager
+def _local(file: Path) -> Iterator[Path]:
+    if isinstance(file, Url):
+        with scratch_folder(file.parent, file.name) as scratch:
+            yield file.download(scratch / file.name)
+    else:
+        yield file
 
 
 def _refuse_stray_state(model: Stored) -> None:

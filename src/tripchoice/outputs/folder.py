@@ -5,11 +5,15 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from tripchoice.atomic import flush_to_disk, keep_permissions, scratch_folder
 from tripchoice.errors import InputError
-from tripchoice.outputs.guard import Inputs, Paths, is_listed_table, require_place_for_file
+from tripchoice.outputs.guard import Inputs, Paths, require_place_for_file
 from tripchoice.outputs.switching import settle, switch_files
+from tripchoice.remote import Url, as_path
+from tripchoice.remote.switch import settle_around, switch
+from tripchoice.tables.files import is_listed_table
 
 _FORMAT_VERSION = 1
 _SAMPLE_BYTES = 4 << 20
@@ -44,7 +48,7 @@ class OutputFolder:
         files: Paths = (),
         unrecorded: Callable[[Path], bool] | None = None,
     ) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder)
         self._record = f".tripchoice-{writer}"
         self._names = list(names)
         self._inputs = Inputs(tables, files)
@@ -52,7 +56,7 @@ class OutputFolder:
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file. Name a folder for the output.")
         require_place_for_file(self.folder / self._record)
-        settle(self.folder)
+        (settle_around if isinstance(self.folder, Url) else settle)(self.folder)
         planned = []
         for name in self._names:
             if Path(name).suffix:
@@ -99,17 +103,21 @@ class OutputFolder:
         written = _files_under(draft, [entry.name for entry in draft.iterdir()])
         earlier = self._ours()
         self._check(written, earlier)
-        for name in written:
-            # Waiting for the disk would slow an extraction, with its subfolders of large files.
-            if "/" not in name:
-                flush_to_disk(draft / name)
-            keep_permissions(self.folder / name, draft / name)
         fingerprints = {name: _fingerprint(draft / name) for name in written}
         if keep_earlier:
             fingerprints = earlier | fingerprints
         record = {"format_version": _FORMAT_VERSION, "files": fingerprints}
         (draft / self._record).write_text(json.dumps(record, indent=2, sort_keys=True) + "\n")
         stale = earlier.keys() - fingerprints.keys()
+        if isinstance(self.folder, Url):
+            # Other programs do not wait for a switch, so the old files go first and the sets are never mixed.
+            switch(self.folder, draft, stale | (earlier.keys() & set(written)))
+            return
+        for name in written:
+            # Waiting for the disk would slow an extraction, with its subfolders of large files.
+            if "/" not in name:
+                flush_to_disk(draft / name)
+            keep_permissions(self.folder / name, draft / name)
         switch_files(self.folder, draft, {*written, *stale, self._record})
 
     def _check(self, names: list[str], ours: dict[str, str]) -> None:
@@ -175,10 +183,13 @@ def _is_inside(name: Path) -> bool:
 
 def _files_under(folder: Path, entries: Iterable[str]) -> list[str]:
     """The relative paths of the files at or under these entries of a folder, without the hidden ones of subfolders."""
-    found = []
+    found: list[Any] = []
     for entry in entries:
-        below = [path for path in (folder / entry).rglob("*") if not path.name.startswith(".")]
-        found += [path for path in [folder / entry, *below] if path.is_file()]
+        top = folder / entry
+        files = (
+            top.files() if isinstance(top, Url) else filter(Path.is_file, [top, *top.rglob("*")])
+        )
+        found += [file for file in files if file == top or not file.name.startswith(".")]
     return sorted(path.relative_to(folder).as_posix() for path in found)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tripchoice.errors import InputError
-from tripchoice.tables.files import FORMATS, HIDDEN, codec_of, extension_of, files_if_any
+from tripchoice.remote import Url, as_path
+from tripchoice.tables.files import files_if_any, is_listed_table
 
 Paths = Iterable[str | Path | None]
 
@@ -25,14 +26,16 @@ def guard_output(out: str | Path | None, *, tables: Paths = (), files: Paths = (
     """
     if out is None:
         return
-    Inputs(tables, files).refuse(Path(out))
-    require_place_for_file(Path(out))
+    Inputs(tables, files).refuse(as_path(out))
+    require_place_for_file(as_path(out))
 
 
 def require_place_for_file(out: Path) -> None:
     """Raise an InputError unless a file can be made at this path."""
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name a file for the output.")
+    if isinstance(out, Url):
+        return
     if out.exists() and not out.is_file():
         raise InputError(
             f"{out} is a device or a pipe, which the output would replace. Name a file."
@@ -53,19 +56,21 @@ class Inputs:
 
     def __init__(self, tables: Paths, files: Paths) -> None:
         self.collections: list[_Collection] = []
-        read = [Path(file).expanduser() for file in files if file]
+        named = [as_path(file).expanduser() for file in files if file]
+        read = [file for file in named if file.is_file()]
         for table in filter(None, tables):
-            source = Path(table).expanduser()
+            source = as_path(table).expanduser()
             found = files_if_any(source)  # the reader will say what is wrong with a missing input
             read += found
             if not source.is_file():
                 self.collections.append(_Collection(source, found))
-        self.by_identity = {_identity(file): file for file in read if file.is_file()}
+        self.by_identity = {_identity(file): file for file in read}
+        self.by_identity.pop(None, None)
 
     def refuse(self, out: Path) -> None:
         """Raise an InputError if writing this file would replace an input or add to one."""
         real = _real(out)
-        if real.is_file() and _identity(real) in self.by_identity:
+        if _identity(real) in self.by_identity:
             same = self.by_identity[_identity(real)]
             what = (
                 "one of the inputs"
@@ -93,7 +98,7 @@ class _Collection:
             fixed = next(
                 (place for place, part in enumerate(source.parts) if glob.has_magic(part)), fixed
             )
-        root = Path(*source.parts[:fixed])
+        root = [source, *source.parents][len(source.parts) - fixed]
         wildcards = "/".join(source.parts[fixed:])
         self.pattern = _glob_pattern(wildcards) if wildcards else None
         # Links may lead out of the root, so each folder that holds an input is a way in.
@@ -125,17 +130,16 @@ def _glob_pattern(wildcards: str) -> re.Pattern[str]:
     return re.compile(glob_translate(wildcards))
 
 
-def is_listed_table(relative: Path) -> bool:
-    """Whether a file at this place in a folder is read when the folder is an input."""
-    is_table = extension_of(relative) in FORMATS or codec_of(relative) is not None
-    return is_table and not any(part.startswith(HIDDEN) for part in relative.parts)
-
-
 def _real(out: Path) -> Path:
     """Where the file would lie, whatever links and `..` lead to its folder."""
     return out.parent.resolve() / out.name
 
 
-def _identity(file: Path) -> tuple[int, int]:
+def _identity(file: Path) -> object:
+    """What all the names of a file have in common, or None if there is no file."""
+    if isinstance(file, Url):
+        return file.resolve()
+    if not file.is_file():
+        return None
     status = file.stat()
     return status.st_dev, status.st_ino

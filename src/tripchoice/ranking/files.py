@@ -27,6 +27,7 @@ from tripchoice.ranking.offers import is_search_log, reads_our_sessions
 from tripchoice.ranking.responses import Responses
 from tripchoice.ranking.sessions import SessionTable
 from tripchoice.ranking.sources import Request
+from tripchoice.remote import as_path
 from tripchoice.tables import table_columns
 from tripchoice.tables.files import FORMATS, extension_of, find_files
 from tripchoice.tables.writing import check_output, keeps_types, write_table
@@ -61,7 +62,7 @@ def rank_file(
     Raises:
         InputError: The input cannot be read or ranked, or `out` would harm it.
     """
-    out = Path(out)
+    out = as_path(out)
     guard_output(out, tables=[offers], files=[search_layout])
     check_output(out)
     from_text = all(FORMATS.get(extension_of(file)) != "parquet" for file in find_files(offers))

@@ -19,9 +19,6 @@ _CURES = {
     ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"): (
         f"no credentials were found. {_KEYS}"
     ),
-    ("PermissionError",): (
-        "access is denied. Check the credentials, and that they may list, read and, for an output, write there."
-    ),
     ("ConnectionError", "TimeoutError", "HTTPClientError", "ClientConnectionError"): (
         "the server cannot be reached. Check the network and the endpoint, which for S3 is AWS_ENDPOINT_URL."
     ),
@@ -30,6 +27,10 @@ _CURES = {
         "NotImplementedError",
     ): "this kind of URL does not allow that. Use a path or an object store.",
 }
+
+
+class DeniedError(StorageError):
+    """The credentials are wrong, or do not reach this place."""
 
 
 def without_secrets(text: str) -> str:
@@ -53,6 +54,11 @@ def reaching(url: object) -> Iterator[None]:
         for kinds, cure in _CURES.items():
             if names.intersection(kinds):
                 raise StorageError(f"{url}: {cure}") from None
+        if isinstance(error, PermissionError):
+            raise DeniedError(
+                f"{url}: access is denied. Check the credentials, and that they may list, read and, for an "
+                "output, write there."
+            ) from None
         if isinstance(error, FileNotFoundError):
             raise FileNotFoundError(errno.ENOENT, "No such file", str(url)) from None
         if isinstance(error, FileExistsError):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,12 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, Self, cast
-from uuid import uuid4
 
 from tripchoice.errors import MissingExtraError, StorageError, import_extra
 from tripchoice.remote.faults import reaching, without_secrets
 
-_URL = re.compile(r"([a-z][a-z0-9+]+)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(r"([a-z][a-z0-9+:]+)://([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _S3 = ("s3", "s3a")
 _OBJECT_STORES = (*_S3, "gs", "gcs", "az", "abfs", "abfss", "memory")
 """In these a file appears only once it is whole, and folders need not be made."""
@@ -41,9 +41,23 @@ def as_path(place: "str | Path | Url") -> Path:
             "environment, or in fsspec's configuration."
         )
     protocol, host, key = found[1].lower(), found[2], found[3]
+    if ":" in protocol:
+        raise StorageError(f"{text}: URLs cannot be chained. Give the last one alone.")
     if protocol == "file":
         return Path(key if host in ("", "localhost") else host + key)
-    return cast(Path, Url(protocol, host, PurePosixPath(os.path.normpath(f"/{key.lstrip('/')}"))))
+    return cast(Path, Url(protocol, host, PurePosixPath(posixpath.normpath(f"/{key.lstrip('/')}"))))
+
+
+def local_path(place: str | Path, what: str) -> Path:
+    """The path of something that can only be on this machine.
+
+    Raises:
+        StorageError: It is a URL.
+    """
+    path = as_path(place)
+    if isinstance(path, Url):
+        raise StorageError(f"{path}: {what} cannot be at a URL. Name a folder on this machine.")
+    return path
 
 
 @cache
@@ -60,7 +74,16 @@ def _file_system(protocol: str, host: str, process: int) -> Any:
 
 
 class Status(NamedTuple):
+    url: "Url"
     st_size: int
+
+    @property
+    def st_mtime(self) -> float:
+        return self.url._call("modified").timestamp()
+
+    @property
+    def st_mtime_ns(self) -> int:
+        return int(self.st_mtime * 1e9)
 
 
 @dataclass(frozen=True, order=True)
@@ -127,6 +150,12 @@ class Url:
         aliases = {"s3a": "s3", "gcs": "gs", "abfss": "abfs", "az": "abfs"}
         return type(self)(aliases.get(self.protocol, self.protocol), self.host, self.key)
 
+    def mkdir(self, **_: bool) -> None:
+        """Folders come with their files."""
+
+    def rmdir(self) -> None:
+        """Folders go with their files."""
+
     def is_symlink(self) -> bool:
         return False
 
@@ -156,7 +185,7 @@ class Url:
         return self._info().get("type") == "directory"
 
     def stat(self) -> Status:
-        return Status(self._call("info")["size"])
+        return Status(self, self._call("info")["size"])
 
     def _listed(self, found: dict[str, dict[str, Any]]) -> dict[Self, str]:
         """The type of each entry of one of fsspec's listings."""
@@ -167,10 +196,23 @@ class Url:
             if not name.endswith("/")
         }
 
-    def glob(self, pattern: str) -> list[Self]:
+    def _matching(self, pattern: str) -> dict[Self, str]:
         with reaching(self):
             escaped = re.sub(r"([*?[])", r"[\1]", str(self).rstrip("/"))
-            return sorted(self._listed(self._system.glob(f"{escaped}/{pattern}", detail=True)))
+            return self._listed(self._system.glob(f"{escaped}/{pattern}", detail=True))
+
+    def glob(self, pattern: str) -> list[Self]:
+        return sorted(self._matching(pattern))
+
+    def matches(self) -> dict[Self, bool]:
+        """What this URL finds as a glob, and whether each is a folder. As in a shell, wildcards skip hidden names."""
+        found = self._at(PurePosixPath("/"))._matching(str(self.key).lstrip("/"))
+        hidden = {part for part in self.key.parts if part.startswith(".")}
+        return {
+            url: kind == "directory"
+            for url, kind in found.items()
+            if hidden.issuperset(part for part in url.key.parts if part.startswith("."))
+        }
 
     def files(self) -> list[Self]:
         """The files at or under this place, from one listing."""
@@ -185,8 +227,10 @@ class Url:
         return cast(IO[bytes], _Reader(self, file))
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
-            return file.read()
+        return self._call("cat_file")
+
+    def read_text(self, encoding: str) -> str:
+        return self.read_bytes().decode(encoding)
 
     def write_bytes(self, content: bytes, *, if_tag: str | None = None) -> None:
         """Write a small file whole.
@@ -221,6 +265,7 @@ class Url:
             self._system.put_file(str(file), str(draft))
 
     def download(self, file: Path) -> Path:
+        file.parent.mkdir(parents=True, exist_ok=True)
         with self.open() as source, file.open("wb") as copy:
             shutil.copyfileobj(source, copy, 4 * _READ_AHEAD_BYTES)
         return file
@@ -245,7 +290,7 @@ class Url:
         if self.protocol in _OBJECT_STORES:
             yield self
             return
-        draft = self.with_name(f".partial-{uuid4().hex}")
+        draft = self.with_name(f".partial-{os.urandom(8).hex()}")
         yield draft
         draft._call("mv", str(self))
 

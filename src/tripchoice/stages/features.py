@@ -4,7 +4,6 @@ Each model fits its own recipe on that part and saves it, so that scoring needs 
 """
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from tripchoice.choice.splits import split, thin
 from tripchoice.errors import InputError, naming_file
 from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
+from tripchoice.remote import as_path
 from tripchoice.simulated import is_simulated
 from tripchoice.stages.common import FEATURES, MATCHED, run_stage
 from tripchoice.tables import write_table
@@ -65,7 +65,7 @@ def _provenance(source: SourceSettings) -> dict[str, object]:
     if source.kind == "simulator":
         return {"description": "searches and bookings from the simulator", "simulated": True}
     paths = [
-        Path(path)
+        as_path(path)
         for path in (
             [source.sessions] if source.kind == "sessions" else [source.searches, source.bookings]
         )

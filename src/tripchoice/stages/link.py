@@ -14,6 +14,7 @@ import yaml
 
 from tripchoice.console import user_messages
 from tripchoice.errors import InputError
+from tripchoice.remote import Url, as_path
 from tripchoice.simulated import MARK
 from tripchoice.workspace import LAYOUTS, link_package, mark_linked
 
@@ -58,8 +59,8 @@ def _link_data(original: Path, home: Path, root: Path) -> Iterator[Path]:
     """File by file, since DVC does not look into a linked folder within a folder."""
     source = yaml.safe_load((home / "params.yaml").read_bytes()).get("source") or {}
     for key in _DATA_KEYS:
-        path = Path(str(source.get(key, "/")))
-        if path.is_absolute():
+        path = as_path(str(source.get(key, "/")))
+        if isinstance(path, Url) or path.is_absolute():
             continue
         if not (home / path).resolve().is_relative_to(root):
             raise InputError(

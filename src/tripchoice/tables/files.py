@@ -10,12 +10,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from tripchoice.errors import InputError
+from tripchoice.remote import Url, as_path
+from tripchoice.remote.switch import settle_around
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz", ".zip": "zip"}
 FORMATS = {
@@ -39,13 +41,14 @@ def extension_of(path: Path) -> str:
 
 def find_files(path: str | Path) -> list[Path]:
     """The file itself, the tables under a folder, or what a glob matches, in name order."""
-    path = Path(path).expanduser()
+    path = as_path(path).expanduser()
+    settle_around(path)
     if path.is_file():
         return [path]
-    # fsspec's glob would leave out, in silence, the files under a linked folder.
-    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files = {
-        file for match in matches for file in (_tables_under(match) if match.is_dir() else [match])
+        file
+        for match, is_folder in _matches(path).items()
+        for file in (_tables_under(match) if is_folder else [match])
     }
     if not files:
         cause = (
@@ -63,7 +66,27 @@ def files_if_any(path: str | Path) -> list[Path]:
         return []
 
 
+def _matches(path: Path) -> dict[Any, bool]:
+    """The folder itself or what a glob finds, and whether each is a folder."""
+    if path.is_dir():
+        return {path: True}
+    if isinstance(path, Url):
+        return path.matches()
+    # fsspec's glob would leave out, in silence, the files under a linked folder.
+    found = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    return {match: match.is_dir() for match in found}
+
+
+def is_listed_table(relative: Path) -> bool:
+    """Whether a file at this place in a folder is read when the folder is an input."""
+    is_table = extension_of(relative) in FORMATS or codec_of(relative) is not None
+    return is_table and not any(part.startswith(HIDDEN) for part in relative.parts)
+
+
 def _tables_under(folder: Path) -> Iterator[Path]:
+    if isinstance(folder, Url):
+        yield from (file for file in folder.files() if is_listed_table(file.relative_to(folder)))
+        return
     for entry in folder.iterdir():
         if entry.name.startswith(HIDDEN):
             continue
@@ -87,13 +110,19 @@ def partition_values(path: Path) -> dict[str, str | None]:
     return {name: values[name] for name in folders}
 
 
+def arrow_file(path: Path) -> Path | IO[bytes]:
+    """What Arrow's readers of Parquet take for this file. Of a URL they fetch only the columns that they need."""
+    return path.open("rb", buffering=0) if isinstance(path, Url) else path
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     """The file's bytes, decompressed."""
     codec = codec_of(path)
+    file = path.open("rb") if isinstance(path, Url) else str(path)
     if codec == "xz":
-        return cast(IO[bytes], lzma.open(path))
+        return cast(IO[bytes], lzma.open(file))
     if codec == "zip":
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             names = [
                 name
                 for name in archive.namelist()
@@ -104,7 +133,7 @@ def open_bytes(path: Path) -> IO[bytes]:
                     f"{path} holds {len(names)} files. Unpack it, and give the folder or one table."
                 )
             return archive.open(names[0])
-    return pa.input_stream(str(path), compression=codec)
+    return pa.input_stream(file, compression=codec)
 
 
 def encoding_of(path: Path, named: str | None) -> str:

@@ -16,6 +16,7 @@ from tripchoice.errors import InputError
 from tripchoice.tables.delimited import Delimited
 from tripchoice.tables.files import (
     FORMATS,
+    arrow_file,
     encoding_of,
     extension_of,
     open_bytes,
@@ -47,14 +48,14 @@ def open_source(path: Path, wanted: Collection[str] = (), encoding: str | None =
 class Parquet(Source):
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         self.path = path
-        self.spelt = pq.read_schema(path).names
+        self.spelt = pq.read_schema(arrow_file(path)).names
         self.header = [
             "" if name.startswith("__index_level_") else name for name in column_names(self.spelt)
         ]
         self.typed = self.header
 
     def pieces(self, size: int) -> list[Piece]:
-        groups = pq.read_metadata(self.path).num_row_groups
+        groups = pq.read_metadata(arrow_file(self.path)).num_row_groups
         # Parquet is about 8 times smaller than CSV.
         step = max(1, groups * size // (8 * self.path.stat().st_size))
         return [(first, min(first + step, groups)) for first in range(0, groups, step)] or [None]
@@ -62,7 +63,7 @@ class Parquet(Source):
     def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
         stored = [self.spelt[self.header.index(name)] for name in columns]
         end = 0
-        with reading(self.path), pq.ParquetFile(self.path, pre_buffer=False) as file:
+        with reading(self.path), pq.ParquetFile(arrow_file(self.path), pre_buffer=False) as file:
             parts = file.iter_batches(BATCH_ROWS, piece and range(*piece), stored)
             for part in chain([next(parts, file.schema_arrow.empty_table())], parts):
                 rows = end + 1 + np.arange(len(part))
@@ -169,7 +170,7 @@ class Workbook(Source):
                 f"{path} is over {WORKBOOK_BYTES >> 20} MB. Save it as CSV or Parquet."
             )
         try:
-            with CalamineWorkbook.from_path(path) as book:
+            with CalamineWorkbook.from_object(arrow_file(path)) as book:
                 loaded = [
                     book.get_sheet_by_name(name, load_merged_cells=False)
                     for name in book.sheet_names

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tripchoice import scratch
 from tripchoice.errors import InputError
+from tripchoice.remote import as_path
 from tripchoice.tables.batches import in_batches
 from tripchoice.tables.files import find_files, partition_values
 from tripchoice.tables.formats import open_source
@@ -192,7 +193,7 @@ class _File:
         found = locate(path, self.source.header, wanted, required)
         # A folder such as seed=1 in the path that the user gave may be no partition, so it must be asked for.
         outer = dict(
-            partition_values(Path(request.path) / "_").items() & self.source.partition.items()
+            partition_values(as_path(request.path) / "_").items() & self.source.partition.items()
         )
         self.header = [
             own for own in self.source.header if own not in outer or own in found.values()

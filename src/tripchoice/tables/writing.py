@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from tripchoice.atomic import atomic_path
 from tripchoice.errors import InputError
+from tripchoice.remote import as_path
 from tripchoice.tables.files import codec_of, extension_of
 from tripchoice.tables.values import flat, try_cast
 
@@ -42,7 +43,7 @@ def check_output(path: str | Path) -> None:
     Raises:
         InputError: The name tells no format, or is a folder's.
     """
-    path = Path(path)
+    path = as_path(path)
     allowed = TEXT_FORMATS if codec_of(path) else (*TEXT_FORMATS, ".parquet", ".pq", ".xlsx")
     if path.is_dir() or extension_of(path) not in allowed or codec_of(path) == "zip":
         raise InputError(
@@ -52,7 +53,7 @@ def check_output(path: str | Path) -> None:
 
 def keeps_types(path: str | Path) -> bool:
     """Whether the format that this name tells can tell numbers from text."""
-    return extension_of(Path(path)) not in SEPARATORS
+    return extension_of(as_path(path)) not in SEPARATORS
 
 
 def write_table(
@@ -72,7 +73,7 @@ def write_table(
     remaining = _alike([frames] if hasattr(frames, "columns") else frames)
     first = next(remaining, pa.table({}))
     tables = chain([first], remaining)
-    extension = extension_of(Path(path))
+    extension = extension_of(as_path(path))
     with atomic_path(path) as draft:
         if extension in (".parquet", ".pq"):
             _write_parquet(first.schema, tables, draft)

@@ -16,6 +16,7 @@ from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import InputError
 from tripchoice.flights.logs.settings import LogSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
+from tripchoice.remote import Url
 from tripchoice.simulated import MARK, is_simulated
 from tripchoice.versioned import read_versioned
 
@@ -180,5 +181,9 @@ def _gathered(files: list[Path]) -> Iterator[Path]:
     """One path for a list of files."""
     with TemporaryDirectory() as folder:
         for number, file in enumerate(files):
-            Path(folder, f"{number:04}-{file.name}").symlink_to(file.resolve())
+            entry = Path(folder, f"{number:04}-{file.name}")
+            if not isinstance(file, Url):
+                entry.symlink_to(file.resolve())
+            elif len(files) > 1:
+                file.download(entry)
         yield files[0] if len(files) == 1 else Path(folder)

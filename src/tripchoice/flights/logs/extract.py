@@ -22,7 +22,9 @@ from tripchoice.flights.logs.layouts import EXTRAS, TABLES, USER_MARK, LogLayout
 from tripchoice.flights.logs.output import MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.settings import EngineSettings, ExtractSettings
+from tripchoice.remote import as_path
 from tripchoice.tables import write_table
+from tripchoice.tables.files import arrow_file
 from tripchoice.versioned import read_versioned
 
 FORMAT_VERSION = 2
@@ -43,7 +45,8 @@ class Extracted:
 
     @classmethod
     def open(cls, folder: str | Path) -> "Extracted":
-        return cls(Path(folder), read_manifest(Path(folder) / MANIFEST, "extracted logs"))
+        folder = as_path(folder)
+        return cls(folder, read_manifest(folder / MANIFEST, "extracted logs"))
 
     def files(self, table: Table) -> list[Path]:
         return sorted((self.folder / table).glob("part-*.parquet"))
@@ -80,7 +83,9 @@ def read_logs(engine: Engine, name: str, table: Table, deliveries: Sequence[Extr
         optional = {"file": pa.int32(), USER_MARK: pa.int64()}
     for parts in files:
         optional |= {
-            field.name: field.type for field in pq.read_schema(parts[0]) if field.name in EXTRAS
+            field.name: field.type
+            for field in pq.read_schema(arrow_file(parts[0]))
+            if field.name in EXTRAS
         }
     engine.read(name, list(chain(*files)), pa.schema(optional))
 

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -318,7 +317,7 @@ def plan_tasks(
     chosen = (
         _recognise(paths[0], table, encoding) if layout == "auto" else find_layout(layout, table)
     )
-    root = Path(*_common_parts(paths))
+    root = _common_folder(paths)
     files = [
         LogFile(
             path, table, chosen, date_order, encoding, path.relative_to(root).as_posix(), number
@@ -345,9 +344,9 @@ def mark_users(tasks: list[Task]) -> None:
         file.marks_users = has_users
 
 
-def _common_parts(paths: list[Path]) -> list[str]:
-    levels = zip(*(path.parent.parts for path in paths), strict=False)
-    return [level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels)]
+def _common_folder(paths: list[Path]) -> Path:
+    """The paths are in order, so what the first and the last share, all do."""
+    return next(folder for folder in paths[0].parents if folder in paths[-1].parents)
 
 
 def _recognise(path: Path, table: Table, encoding: str | None) -> LogLayout:

@@ -20,6 +20,8 @@ from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.migration import up_to_date
 from tripchoice.flights.logs.output import FUNNEL, MANIFEST, REJECTS, LogOutput
 from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
+from tripchoice.remote import as_path
+from tripchoice.remote.switch import settle_around
 
 OUTPUTS = ("matches", "unmatched", "funnel", "sessions")
 CONVERSION = "conversion"
@@ -47,6 +49,7 @@ def match_logs(
             replace an input or a file of the user's.
     """
     settings = settings or MatchSettings()
+    settle_around(as_path(extracted_dir))
     extracted = Extracted.open(extracted_dir)
     inputs = [extracted.folder / table for table in TABLES]
     output = LogOutput(out_dir, "match", _names(settings), inputs)

@@ -19,6 +19,7 @@ from tripchoice.flights.logs.gate import offer_faults
 from tripchoice.flights.logs.layouts import TABLES, Table
 from tripchoice.flights.logs.output import MANIFEST, REJECTS
 from tripchoice.flights.logs.typed import FLIGHTS
+from tripchoice.tables.files import arrow_file
 
 SET_ASIDE = "impossible-offers.parquet"
 
@@ -57,7 +58,10 @@ def up_to_date(extracted: Extracted, folder: Path) -> Extracted:
 def _rewrite(source: Path, table: Table, target: Path) -> list[pa.Table]:
     """Copy one file with plain flights, and return the offers that were left out. Unreadable flights are unknown."""
     impossible = []
-    with pq.ParquetFile(source) as file, parquet_writer(target, file.schema_arrow) as writer:
+    with (
+        pq.ParquetFile(arrow_file(source)) as file,
+        parquet_writer(target, file.schema_arrow) as writer,
+    ):
         for batch in file.iter_batches():
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             columns |= {name: read_flights(columns[name])[0] for name in FLIGHTS}

@@ -23,6 +23,7 @@ from tripchoice.flights.logs.engine import (
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.settings import EngineSettings
+from tripchoice.remote.copies import LocalCopies
 from tripchoice.threads import CORES, map_ahead
 
 MB_PER_THREAD = 150
@@ -76,6 +77,7 @@ class DuckDbEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int, scratch: Path) -> None:
         self.connection, self.threads, self.scratch = connection, threads, scratch
         self.kept = 0
+        self.copies = LocalCopies(scratch / "copies")
 
     def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
         """Each thread has a database of its own, which keeps the rows' order, so only the faults need come back."""
@@ -113,6 +115,7 @@ class DuckDbEngine:
         pa.default_memory_pool().release_unused()
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
+        files = self.copies.of(files)  # each is read by several queries
         literal = [glob.escape(str(file)) for file in files]
         # Matching columns by name opens every file for each query, so it is left out where they are all alike.
         alike = (

@@ -8,6 +8,7 @@ from pathlib import Path
 from tripchoice.atomic import atomic_path
 from tripchoice.flights.logs.settings import ExtractSettings
 from tripchoice.outputs import OutputFolder
+from tripchoice.remote import as_path
 from tripchoice.simulated import MARK, is_simulated
 
 MANIFEST = "extract.json"
@@ -32,7 +33,7 @@ class LogOutput:
         logs: Sequence[str | Path],
         settings: ExtractSettings | None = None,
     ) -> None:
-        self.folder = Path(folder)
+        self.folder = as_path(folder)
         self.writer = writer
         self.simulated = is_simulated(*logs)
         layouts = settings.layout_files if settings else ()

@@ -2,19 +2,20 @@
 
 A day is extracted under a lock of its own, so days run side by side. Under the store's lock, the files that change
 are then drafted in one folder, which one rename commits. A run that is killed after that is finished by the next.
+At a URL the draft is made on this machine, and committed by `remote.switch`.
 """
 
 import logging
 import shutil
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from tripchoice.atomic import write_json, write_text
+from tripchoice.atomic import scratch_folder, write_json, write_text
 from tripchoice.errors import DataWarning, InputError
 from tripchoice.flights.logs.coverage import offers_by_day
 from tripchoice.flights.logs.engine import Engine
@@ -35,6 +36,9 @@ from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.logs.shopping_update import ShoppingUpdate
 from tripchoice.flights.logs.update import Update
 from tripchoice.outputs import guard_output
+from tripchoice.remote import Url, as_path
+from tripchoice.remote.lease import Lock, lock_at
+from tripchoice.remote.switch import settle_around, switch
 from tripchoice.simulated import MARK, is_simulated
 from tripchoice.tables.files import files_if_any
 
@@ -72,7 +76,7 @@ def ingest_day(
     """
     extract = extract or ExtractSettings()
     match = match or MatchSettings()
-    store = Path(store_dir)
+    store = as_path(store_dir)
     day = _as_day(day)
     given = {"searches": searches, "bookings": bookings}
     paths = {table: str(path).replace("{day}", str(day)) for table, path in given.items()}
@@ -82,31 +86,25 @@ def ingest_day(
     _check_folder(store, day, paths, extract, match)
 
     (store / ".locks").mkdir(parents=True, exist_ok=True)
-    scratch = store.resolve() / ".incoming" / str(day)
-    draft = scratch / "draft"
     failed = store / "failed" / f"{day}-rejects.csv"
-    with FileLock(store / ".locks" / str(day)):
-        shutil.rmtree(scratch, ignore_errors=True)
-        draft.mkdir(parents=True)
-        try:
-            with open_engine(match, scratch) as engine:
-                folder = draft / "logs" / str(day)
-                delivery = run_extraction(
-                    engine, plan, folder, extract, partial(move_file, target=failed)
-                )
-                _note_search_days(engine, delivery, paths["searches"], match)
-                # The simulator's note lies beside its folders of days.
-                if is_simulated(
-                    *paths.values(),
-                    *(Path(path).parent for path in paths.values() if str(day) in path),
-                ):
-                    write_text(draft / MARK, SIMULATED_NOTE)
-                with FileLock(store / ".locks" / "store"):
-                    counts = _commit(
-                        Matcher(engine, match, delivery.manifest), store, draft, day, delivery
-                    )
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    with lock_at(store / ".locks" / str(day)):
+        with _scratch(store, day) as scratch, open_engine(match, scratch) as engine:
+            draft = scratch / "draft"
+            delivery = run_extraction(
+                engine, plan, draft / "logs" / str(day), extract, partial(move_file, target=failed)
+            )
+            _note_search_days(engine, delivery, paths["searches"], match)
+            # The simulator's note lies beside its folders of days.
+            if is_simulated(
+                *paths.values(),
+                *(as_path(path).parent for path in paths.values() if str(day) in path),
+            ):
+                write_text(draft / MARK, SIMULATED_NOTE)
+            lock = lock_at(store / ".locks" / "store")
+            with lock:
+                matcher = Matcher(engine, match, delivery.manifest)
+                counts = _draft_changes(matcher, store, draft, day, delivery)
+                _commit(store, draft, lock)
         failed.unlink(missing_ok=True)
     log.info(
         "Ingested %s, and corrected %s bookings of other days", day, f"{counts['corrected']:,}"
@@ -114,10 +112,26 @@ def ingest_day(
     return counts
 
 
-def _commit(
+@contextmanager
+def _scratch(store: Path, day: date) -> Iterator[Path]:
+    """An empty folder for one day's work. The caller holds that day's lock."""
+    if isinstance(store, Url):
+        with scratch_folder(store, str(day)) as scratch:
+            yield scratch
+        return
+    scratch = store.resolve() / ".incoming" / str(day)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _draft_changes(
     matcher: Matcher, store: Path, draft: Path, day: date, delivery: Extracted
 ) -> dict[str, int]:
-    """Draft all that the delivery changes, and move it into the store. The caller holds the store's lock."""
+    """Draft all that the delivery changes. The caller holds the store's lock."""
     _apply_commit(store)
     description = _description(matcher.settings, delivery)
     held = read_manifest(store / STORE, "a store") if (store / STORE).exists() else description
@@ -142,9 +156,17 @@ def _commit(
     else:
         counts = Update(matcher, store, draft, day, delivery, rebuild=outdated).run()
         check_sessions(matcher.engine, [draft / "sessions" / f"{day}.parquet"])
-    draft.rename(store / COMMITTED)
-    _apply_commit(store)
     return counts
+
+
+def _commit(store: Path, draft: Path, lock: Lock) -> None:
+    if isinstance(store, Url):
+        replaced = [store / "logs" / delivery.name for delivery in draft.glob("logs/*")]
+        removed = [file.relative_to(store) for folder in replaced for file in folder.files()]
+        switch(store, draft, map(Path.as_posix, removed), lock)
+    else:
+        draft.rename(store / COMMITTED)
+        _apply_commit(store)
 
 
 def _plan_delivery(
@@ -234,6 +256,9 @@ def _description(settings: MatchSettings, delivery: Extracted) -> dict[str, Any]
 
 def _apply_commit(store: Path) -> None:
     """Move the committed files into place. This may be cut short and repeated any number of times."""
+    if isinstance(store, Url):
+        settle_around(store)
+        return
     committed = store / COMMITTED
     for delivery in committed.glob("logs/*"):
         shutil.rmtree(store / "logs" / delivery.name, ignore_errors=True)

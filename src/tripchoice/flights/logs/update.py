@@ -19,6 +19,7 @@ from tripchoice.flights.logs.engine import without_last_column, write_parquet
 from tripchoice.flights.logs.extract import Extracted, read_logs
 from tripchoice.flights.logs.matcher import LONGEST_DATE, OFFER, SEARCH, Matcher
 from tripchoice.flights.logs.migration import up_to_date
+from tripchoice.tables.files import arrow_file
 
 STATE_ORDER = {
     "trips": "session_id",
@@ -180,7 +181,9 @@ class Update:
             elif day in adding:
                 self._merge_added(stored, draft, day)
             else:
-                write_parquet(self._without_dropped(stored, day), pq.read_schema(stored), draft)
+                write_parquet(
+                    self._without_dropped(stored, day), pq.read_schema(arrow_file(stored)), draft
+                )
 
     def _without_dropped(self, stored: Path, day: date) -> Iterator[pa.Table]:
         listed = self.draft.parent / "dropped.parquet"
@@ -263,7 +266,7 @@ class Update:
 
 
 def _tables(path: Path) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(arrow_file(path)) as file:
         yield from map(pa.table, file.iter_batches())
 
 

@@ -29,6 +29,7 @@ from tripchoice.flights.simulator.sessions import choose, searches_by_day
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import World, stream, world_of
 from tripchoice.outputs import OutputFolder, written_with
+from tripchoice.remote import as_path
 from tripchoice.simulated import MARK
 
 FORMATS = ("csv.gz", "csv", "parquet")
@@ -60,7 +61,7 @@ def simulate_logs(
         InputError: The format is unknown, or a file that the simulator did not write is in the way.
     """
     settings = settings or SimulatorSettings()
-    folder = Path(out_dir)
+    folder = as_path(out_dir)
     if format not in FORMATS:
         raise InputError(
             f"The simulator cannot write the format '{format}'. {suggest(format, FORMATS)}"

@@ -9,6 +9,7 @@ from tripchoice.hotels.destinations import read_destinations
 from tripchoice.hotels.files import read_events
 from tripchoice.hotels.params import HotelParams, SourceSettings
 from tripchoice.hotels.splits import split_events
+from tripchoice.remote import Url, as_path
 from tripchoice.simulated import is_simulated
 from tripchoice.stages.common import FEATURES, SOURCE, run_stage
 from tripchoice.stages.hotels.common import DESTINATIONS
@@ -50,7 +51,7 @@ def prepare(params: HotelParams) -> None:
 
 def _paths(source: SourceSettings) -> tuple[Path, Path]:
     if source.kind == "events":
-        return Path(source.events), Path(source.destinations)
+        return as_path(source.events), as_path(source.destinations)
     if source.events != SourceSettings().events:
         raise InputError(
             f"params.yaml names {source.events}, but source.kind is simulator. Set source.kind to events."
@@ -59,6 +60,8 @@ def _paths(source: SourceSettings) -> tuple[Path, Path]:
 
 
 def _has_data(path: Path) -> bool:
+    if isinstance(path, Url):
+        return True
     return not path.is_dir() or any(not file.name.startswith(".") for file in path.iterdir())
 
 
