@@ -52,6 +52,14 @@ def click_sets(sets: ChoiceSets) -> ChoiceSets | None:
     return replace(rest, chosen=rest.clicks.astype(np.float64), weight=weight, held={})
 
 
+def without_click_only(sets: ChoiceSets) -> ChoiceSets:
+    """Without the sessions that have clicks and no outcome. They are learnt from as clicks, and so not left out."""
+    if sets.clicks is None or not sets.choice_weight.any():
+        return sets
+    click_only = sets.groups.max(sets.clicks) & (sets.search_weight == 0) & (sets.weight > 0)
+    return sets.take(~click_only) if click_only.any() else sets
+
+
 def with_clicks(sets: ChoiceSets) -> ChoiceSets:
     """Training sessions, followed by clicks at their worth. For a family that calibrates itself on bookings after.
 

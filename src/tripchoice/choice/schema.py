@@ -199,10 +199,15 @@ class Schema(Settings):
         return [name for name in self.labels if name not in features]
 
     @property
+    def choosers(self) -> list[str]:
+        """The columns of `history` that are ids and nothing else."""
+        others = (*self.context, *self.offer_columns, *self.market)
+        return [name for name in self.history if name not in others]
+
+    @property
     def text_columns(self) -> list[str]:
         """The columns that are read as text, whatever they look like."""
-        choosers = [name for name in self.history if name not in (*self.context, *self.features)]
-        return _named(*self.categorical, *self.market, self.carrier, self.currency, *choosers)
+        return _named(*self.categorical, *self.market, self.carrier, self.currency, *self.choosers)
 
     @property
     def search_columns(self) -> list[str]:

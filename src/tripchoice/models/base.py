@@ -11,6 +11,7 @@ import pandas as pd
 
 from tripchoice.choice.absences import Absence, fill_absences, find_absences
 from tripchoice.choice.alternatives import numbered_alternatives, with_categories
+from tripchoice.choice.clicks import click_sets, without_click_only
 from tripchoice.choice.columns import raw
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.formulas.formula import Formula
@@ -29,6 +30,7 @@ from tripchoice.choice.terms import Term
 from tripchoice.errors import FitError, InputError, suggest
 from tripchoice.flights.markets import mixed_cities_error
 from tripchoice.models.catalogue import family, is_ours
+from tripchoice.models.clicks import worthwhile_clicks
 from tripchoice.models.control import FirstStage
 from tripchoice.models.conversion.appeal import Appeal, falls_with_fares
 from tripchoice.models.conversion.conversion import (
@@ -46,6 +48,7 @@ from tripchoice.models.ids.effects import IdEffect, with_effects
 from tripchoice.models.ids.learning import learn_id_effects, may_have_ids
 from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.logit.likelihood import Limits
+from tripchoice.models.memory import Memory
 from tripchoice.models.parallel import in_chunks
 from tripchoice.models.planning import plan_terms, usual_depth
 from tripchoice.models.sampling import report_sample, sample_within
@@ -84,6 +87,8 @@ class ChoiceModel(BookingModel):
     """Of the control function, where the layout has an instrument."""
     id_effects_: Sequence[IdEffect] = ()
     """Of the categories that have too many levels for a coefficient each."""
+    memory_: Memory | None = None
+    """Of earlier choices, where the layout has a `history` and it says something."""
     absences_: Sequence[Absence] = ()
     """The blanks that mean 0."""
     waived_rules_: list[str] | None = None
@@ -111,13 +116,18 @@ class ChoiceModel(BookingModel):
             raise InputError(
                 "fit takes ChoiceSets. Make them with ChoiceSets.from_frame(frame, session=..., ...)."
             )
-        searches = (replace(sets, held={}) if sets.held else sets).observed()
+        sets = replace(sets, held={}) if sets.held else sets
+        searches = without_click_only(sets).observed()
         validation = None if validation is None else validation.with_choices()
         with self._learning(), outermost_fit() as outermost:
             self.layout_ = searches.layout
             if outermost:
-                searches, validation = self._admit(searches, validation)
-                self._fit_whole(self._sampled(searches), validation)
+                clicked = click_sets(sets) if self.learns_tastes else None
+                searches, validation, clicked = self._admit(searches, validation, clicked)
+                if searches.past is not None and self.learns_tastes:
+                    known = fill_absences(searches, self.absences_).with_choices()
+                    self.memory_ = Memory.learn(known, validation, self.formula)
+                self._fit_whole(self._sampled(searches), validation, clicked)
             else:  # the parts of a model learn from what the whole has admitted
                 self._fit_choices(self._sampled(searches).with_choices(), validation)
         if outermost:
@@ -141,7 +151,9 @@ class ChoiceModel(BookingModel):
             self.sample_ = report_sample(f"`{self.name}`", sample, searches)
         return sample
 
-    def _fit_whole(self, searches: ChoiceSets, validation: ChoiceSets | None) -> None:
+    def _fit_whole(
+        self, searches: ChoiceSets, validation: ChoiceSets | None, clicked: ChoiceSets | None
+    ) -> None:
         """Learn which offer is booked and, where that can be told, whether any is."""
         settings, limits = self._own_settings, self._booking_limits
         has_unbooked = learns_from_unbooked(searches, settings, limits)
@@ -156,7 +168,10 @@ class ChoiceModel(BookingModel):
         effects, searches = self._learn_id_effects(searches)
         booked = self._without_doubt(searches.with_choices())
         is_all_learnt = has_unbooked and settings.market_elasticity is None
-        if is_all_learnt and self._fit_jointly(booked, searches):
+        if clicked is not None:
+            clicked = with_effects(self._prepared(clicked, afresh=True), effects)
+            booked = replace(booked, clicked=worthwhile_clicks(booked, clicked, self.formula))
+        if is_all_learnt and booked.clicked is None and self._fit_jointly(booked, searches):
             return
         held = validation and with_effects(self._prepared(validation, afresh=True), effects)
         held = held and self._without_doubt(held)
@@ -273,12 +288,14 @@ class ChoiceModel(BookingModel):
         )
 
     def _admit(
-        self, sets: ChoiceSets, validation: ChoiceSets | None
-    ) -> tuple[ChoiceSets, ChoiceSets | None]:
+        self, sets: ChoiceSets, validation: ChoiceSets | None, clicked: ChoiceSets | None
+    ) -> tuple[ChoiceSets, ChoiceSets | None, ChoiceSets | None]:
         """The one gate that training data passes, whatever the family."""
         sets = with_categories(sets, numbered_alternatives(sets))
         currency = sets.layout.priced_in or next(iter(currencies_in(sets.currency)), None)
-        self.layout_ = sets.layout.model_copy(update={"priced_in": currency, "encoding": None})
+        optional = tuple(dict.fromkeys([*sets.layout.optional, *sets.layout.choosers]))
+        changes = {"priced_in": currency, "encoding": None, "optional": optional}
+        self.layout_ = sets.layout.model_copy(update=changes)
         written = Formula(self.formula).columns if self.formula else []
         unused = [name for name in sets.layout.label_columns if name not in written]
         refuse_leaks(sets.with_choices(), unused=unused)
@@ -291,7 +308,7 @@ class ChoiceModel(BookingModel):
             possible = without_impossible(part, self.offer_rules).observed()
             return with_categories(possible, self.layout_.categorical)
 
-        return admit(sets), validation and admit(validation)
+        return admit(sets), validation and admit(validation), clicked and admit(clicked)
 
     def _without_doubt(self, booked: ChoiceSets) -> ChoiceSets:
         return resolve_doubt(booked, self.formula) if self.learns_tastes else booked
@@ -299,6 +316,10 @@ class ChoiceModel(BookingModel):
     def _prepared(self, sets: ChoiceSets, afresh: bool = False) -> ChoiceSets:
         """With what the model adds to a table before it derives its terms."""
         sets = fill_absences(sets, self.absences_)
+        if self.memory_ is not None:
+            sets = self.memory_.apply(sets)
+        elif afresh and sets.past is not None:
+            sets = replace(sets, past=None)
         sets = sets if self.first_stage_ is None else self.first_stage_.apply(sets, afresh)
         return with_effects(sets, self.id_effects_)
 
@@ -308,6 +329,8 @@ class ChoiceModel(BookingModel):
             if isinstance(part, ChoiceModel):
                 part.layout_, part.waived_rules_ = self.layout_, self.waived_rules_
                 part.absences_, part.first_stage_ = self.absences_, self.first_stage_
+                if self.memory_ is not None:
+                    part.memory_ = self.memory_
                 if self.id_effects_:
                     part.id_effects_ = self.id_effects_
                 if self.conversion_ is not None:
@@ -348,10 +371,14 @@ class ChoiceModel(BookingModel):
     def scoring_layout(self) -> Layout:
         """The layout without what only training reads, so that ranking never trips over those columns."""
         self.require_fitted()
-        unread = ["choice", "weight", "search_weight", "copies", "position"]
+        unread = ["choice", "weight", "search_weight", "copies", "position", "clicks"]
         if self.conversion_ is None or not self.conversion_.reads_dates:
             unread += ["time", "travel_date"]
-        return self.layout_.model_copy(update=dict.fromkeys(unread))
+        changes: dict[str, Any] = dict.fromkeys(unread) | {"history": ()}
+        if self.memory_ is not None:
+            changes["history"] = tuple(self.memory_.signals_)
+            changes |= {"time": self.layout_.time, "earlier_choice": self.layout_.choice}
+        return self.layout_.model_copy(update=changes)
 
     @cached_property
     def offer_rules(self) -> list[Rule]:

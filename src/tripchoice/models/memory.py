@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from tripchoice.choice.columns import Category
 from tripchoice.choice.history.record import Past, Record
 from tripchoice.choice.history.terms import habit_terms, signals_of
 from tripchoice.choice.history.timeline import Events, Timeline, join, to_remember
@@ -70,7 +71,15 @@ class Memory(Stored):
             for term in habit_terms(sample, chooser, column)
         ]
         trial = cls()._of(candidates, booked)
-        habits = _telling(trial.apply(sample), usual, candidates)
+        sample = trial.apply(sample)
+        # Loyalty to a cheap brand would pass for thrift, so amounts must add to what categories say.
+        of_levels = [
+            term for term in candidates if isinstance(sample.features[term.sources[0]], Category)
+        ]
+        habits = _telling(sample, usual, of_levels)
+        habits += _telling(
+            sample, usual + habits, [term for term in candidates if term not in of_levels]
+        )
         assert booked.past is not None
         booked.past.record.timelines.pop(trial, None)
         if not habits:
@@ -134,6 +143,8 @@ def _require_all_times_or_none(parts: Sequence[ChoiceSets]) -> None:
 
 def _telling(sets: ChoiceSets, usual: list[Term], candidates: list[Term]) -> list[Term]:
     """The habits of each column and chooser, if one of them passes a score test beside a logit of the usual terms."""
+    if not candidates:
+        return []
     design = LinearDesign.for_offers(sets, [*usual, *candidates], shrunk=True)
     at_zero = {term.name: (0.0, 0.0) for term in candidates}
     with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):

@@ -14,7 +14,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 
 _RECENT = 5  # choices
-_LEVEL_PRIOR = 1.0  # what the rates of all travellers count for, in choices
+_LEVEL_PRIOR = 0.5  # what the rates of all travellers count for, in choices
 _LEAN_PRIOR = 3.0
 _MOST_RATES = 60
 _FEWEST_SESSIONS = 30  # a rarer level's rate would tell too much of a session's own choice

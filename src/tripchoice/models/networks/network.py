@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from tripchoice.choice.clicks import with_clicks
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import with_validation
 from tripchoice.models.early_stopping import EarlyStopped
@@ -73,14 +74,18 @@ class Network(EarlyStopped):
         return 0.0
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
-        self._train(*self._split(sets, validation))
+        booked, held_out = self._split(sets, validation)
+        both = with_clicks(booked)
+        share = 1 - booked.choice_weight.sum() / both.choice_weight.sum()
+        self._train(both, held_out, 1 + share * (sets.clicked.scale - 1) if share else 1.0)
 
     def _split(
         self, sets: ChoiceSets, validation: ChoiceSets | None
     ) -> tuple[ChoiceSets, ChoiceSets]:
         return with_validation(sets, validation, share=by_size(len(sets), 0.15, 0.05, 0.02))
 
-    def _train(self, sets: ChoiceSets, validation: ChoiceSets) -> None:
+    def _train(self, sets: ChoiceSets, validation: ChoiceSets, scale: float = 1.0) -> None:
+        """`scale` is how much stronger tastes are expected to be in `validation` than in `sets`."""
         from tripchoice.models.networks.backend import torch
 
         with torch.random.fork_rng():
@@ -92,7 +97,7 @@ class Network(EarlyStopped):
             training.history,
             training.kept_epoch,
         )
-        self._calibrate([(validation, self._utilities(validation))])
+        self._calibrate([(validation, self._utilities(validation))], scale)
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
         """Fit the inputs' scaling, and set up the training.
