@@ -27,7 +27,9 @@ def tables(folder: Path) -> Iterator[Table]:
     yield "yogurt", yogurt, plain, "id"
     households = yogurt.groupby("chid").id.first()
     dealt = pd.Series(np.random.default_rng(0).permutation(households), households.index)
-    yield "yogurt-shuffled", yogurt.assign(id=yogurt.chid.map(dealt)), plain, "id"
+    shuffled = yogurt.assign(id=yogurt.chid.map(dealt))
+    shuffled["chid"] = np.random.default_rng(1).permutation(len(dealt) + 1)[yogurt.chid]
+    yield "yogurt-shuffled", shuffled.sort_values("chid"), plain, "id"
     for name in ("electricity", "swissmetro", "london"):
         layout = LAYOUTS[name]
         frame = read(folder, name).sort_values(layout.session, kind="stable")
@@ -39,7 +41,7 @@ def tables(folder: Path) -> Iterator[Table]:
 def last_quarter(frame: pd.DataFrame, session: str, chooser: str) -> pd.Series:
     number = frame.groupby(session, sort=False).ngroup()
     turn = number.groupby(frame[chooser]).rank(method="dense")
-    return turn > np.maximum(0.75 * turn.groupby(frame[chooser]).transform("max"), 1)
+    return turn - 1 >= 0.75 * turn.groupby(frame[chooser]).transform("max")
 
 
 def main() -> None:

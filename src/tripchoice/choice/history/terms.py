@@ -47,6 +47,7 @@ def habit_terms(sets: ChoiceSets, chooser: str, column: str) -> Iterator[Term]:
         yield term("last_by", "history_count", 1)
         yield term("lately_by", "history_lift", _RECENT, *priors)
         yield term("often_by", "history_lift", WINDOW, *priors)
+        yield term("times_by", "history_lift", WINDOW, 1.0)
         return
     assert sets.past is not None
     record, at = sets.past.record, sets.past.at
