@@ -169,7 +169,8 @@ class Problem:
         sample = self._sample()
         start = self._first_guess(sample)
         if self.ridge == "auto" or sample is not self.blocks:
-            start = self._near_the_top(start, sample, 20 * self.tolerance)
+            groups = penalty_groups(self.parameters)
+            start = self._near_the_top(start, sample, 20 * self.tolerance, groups)
         estimator = Estimator(
             self._likelihood(self.blocks),
             self.penalty,
@@ -189,7 +190,8 @@ class Problem:
     def rough_multinomial(self) -> np.ndarray:
         """Coefficients that are near enough to the multinomial logit's to start another model from."""
         sample = self._sample()
-        return self._near_the_top(self._first_guess(sample), sample, self._rough_tolerance)
+        groups = [parameter.group for parameter in self.parameters]
+        return self._near_the_top(self._first_guess(sample), sample, self._rough_tolerance, groups)
 
     def _likelihood(self, blocks: Blocks) -> LogitLikelihood:
         return LogitLikelihood(blocks).within(self.bounds)
@@ -211,7 +213,9 @@ class Problem:
             )
         return start
 
-    def _near_the_top(self, start: np.ndarray, sample: Blocks, tolerance: float) -> np.ndarray:
+    def _near_the_top(
+        self, start: np.ndarray, sample: Blocks, tolerance: float, groups: list[str]
+    ) -> np.ndarray:
         """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
         scale = self.sets.choice_weight.sum() / _weighted_choices(sample)
         # A sample can be separated where the whole is not.
@@ -225,7 +229,6 @@ class Problem:
         coefficients = near.parameters
         information = near.point.information * scale + steadying * (not self.ridge)
         whole = self._likelihood(self.blocks)
-        groups = penalty_groups(self.parameters)
         for _ in range(_RIDGE_REVISIONS if self.ridge == "auto" else 0):
             roughly = Estimator(whole, self.penalty, self._rough_tolerance)
             coefficients = roughly.approach(coefficients, information).parameters

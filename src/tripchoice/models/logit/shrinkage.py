@@ -17,10 +17,10 @@ def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
 
 
 def penalty_groups(parameters: list[Parameter]) -> list[str]:
-    """Shrunk with the other numbers, the price and the duration would lose part of their effect to their own ranks."""
+    """Shrunk with the terms derived from them, the user's own numbers would lose part of their effect to those."""
     as_given = Trait.VERBATIM | Trait.SHIFTED
     return [
-        "price and duration" if name == term.name and term.trend and term.has(as_given) else group
+        f"{group} as given" if name == term.name and term.has(as_given) else group
         for name, term, group, *_ in parameters
     ]
 
