@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.atomic import atomic_path, write_json
-from tripchoice.choice.files import read_sessions
+from tripchoice.choice.files import column_types, read_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import split, thin
 from tripchoice.errors import InputError, naming_file
@@ -19,6 +19,7 @@ from tripchoice.remote import as_path
 from tripchoice.simulated import is_simulated
 from tripchoice.stages.common import FEATURES, MATCHED, run_stage
 from tripchoice.tables import write_table
+from tripchoice.tables.large import rows_in_pieces
 
 log = logging.getLogger("tripchoice.stages")
 
@@ -37,7 +38,8 @@ def features(params: Params) -> None:
     log.info("%s sessions to train on and %s to test on", f"{len(train):,}", f"{len(test):,}")
     with atomic_path(FEATURES) as folder:
         for name, part in {"train": train, "test": test}.items():
-            write_table(frame.take(np.sort(part.rows)), folder / f"{name}.parquet")
+            pieces = rows_in_pieces(frame, np.sort(part.rows), column_types(mapping)["text"])
+            write_table(pieces, folder / f"{name}.parquet")
         write_table(describe_terms(thin(train, 5_000)), folder / "features.csv")
         write_json(folder / "layout.json", every.layout.model_dump(mode="json"))
         write_json(folder / "data.json", _provenance(source) | _period(wanted) | counts)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from tqdm import tqdm
 
 from tripchoice import scratch
 from tripchoice.tables.values import flat
@@ -20,6 +19,8 @@ _PIECES_PER_WRITE = 8
 
 def tables_on_disk(tables: Iterable[pa.Table], coded: Collection[str]) -> list[pa.Table]:
     """The same tables in a temporary file. The `coded` columns become codes into their distinct values."""
+    from tqdm import tqdm  # small tables need not wait for it
+
     ends = [0]
     progress = tqdm(desc="Reading", unit=" rows", unit_scale=True, disable=None, leave=False)
     with scratch.scratch_file() as file, progress:
