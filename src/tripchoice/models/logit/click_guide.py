@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tripchoice.choice.operations import Trait
+from tripchoice.models.linear_design import Parameter
 from tripchoice.models.logit.blocks import Blocks, LogitLikelihood
 from tripchoice.models.logit.estimator import Estimator
-from tripchoice.models.logit.shrinkage import evidence_ridge
+from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups
 
 _TYPICAL_COEFFICIENT = 0.2
 _WORTHS = np.geomspace(0.003, 1, 12)
-_BEYOND_NOISE = 3.0  # standard deviations of a chi-square
+_LEAST_Z = 2.5
+_ROUNDING = 1e-6
+_LIGHT = 0.1  # of the ridge: the fit that takes the prior shrinks it again
 
 
 class Guide(NamedTuple):
@@ -50,32 +54,44 @@ class _Quadratic(NamedTuple):
         return (fit - np.linalg.slogdet(precision)[1] + np.linalg.slogdet(penalty)[1]) / 2
 
 
+def setting_free(information: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+    """The matrix that takes from an information matrix, or a pull, whatever some parameters could account for."""
+    taken = np.zeros_like(information)
+    inverse = np.linalg.pinv(information[np.ix_(is_free, is_free)], hermitian=True)
+    taken[:, is_free] = information[:, is_free] @ inverse
+    return np.eye(len(information)) - taken
+
+
 def click_guide(
-    bookings: Blocks, clicks: Blocks, units: np.ndarray, groups: list[str]
+    bookings: Blocks, clicks: Blocks, parameters: list[Parameter], units: np.ndarray
 ) -> Guide | None:
     """The prior, or None where clicks are noise or follow other tastes.
 
     Args:
         bookings: blocks whose choices are the bookings.
         clicks: the same columns, with the clicks among the offers that were not booked as choices.
-        units: the size of a standard unit of each column.
-        groups: the columns of one group share the strength of a ridge.
+        parameters: what the columns stand for.
+        units: the size of a standard unit of each.
     """
-    clicked = _Quadratic.of(clicks, units, groups)
-    covariance = np.linalg.inv(clicked.information + clicked.ridge)
-    tastes = covariance @ clicked.pull
-    shrunk = covariance @ clicked.information
-    by_chance = np.trace(shrunk) + _BEYOND_NOISE * np.sqrt(2 * np.sum(shrunk * shrunk.T))
-    if tastes @ clicked.pull <= by_chance:
+    groups = penalty_groups(parameters)
+    booked, clicked = (_Quadratic.of(blocks, units, groups) for blocks in (bookings, clicks))
+    # The top of a page draws more clicks than bookings, so clicks say nothing of that effect.
+    is_position = np.array([parameter.term.has(Trait.POSITION) for parameter in parameters])
+    rest = setting_free(clicked.information, is_position)
+    information, pull = rest @ clicked.information, rest @ clicked.pull
+
+    # A score test of whether the offers that bookings favour are clicked more.
+    tastes = np.linalg.solve(booked.information + booked.ridge, booked.pull)
+    score, variance = tastes @ pull, tastes @ information @ tastes
+    if score <= _LEAST_Z * np.sqrt(max(variance, 1e-12)):
         return None
-    booked = _Quadratic.of(bookings, units, groups)
-    scale = float(tastes @ booked.pull / (tastes @ booked.information @ tastes))
-    if not scale > 0:
-        return None
-    along = clicked.information @ tastes
-    whole = (clicked.information - np.outer(along, along) / (along @ tastes)) / scale**2
+    scale = float(variance / score)
+    information, pull = information / scale**2, pull / scale
+    tastes = np.linalg.solve(information + _LIGHT * booked.ridge, pull)
+    along = information @ tastes
+    whole = information - np.outer(along, along) / (along @ tastes)
     evidence = [booked.evidence(booked.ridge + worth * whole) for worth in _WORTHS]
-    if max(evidence) <= booked.evidence(booked.ridge):
+    if max(evidence) <= booked.evidence(booked.ridge) + _ROUNDING:
         return None
     worth = float(_WORTHS[np.argmax(evidence)])
     return Guide(worth * whole, worth, scale)

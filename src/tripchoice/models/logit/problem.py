@@ -75,8 +75,8 @@ class Problem:
         self._surveyed = surveyed
         self.clicks: Guide | None = None
         if sets.clicked is not None:
-            clicked, groups = self.blocks_of(sets.clicked.sets), penalty_groups(self.parameters)
-            self.clicks = click_guide(self._sample(), clicked, self.units, groups)
+            clicked = self.blocks_of(sets.clicked.sets)
+            self.clicks = click_guide(self._sample(), clicked, self.parameters, self.units)
 
     def guide(self, coefficients: np.ndarray | None = None) -> np.ndarray | None:
         """The clicks' prior, for an `Estimator`. `coefficients` maps a family's parameters to the kept ones."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tripchoice.models.logit.click_guide import setting_free
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.newton import with_eigenvalues
@@ -93,9 +94,7 @@ def _guide(tastes: Tastes, problem: Problem, size: int) -> np.ndarray | None:
         return None
     others = [tastes.price, *(tastes.varying[k] for k in tastes.lognormal)]
     is_free = np.isin(problem.free, [column for column in others if column is not None])
-    penalty = problem.clicks.penalty
-    across = penalty[:, is_free]
-    penalty = penalty - across @ np.linalg.pinv(across[is_free], hermitian=True) @ across.T
+    penalty = setting_free(problem.clicks.penalty, is_free) @ problem.clicks.penalty
     places = np.eye(size)[problem.free] * ~is_free[:, None]
     return places.T @ penalty @ places
 
