@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import IO
 
@@ -21,6 +21,7 @@ from tripchoice.errors import TooLargeError
 MOST_ROWS_IN_MEMORY = 2_000_000
 ROWS_AT_ONCE = 120_000
 _SECONDS_BETWEEN_RELEASES = 0.05
+_OPEN_FILES = 10_240  # the most that macOS allows
 
 
 def is_large(rows: int) -> bool:
@@ -70,6 +71,7 @@ def scratch_file() -> Iterator[IO[bytes]]:
     Raises:
         TooLargeError: its disk is full.
     """
+    _allow_many_files()
     try:
         with tempfile.TemporaryFile(prefix="tripchoice-") as file:
             yield file
@@ -80,6 +82,17 @@ def scratch_file() -> Iterator[IO[bytes]]:
             f"A table this large is worked on in temporary files, and {tempfile.gettempdir()} has no more room. "
             "Set TMPDIR to a folder on a larger disk, or give fewer sessions."
         ) from None
+
+
+def _allow_many_files() -> None:
+    """Each array holds a file open, and a wide table has more of them than the usual soft limit of 256 or 1,024."""
+    with suppress(ImportError, ValueError):  # on Windows, or under a lower hard limit
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < _OPEN_FILES:
+            wanted = min(hard, _OPEN_FILES) if hard > 0 else _OPEN_FILES
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def mapped(file: IO[bytes]) -> mmap.mmap:

@@ -15,11 +15,13 @@ from tripchoice.tables import read_table
 _FILE = " file"  # no header keeps its padding, so no column of the user's has this name
 
 
-def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) -> pd.DataFrame:
+def read_sessions(
+    path: str | Path, layout: Layout, also: Sequence[str] = (), *, spill: bool = True
+) -> pd.DataFrame:
     """The columns that the layout names, and those of `also` that there are, of a file, folder or glob.
 
-    Where each file numbers its own sessions, their ids start with the file's number. A large table stays in
-    temporary files.
+    Where each file numbers its own sessions, their ids start with the file's number. With `spill`, a large table
+    stays in temporary files, where it cannot be edited.
 
     Raises:
         InputError: the table cannot be read, or lacks a column.
@@ -34,7 +36,7 @@ def read_sessions(path: str | Path, layout: Layout, also: Sequence[str] = ()) ->
         optional=optional,
         file_names=_FILE,
         encoding=layout.encoding,
-        spill=True,
+        spill=spill,
         **column_types(layout),
     )
     files = frame.pop(_FILE)

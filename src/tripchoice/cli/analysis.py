@@ -51,7 +51,7 @@ def read_offers(
 
     others = [name for name in also if name and name not in layout.columns]
     as_text = layout.model_copy(update={"categorical": (*layout.categorical, *others)})
-    return read_sessions(sessions, as_text, [*others, *inferred])
+    return read_sessions(sessions, as_text, [*others, *inferred], spill=False)
 
 
 def records(frame: "pd.DataFrame") -> Any:

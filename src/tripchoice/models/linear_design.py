@@ -136,7 +136,7 @@ class Encoded(Settings):
 
     def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
         if self.levels is not None:
-            return list(self._columns_by_code[:, self._codes(sets)])
+            return list(self._columns_by_code.take(self._codes(sets), axis=1))
         values = raw(self.term.values(sets))
         missing = np.isnan(values)
         if np.count_nonzero(missing):
