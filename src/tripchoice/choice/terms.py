@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from tripchoice.choice import expressions  # noqa: F401  # registers its operations
+from tripchoice.choice import expressions, rivals  # noqa: F401  # they register operations
 from tripchoice.choice.columns import Column
 from tripchoice.choice.operations import OPERATIONS, TRAITS, Call, Trait, derive
 from tripchoice.choice.sets import ChoiceSets

@@ -24,6 +24,7 @@ from tripchoice.choice.possible import (
     without_impossible,
 )
 from tripchoice.choice.profile import outermost_fit, profile
+from tripchoice.choice.roles import with_sorted_columns
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.splits import cross_splits, split, thin
 from tripchoice.choice.terms import Term
@@ -45,7 +46,7 @@ from tripchoice.models.conversion.learning import (
 from tripchoice.models.conversion.model import BookingModel
 from tripchoice.models.doubt import resolve_doubt
 from tripchoice.models.ids.effects import IdEffect, with_effects
-from tripchoice.models.ids.learning import learn_id_effects, may_have_ids
+from tripchoice.models.ids.learning import Learnt, learn_id_effects, may_have_ids
 from tripchoice.models.likeness import Likeness, terms_in
 from tripchoice.models.logit.likelihood import Limits
 from tripchoice.models.memory import Memory
@@ -165,11 +166,11 @@ class ChoiceModel(BookingModel):
             if not is_by_session:
                 self.first_stage_ = FirstStage.fit(fill_absences(searches, self.absences_))
         searches = self._prepared(searches, afresh=True)
-        effects, searches = self._learn_id_effects(searches)
+        clicked = clicked and self._prepared(clicked, afresh=True)
+        effects, searches, clicked = self._learn_id_effects(searches, clicked)
         booked = self._without_doubt(searches.with_choices())
         is_all_learnt = has_unbooked and settings.market_elasticity is None
         if clicked is not None:
-            clicked = with_effects(self._prepared(clicked, afresh=True), effects)
             booked = replace(booked, clicked=worthwhile_clicks(booked, clicked, self.formula))
         if is_all_learnt and booked.clicked is None and self._fit_jointly(booked, searches):
             return
@@ -196,11 +197,12 @@ class ChoiceModel(BookingModel):
         """Whether a category with many levels gets shrunk effects in place of a coefficient for each."""
         return False
 
-    def _learn_id_effects(self, searches: ChoiceSets) -> tuple[list[IdEffect], ChoiceSets]:
+    def _learn_id_effects(self, searches: ChoiceSets, clicked: ChoiceSets | None) -> Learnt:
         if not (self._shrinks_ids(searches) and (self.formula or may_have_ids(searches))):
-            return [], searches
+            return Learnt([], searches, clicked)
         usual = usual_depth(searches) if searches.layout.engineered else "given"
-        return learn_id_effects(searches, self.terms(searches, usual, thin(searches, 12_000)))
+        terms = self.terms(searches, usual, with_sorted_columns(thin(searches, 12_000)))
+        return learn_id_effects(searches, terms, clicked)
 
     def _fit_choices(self, booked: ChoiceSets, held: ChoiceSets | None) -> None:
         if booked.groups.sizes.max() == 1:
@@ -209,10 +211,19 @@ class ChoiceModel(BookingModel):
                 + _ONE_OFFER * booked.layout.no_purchase
             )
         if self.order_sensitive:
-            booked, held = booked.canonical(), held and held.canonical()
+            booked, held = self._in_fixed_order(booked), held and self._in_fixed_order(held)
         self._fit(booked, held)
         if not is_ours(type(self)) and not self.calibrated_by_fit:
             self.optimism_ = self._measure_optimism(thin(held or booked, _SESSIONS_FOR_OPTIMISM))
+
+    def _in_fixed_order(self, sets: ChoiceSets) -> ChoiceSets:
+        """The same whatever the order of a table's rows and, where the family allows, of its columns."""
+        return (with_sorted_columns(sets) if self._reads_columns_by_name else sets).canonical()
+
+    @property
+    def _reads_columns_by_name(self) -> bool:
+        """A user's family may count on their order."""
+        return is_ours(type(self))
 
     def _fit_jointly(self, booked: ChoiceSets, searches: ChoiceSets) -> bool:
         """Learn the choice and `conversion_` from one likelihood, if the family can, and say whether it did."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.alternatives import has_named_alternatives
+from tripchoice.choice.alternatives import has_named_alternatives, naming_column
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.history.terms import history_terms
@@ -15,6 +15,8 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.flights.recipe import Recipe
 from tripchoice.models.settings import Depth
+
+_MOST_RIVAL_TERMS = 80
 
 
 def plan_terms(
@@ -99,6 +101,36 @@ def _effect_term(column: str, ids: list[Term]) -> Term:
         context=is_context,
         group="effects",
     )
+
+
+def rival_terms(sets: ChoiceSets, terms: list[Term]) -> list[Term]:
+    """Where alternatives have names: each one's numbers as its rivals see them, for trees.
+
+    Those of the price and the duration come first. They may only help the rivals, so a dearer offer still never gains.
+    """
+    label = naming_column(sets)
+    if label is None:
+        return []
+    names = sets.features[label]
+    assert isinstance(names, Category)
+    numbers = [term for term in terms if term.call == ("number", *term.sources)]
+    added = []
+    for own in sorted(numbers, key=lambda term: not term.trend):
+        distinct = pd.Series(raw(own.values(sets))).groupby(names.codes).nunique()
+        for code in distinct.index[distinct > 1]:
+            arguments = (own.sources[0], label, names.levels[code])
+            trends = {"of": -own.trend} | ({"above": own.trend} if own.trend else {})
+            added += [
+                Term(
+                    name=f"{own.name} {relation} {label}={names.levels[code]}",
+                    call=(f"{relation}_rival", *arguments),
+                    sources=(*own.sources, label),
+                    trend=trend,
+                    linear=False,
+                )
+                for relation, trend in trends.items()
+            ]
+    return added[:_MOST_RIVAL_TERMS]
 
 
 def usual_depth(sets: ChoiceSets) -> Depth:

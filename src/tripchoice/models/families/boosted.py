@@ -1,18 +1,22 @@
 """Boosted trees on the softmax within each session, starting from a logit."""
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from tripchoice.choice.alternatives import has_named_alternatives
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
 from tripchoice.config import Share
 from tripchoice.models.base import validation_folds
+from tripchoice.models.calibration import fit_weights
 from tripchoice.models.catalogue import register
 from tripchoice.models.early_stopping import EarlyStopped
 from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.settings import Between, ModelSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
@@ -25,17 +29,23 @@ _RIVALS_SAMPLED = 10
 _FEWEST_RIVALS = 3
 _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
+_REFIT_BELOW = 250_000  # offers, of named alternatives
+_PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees keep their weights
 
 
 class BoostedSettings(ModelSettings):
     max_trees: PositiveInt = 1000
     learning_rate: PositiveFloat | None = None
-    """Unset: set by the number of sessions, as is `max_depth`."""
+    """Unset: set by the number of sessions and by whether alternatives have names, as are the others that are None."""
     max_depth: PositiveInt | None = None
     min_child_weight: NonNegativeFloat = 3
     l2: NonNegativeFloat = 20
-    feature_share: Share = 0.4
-    patience: PositiveInt = 15
+    feature_share: Share | None = None
+    offer_share: Share | None = None
+    """The share of offers that each tree learns from."""
+    start_share: Share | None = None
+    """How much of the logit's utility the trees set out from. Below 1, validation data then weighs the two."""
+    patience: PositiveInt | None = None
     """Stop after this many trees with no gain on validation data."""
     monotone_price: bool = True
     seed: NonNegativeInt = 0
@@ -50,6 +60,8 @@ class BoostedTrees(TreeModel, EarlyStopped):
     """
 
     settings: BoostedSettings
+    weights_: Sequence[float] = (1.0, 1.0)
+    """Of the logit and of the trees."""
     search_space: ClassVar = {
         "max_depth": Between(2, 8),
         "learning_rate": Between(0.03, 0.3, log=True),
@@ -67,7 +79,8 @@ class BoostedTrees(TreeModel, EarlyStopped):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
-        terms = self.terms(sets, "rivals", sample)
+        terms = self._terms_and_rivals(sets, "rivals", sample)
+        plan = self._plan(sets, has_named_alternatives(sample))
         self.design_ = TableDesign.fit(sample, terms)
         design = LinearDesign.for_offers(sample, terms, shrunk=True)
         is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
@@ -75,21 +88,50 @@ class BoostedTrees(TreeModel, EarlyStopped):
         folds = validation_folds(sets, validation, share=share)
         boosters = []
         for train, held in folds:
-            booster = self._start_boosting(train, design)
-            watched = Sessions(held.groups, self.start_.utilities(held), held.weighted_choices)
+            booster = self._start_boosting(train, design, plan)
+            start = plan["start_share"] * self.start_.utilities(held)
+            watched = Sessions(held.groups, start, held.weighted_choices)
             booster.watch(self._features(held), watched)
             boosters.append(booster)
         self.n_trees_, utilities = boost_until_no_gain(
-            boosters, self.settings.max_trees, self.settings.patience
+            boosters, self.settings.max_trees, plan["patience"]
         )
+        if plan["start_share"] < 1:
+            parts = [
+                (held, np.array([booster.held.start, scores - booster.held.start]))
+                for (_, held), booster, scores in zip(folds, boosters, utilities, strict=True)
+            ]
+            weights = _weigh(parts)
+            self.weights_ = [plan["start_share"] * weights[0], weights[1]]
+            utilities = [weights @ scores for _, scores in parts]
         self._calibrate(
             [(held, scores) for (_, held), scores in zip(folds, utilities, strict=True)]
         )
-        if len(folds) > 1:
-            booster = self._start_boosting(sets, design)
+        if len(folds) > 1 or (validation is None and plan["refit"]):
+            booster = self._start_boosting(sets, design, plan)
         self._keep(booster.grow_to(self.n_trees_))
 
-    def _start_boosting(self, sets: ChoiceSets, design: LinearDesign) -> SoftmaxBooster:
+    def _plan(self, sets: ChoiceSets, is_named: bool) -> dict[str, Any]:
+        """The settings, with the usual values for those that are unset.
+
+        Each named alternative has a utility of its own to learn, which takes deeper trees. And since monotone trees
+        can only add to a dislike, they set out from half of the logit, which leaves them room to bend it.
+        """
+        plenty = len(sets) >= 4_000
+        usual = {
+            "learning_rate": 0.08 if is_named else 0.12 if plenty else 0.05,
+            "max_depth": (6 if is_named else 4) + plenty,
+            "feature_share": 0.25 if is_named else 0.4,
+            "offer_share": 0.7 if is_named else 1,
+            "start_share": 0.5 if is_named else 1,
+            "patience": 25 if is_named else 15,
+            "refit": is_named and sets.n_offers < _REFIT_BELOW,
+        }
+        return usual | {name: value for name, value in self.settings if value is not None}
+
+    def _start_boosting(
+        self, sets: ChoiceSets, design: LinearDesign, plan: dict[str, Any]
+    ) -> SoftmaxBooster:
         """Fit `start_`, and set a booster up to correct it on a sample of the offers."""
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
         self.start_ = BlendedLogit().fit(sample, design, monotone=self.settings.monotone_price)
@@ -99,27 +141,36 @@ class BoostedTrees(TreeModel, EarlyStopped):
         kept = drawn | (sets.choices > 0)
         sessions = Sessions(
             groups=Groups.from_sizes(sets.groups.sum(kept.astype(np.int64))),
-            start=(start - np.log(chance))[kept],
+            start=plan["start_share"] * start[kept] - np.log(chance[kept]),
             chosen=(sets.weighted_choices / sets.choice_weight.mean())[kept],
         )
         data = self._training_matrix(self._features(sets, kept))
-        return SoftmaxBooster(data, sessions, self._parameters(len(sets)))
+        return SoftmaxBooster(data, sessions, self._parameters(plan))
 
-    def _parameters(self, sessions: int) -> dict[str, object]:
+    def _parameters(self, plan: dict[str, Any]) -> dict[str, object]:
         settings = self.settings
-        plenty = sessions >= 4_000
         trends = tuple(term.trend * settings.monotone_price for term in self.design_.terms)
         return self._shared_parameters(self.settings.seed) | {
-            "learning_rate": settings.learning_rate or (0.12 if plenty else 0.05),
-            "max_depth": settings.max_depth or (5 if plenty else 4),
+            "learning_rate": plan["learning_rate"],
+            "max_depth": plan["max_depth"],
             "min_child_weight": settings.min_child_weight,
             "reg_lambda": settings.l2,
-            "colsample_bynode": settings.feature_share,
+            "colsample_bynode": plan["feature_share"],
+            "subsample": plan["offer_share"],
             "monotone_constraints": trends,
         }
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self._scaled(self.start_.utilities(sets) + self._tree_output(sets))
+        of_logit, of_trees = self.weights_
+        return self._scaled(
+            of_logit * self.start_.utilities(sets) + of_trees * self._tree_output(sets)
+        )
+
+
+def _weigh(parts: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
+    """The weights of the logit and the trees on validation sessions. Where travellers are logits, the trees fade."""
+    penalty = _PULL_TO_EVEN * np.mean([sets.choice_weight.mean() for sets, _ in parts]) * np.eye(2)
+    return fit_weights(parts, np.ones(2), penalty, Bounds.of_signs(np.ones(2))).parameters
 
 
 def _sampling_chance(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:

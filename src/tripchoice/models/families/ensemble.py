@@ -11,7 +11,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, TwinClassesWarning
 from tripchoice.models.base import ChoiceModel, make_model, validation_folds
 from tripchoice.models.calibration import fit_weights
-from tripchoice.models.catalogue import register
+from tripchoice.models.catalogue import family, is_ours, register
 from tripchoice.models.settings import ModelSettings
 from tripchoice.models.variants import Variant
 
@@ -55,6 +55,11 @@ class Ensemble(ChoiceModel):
         for name, entry in (self.settings.members or {}).items():
             Variant.parse(name, entry)
 
+    @property
+    def _reads_columns_by_name(self) -> bool:
+        members = (self.settings.members or {}).items()
+        return all(is_ours(family(Variant.parse(*member)[0])) for member in members)
+
     def _shrinks_ids(self, sets: ChoiceSets) -> bool:
         return True
 
@@ -66,17 +71,17 @@ class Ensemble(ChoiceModel):
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []
         for name, entry in named.items():
-            family, settings = Variant.parse(name, entry)
-            takes_seed = "seed" in make_model(family).get_params()
+            kind, settings = Variant.parse(name, entry)
+            takes_seed = "seed" in make_model(kind).get_params()
             shared: dict[str, Any] = {"seed": self.settings.seed} if takes_seed else {}
             terms = {"formula": self.settings.formula, "features": self.settings.features}
             if not any(terms.values()):
-                members.append(make_model(family, **shared | settings))
+                members.append(make_model(kind, **shared | settings))
             elif self.settings.members is None:
                 # The usual members' depths give way to the user's terms.
-                members.append(make_model(family, **shared | settings | terms))
+                members.append(make_model(kind, **shared | settings | terms))
             else:
-                members.append(make_model(family, **shared | terms | settings))
+                members.append(make_model(kind, **shared | terms | settings))
         return members
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:

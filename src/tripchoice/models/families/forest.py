@@ -62,7 +62,7 @@ class RandomForest(TreeModel):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, 20_000)
-        self.design_ = TableDesign.fit(sample, self.terms(sets, "relative", sample))
+        self.design_ = TableDesign.fit(sample, self._terms_and_rivals(sets, "relative", sample))
         folds = validation_folds(sets, validation, folds=3)
         log.info("Growing %d trees on %s sessions", self.settings.trees, f"{len(sets):,}")
         boosters = [self._grow(train) for train, _ in folds]

@@ -11,7 +11,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.models.base import ChoiceModel, make_model
 from tripchoice.models.calibration import fit_weights
-from tripchoice.models.ids.effects import IdEffect
+from tripchoice.models.ids.learning import Learnt
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.base import Logit
 from tripchoice.models.logit.blocks import make_blocks
@@ -100,8 +100,8 @@ class Segmented(ChoiceModel):
     def formula(self) -> str | None:
         return self._new_pooled().formula
 
-    def _learn_id_effects(self, searches: ChoiceSets) -> tuple[list[IdEffect], ChoiceSets]:
-        return self._new_pooled()._learn_id_effects(searches)
+    def _learn_id_effects(self, searches: ChoiceSets, clicked: ChoiceSets | None) -> Learnt:
+        return self._new_pooled()._learn_id_effects(searches, clicked)
 
     def _plan(self, sets: ChoiceSets) -> LinearDesign:
         if isinstance(self.pooled_, Logit):

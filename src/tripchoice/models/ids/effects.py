@@ -48,11 +48,15 @@ class IdEffect(Stored):
         effect.keys_, effect.effects_ = keys[kept], effects[kept].astype(np.float32)
         return effect
 
+    def of_keys(self, keys: np.ndarray) -> np.ndarray:
+        """The effects of the levels with these hashes."""
+        places = np.searchsorted(self.keys_, keys).clip(max=len(self.keys_) - 1)
+        return np.where(self.keys_[places] == keys, self.effects_[places], 0)
+
     def values(self, sets: ChoiceSets) -> np.ndarray:
         """The effect of each offer's level."""
         codes, keys = levels_of(self.terms_, sets)
-        places = np.searchsorted(self.keys_, keys).clip(max=len(self.keys_) - 1)
-        return np.where(self.keys_[places] == keys, self.effects_[places], 0)[codes]
+        return self.of_keys(keys)[codes]
 
 
 def with_column(sets: ChoiceSets, name: str, terms: list[Term], values: np.ndarray) -> ChoiceSets:

@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tripchoice.choice.alternatives import naming_column
 from tripchoice.choice.columns import Category
@@ -41,20 +43,30 @@ def may_have_ids(sets: ChoiceSets) -> bool:
     return max(counts, default=0) > MOST_SHRUNK_LEVELS or sum(counts) > MOST_DUMMIES
 
 
-def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> tuple[list[IdEffect], ChoiceSets]:
+class Learnt(NamedTuple):
+    effects: list[IdEffect]
+    sets: ChoiceSets
+    """With a column for each effect, in which a session's values come from other people's choices alone.
+
+    A feature whose levels differ by no more than chance has a column of zeros, and no effect to keep.
+    """
+    clicked: ChoiceSets | None
+    """Likewise."""
+
+
+def learn_id_effects(
+    sets: ChoiceSets, terms: list[Term], clicked: ChoiceSets | None = None
+) -> Learnt:
     """Effects for those of the terms that have too many levels for a coefficient each.
 
     Args:
         sets: the training sessions.
         terms: what the model would use.
-
-    Returns:
-        The effects, and the sets with a column for each. There a session's values come from other people's choices
-        alone. A feature whose levels differ by no more than chance has a column of zeros, and no effect to keep.
+        clicked: sessions that training also reads, some of which are the same.
     """
     of_offers, of_context = _id_terms(sets, terms)
     if not of_offers and not of_context:
-        return [], sets
+        return Learnt([], sets, clicked)
     sources = {effect_column(term.name): [term] for term in of_offers}
     label = sets.layout.carrier or naming_column(sets)
     for brand in (term for term in terms if term.call == ("category", label)):
@@ -68,17 +80,46 @@ def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> tuple[list[IdEffect
             name = effect_column(who.name)
             sources[name], ids[name] = [who], levels_of([who], sets)
             estimates.append(_price_slopes(logit, name, ids[name]))
-        whole, columns = _in_and_out_of_fold(sets, ids, estimates)
+
+        def learnt_from(counted: np.ndarray | bool) -> dict[str, IdEffect]:
+            return {
+                name: IdEffect.of(name, sources[name], ids[name].keys, values)
+                for estimate in estimates
+                for name, values in estimate(counted).items()
+                if values.any()
+            }
+
+        whole = learnt_from(True)
+        folds = fold_numbers(sets, FOLDS)
+        without_fold = [learnt_from(folds != fold) for fold in range(FOLDS) if whole]
     if not whole and not any(term.linear for term in others):
-        return [], sets  # the ids are all that the model has
-    for term in of_offers:
-        columns.setdefault(effect_column(term.name), np.zeros(sets.n_offers, dtype=np.float32))
-    for name, values in columns.items():
-        sets = with_column(sets, name, sources[name], values)
-        outcome = f"spread {values.std():.2f}" if name in whole else "no more than chance"
-        log.info("%s: %s levels, %s", name, f"{len(ids[name].keys):,}", outcome)
-    kept = [name for name in whole if whole[name].any()]
-    return [IdEffect.of(name, sources[name], ids[name].keys, whole[name]) for name in kept], sets
+        return Learnt([], sets, clicked)  # the ids are all that the model has
+    for name, levels in ids.items():
+        outcome = "have effects" if name in whole else "differ by no more than chance"
+        log.info("%s: %s levels %s", name, f"{len(levels.keys):,}", outcome)
+    columns = {name: sources[name] for name in whole}
+    columns |= {effect_column(term.name): [term] for term in of_offers}
+
+    def out_of_fold(part: ChoiceSets) -> ChoiceSets:
+        fold_of_offer = part.groups.spread(_folds_like(sets, part))
+        for name, pair in columns.items():
+            values = np.zeros(part.n_offers, dtype=np.float32)
+            codes, keys = ids[name] if part.groups is sets.groups else levels_of(pair, part)
+            for fold, effects in enumerate(without_fold):
+                if name in effects:
+                    rows = fold_of_offer == fold
+                    values[rows] = effects[name].of_keys(keys)[codes[rows]]
+            part = with_column(part, name, pair, values)
+        return part
+
+    return Learnt([*whole.values()], out_of_fold(sets), clicked and out_of_fold(clicked))
+
+
+def _folds_like(sets: ChoiceSets, part: ChoiceSets) -> np.ndarray:
+    """The fold that each session's person has in `sets`. For a person who is not there, any fold will do."""
+    own, others = (some.ids if some.panel is None else some.panel for some in (sets, part))
+    people = pd.Index(pd.factorize(own, sort=True)[1])
+    return (people.get_indexer(others) % FOLDS).astype(np.int8)
 
 
 def _id_terms(sets: ChoiceSets, terms: list[Term]) -> tuple[list[Term], list[Term]]:
@@ -152,21 +193,3 @@ def _price_slopes(logit: EffectsLogit, name: str, levels: Levels) -> Estimate:
         return lambda counted: {}
     fit = partial(slopes.fit, levels, precision)
     return lambda counted: {name: fit(counted)}
-
-
-def _in_and_out_of_fold(
-    sets: ChoiceSets, ids: Mapping[str, Levels], estimates: list[Estimate]
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The effects from all sessions, by level, and those from the other folds, by offer."""
-
-    def learnt_from(counted: np.ndarray | bool) -> dict[str, np.ndarray]:
-        return {name: values for fit in estimates for name, values in fit(counted).items()}
-
-    whole = learnt_from(True)
-    columns = {name: np.zeros(sets.n_offers, dtype=np.float32) for name in whole}
-    folds = fold_numbers(sets, FOLDS)
-    for fold in range(FOLDS if whole else 0):
-        rows = sets.groups.spread(folds == fold)
-        for name, values in learnt_from(folds != fold).items():
-            columns[name][rows] = values[ids[name].codes[rows]]
-    return whole, columns

@@ -9,8 +9,11 @@ import pandas as pd
 
 from tripchoice import scratch
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.terms import Term
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.parallel import ROWS_PER_CHUNK, as_they_come
+from tripchoice.models.planning import rival_terms
+from tripchoice.models.settings import Depth
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.library import xgboost
 
@@ -25,6 +28,13 @@ class TreeModel(ChoiceModel):
 
     def _shrinks_ids(self, sets: ChoiceSets) -> bool:
         return True
+
+    def _terms_and_rivals(self, sets: ChoiceSets, usual: Depth, sample: ChoiceSets) -> list[Term]:
+        """As `terms`, with the rivals' columns wherever the recipe compares offers."""
+        terms = self.terms(sets, usual, sample)
+        depth = self.settings.features or ("given" if self.formula else usual)
+        compares = isinstance(depth, str) and depth != "given"
+        return terms + (rival_terms(sample, terms) if compares else [])
 
     def _features(self, sets: ChoiceSets, kept: np.ndarray | None = None) -> np.ndarray:
         """(offers, terms), for all offers or those of a mask. Terms are always derived from whole sets."""
