@@ -85,7 +85,7 @@ models:
     max_depth: null
     min_child_weight: 3
     l2: 20
-    feature_share: 0.4
+    feature_share: null
     monotone_price: true
     formula: null
     features: null

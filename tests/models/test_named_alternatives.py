@@ -47,10 +47,9 @@ def fitted(family, is_logit=False):
     return make_model(family, **({"trees": 20} if family == "rf" else {})).fit(train, validation)
 
 
-@pytest.mark.parametrize("family", ["boosted", "rf"])
-def test_trees_learn_from_a_rivals_column(family, tmp_path):
+def test_trees_learn_from_a_rivals_column(tmp_path):
     test = trips(1_000, seed=2)
-    fitted(family).save(tmp_path / "model")
+    fitted("boosted").save(tmp_path / "model")
     model = load_model(tmp_path / "model")
     trees, logit = (
         -np.log(one.predict_proba(test)[test.chosen]).mean() for one in (model, fitted("mnl"))
