@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from s3_server import bucket_on, started_early
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,10 +17,17 @@ def real_data():
     return Path(os.environ["TRIPCHOICE_DATA"]).resolve()
 
 
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    """The URL of a bucket on a real S3 server, which this process and its children are set up to reach."""
-    from s3_server import running_s3
+@pytest.fixture(scope="session", autouse=True)
+def s3_server(request, tmp_path_factory):
+    if not any("s3" in test.fixturenames for test in request.session.items):
+        yield None
+        return
+    with started_early(tmp_path_factory.mktemp("s3")) as started:
+        yield started
 
-    with running_s3(tmp_path_factory.mktemp("s3")) as bucket:
+
+@pytest.fixture(scope="session")
+def s3(s3_server):
+    """The URL of a bucket on a real S3 server, which this process and its children are set up to reach."""
+    with bucket_on(s3_server) as bucket:
         yield bucket

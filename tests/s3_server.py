@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from support import ENVIRONMENT, lacking, need_program
+from support import ENVIRONMENT, lacking
 
 KEY, SECRET = "made-up-key", "made-up-secret"
 
@@ -51,13 +52,32 @@ def start_server(weed, folder):
 
 
 @contextmanager
-def running_s3(folder):
-    weed = need_program("weed")
+def started_early(folder):
+    """The server refuses writes for its first ten seconds, so it starts while other tests run. None without it."""
+    weed = shutil.which("weed")
+    if weed is None:
+        yield None
+        return
+    server, ports = start_server(weed, folder)
+    try:
+        yield server, ports, folder
+    finally:
+        server.kill()
+        server.wait()
+        for port in ports.values():
+            for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                left.unlink()
+
+
+@contextmanager
+def bucket_on(started):
+    if started is None:
+        lacking("SeaweedFS's `weed` is not installed")
     try:
         import s3fs
     except ImportError:
         lacking("s3fs is not installed")
-    server, ports = start_server(weed, folder)
+    server, ports, folder = started
     settings = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
@@ -67,23 +87,16 @@ def running_s3(folder):
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            # The developer's own account must be out of reach.
-            for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-                patch.delenv(name)
-                patch.delitem(ENVIRONMENT, name, raising=False)
-            for name, value in settings.items():
-                patch.setenv(name, value)
-                patch.setitem(ENVIRONMENT, name, value)
-            wait_for_bucket(s3fs.S3FileSystem(skip_instance_cache=True), server, folder)
-            yield "s3://trips"
-    finally:
-        server.kill()
-        server.wait()
-        for port in ports.values():
-            for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
-                left.unlink()
+    with pytest.MonkeyPatch.context() as patch:
+        # The developer's own account must be out of reach.
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+            patch.delenv(name)
+            patch.delitem(ENVIRONMENT, name, raising=False)
+        for name, value in settings.items():
+            patch.setenv(name, value)
+            patch.setitem(ENVIRONMENT, name, value)
+        wait_for_bucket(s3fs.S3FileSystem(skip_instance_cache=True), server, folder)
+        yield "s3://trips"
 
 
 def wait_for_bucket(system, server, folder):

@@ -48,4 +48,7 @@ from .models.scoring import rank_table as rank_table
 from .models.settings import Between as Between
 from .models.settings import ModelSettings as ModelSettings
 from .models.table_design import TableDesign as TableDesign
+from .models.training import fit_on_spark as fit_on_spark
 from .models.tuning import tune_settings as tune_settings
+from .ranking.on_spark import rank_spark_frame as rank_spark_frame
+from .spark.settings import SparkSettings as SparkSettings

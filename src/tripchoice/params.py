@@ -11,6 +11,7 @@ from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.models.params import EvaluateSettings, PipelineParams, TuneSettings
 from tripchoice.models.variants import Variant
+from tripchoice.spark.settings import SparkSettings
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import Layout
@@ -67,13 +68,24 @@ class Params(PipelineParams):
     evaluate: ReportSettings = Field(default_factory=ReportSettings)
 
     def variant(self, name: str) -> Variant:
-        """A choice model may also have `tune`, which is no setting of its family."""
+        """A choice model may also have `tune` and `spark`, which are no settings of its family."""
         self.tuning(name)
+        self.spark(name)
         return Variant.parse(
-            name, {key: value for key, value in self.models[name].items() if key != "tune"}
+            name,
+            {
+                key: value
+                for key, value in self.models[name].items()
+                if key not in ("tune", "spark")
+            },
         )
 
     def tuning(self, name: str) -> TuneSettings | None:
         """The budget for a search of one model's settings, if it has one."""
         entry = self.models[name]
         return TuneSettings.parse(entry["tune"], f"{name}.tune") if "tune" in entry else None
+
+    def spark(self, name: str) -> SparkSettings | None:
+        """The Spark that fits one model, if it names one."""
+        entry = self.models[name]
+        return SparkSettings.parse(entry["spark"], f"{name}.spark") if "spark" in entry else None

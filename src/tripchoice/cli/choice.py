@@ -1,15 +1,17 @@
 """`tripchoice init`, `train` and `evaluate`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tripchoice.cli.logs import Master
 from tripchoice.cli.plugins import Plugins
 from tripchoice.errors import InputError
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import Layout
+    from tripchoice.spark.settings import SparkSettings
 
 app = typer.Typer()
 
@@ -28,6 +30,22 @@ Rates = Annotated[
 Encoding = Annotated[
     str | None, typer.Option(help="Of text files that are not Unicode, as cp1251.", metavar="NAME")
 ]
+
+
+Engine = Annotated[
+    Literal["local", "spark"] | None, typer.Option(help="Where the work is done.  [default: local]")
+]
+
+
+def parse_spark(engine: str | None, master: str | None) -> "SparkSettings | None":
+    """The Spark that --engine and --spark-master ask for. The second is enough."""
+    from tripchoice.spark.settings import SparkSettings
+
+    if engine == "local" and master:
+        raise InputError("--spark-master is for --engine spark. Leave one of them out.")
+    if master:
+        return SparkSettings(master=master)
+    return SparkSettings() if engine == "spark" else None
 
 
 def _column(help: str, metavar: str = "COL") -> Any:
@@ -133,6 +151,8 @@ def train(
     tune: Annotated[
         float | None, _column("Search the settings on validation data for this long.", "SECONDS")
     ] = None,
+    engine: Engine = None,
+    spark_master: Master = None,
     plugin: Plugins = None,
 ) -> None:
     """Train a choice model and save it."""
@@ -142,7 +162,7 @@ def train(
     from tripchoice.models.logit.base import Logit
     from tripchoice.models.logit.statistics import describe_fit
     from tripchoice.models.params import TuneSettings
-    from tripchoice.models.training import train_model
+    from tripchoice.models.training import require_spark_family, train_model
     from tripchoice.outputs import guard_output
 
     single = {
@@ -189,12 +209,17 @@ def train(
     settings |= {key: value for key, value in options.items() if value is not None}
     # A mistyped name or setting should not wait for a large file to be read.
     formula = make_model(model, **settings).formula
+    spark = parse_spark(engine, spark_master)
+    if spark and by_market:
+        raise InputError("Only a pooled model is fitted on Spark. Leave out --by-market.")
+    if spark:
+        require_spark_family(make_model(model))
     guard_output(out, tables=[sessions], files=[layout])
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
     sets = read_sets(sessions, _layout(layout, columns, formula))
     with naming_file(sessions):
         fitted, _ = train_model(
-            sets, model, settings, by_market={} if by_market else None, tune=budget
+            sets, model, settings, by_market={} if by_market else None, tune=budget, spark=spark
         )
     fitted.save(out)
     if isinstance(fitted, Logit):

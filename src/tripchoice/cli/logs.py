@@ -22,7 +22,9 @@ Bookings = Annotated[
 Engine = Annotated[
     Literal["duckdb", "spark"] | None, typer.Option(help="Where the SQL runs.  [default: duckdb]")
 ]
-Master = Annotated[str | None, typer.Option(help="Spark's master URL.  [default: local[*]]")]
+Master = Annotated[
+    str | None, typer.Option(help="Spark's master URL, or sc://HOST:PORT.  [default: local[*]]")
+]
 SearchLayout = Annotated[
     str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")
 ]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Encoding, Model, Rates, parse_rates
-from tripchoice.cli.logs import DateOrder, SearchLayout
+from tripchoice.cli.choice import Encoding, Engine, Model, Rates, parse_rates, parse_spark
+from tripchoice.cli.logs import DateOrder, Master, SearchLayout
 from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer()
@@ -30,6 +30,8 @@ def rank(
     encoding: Encoding = None,
     search_layout: SearchLayout = None,
     date_order: DateOrder = None,
+    engine: Engine = None,
+    spark_master: Master = None,
     plugin: Plugins = None,
 ) -> None:
     """Write the input's rows in their order, plus `probability` and `rank`."""
@@ -47,4 +49,5 @@ def rank(
         encoding=encoding,
         search_layout=search_layout,
         date_order=date_order,
+        spark=parse_spark(engine, spark_master),
     )

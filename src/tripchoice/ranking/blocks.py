@@ -26,8 +26,8 @@ _KEY, _ROW = "\0key", "\0row"
 
 Scored = tuple[pa.Table, pa.Table]
 """Some of the user's rows, and their results."""
-Scorer = Callable[[pa.Table], pa.Table]
-"""Gives a row of results for each offer of some whole sessions."""
+Scorer = Callable[[Iterator[Scored]], Iterator[Scored]]
+"""Takes pairs of any table and the offers of some whole sessions, and puts a row of results for each offer."""
 
 _progress = partial(tqdm, unit=" blocks", disable=None, leave=False)
 
@@ -74,6 +74,11 @@ def id_keys(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     return keys
 
 
+def score_here(score: Callable[[pa.Table], pa.Table], pairs: Iterator[Scored]) -> Iterator[Scored]:
+    """The `Scorer` of this process."""
+    return ((kept, score(offers)) for kept, offers in pairs)
+
+
 def score_streaming(blocks: Iterator[Block], score: Scorer) -> Generator[Scored]:
     """The user's cells and their scores, in order. Reading, scoring and the caller's work overlap.
 
@@ -81,7 +86,7 @@ def score_streaming(blocks: Iterator[Block], score: Scorer) -> Generator[Scored]
         NotStreamableError: A session's rows lie apart, or the columns change from one file to another.
     """
     whole = read_ahead(_cut_between_sessions(blocks))
-    return read_ahead((block.given, score(block.offers)) for block in _progress(whole, "Ranking"))
+    return read_ahead(score((block.given, block.offers) for block in _progress(whole, "Ranking")))
 
 
 def _cut_between_sessions(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -120,10 +125,10 @@ def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iter
     by_key = sorted(scratch.glob("offers-*"))
     bounds = np.linspace(0, _KEYS, starts[-1] // BLOCK_ROWS + 2).astype(np.int64)
     groups = read_ahead(_rows_between(by_key, _KEY, low, high) for low, high in pairwise(bounds))
-    for number, offers in enumerate(_progress(groups, "Scoring")):
-        if len(offers):
-            scores = score(offers.drop_columns([_KEY, _ROW]))
-            _store(scores.append_column(_ROW, offers[_ROW]), scratch / f"scores-{number}")
+    filled = filter(len, _progress(groups, "Scoring"))
+    pairs = ((offers.select([_ROW]), offers.drop_columns([_KEY, _ROW])) for offers in filled)
+    for number, (places, scores) in enumerate(score(pairs)):
+        _store(scores.append_column(_ROW, places[_ROW]), scratch / f"scores-{number}")
 
     by_row = sorted(scratch.glob("scores-*"))
     for number, (start, end) in enumerate(pairwise(starts)):

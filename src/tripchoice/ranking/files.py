@@ -2,8 +2,9 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,16 +19,20 @@ from tripchoice.ranking.blocks import (
     Block,
     NotStreamableError,
     Scored,
+    Scorer,
+    score_here,
     score_on_disk,
     score_streaming,
 )
 from tripchoice.ranking.cells import Columns, free_name
 from tripchoice.ranking.logs import SearchLog
 from tripchoice.ranking.offers import is_search_log, reads_our_sessions
+from tripchoice.ranking.on_spark import as_saved, score_on_spark
 from tripchoice.ranking.responses import Responses
 from tripchoice.ranking.sessions import SessionTable
 from tripchoice.ranking.sources import Request
 from tripchoice.remote import as_path
+from tripchoice.spark.settings import SparkSettings, open_spark
 from tripchoice.tables import table_columns
 from tripchoice.tables.files import FORMATS, extension_of, find_files
 from tripchoice.tables.writing import check_output, keeps_types, write_table
@@ -43,6 +48,7 @@ def rank_file(
     encoding: str | None = None,
     search_layout: str | None = None,
     date_order: str | None = None,
+    spark: SparkSettings | None = None,
 ) -> None:
     """Write the input's rows as they are and in their order, plus `probability` and `rank`, in bounded memory.
 
@@ -58,6 +64,7 @@ def rank_file(
         encoding: That of text files which are not in Unicode.
         search_layout: For a search log: `standard`, `amadeus` or a YAML file. By default the content tells.
         date_order: For a search log: `day-first` or `month-first`.
+        spark: The Spark whose executors are to score, in place of this process.
 
     Raises:
         InputError: The input cannot be read or ranked, or `out` would harm it.
@@ -67,6 +74,7 @@ def rank_file(
     check_output(out)
     from_text = all(FORMATS.get(extension_of(file)) != "parquet" for file in find_files(offers))
     adds_types = from_text and keeps_types(out)
+    model = as_saved(model) if spark else model
     source = _open(
         Request(model, offers, rates, currency, encoding, search_layout, date_order, adds_types)
     )
@@ -74,17 +82,24 @@ def rank_file(
     def new_columns() -> Columns:
         return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
 
-    with naming_file(offers):
+    with _scorer(source.score, spark) as score, naming_file(offers):
         try:
-            with closing(score_streaming(_with_rows(source.blocks()), source.score)) as scored:
+            with closing(score_streaming(_with_rows(source.blocks()), score)) as scored:
                 write_table(_output_rows(scored, new_columns()), out)
         except NotStreamableError:
             columns = new_columns()
             blocks = _shown_to(columns, _with_rows(source.blocks()))
             with scratch_folder(out.parent, out.name) as scratch:
-                write_table(
-                    _output_rows(score_on_disk(blocks, source.score, scratch), columns), out
-                )
+                write_table(_output_rows(score_on_disk(blocks, score, scratch), columns), out)
+
+
+@contextmanager
+def _scorer(score: Callable[[pa.Table], pa.Table], spark: SparkSettings | None) -> Iterator[Scorer]:
+    if spark is None:
+        yield partial(score_here, score)
+        return
+    with open_spark(spark) as session:
+        yield partial(score_on_spark, session, score)
 
 
 def _open(request: Request) -> SessionTable | SearchLog | Responses:

@@ -57,14 +57,16 @@ class Extracted:
         return self.manifest["rows"]
 
 
-def open_engine(settings: EngineSettings, scratch: Path) -> AbstractContextManager[Engine]:
-    """The engine that the settings name. Only that one is imported."""
+def open_engine(
+    settings: EngineSettings, scratch: Path, out: Path
+) -> AbstractContextManager[Engine]:
+    """The engine that the settings name, for a run that writes to `out`. Only that one is imported."""
     scratch.mkdir(exist_ok=True)
     if settings.engine == "spark":
         import_extra("pyspark", "spark")
         from tripchoice.flights.logs.on_spark import spark_engine
 
-        return spark_engine(settings, scratch)
+        return spark_engine(settings, scratch, out)
     from tripchoice.flights.logs.on_duckdb import duckdb_engine
 
     return duckdb_engine(settings, scratch)
@@ -124,7 +126,10 @@ def extract_logs(
     )
     plan = plan_extraction(searches, bookings, settings)
     mark_users(plan["searches"])  # matching may yet be asked for unbooked searches
-    with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
+    with (
+        output.draft() as draft,
+        open_engine(settings, draft.with_name(SCRATCH), output.folder) as engine,
+    ):
         run_extraction(engine, plan, draft, settings, output.keep_rejects)
     return Extracted.open(out_dir)
 

@@ -53,7 +53,10 @@ def match_logs(
     extracted = Extracted.open(extracted_dir)
     inputs = [extracted.folder / table for table in TABLES]
     output = LogOutput(out_dir, "match", _names(settings), inputs)
-    with output.draft() as draft, open_engine(settings, draft.with_name(SCRATCH)) as engine:
+    with (
+        output.draft() as draft,
+        open_engine(settings, draft.with_name(SCRATCH), output.folder) as engine,
+    ):
         extracted = up_to_date(extracted, engine.scratch / "extracted")
         return _match(engine, extracted, draft, settings)
 
@@ -88,7 +91,10 @@ def match_files(
     plan = plan_extraction(searches, bookings, extract)
     if match.unbooked:
         mark_users(plan["searches"])
-    with output.draft() as draft, open_engine(match, draft.with_name(SCRATCH)) as engine:
+    with (
+        output.draft() as draft,
+        open_engine(match, draft.with_name(SCRATCH), output.folder) as engine,
+    ):
         extracted = run_extraction(
             engine, plan, engine.scratch / "extracted", extract, output.keep_rejects
         )

@@ -13,7 +13,7 @@ Currency = Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]{3}
 class EngineSettings(Settings):
     engine: Literal["duckdb", "spark"] = "duckdb"
     spark_master: str = "local[*]"
-    """Any master URL. Driver and executors must see the same files and have tripchoice installed."""
+    """A master URL, or sc://HOST:PORT for Spark Connect. The executors must have tripchoice installed."""
     spark_options: dict[str, str | int | bool] = Field(default_factory=dict)
     """More Spark configuration, such as `spark.executor.memory`."""
     memory_mb: int = Field(default=600, ge=200)

@@ -88,7 +88,7 @@ def ingest_day(
     (store / ".locks").mkdir(parents=True, exist_ok=True)
     failed = store / "failed" / f"{day}-rejects.csv"
     with lock_at(store / ".locks" / str(day)):
-        with _scratch(store, day) as scratch, open_engine(match, scratch) as engine:
+        with _scratch(store, day) as scratch, open_engine(match, scratch, store) as engine:
             draft = scratch / "draft"
             delivery = run_extraction(
                 engine, plan, draft / "logs" / str(day), extract, partial(move_file, target=failed)

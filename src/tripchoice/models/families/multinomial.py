@@ -21,6 +21,7 @@ from tripchoice.models.logit.blocks import RebuiltBlocks, are_too_many_to_keep
 from tripchoice.models.logit.diagnosis import UNIDENTIFIED
 from tripchoice.models.logit.joint import JointLikelihood
 from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.logit.on_spark import SparkBlocks, spark_of
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
 
@@ -63,6 +64,9 @@ class MultinomialLogit(Logit):
 
     def _blocks(self, sets: ChoiceSets) -> RebuiltBlocks | None:
         """None where they can be kept in memory."""
+        spark = spark_of(self)
+        if spark:
+            return SparkBlocks.sent_to(spark, sets, self.design_)
         is_rebuilt = are_too_many_to_keep(sets, self.design_)
         return RebuiltBlocks.of(sets, self.design_) if is_rebuilt else None
 
@@ -83,7 +87,7 @@ class MultinomialLogit(Logit):
         limits = {**self._limits(names), **booking_limits(limits, conversion.names)}
         with single_threaded_blas():
             context = conversion.context_columns(searches)
-            likelihood = JointLikelihood(searches, self.design_, context)
+            likelihood = JointLikelihood(searches, self.design_, context, spark_of(self))
             optimum, held = likelihood.maximise(
                 names, Bounds.named(names, limits), self.settings.max_iterations
             )

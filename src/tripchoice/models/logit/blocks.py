@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -187,7 +187,8 @@ class RebuiltBlocks:
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         """`work` on each block, in order."""
-        return as_they_come(lambda span: work(self._build(*span)), self.spans)
+        build = partial(build_block, self.design, self.kept)
+        return as_they_come(lambda span: work(build(*self.part(*span))), self.spans)
 
     def narrowed(self, kept: np.ndarray) -> "RebuiltBlocks":
         """With only some of their columns."""
@@ -201,14 +202,21 @@ class RebuiltBlocks:
     def choice_weight(self) -> float:
         return float(sum(self.sets.choice_weight[start:stop].sum() for start, stop in self.spans))
 
-    def _build(self, start: int, stop: int) -> Block:
-        part = self.sets.span(start, stop)
-        columns = self.design.columns(part)
-        x = np.array([columns[column] for column in self.kept], dtype=np.float64)
-        x -= part.groups.spread(x[:, part.groups.starts])
+    def part(self, start: int, stop: int) -> tuple[ChoiceSets, slice, slice]:
+        """Some sessions, and where they and their offers lie in the whole."""
         offers = slice(self.sets.offsets[start], self.sets.offsets[stop])
-        kind = SparseBlock if _has_many_dummies(x) else Block
-        return kind(x, part.groups, part.choices, part.weight, slice(start, stop), offers)
+        return self.sets.span(start, stop), slice(start, stop), offers
+
+
+def build_block(
+    design: LinearDesign, kept: np.ndarray, part: ChoiceSets, sessions: slice, offers: slice
+) -> Block:
+    """One block, with the `kept` columns of the design."""
+    columns = design.columns(part)
+    x = np.array([columns[column] for column in kept], dtype=np.float64)
+    x -= part.groups.spread(x[:, part.groups.starts])
+    kind = SparseBlock if _has_many_dummies(x) else Block
+    return kind(x, part.groups, part.choices, part.weight, sessions, offers)
 
 
 Blocks: TypeAlias = list[Block] | RebuiltBlocks

@@ -1,8 +1,8 @@
 """The multinomial logit and its conversion in one likelihood, so that unbooked searches tell of tastes too."""
 
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.blocks import are_too_many_to_keep
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
+from tripchoice.models.logit.on_spark import KeptBlocks
 from tripchoice.models.parallel import as_they_come
 
 _OFFERS_PER_BLOCK = 16_000
@@ -33,6 +34,15 @@ class _Block(NamedTuple):
     searched: np.ndarray
 
 
+def _make_block(sets: ChoiceSets, design: LinearDesign, context: np.ndarray) -> _Block:
+    x = design.matrix(sets)
+    first_x = x[:, sets.groups.starts]
+    x -= sets.groups.spread(first_x)
+    chosen_x = sets.groups.sum(x * sets.weighted_choices)
+    weights = sets.choice_weight, sets.search_weight
+    return _Block(sets.groups, x, first_x, chosen_x, context, *weights)
+
+
 class JointLikelihood(Likelihood):
     """Its parameters are the coefficients, the dissimilarity, and the weights of the constant and the context.
 
@@ -40,31 +50,38 @@ class JointLikelihood(Likelihood):
         searches: booked and unbooked sessions.
         design: of the offers.
         context: (constant and context, sessions).
+        spark: a session on whose executors to keep the blocks.
     """
 
-    def __init__(self, searches: ChoiceSets, design: LinearDesign, context: np.ndarray) -> None:
-        def block(span: tuple[int, int]) -> _Block:
-            sets = searches.span(*span)
-            x = design.matrix(sets)
-            first_x = x[:, sets.groups.starts]
-            x -= sets.groups.spread(first_x)
-            chosen_x = sets.groups.sum(x * sets.weighted_choices)
-            weights = sets.choice_weight, sets.search_weight
-            return _Block(sets.groups, x, first_x, chosen_x, context[:, slice(*span)], *weights)
+    def __init__(
+        self, searches: ChoiceSets, design: LinearDesign, context: np.ndarray, spark: Any = None
+    ) -> None:
+        def builder(span: tuple[int, int]) -> Callable[[], _Block]:
+            return partial(_make_block, searches.span(*span), design, context[:, slice(*span)])
 
-        self.is_rebuilt = are_too_many_to_keep(searches, design)
+        def block(span: tuple[int, int]) -> _Block:
+            return builder(span)()
+
+        self.size = len(design.parameters)
+        self.spans = searches.groups.spans(_OFFERS_PER_BLOCK)
+        self.is_rebuilt = bool(spark) or are_too_many_to_keep(searches, design)
         if not self.is_rebuilt:
             require_room(design.sources, searches)
         self.block = block if self.is_rebuilt else cache(block)
-        self.spans = searches.groups.spans(_OFFERS_PER_BLOCK)
-        self.size = len(design.parameters)
+        width = self.size + len(context)
+        self.on_executors = spark and KeptBlocks.of(spark, searches, self.spans, width, builder)
 
     def point(self, parameters: np.ndarray) -> Point:
-        points = as_they_come(lambda span: self._of(self.block(span), parameters), self.spans)
+        work = partial(self._of, parameters)
+        if self.on_executors:
+            points = self.on_executors.map(work)
+        else:
+            points = as_they_come(lambda span: work(self.block(span)), self.spans)
         return Point.joined(points, on_disk=self.is_rebuilt)
 
-    def _of(self, block: _Block, parameters: np.ndarray) -> Point:
-        size, groups = self.size, block.groups
+    @staticmethod
+    def _of(parameters: np.ndarray, block: _Block) -> Point:
+        size, groups = len(block.x), block.groups
         tastes, dissimilarity = parameters[:size], parameters[size]
         shares, log_sum = groups.normalise(tastes @ block.x)
         inclusive = log_sum + tastes @ block.first_x
