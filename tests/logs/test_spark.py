@@ -40,7 +40,7 @@ from tripchoice.tables import read_table, write_table
 
 pytest.importorskip("pyspark")
 pytestmark = pytest.mark.filterwarnings("ignore::tripchoice.errors.DataWarning")
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 OPTIONS = {
     "spark.driver.extraJavaOptions": QUICK_JVM,
     "spark.executor.extraJavaOptions": QUICK_JVM,
