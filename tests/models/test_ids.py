@@ -95,11 +95,8 @@ def test_a_choice_does_not_move_its_own_sessions_effects():
 
     def learn(frame):
         sets = HOTELS.sets(frame)
-        (effect,), with_column, clicked = learn_id_effects(
-            sets, plan_terms(sets, "given"), clicked=sets.span(0, 7)
-        )
+        (effect,), with_column = learn_id_effects(sets, plan_terms(sets, "given"))
         column = with_column.features[effect_column("hotel")]
-        assert (clicked.features[effect_column("hotel")] == column[: 7 * OFFERS]).all()
         return effect.values(sets)[first], column[first]
 
     in_scoring, in_training = np.abs(np.subtract(learn(train), learn(changed))).max(axis=1)

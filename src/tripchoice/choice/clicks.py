@@ -22,7 +22,7 @@ class Clicks:
     """Of the training sessions that have a booking."""
     worth: float = 1.0
     scale: float = 1.0
-    """This and `worth` are as in a `Guide`."""
+    """This and `worth` are as in a `ClickGuide`."""
 
 
 def click_sets(sets: ChoiceSets) -> ChoiceSets | None:
@@ -73,4 +73,14 @@ def with_clicks(sets: ChoiceSets) -> ChoiceSets:
     if not len(more):
         return sets
     worth = clicks.worth / max(clicks.scale, 1)
-    return sets.followed_by(replace(more.canonical(), weight=more.canonical().weight * worth))
+    return sets.followed_by(replace(more, weight=more.weight * worth))
+
+
+def parted_again(sets: ChoiceSets, pooled: ChoiceSets) -> ChoiceSets:
+    """All the training sessions and their clicks, with the columns that were added to what `with_clicks` gave."""
+    if sets.clicked is None:
+        return pooled
+    own, more = pooled.span(0, len(sets)), pooled.span(len(sets), len(pooled))
+    clicked = replace(sets.clicked.sets, features=more.features, context=more.context)
+    clicks = replace(sets.clicked, sets=clicked)
+    return replace(sets, features=own.features, context=own.context, clicked=clicks)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tripchoice.choice.absences import Absence, fill_absences, find_absences
 from tripchoice.choice.alternatives import numbered_alternatives, with_categories
-from tripchoice.choice.clicks import click_sets, without_click_only
+from tripchoice.choice.clicks import click_sets, parted_again, with_clicks, without_click_only
 from tripchoice.choice.columns import raw
 from tripchoice.choice.currency import currencies_in, require_currency
 from tripchoice.choice.formulas.formula import Formula
@@ -166,12 +166,12 @@ class ChoiceModel(BookingModel):
             if not is_by_session:
                 self.first_stage_ = FirstStage.fit(fill_absences(searches, self.absences_))
         searches = self._prepared(searches, afresh=True)
-        clicked = clicked and self._prepared(clicked, afresh=True)
-        effects, searches, clicked = self._learn_id_effects(searches, clicked)
+        if clicked is not None:
+            clicked = self._prepared(clicked, afresh=True)
+            searches = replace(searches, clicked=worthwhile_clicks(searches, clicked, self.formula))
+        effects, searches = self._learn_id_effects(searches)
         booked = self._without_doubt(searches.with_choices())
         is_all_learnt = has_unbooked and settings.market_elasticity is None
-        if clicked is not None:
-            booked = replace(booked, clicked=worthwhile_clicks(booked, clicked, self.formula))
         if is_all_learnt and booked.clicked is None and self._fit_jointly(booked, searches):
             return
         held = validation and with_effects(self._prepared(validation, afresh=True), effects)
@@ -197,12 +197,13 @@ class ChoiceModel(BookingModel):
         """Whether a category with many levels gets shrunk effects in place of a coefficient for each."""
         return False
 
-    def _learn_id_effects(self, searches: ChoiceSets, clicked: ChoiceSets | None) -> Learnt:
+    def _learn_id_effects(self, searches: ChoiceSets) -> Learnt:
         if not (self._shrinks_ids(searches) and (self.formula or may_have_ids(searches))):
-            return Learnt([], searches, clicked)
+            return Learnt([], searches)
         usual = usual_depth(searches) if searches.layout.engineered else "given"
         terms = self.terms(searches, usual, with_sorted_columns(thin(searches, 12_000)))
-        return learn_id_effects(searches, terms, clicked)
+        effects, pooled = learn_id_effects(with_clicks(searches), terms)
+        return Learnt(effects, parted_again(searches, pooled))
 
     def _fit_choices(self, booked: ChoiceSets, held: ChoiceSets | None) -> None:
         if booked.groups.sizes.max() == 1:

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 
 from tripchoice.choice.clicks import Clicks
+from tripchoice.choice.roles import with_sorted_columns
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.errors import FitError, FitWarning
@@ -19,16 +20,20 @@ _MOST_SESSIONS = 8_000
 
 
 def worthwhile_clicks(
-    booked: ChoiceSets, clicked: ChoiceSets, formula: str | None
+    searches: ChoiceSets, clicked: ChoiceSets, formula: str | None
 ) -> Clicks | None:
     """The clicks with their worth, or None if they are noise or follow other tastes than the bookings.
 
     Args:
-        booked: the training sessions.
+        searches: the training sessions.
         clicked: from `click_sets`, prepared as those are.
         formula: the model's, if it has one.
     """
-    clicks = Clicks(clicked, booked.ids)
+    if searches.groups.is_large:
+        log.info("There are so many training sessions that `clicks` is not used")
+        return None
+    booked = searches.with_choices()
+    clicks = Clicks(with_sorted_columns(clicked).canonical(), booked.ids)
     sample = replace(thin(booked, _MOST_SESSIONS), clicked=clicks)
     depth = usual_depth(sample) if sample.layout.engineered else "given"
     terms = plan_terms(booked, None, formula) if formula else plan_terms(sample, depth)

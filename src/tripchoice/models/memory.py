@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -64,14 +65,10 @@ class Memory(Stored):
         usual = plan_terms(sample, depth, formula)
         used = {column for term in usual for column in term.sources}
         columns = [name for name in booked.layout.offer_columns if name in used]
-        candidates = [
-            term
-            for chooser in booked.layout.history
-            for column in columns
-            for term in habit_terms(sample, chooser, column)
-        ]
-        trial = cls()._of(candidates, booked)
+        pairs = list(product(columns, booked.layout.history))
+        trial = cls()._of(pairs, booked)
         sample = trial.apply(sample)
+        candidates = [term for pair in pairs for term in habit_terms(sample, *pair)]
         # Loyalty to a cheap brand would pass for thrift, so amounts must add to what categories say.
         of_levels = [
             term for term in candidates if isinstance(sample.features[term.sources[0]], Category)
@@ -85,14 +82,16 @@ class Memory(Stored):
         if not habits:
             log.info("Earlier choices say nothing of later ones here, so `history` is not used")
             return None
-        memory = cls()._of(habits, booked)
+        memory = cls()._of(dict.fromkeys(habit.sources for habit in habits), booked)
+        memory.habits_ = habits
         memory._remember([part.past for part in parts if part.past])
         return memory
 
-    def _of(self, habits: list[Term], sets: ChoiceSets) -> Self:
-        self.habits_, self.events_, self.signals_ = habits, {}, {}
+    def _of(self, pairs: Iterable[Sequence[str]], sets: ChoiceSets) -> Self:
+        """With nothing remembered yet, for these pairs of a column and a chooser."""
+        self.habits_, self.events_, self.signals_ = [], {}, {}
         self.is_timed_ = sets.time is not None
-        for column, chooser in dict.fromkeys(habit.sources for habit in habits):
+        for column, chooser in pairs:
             self.signals_.setdefault(chooser, []).extend(signals_of(sets, column))
         return self
 

@@ -17,7 +17,7 @@ from tripchoice.errors import InputError
 _RAMP_WIDTH = 4  # standard deviations
 
 
-def _earlier(sets: ChoiceSets, chooser: str) -> tuple[Timeline, np.ndarray, np.ndarray]:
+def earlier(sets: ChoiceSets, chooser: str) -> tuple[Timeline, np.ndarray, np.ndarray]:
     """The timeline, and where each session's earlier choices start and stop in it."""
     past = sets.past
     if past is None or past.memory is None:
@@ -29,7 +29,7 @@ def _earlier(sets: ChoiceSets, chooser: str) -> tuple[Timeline, np.ndarray, np.n
 @operation(Trait.HISTORY)
 def history_length(sets: ChoiceSets, chooser: str) -> np.ndarray:
     """log(1 + the number of earlier choices)."""
-    _, start, stop = _earlier(sets, chooser)
+    _, start, stop = earlier(sets, chooser)
     return sets.groups.spread(np.log1p(stop - start, dtype=np.float32))
 
 
@@ -41,7 +41,7 @@ def digests_of(sets: ChoiceSets, column: str) -> np.ndarray:
 @operation(Trait.HISTORY)
 def history_count(sets: ChoiceSets, chooser: str, column: str, latest: int) -> np.ndarray:
     """How many of the latest choices were of this offer's level."""
-    timeline, start, stop = _earlier(sets, chooser)
+    timeline, start, stop = earlier(sets, chooser)
     ends = sets.groups.spread(np.array([np.maximum(start, stop - latest), stop]))
     counts = timeline.times_chosen(column, derive(sets, "digests_of", column), *ends)
     return counts.astype(np.float32)
@@ -66,7 +66,7 @@ def history_lean(
     sets: ChoiceSets, chooser: str, column: str, usual: float, prior: float
 ) -> np.ndarray:
     """How much higher in their sessions the chooser's values have been than is `usual`, shrunk by `prior` choices."""
-    timeline, start, stop = _earlier(sets, chooser)
+    timeline, start, stop = earlier(sets, chooser)
     total, count = timeline.sum_and_count(signal_name("lean", column), start, stop)
     return sets.groups.spread(((total - count * usual) / (count + prior)).astype(np.float32))
 
@@ -91,7 +91,7 @@ def history_clock(
     sets: ChoiceSets, chooser: str, column: str, day: int, cos: float, sin: float, prior: float
 ) -> np.ndarray:
     """The shrunk mean cosine between this time of day and those chosen before, beyond the usual `cos` and `sin`."""
-    timeline, start, stop = _earlier(sets, chooser)
+    timeline, start, stop = earlier(sets, chooser)
     nearness = np.zeros(sets.n_offers, np.float32)
     for wave, usual in (("cos", cos), ("sin", sin)):
         total, count = timeline.sum_and_count(signal_name(f"{wave} {day}", column), start, stop)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category
-from tripchoice.choice.history import operations  # noqa: F401  # registers them
+from tripchoice.choice.history import operations
 from tripchoice.choice.history.timeline import WINDOW, signal_name
 from tripchoice.choice.operations import Trait, derive
 from tripchoice.choice.roles import role_column
@@ -30,7 +30,7 @@ def signals_of(sets: ChoiceSets, column: str) -> list[str]:
     return [signal_name("lean", column)]
 
 
-def habit_terms(sets: ChoiceSets, chooser: str, column: str) -> Iterator[Term]:
+def habit_terms(sets: ChoiceSets, column: str, chooser: str) -> Iterator[Term]:
     """The terms of one column, with the priors that these sessions, each with a choice, give them."""
 
     def term(name: str, operation: str, *arguments: Any) -> Term:
@@ -45,9 +45,13 @@ def habit_terms(sets: ChoiceSets, chooser: str, column: str) -> Iterator[Term]:
     if isinstance(values, Category):
         priors = _level_priors(sets, values)
         yield term("last_by", "history_count", 1)
-        yield term("lately_by", "history_lift", _RECENT, *priors)
-        yield term("often_by", "history_lift", WINDOW, *priors)
-        yield term("times_by", "history_lift", WINDOW, 1.0)
+        # Where histories are short, longer counts only repeat shorter ones.
+        _, start, stop = operations.earlier(sets, chooser)
+        if np.count_nonzero(stop - start > _RECENT) >= _FEWEST_SESSIONS:
+            yield term("lately_by", "history_lift", _RECENT, *priors)
+        if np.count_nonzero(stop - start > 1) >= _FEWEST_SESSIONS:
+            yield term("often_by", "history_lift", WINDOW, *priors)
+            yield term("times_by", "history_lift", WINDOW, 1.0)
         return
     assert sets.past is not None
     record, at = sets.past.record, sets.past.at

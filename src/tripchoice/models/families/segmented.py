@@ -100,8 +100,8 @@ class Segmented(ChoiceModel):
     def formula(self) -> str | None:
         return self._new_pooled().formula
 
-    def _learn_id_effects(self, searches: ChoiceSets, clicked: ChoiceSets | None) -> Learnt:
-        return self._new_pooled()._learn_id_effects(searches, clicked)
+    def _learn_id_effects(self, searches: ChoiceSets) -> Learnt:
+        return self._new_pooled()._learn_id_effects(searches)
 
     def _plan(self, sets: ChoiceSets) -> LinearDesign:
         if isinstance(self.pooled_, Logit):

@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tripchoice.choice.alternatives import naming_column
 from tripchoice.choice.columns import Category
@@ -50,23 +49,18 @@ class Learnt(NamedTuple):
 
     A feature whose levels differ by no more than chance has a column of zeros, and no effect to keep.
     """
-    clicked: ChoiceSets | None
-    """Likewise."""
 
 
-def learn_id_effects(
-    sets: ChoiceSets, terms: list[Term], clicked: ChoiceSets | None = None
-) -> Learnt:
+def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> Learnt:
     """Effects for those of the terms that have too many levels for a coefficient each.
 
     Args:
         sets: the training sessions.
         terms: what the model would use.
-        clicked: sessions that training also reads, some of which are the same.
     """
     of_offers, of_context = _id_terms(sets, terms)
     if not of_offers and not of_context:
-        return Learnt([], sets, clicked)
+        return Learnt([], sets)
     sources = {effect_column(term.name): [term] for term in of_offers}
     label = sets.layout.carrier or naming_column(sets)
     for brand in (term for term in terms if term.call == ("category", label)):
@@ -93,33 +87,22 @@ def learn_id_effects(
         folds = fold_numbers(sets, FOLDS)
         without_fold = [learnt_from(folds != fold) for fold in range(FOLDS) if whole]
     if not whole and not any(term.linear for term in others):
-        return Learnt([], sets, clicked)  # the ids are all that the model has
+        return Learnt([], sets)  # the ids are all that the model has
     for name, levels in ids.items():
         outcome = "have effects" if name in whole else "differ by no more than chance"
         log.info("%s: %s levels %s", name, f"{len(levels.keys):,}", outcome)
     columns = {name: sources[name] for name in whole}
     columns |= {effect_column(term.name): [term] for term in of_offers}
-
-    def out_of_fold(part: ChoiceSets) -> ChoiceSets:
-        fold_of_offer = part.groups.spread(_folds_like(sets, part))
-        for name, pair in columns.items():
-            values = np.zeros(part.n_offers, dtype=np.float32)
-            codes, keys = ids[name] if part.groups is sets.groups else levels_of(pair, part)
-            for fold, effects in enumerate(without_fold):
-                if name in effects:
-                    rows = fold_of_offer == fold
-                    values[rows] = effects[name].of_keys(keys)[codes[rows]]
-            part = with_column(part, name, pair, values)
-        return part
-
-    return Learnt([*whole.values()], out_of_fold(sets), clicked and out_of_fold(clicked))
-
-
-def _folds_like(sets: ChoiceSets, part: ChoiceSets) -> np.ndarray:
-    """The fold that each session's person has in `sets`. For a person who is not there, any fold will do."""
-    own, others = (some.ids if some.panel is None else some.panel for some in (sets, part))
-    people = pd.Index(pd.factorize(own, sort=True)[1])
-    return (people.get_indexer(others) % FOLDS).astype(np.int8)
+    fold_of_offer = sets.groups.spread(folds.astype(np.int8))
+    for name, pair in columns.items():
+        values = np.zeros(sets.n_offers, dtype=np.float32)
+        codes, keys = ids[name]
+        for fold, effects in enumerate(without_fold):
+            if name in effects:
+                rows = fold_of_offer == fold
+                values[rows] = effects[name].of_keys(keys)[codes[rows]]
+        sets = with_column(sets, name, pair, values)
+    return Learnt([*whole.values()], sets)
 
 
 def _id_terms(sets: ChoiceSets, terms: list[Term]) -> tuple[list[Term], list[Term]]:

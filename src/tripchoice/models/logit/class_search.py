@@ -11,7 +11,7 @@ from tripchoice.choice.splits import thin
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.class_parameters import ClassParameters
-from tripchoice.models.logit.estimator import Estimator, Iterate, Optimum
+from tripchoice.models.logit.estimator import Estimator, Guide, Iterate, Optimum
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.mixture import Mixture
 from tripchoice.models.logit.newton import with_eigenvalues
@@ -127,7 +127,7 @@ class ClassSearch:
             guide=self._guide(candidate.parameters),
         )
 
-    def _guide(self, parameters: np.ndarray) -> np.ndarray | None:
+    def _guide(self, parameters: np.ndarray) -> Guide | None:
         """Clicks speak of the classes' mean tastes."""
         if self.problem.clicks is None:
             return None

@@ -11,22 +11,29 @@ import numpy as np
 from tripchoice.choice.operations import Trait
 from tripchoice.models.linear_design import Parameter
 from tripchoice.models.logit.blocks import Blocks, LogitLikelihood
-from tripchoice.models.logit.estimator import Estimator
+from tripchoice.models.logit.estimator import Estimator, Guide
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups
 
 _TYPICAL_COEFFICIENT = 0.2
 _WORTHS = np.geomspace(0.003, 1, 12)
 _LEAST_Z = 2.5
-_ROUNDING = 1e-6
-_LIGHT = 0.1  # of the ridge: the fit that takes the prior shrinks it again
+_LEAST_EVIDENCE = 0.5  # nats
 
 
-class Guide(NamedTuple):
-    penalty: np.ndarray
+class ClickGuide(NamedTuple):
+    guide: Guide
     worth: float
     """The share of a click's information that counts for bookings."""
     scale: float
     """How much stronger tastes are in bookings than in clicks."""
+
+    def of(self, coefficients: np.ndarray) -> Guide:
+        """For a family's parameters, which this matrix maps to the coefficients. A row of zeros sets one free."""
+        information, tastes = self.guide
+        information = _setting_free(information, ~coefficients.any(axis=1)) @ information
+        return Guide(
+            coefficients.T @ information @ coefficients, np.linalg.pinv(coefficients) @ tastes
+        )
 
 
 class _Quadratic(NamedTuple):
@@ -54,7 +61,7 @@ class _Quadratic(NamedTuple):
         return (fit - np.linalg.slogdet(precision)[1] + np.linalg.slogdet(penalty)[1]) / 2
 
 
-def setting_free(information: np.ndarray, is_free: np.ndarray) -> np.ndarray:
+def _setting_free(information: np.ndarray, is_free: np.ndarray) -> np.ndarray:
     """The matrix that takes from an information matrix, or a pull, whatever some parameters could account for."""
     taken = np.zeros_like(information)
     inverse = np.linalg.pinv(information[np.ix_(is_free, is_free)], hermitian=True)
@@ -64,7 +71,7 @@ def setting_free(information: np.ndarray, is_free: np.ndarray) -> np.ndarray:
 
 def click_guide(
     bookings: Blocks, clicks: Blocks, parameters: list[Parameter], units: np.ndarray
-) -> Guide | None:
+) -> ClickGuide | None:
     """The prior, or None where clicks are noise or follow other tastes.
 
     Args:
@@ -77,7 +84,7 @@ def click_guide(
     booked, clicked = (_Quadratic.of(blocks, units, groups) for blocks in (bookings, clicks))
     # The top of a page draws more clicks than bookings, so clicks say nothing of that effect.
     is_position = np.array([parameter.term.has(Trait.POSITION) for parameter in parameters])
-    rest = setting_free(clicked.information, is_position)
+    rest = _setting_free(clicked.information, is_position)
     information, pull = rest @ clicked.information, rest @ clicked.pull
 
     # A score test of whether the offers that bookings favour are clicked more.
@@ -86,12 +93,13 @@ def click_guide(
     if score <= _LEAST_Z * np.sqrt(max(variance, 1e-12)):
         return None
     scale = float(variance / score)
-    information, pull = information / scale**2, pull / scale
-    tastes = np.linalg.solve(information + _LIGHT * booked.ridge, pull)
-    along = information @ tastes
-    whole = information - np.outer(along, along) / (along @ tastes)
-    evidence = [booked.evidence(booked.ridge + worth * whole) for worth in _WORTHS]
-    if max(evidence) <= booked.evidence(booked.ridge) + _ROUNDING:
+
+    def guide(worth: float) -> Guide:
+        counted = worth * information / scale**2
+        return Guide(counted, np.linalg.solve(counted + booked.ridge, worth * pull / scale))
+
+    evidence = [booked.evidence(guide(worth).beside(booked.ridge)) for worth in _WORTHS]
+    if max(evidence) <= booked.evidence(booked.ridge) + _LEAST_EVIDENCE:
         return None
     worth = float(_WORTHS[np.argmax(evidence)])
-    return Guide(worth * whole, worth, scale)
+    return ClickGuide(guide(worth), worth, scale)

@@ -55,6 +55,19 @@ class Optimum(NamedTuple):
         return invert_apart(self.point.information + self.penalty, self.held) * ~self.held
 
 
+class Guide(NamedTuple):
+    """What other data says of the proportions between some parameters. Their scale is left to the likelihood."""
+
+    information: np.ndarray
+    parameters: np.ndarray
+
+    def beside(self, penalty: np.ndarray) -> np.ndarray:
+        """The precision of a prior that is as tight as both, around any multiple of about 1 of these parameters."""
+        precision = penalty + self.information
+        along = precision @ self.parameters
+        return precision - np.outer(along, along) / (1 + along @ self.parameters)
+
+
 @dataclass(frozen=True)
 class Estimator:
     """Maximises a log-likelihood less (parameters - prior)' penalty (parameters - prior) / 2, within its bounds.
@@ -68,12 +81,12 @@ class Estimator:
     """It stops when a step promises to gain less than this."""
     max_iterations: int = 100
     prior: np.ndarray | float = 0.0
-    guide: np.ndarray | None = None
-    """A further penalty, from other data. It steers the estimates, but the optimum's errors take no credit for it."""
+    guide: Guide | None = None
+    """It steers the estimates, but the optimum's errors take no credit for it."""
 
     @cached_property
     def _whole_penalty(self) -> np.ndarray:
-        return self.penalty if self.guide is None else self.penalty + self.guide
+        return self.penalty if self.guide is None else self.guide.beside(self.penalty)
 
     def maximise(self, start: np.ndarray, at_start: Point | None = None) -> Optimum:
         """Find the optimum, and the information there.

@@ -11,8 +11,8 @@ from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.blocks import Block, Blocks, LogitLikelihood, make_blocks
-from tripchoice.models.logit.click_guide import Guide, click_guide
-from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.click_guide import ClickGuide, click_guide
+from tripchoice.models.logit.estimator import Estimator, Guide, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups, unit_sizes
 from tripchoice.models.parallel import in_threads
@@ -73,17 +73,16 @@ class Problem:
         self.blocks = self._without_held(self.blocks)
         self._at_zero = at_zero
         self._surveyed = surveyed
-        self.clicks: Guide | None = None
+        self.clicks: ClickGuide | None = None
         if sets.clicked is not None:
             clicked = self.blocks_of(sets.clicked.sets)
             self.clicks = click_guide(self._sample(), clicked, self.parameters, self.units)
 
-    def guide(self, coefficients: np.ndarray | None = None) -> np.ndarray | None:
+    def guide(self, coefficients: np.ndarray | None = None) -> Guide | None:
         """The clicks' prior, for an `Estimator`. `coefficients` maps a family's parameters to the kept ones."""
         if self.clicks is None:
             return None
-        penalty = self.clicks.penalty
-        return penalty if coefficients is None else coefficients.T @ penalty @ coefficients
+        return self.clicks.guide if coefficients is None else self.clicks.of(coefficients)
 
     def _sample(self) -> Blocks:
         """Some of the blocks, if those have enough sessions to show the curvature; or else all."""

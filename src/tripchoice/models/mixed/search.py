@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tripchoice.models.logit.click_guide import setting_free
-from tripchoice.models.logit.estimator import Estimator, Optimum
+from tripchoice.models.logit.estimator import Estimator, Guide, Optimum
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.newton import with_eigenvalues
 from tripchoice.models.logit.problem import Problem
@@ -45,7 +44,7 @@ class FirstGuess(NamedTuple):
     max_step: np.ndarray
     penalty: np.ndarray
     prior: np.ndarray
-    guide: np.ndarray | None = None
+    guide: Guide | None = None
 
 
 def first_guess(tastes: Tastes, problem: Problem, coefficients: np.ndarray) -> FirstGuess:
@@ -82,21 +81,13 @@ def first_guess(tastes: Tastes, problem: Problem, coefficients: np.ndarray) -> F
         is_penalised * (units[of_shifts] / _PRIOR_SIZES["shift"]) ** 2,
     ]
     max_step = np.concatenate([steps, steps[of_spreads], steps[of_shifts]])
-    guide = _guide(tastes, problem, len(prior))
-    if guide is not None and tastes.price is not None:
-        guide *= of_money**2
+    # Clicks guide the tastes whose parameter is their mean.
+    means = np.eye(len(centres), len(prior)) * (1 if tastes.price is None else of_money)
+    means[[random[k] for k in tastes.lognormal]] = 0
+    if tastes.price is not None:
+        means[tastes.price] = 0
+    guide = problem.guide(means[problem.free])
     return FirstGuess(parameters, max_step, np.diag(np.concatenate(penalties)), prior, guide)
-
-
-def _guide(tastes: Tastes, problem: Problem, size: int) -> np.ndarray | None:
-    """The clicks' prior on the mean tastes. It leaves free those whose parameter is not their mean."""
-    if problem.clicks is None:
-        return None
-    others = [tastes.price, *(tastes.varying[k] for k in tastes.lognormal)]
-    is_free = np.isin(problem.free, [column for column in others if column is not None])
-    penalty = setting_free(problem.clicks.penalty, is_free) @ problem.clicks.penalty
-    places = np.eye(size)[problem.free] * ~is_free[:, None]
-    return places.T @ penalty @ places
 
 
 @dataclass
