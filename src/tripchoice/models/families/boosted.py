@@ -36,7 +36,7 @@ _PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees k
 class BoostedSettings(ModelSettings):
     max_trees: PositiveInt = 1000
     learning_rate: PositiveFloat | None = None
-    """Unset: set by the number of sessions and by whether alternatives have names, as are the others that are None."""
+    """Unset: set by the table's size and by whether its alternatives have names, as are the others that are None."""
     max_depth: PositiveInt | None = None
     min_child_weight: NonNegativeFloat = 3
     l2: NonNegativeFloat = 20
@@ -80,9 +80,9 @@ class BoostedTrees(TreeModel, EarlyStopped):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
         terms = self._terms_and_rivals(sets, "rivals", sample)
-        plan = self._plan(sets, has_named_alternatives(sample))
         self.design_ = TableDesign.fit(sample, terms)
         design = LinearDesign.for_offers(sample, terms, shrunk=True)
+        plan = self._plan(sets, has_named_alternatives(sample), len(design.parameters))
         is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
         share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
         folds = validation_folds(sets, validation, share=share)
@@ -111,19 +111,21 @@ class BoostedTrees(TreeModel, EarlyStopped):
             booster = self._start_boosting(sets, design, plan)
         self._keep(booster.grow_to(self.n_trees_))
 
-    def _plan(self, sets: ChoiceSets, is_named: bool) -> dict[str, Any]:
+    def _plan(self, sets: ChoiceSets, is_named: bool, parameters: int) -> dict[str, Any]:
         """The settings, with the usual values for those that are unset.
 
         Each named alternative has a utility of its own to learn, which takes deeper trees. And since monotone trees
-        can only add to a dislike, they set out from half of the logit, which leaves them room to bend it.
+        can only add to a dislike, they set out from half of the logit, which leaves them room to bend it. So they
+        do where the table is too wide for its sessions, and the logit is mostly noise.
         """
         plenty = len(sets) >= 4_000
+        is_loose = is_named or len(sets) < 2 * parameters
         usual = {
             "learning_rate": 0.08 if is_named else 0.12 if plenty else 0.05,
             "max_depth": (6 if is_named else 4) + plenty,
             "feature_share": 0.25 if is_named else 0.4,
-            "offer_share": 0.7 if is_named else 1,
-            "start_share": 0.5 if is_named else 1,
+            "offer_share": 0.7 if is_loose else 1,
+            "start_share": 0.5 if is_loose else 1,
             "patience": 25 if is_named else 15,
             "refit": is_named and sets.n_offers < _REFIT_BELOW,
         }
