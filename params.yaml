@@ -7,6 +7,8 @@ source:
   sessions: inputs/sessions
   layout: flights             # of the sessions: flights, amadeus, or a YAML file in inputs/layouts
   instrument: null            # a column that moves the price and nothing else
+  history: []                 # columns that say who is choosing, such as [office]
+  clicks: null                # a column of clicks, which only training reads
 
 simulator:
   sessions: 3000              # the paper has 34000

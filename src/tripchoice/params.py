@@ -26,6 +26,10 @@ class SourceSettings(Settings):
     """Of `sessions`: a name, a YAML file, or the layout itself."""
     instrument: str | None = None
     """A column that moves the price and nothing else, for a control function."""
+    history: list[str] = Field(default_factory=list)
+    """Columns that say who is choosing, in place of the layout's."""
+    clicks: str | None = None
+    """The column of clicks, in place of the layout's."""
 
     def session_layout(self, source: str) -> "Layout":
         """The layout of the sessions that the pipeline learns from. Errors in it are put down to `source`."""
@@ -35,9 +39,9 @@ class SourceSettings(Settings):
 
         given = self.layout if self.kind == "sessions" else "flights"
         layout = find_layout(given) if isinstance(given, str) else Layout.parse(given, source)
-        if self.instrument:
-            return Layout.parse(layout.model_dump() | {"instrument": self.instrument}, source)
-        return layout
+        roles = {"instrument": self.instrument, "history": self.history, "clicks": self.clicks}
+        changes = {role: named for role, named in roles.items() if named}
+        return Layout.parse(layout.model_dump() | changes, source) if changes else layout
 
 
 class SplitSettings(Settings):

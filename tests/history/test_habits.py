@@ -8,13 +8,12 @@ import pytest
 from choice_data import QUICK, choose, true_utility
 from fastapi.testclient import TestClient
 from numpy.testing import assert_allclose, assert_array_equal
+from support import set_params
 from typer.testing import CliRunner
 
 from tripchoice import (
     ChoiceSets,
-    Comparison,
     MultinomialLogit,
-    Report,
     Segmented,
     evaluate,
     load_model,
@@ -28,6 +27,11 @@ from tripchoice.ranking import sessions
 from tripchoice.ranking.files import rank_file
 from tripchoice.serving.app import create_app
 from tripchoice.serving.settings import ServingSettings
+from tripchoice.stages import evaluate as evaluation
+from tripchoice.stages import features, segment
+from tripchoice.stages import train as training
+from tripchoice.stages.common import FEATURES, read_params
+from tripchoice.workspace import init_workspace
 
 
 def without_history(layout):
@@ -110,19 +114,20 @@ def test_the_commands_give_the_librarys_answers(trips, tmp_path, monkeypatch):
     assert_array_equal(rank_table(model, test).probability, model.predict_proba(test))
 
 
-def test_drift_the_report_and_prices_use_it(trips, untimed):
+def test_drift_and_prices_use_it(trips, untimed):
     layout = untimed.model_copy(update={"time": "when", "price": "price"})
     model = MultinomialLogit().fit(layout.sets(trips[trips.day < 9]))
     test = trips[trips.day >= 9]
     assert check_drift(model, trips)["verdict"] == "stable"
     assert check_drift(model, choose(trips, true_utility(trips)))["verdict"] != "stable"
-    Report(
-        Comparison({"mnl": model}, layout.sets(test), draws=20),
-        {"description": "trips", "simulated": True},
-    )
-    best = optimise_prices(model, test, where={"carrier": "AF"}, per="all", bounds=(0.5, 2))
-    repriced = test.assign(price=best.prices, chosen=test.chosen)
-    assert (repriced.price != test.price).any()
+    best = optimise_prices(model, test, where={"carrier": "AF"}, per="all", bounds=(0.5, 2)).prices
+
+    def revenue(factor):
+        prices = np.where(test.carrier == "AF", best * factor, test.price)
+        return (prices * model.predict_proba(test.assign(price=prices)))[test.carrier == "AF"].sum()
+
+    assert revenue(1) >= revenue(0.97)
+    assert revenue(1) > revenue(test.price / best)
 
 
 def test_a_live_request_has_the_same_probabilities(model, trips, tmp_path):
@@ -152,3 +157,31 @@ def test_a_live_request_has_the_same_probabilities(model, trips, tmp_path):
         again = client.post("/rank", json={"offers": rows(blind), "history": recent})
         assert again.status_code == 422
         assert "history" in client.get("/openapi.json").text
+
+
+def test_params_yaml_names_both_and_the_split_keeps_clicks_for_training(
+    trips, tmp_path, monkeypatch
+):
+    init_workspace(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    booked = trips.chosen * (trips.session % 7 > 0)
+    trips.assign(chosen=booked, clicked=trips.chosen).to_csv(
+        "inputs/sessions/trips.csv", index=False
+    )
+    layout = {"session": "session", "choice": "chosen", "features": ["price", "stops", "carrier"]}
+    source = {"kind": "sessions", "layout": layout, "history": ["who"], "clicks": "clicked"}
+    set_params(tmp_path, source=source, models={"mnl": {}})
+    params = read_params()
+    features.features(params)
+    segment.segment(params)
+    training.train(params, "mnl")
+    evaluation.evaluate(params)
+    train, test = (pd.read_parquet(FEATURES / f"{part}.parquet") for part in ("train", "test"))
+    assert (train.session.nunique(), test.groupby("session").chosen.sum().min()) == (480, 1)
+    (saved,), (metrics,) = tmp_path.rglob("mnl*.model"), tmp_path.rglob("metrics.json")
+    model = load_model(saved)
+    assert "carrier_last_by_who" in model.design_.names
+    assert json.loads(metrics.read_text())["mnl"]["ndcg"] == pytest.approx(
+        evaluate(model, test)["ndcg"], abs=1e-6
+    )
+    assert "NDCG" in metrics.with_name("report.html").read_text()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tripchoice.choice.possible import only_offers
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import thin
+from tripchoice.choice.splits import split, thin
 from tripchoice.errors import InputError
 
 _MOST_OFFERS = 300_000
@@ -52,12 +52,27 @@ def click_sets(sets: ChoiceSets) -> ChoiceSets | None:
     return replace(rest, chosen=rest.clicks.astype(np.float64), weight=weight, held={})
 
 
+def _click_only(sets: ChoiceSets) -> np.ndarray:
+    if sets.clicks is None or not sets.choice_weight.any():
+        return np.zeros(len(sets), bool)
+    return sets.groups.max(sets.clicks) & (sets.search_weight == 0) & (sets.weight > 0)
+
+
 def without_click_only(sets: ChoiceSets) -> ChoiceSets:
     """Without the sessions that have clicks and no outcome. They are learnt from as clicks, and so not left out."""
-    if sets.clicks is None or not sets.choice_weight.any():
-        return sets
-    click_only = sets.groups.max(sets.clicks) & (sets.search_weight == 0) & (sets.weight > 0)
+    click_only = _click_only(sets)
     return sets.take(~click_only) if click_only.any() else sets
+
+
+def split_with_clicks(
+    sets: ChoiceSets, share: float = 0.2, fold: int = 0
+) -> tuple[ChoiceSets, ChoiceSets]:
+    """As `split`, of the `observed` sessions. Those with clicks alone stay if they fall on the training side."""
+    observed, click_only = without_click_only(sets).observed(), _click_only(sets)
+    if not click_only.any():
+        return split(observed, share, fold)
+    train, held = split(sets.take(click_only | (sets.search_weight > 0)), share, fold)
+    return train, without_click_only(held)
 
 
 def with_clicks(sets: ChoiceSets) -> ChoiceSets:

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from tripchoice.choice.clicks import split_with_clicks
 from tripchoice.choice.metrics import nll
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import split
 from tripchoice.errors import InputError, import_extra
 from tripchoice.models.base import make_model
 from tripchoice.models.catalogue import family, family_names
@@ -51,7 +51,7 @@ def tune_settings(
         raise InputError(f"'{name}' has nothing to tune. These do: {', '.join(tunable)}.")
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    train, held = split(sets.observed())
+    train, held = split_with_clicks(sets)
     validation = held.with_choices()
 
     def validation_nll(trial: Any) -> float:

@@ -65,8 +65,9 @@ def rank_spark_frame(
     fields = [StructField(free_name(name, frame.columns), kind) for name, kind in added.items()]
     names = [*frame.columns, *(field.name for field in fields)]
     read = [name for name in layout.columns if name in frame.columns]
-    # A chooser's earlier sessions must be scored with their later ones.
-    together = layout.history[0] if layout.history else layout.session
+    # A chooser's earlier choices must be scored with their later sessions. Two kinds of chooser may link all.
+    choosers = [name for name in layout.history if {name, layout.earlier_choice} <= set(read)]
+    together = choosers[0] if choosers else layout.session
 
     def rank(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for rows in whole_groups(batches, BLOCK_ROWS):
@@ -75,7 +76,7 @@ def rank_spark_frame(
             scores["rank"] = scores["rank"].astype("int64")
             yield from pa.table([*rows.columns[2:], *scores.values()], names).to_batches()
 
-    quoted = "`" + together.replace("`", "``") + "`"
+    quoted = "0" if len(choosers) > 1 else "`" + together.replace("`", "``") + "`"
     keyed = frame.selectExpr(
         f"xxhash64({quoted}) AS ` group`", "monotonically_increasing_id() AS ` row`", "*"
     )

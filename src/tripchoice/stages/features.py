@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.atomic import atomic_path, write_json
+from tripchoice.choice.clicks import split_with_clicks
 from tripchoice.choice.files import column_types, read_sessions
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.choice.splits import split, thin
+from tripchoice.choice.splits import thin
 from tripchoice.errors import InputError, naming_file
 from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
@@ -32,7 +33,7 @@ def features(params: Params) -> None:
     with naming_file(path):
         every = mapping.sets(frame)
         wanted = _within_dates(every, params.split)
-        train, test = split(wanted.observed(), params.split.test_share, params.split.fold)
+        train, test = split_with_clicks(wanted, params.split.test_share, params.split.fold)
     counts = wanted.census() | {"sessions_outside_dates": len(every) - len(wanted)}
     counts |= {"train_sessions": len(train), "test_sessions": len(test)}
     log.info("%s sessions to train on and %s to test on", f"{len(train):,}", f"{len(test):,}")
