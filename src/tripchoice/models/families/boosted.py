@@ -29,6 +29,7 @@ _RIVALS_SAMPLED = 10
 _FEWEST_RIVALS = 3
 _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
+_SESSIONS_FOR_LONG_STEPS = 200_000
 _REFIT_BELOW = 250_000  # offers, of named alternatives
 _PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees keep their weights
 
@@ -120,8 +121,10 @@ class BoostedTrees(TreeModel, EarlyStopped):
         """
         plenty = len(sets) >= 4_000
         is_loose = is_named or len(sets) < 2 * parameters
+        # Trees on very many sessions are costly, and sure enough of themselves to take longer steps.
+        pace = float(np.clip(len(sets) / _SESSIONS_FOR_LONG_STEPS, 1, 2))
         usual = {
-            "learning_rate": 0.08 if is_named else 0.12 if plenty else 0.05,
+            "learning_rate": pace * (0.08 if is_named else 0.12 if plenty else 0.05),
             "max_depth": (6 if is_named else 4) + plenty,
             "feature_share": 0.25 if is_named else 0.4,
             "offer_share": 0.7 if is_loose else 1,
