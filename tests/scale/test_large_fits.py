@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from choice_data import QUICK, as_sets, logit_choices
+from choice_data import QUICK, as_sets, choose, logit_choices, offers, true_utility
 
 from tripchoice import ChoiceModel, MultinomialLogit, evaluate, load_model, make_model
 from tripchoice.choice import metrics, room
@@ -14,6 +14,7 @@ from tripchoice.flights.layouts import find_layout
 from tripchoice.lifecycle.drift import check_drift
 from tripchoice.models.families import boosted
 from tripchoice.models.families.segmented import Segmented
+from tripchoice.models.ids import learning
 from tripchoice.models.logit import blocks
 from tripchoice.models.sampling import sample_by_market
 
@@ -151,3 +152,19 @@ def test_intervals_over_very_many_people_agree_with_the_bootstrap(monkeypatch):
     assert not np.array_equal(drawn, resampled)
     np.testing.assert_allclose(drawn.std(axis=0), resampled.std(axis=0), rtol=0.1)
     np.testing.assert_allclose(metrics.interval(drawn), metrics.interval(resampled), atol=0.006)
+
+
+def test_effects_of_ids_from_a_sample_of_rivals_are_nearly_as_good(monkeypatch):
+    random = np.random.default_rng(0)
+    frame, appeal = offers(1_500, most=30), random.normal(size=70)
+    hotel = random.integers(70, size=len(frame))
+    frame = choose(frame, true_utility(frame) + appeal[hotel]).assign(
+        carrier=[f"h{n}" for n in hotel]
+    )
+    train, test = as_sets(frame[frame.session < 1_200]), frame[frame.session >= 1_200]
+    of_all = MultinomialLogit(ridge="auto").fit(train)
+    monkeypatch.setattr(learning, "_MOST_OFFERS", 10_000)
+    sampled = MultinomialLogit(ridge="auto").fit(train)
+    effects = [model.id_effects_[0].effects_ for model in (of_all, sampled)]
+    assert 0.9 < np.corrcoef(effects)[0, 1] < 0.9999
+    assert evaluate(sampled, test)["nll"] < evaluate(of_all, test)["nll"] + 0.03

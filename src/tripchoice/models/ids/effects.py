@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from tripchoice import scratch
 from tripchoice.choice.columns import level_key, raw
 from tripchoice.choice.profile import level_keys
 from tripchoice.choice.sets import ChoiceSets
@@ -25,7 +26,10 @@ def levels_of(terms: Sequence[Term], sets: ChoiceSets) -> Levels:
         return Levels(columns[0].codes, hashes[0])
     width = len(hashes[1])
     codes, pairs = pd.factorize(columns[0].codes.astype(np.int64) * width + columns[1].codes)
-    return Levels(codes, pd.util.hash_array(hashes[0])[pairs // width] ^ hashes[1][pairs % width])
+    return Levels(
+        scratch.spilled(codes),
+        pd.util.hash_array(hashes[0])[pairs // width] ^ hashes[1][pairs % width],
+    )
 
 
 @saveable("id_effect")
@@ -68,7 +72,7 @@ def with_column(sets: ChoiceSets, name: str, terms: list[Term], values: np.ndarr
         return sets  # with the terms that have been derived from it
     if is_context:
         return replace(sets, context=columns | {name: values})
-    return replace(sets, features=columns | {name: values})
+    return replace(sets, features=columns | {name: scratch.spilled(values)})
 
 
 def with_effects(sets: ChoiceSets, effects: Sequence[IdEffect]) -> ChoiceSets:

@@ -10,6 +10,7 @@ import numpy as np
 from tripchoice.choice.alternatives import naming_column
 from tripchoice.choice.columns import Category
 from tripchoice.choice.operations import Trait, derive
+from tripchoice.choice.possible import only_offers
 from tripchoice.choice.roles import effect_column, role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import fold_numbers, thin
@@ -24,12 +25,14 @@ from tripchoice.models.linear_design import (
 )
 from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.parallel import single_threaded_blas
+from tripchoice.models.sampling import sample_rivals
 from tripchoice.models.table_design import term_category
 
 log = logging.getLogger(__name__)
 
 _THIN_TAIL = 0.05  # of the offers
 _CELLS_FOR_COEFFICIENTS = 15_000_000
+_MOST_OFFERS = 4_000_000
 
 Estimate = Callable[..., dict[str, np.ndarray]]
 """The effects in some columns, by level, from the sessions that are `counted`."""
@@ -68,12 +71,13 @@ def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> Learnt:
     ids = {name: levels_of(pair, sets) for name, pair in sources.items()}
     with single_threaded_blas():
         others = [term for term in terms if term not in of_offers]
-        logit, strengths = _adjusted_logit(sets, ids, others)
+        kept = sample_rivals(sets, _MOST_OFFERS)
+        logit, strengths = _adjusted_logit(sets, ids, others, kept)
         estimates: list[Estimate] = [lambda counted: logit.fit(strengths, None, counted).effects]
         for who in of_context:
             name = effect_column(who.name)
             sources[name], ids[name] = [who], levels_of([who], sets)
-            estimates.append(_price_slopes(logit, name, ids[name]))
+            estimates.append(_price_slopes(logit, name, _only(ids[name], kept)))
 
         def learnt_from(counted: np.ndarray | bool) -> dict[str, IdEffect]:
             return {
@@ -135,12 +139,17 @@ def _levels_that_matter(sets: ChoiceSets, term: Term) -> int:
     return int(np.count_nonzero(counts))
 
 
+def _only(levels: Levels, kept: np.ndarray | None) -> Levels:
+    return levels if kept is None else Levels(levels.codes[kept], levels.keys)
+
+
 def _adjusted_logit(
-    sets: ChoiceSets, ids: Mapping[str, Levels], terms: list[Term]
+    sets: ChoiceSets, ids: Mapping[str, Levels], terms: list[Term], kept: np.ndarray | None
 ) -> tuple[EffectsLogit, dict[str, float]]:
     """The logit whose offset is the utility of the other terms, and the strengths of its priors.
 
     Those terms are estimated together with the effects, or else a good hotel's appeal would be credited to its price.
+    It has the offers of the mask `kept`, if there is one.
     """
     design = LinearDesign.for_offers(thin(sets, 12_000), terms, shrunk=True)
     step = 1 + sets.n_offers * len(design.parameters) // _CELLS_FOR_COEFFICIENTS
@@ -152,10 +161,13 @@ def _adjusted_logit(
     x /= units[:, None]
     sampled_ids = {name: Levels(codes[rows], keys) for name, (codes, keys) in ids.items()}
     on_sample = EffectsLogit(sample, sampled_ids, np.zeros(sample.n_offers))
+    of_kept = sets if kept is None else only_offers(sets, kept)
+    kept_ids = {name: _only(levels, kept) for name, levels in ids.items()}
 
     def given(strengths: Mapping[str, float]) -> EffectsLogit:
         coefficients = on_sample.fit(strengths, x).coefficients / units
-        return EffectsLogit(sets, ids, design.utilities_in_chunks(sets, coefficients))
+        offset = design.utilities_in_chunks(sets, coefficients)
+        return EffectsLogit(of_kept, kept_ids, offset if kept is None else offset[kept])
 
     logit = given({})
     strengths = logit.strengths({})
