@@ -78,14 +78,15 @@ def bucket_on(started):
     except ImportError:
         lacking("s3fs is not installed")
     server, ports, folder = started
+    (folder / "empty").touch()
     settings = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_CONFIG_FILE": str(folder / "empty"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(folder / "empty"),
     }
     with pytest.MonkeyPatch.context() as patch:
         # The developer's own account must be out of reach.

@@ -171,11 +171,12 @@ def _work(
     supervisor = os.getppid()
     ours = logging.getLogger("tripchoice")
     ours.addHandler(logging.StreamHandler())
-    ours.setLevel(logging.WARNING if number else logging.INFO)  # they all have the same news
+    ours.setLevel(logging.ERROR if number else logging.INFO)  # they all have the same news
     try:
         import_plugins(plugins)
         process = import_extra("tripchoice.serving.process", "serve")
         server = process.make_worker(model, settings, board, board.seats[number], channel)
+        ours.setLevel(min(ours.level, logging.WARNING))
         channel.sendall(_READY)
         server.run()
     except (TripchoiceError, OSError) as error:
