@@ -5,11 +5,22 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 
-from tripchoice import Layout, Segmented, contributions, evaluate, load_model, make_model
+from tripchoice import (
+    Layout,
+    Segmented,
+    contributions,
+    evaluate,
+    load_model,
+    make_model,
+    willingness_to_pay,
+)
 from tripchoice.choice.roles import effect_column
 from tripchoice.models.ids.learning import learn_id_effects
 from tripchoice.models.planning import plan_terms
+from tripchoice.serving.app import create_app
+from tripchoice.serving.settings import ServingSettings
 
 OFFERS = 8
 HOTELS = Layout(session="search", choice="booked", price="price", features=["hotel"])
@@ -117,6 +128,25 @@ def test_saved_effects_serve_one_search_with_unseen_and_respelt_ids(tmp_path):
     best, new, newer, worst = loaded.predict_proba(search)
     assert best > new == newer > worst
     assert contributions(loaded, search).hotel.idxmax() == 0
+
+
+def test_a_live_request_gets_the_effects(tmp_path):
+    train, test = hotel_searches(1.0)
+    model = make_model("mnl").fit(HOTELS.sets(train))
+    model.save(tmp_path / "model")
+    search = test.head(OFFERS)
+    offers = search[["hotel", "price"]].to_dict("records")
+    with TestClient(create_app(tmp_path / "model", ServingSettings())) as client:
+        ranked = client.post("/rank", json={"offers": offers}).json()["offers"]
+    expected = model.predict_proba(search)
+    np.testing.assert_allclose([offer["probability"] for offer in ranked], expected, atol=1e-5)
+
+
+def test_no_price_is_put_on_a_shrunk_effect():
+    train, _ = hotel_searches(1.0, hotels=70)
+    values = willingness_to_pay(make_model("mnl").fit(HOTELS.sets(train)), train)
+    assert values.value.isna().all()
+    assert values.reason.str.contains("shrunk effects").all()
 
 
 def test_a_plain_logit_keeps_a_coefficient_for_each_level():

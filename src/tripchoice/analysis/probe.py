@@ -13,6 +13,7 @@ from tripchoice.choice.columns import Column, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.families.mixed import MixedLogit
+from tripchoice.models.ids.effects import with_effects
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Probe:
     def _columns(self, sets: ChoiceSets) -> np.ndarray:
         if self.uncertainty is None:
             return self.model.utilities(sets)[None]
-        return self.uncertainty.logit.design_.matrix(sets)
+        return self.uncertainty.logit.design_.matrix(with_effects(sets, self.model.id_effects_))
 
     def effect(self, attribute: Attribute) -> Effect:
         """Of one unit of an attribute."""

@@ -249,6 +249,7 @@ class _Valuer:
         reasons = [
             self.study.obstacle,
             self._wrong_unit if attribute.feature == self.sample.layout.duration else "",
+            _id_reason(self.study.model, attribute.feature) if attribute.levels else "",
             *(self._scarce[attribute.feature].get(level, "") for level in attribute.levels),
             estimate.reason,
             UNBOUNDED if math.isinf(estimate.high) else "",
@@ -256,6 +257,16 @@ class _Valuer:
         ]
         reason = next(filter(None, reasons), "")
         return Estimate.withheld(reason) if reason else estimate.with_sign(attribute.sign)
+
+
+def _id_reason(model: ChoiceModel, column: str) -> str:
+    """Why two levels of a category cannot be compared, if it has no coefficients of its own."""
+    ids = [effect.terms_[0].sources for effect in model.id_effects_ if len(effect.terms_) == 1]
+    if (column,) in ids:
+        return f"The levels of '{column}' have shrunk effects, with no errors. See `contributions`."
+    if model.used_columns and column not in model.used_columns:
+        return f"The levels of '{column}' differ by no more than chance."
+    return ""
 
 
 def _ratio(
