@@ -259,6 +259,26 @@ class LinearDesign(Settings):
         pairs += product(
             mains, [part for part in context if 0 < len(part.levels or ()) <= _FEW_LEVELS]
         )
+        return self._with_products(pairs)
+
+    def by_alternative(self, sets: ChoiceSets, label: str) -> Self:
+        """Gives each named alternative its own dislike of price and duration, and its own appeal by context.
+
+        Args:
+            sets: the training data, which settles levels, means and scales.
+            label: the column that names the alternatives.
+
+        Returns:
+            A design with up to 150 further columns.
+        """
+        names = [part for part in self.parts if part.term.call == ("category", label)]
+        amounts = Trait.VERBATIM | Trait.SHIFTED
+        disliked = [part for part in self.parts if part.term.trend and part.term.has(amounts)]
+        context = self.for_context(sets, curves=True).parts
+        narrowest_first = sorted(context, key=lambda part: len(part.parameters))
+        return self._with_products([*product(names, disliked + narrowest_first)])
+
+    def _with_products(self, pairs: list[tuple[Encoded, Encoded]]) -> Self:
         widths = np.cumsum([len(left.parameters) * len(right.parameters) for left, right in pairs])
         kept = np.searchsorted(widths, _MOST_INTERACTIONS, "right")
         return type(self)(parts=self.parts, products=pairs[:kept])

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from tripchoice.choice.alternatives import has_named_alternatives
+from tripchoice.choice.alternatives import naming_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
@@ -83,7 +83,10 @@ class BoostedTrees(TreeModel, EarlyStopped):
         terms = self._terms_and_rivals(sets, "rivals", sample)
         self.design_ = TableDesign.fit(sample, terms)
         design = LinearDesign.for_offers(sample, terms, shrunk=True)
-        plan = self._plan(sets, has_named_alternatives(sample), len(design.parameters))
+        label = naming_column(sample)
+        if label and not self.formula:
+            design = design.by_alternative(sample, label)
+        plan = self._plan(sets, label, len(design.parameters))
         is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
         share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
         folds = validation_folds(sets, validation, share=share)
@@ -112,13 +115,14 @@ class BoostedTrees(TreeModel, EarlyStopped):
             booster = self._start_boosting(sets, design, plan)
         self._keep(booster.grow_to(self.n_trees_))
 
-    def _plan(self, sets: ChoiceSets, is_named: bool, parameters: int) -> dict[str, Any]:
+    def _plan(self, sets: ChoiceSets, label: str | None, parameters: int) -> dict[str, Any]:
         """The settings, with the usual values for those that are unset.
 
         Each named alternative has a utility of its own to learn, which takes deeper trees. And since monotone trees
         can only add to a dislike, they set out from half of the logit, which leaves them room to bend it. So they
         do where the table is too wide for its sessions, and the logit is mostly noise.
         """
+        is_named = label is not None
         plenty = len(sets) >= 4_000
         is_loose = is_named or len(sets) < 2 * parameters
         # Trees on very many sessions are costly, and sure enough of themselves to take longer steps.
@@ -130,6 +134,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
             "offer_share": 0.7 if is_loose else 1,
             "start_share": 0.5 if is_loose else 1,
             "patience": 25 if is_named else 15,
+            "label": label,
             "refit": is_named and sets.n_offers < _REFIT_BELOW,
         }
         return usual | {name: value for name, value in self.settings if value is not None}
@@ -150,6 +155,9 @@ class BoostedTrees(TreeModel, EarlyStopped):
             chosen=(sets.weighted_choices / sets.choice_weight.mean())[kept],
         )
         data = self._training_matrix(self._features(sets, kept))
+        if plan["label"]:  # every split may ask which alternative it is
+            is_label = np.array(self.design_.names) == plan["label"]
+            data.set_info(feature_weights=np.where(is_label, 1_000.0, 1.0))
         return SoftmaxBooster(data, sessions, self._parameters(plan))
 
     def _parameters(self, plan: dict[str, Any]) -> dict[str, object]:

@@ -91,10 +91,11 @@ class RandomForest(TreeModel):
             (held, np.vstack([np.log(scores + self.floor_), design.matrix(held)]))
             for held, scores in held_out
         ]
-        groups, columns = folds[0][0].groups, folds[0][1][1:]
-        units = unit_sizes(
-            design.parameters, (columns - groups.spread(groups.mean(columns))).std(axis=1)
-        )
+        centred = [
+            scores[1:] - held.groups.spread(held.groups.mean(scores[1:])) for held, scores in folds
+        ]
+        # A column that is constant within sessions leaves rounding error, which must not escape the penalty.
+        units = unit_sizes(design.parameters, np.hstack(centred).std(axis=1).round(9))
         penalty = np.diag(np.append(1, (units / _TYPICAL_CORRECTION) ** 2))
         bounds = Bounds.of_signs(
             np.array([1, *(parameter.trend for parameter in design.parameters)])

@@ -22,7 +22,8 @@ class BlendedLogit(Stored):
     """Utility = sum_q P(q | context) b_q'x: a shrunk logit whose tastes slide between those of two latent classes.
 
     Trees are slow to learn that many tastes move together with the context. Unlike a mixture of the classes'
-    probabilities, a blend of their tastes stays monotone in price when trees are added to it.
+    probabilities, a blend of their tastes stays monotone in price when trees are added to it. A design with
+    products already lets tastes vary, and gets one class.
     """
 
     def fit(self, sets: ChoiceSets, design: LinearDesign, *, monotone: bool) -> Self:
@@ -30,7 +31,7 @@ class BlendedLogit(Stored):
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
             search = ClassSearch(problem, starts=1)
-            classes = 2 if search.context.parameters else 1
+            classes = 2 if search.context.parameters and not design.products else 1
             signs = np.array([monotone * parameter.trend for parameter in problem.parameters])
             tastes, self.membership_ = search.whole.unpack(
                 search.with_signs(search.explore(classes), signs)
