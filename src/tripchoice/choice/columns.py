@@ -27,6 +27,12 @@ def level_key(label: str) -> str:
     return _BOOLEANS.get(folded, folded)
 
 
+@lru_cache(maxsize=256)
+def _positions(levels: tuple[str, ...]) -> dict[str, int]:
+    """A model asks for the same levels in every request."""
+    return {level_key(level): index for index, level in enumerate(levels)}
+
+
 def _whole_number(label: str) -> str:
     """A column of whole numbers becomes floats as soon as one is missing."""
     found = _WHOLE_NUMBER_AS_FLOAT.fullmatch(label) if label.endswith("0") else None
@@ -49,6 +55,8 @@ class Category:
     @classmethod
     def from_labels(cls, codes: np.ndarray, labels: Sequence[str]) -> "Category":
         """From codes into labels that may repeat and be in any order."""
+        if len(labels) == 1:  # as the context of one search is
+            return cls(np.zeros(len(codes), np.int32), list(labels))
         spellings = {level_key(label): label for label in sorted(set(labels), reverse=True)}
         if len(spellings) < len(set(labels)):  # the commonest spelling names the level
             counts = np.bincount(codes, minlength=len(labels))
@@ -61,7 +69,9 @@ class Category:
 
     def recode(self, levels: Sequence[str]) -> np.ndarray:
         """Each value's position in `levels`, or -1."""
-        position = {level_key(level): index for index, level in enumerate(levels)}
+        position = (_positions if len(levels) < _SHORT_LIST else _positions.__wrapped__)(
+            tuple(levels)
+        )
         places = [position.get(level_key(level), -1) for level in self.levels]
         return np.array(places, dtype=np.int32)[self.codes]
 

@@ -6,6 +6,8 @@ rivals' values only the other way. That is what lets a model guarantee that neit
 
 from collections.abc import Callable
 from enum import Flag, auto
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -234,7 +236,8 @@ def _log_count_pairs(sets: ChoiceSets, related: Callable[[np.ndarray], np.ndarra
 
 def _differences(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """[session, rival, offer]: the rival's value less the offer's."""
-    return values[rows][:, :, None] - values[rows][:, None, :]
+    by_session = values[rows]
+    return by_session[:, :, None] - by_session[:, None, :]
 
 
 @operation(Trait.READS_RIVALS)
@@ -243,9 +246,8 @@ def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
     gaps = [sign * derive(sets, "above_min", column) for column in columns]
 
     def beats(rows: np.ndarray) -> np.ndarray:
-        no_higher = np.logical_and.reduce(
-            [gap[rows][:, :, None] <= gap[rows][:, None, :] for gap in gaps]
-        )
+        by_session = (gap[rows] for gap in gaps)
+        no_higher = reduce(and_, (gap[:, :, None] <= gap[:, None, :] for gap in by_session))
         return no_higher & ~no_higher.transpose(0, 2, 1)
 
     return _log_count_pairs(sets, beats)

@@ -22,7 +22,8 @@ class Groups:
         self.starts = offsets[:-1]
         self.sizes = offsets[1:] - offsets[:-1]
         self.n_rows = int(offsets[-1])
-        self._are_short = len(self) > _MANY and self.n_rows < _SHORT * len(self)
+        count = len(self.sizes)
+        self._are_short = count > _MANY and self.n_rows < _SHORT * count
 
     @classmethod
     def from_sizes(cls, sizes: np.ndarray) -> "Groups":
@@ -74,6 +75,8 @@ class Groups:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         known = ~np.isnan(values)
+        if values.dtype.kind == "f" and known.all():
+            return self.sum(values) / self.sizes.astype(values.dtype)
         with np.errstate(invalid="ignore"):
             return self.sum(np.where(known, values, 0)) / self.sum(known.astype(values.dtype))
 
@@ -147,7 +150,7 @@ class Groups:
 
     def argsort(self, values: np.ndarray) -> np.ndarray:
         """The rows in rising order of `values` within each group: stable, missing values last."""
-        if len(self) == 1:
+        if len(self.sizes) == 1:
             return values.argsort(kind="stable")
         order = np.empty(self.n_rows, dtype=np.int64)
         for rows in self._by_size:

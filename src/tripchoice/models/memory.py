@@ -61,8 +61,7 @@ class Memory(Stored):
         _require_all_times_or_none(parts)
         sample = thin(booked, max(1, _TESTED_OFFERS * len(booked) // booked.n_offers))
         sample = replace(sample, past=sample.past and replace(sample.past, memory=None))
-        depth = "relative" if sample.layout.engineered else "given"
-        usual = plan_terms(sample, depth, formula)
+        usual = plan_terms(sample, "relative" if sample.layout.engineered else "given", formula)
         used = {column for term in usual for column in term.sources}
         columns = [name for name in booked.layout.offer_columns if name in used]
         pairs = list(product(columns, booked.layout.history))

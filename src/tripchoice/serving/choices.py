@@ -258,7 +258,7 @@ class ChoiceRanker(Ranker):
         if self.format.layout.history:
             about = "The offers of earlier searches that the model has not learnt from, with their choices."
             rows: Any = list[self.format.row_type]  # type: ignore[name-defined]
-            earlier = Field(default_factory=list, max_length=most, description=about)
+            earlier: Any = Field(default_factory=list, max_length=most, description=about)
             search = create_model("Search", __base__=search, history=(rows, earlier))
         if not self.takes_flights:
             return search, Ranking

@@ -58,7 +58,7 @@ def habit_terms(sets: ChoiceSets, column: str, chooser: str) -> Iterator[Term]:
     signals = [record.signal(*name.split(":", 1))[at] for name in signals_of(sets, column)]
     if np.isnan(signals).all():
         return
-    usual = np.nanmean(signals, axis=1, dtype=np.float64).tolist()
+    usual = [float(np.nanmean(signal, dtype=np.float64)) for signal in signals]
     if len(usual) == 1:
         yield term("taste_of", "history_taste", *usual, _LEAN_PRIOR)
     else:

@@ -30,7 +30,9 @@ class ClickGuide(NamedTuple):
     def of(self, coefficients: np.ndarray) -> Guide:
         """For a family's parameters, which this matrix maps to the coefficients. A row of zeros sets one free."""
         information, tastes = self.guide
-        information = _setting_free(information, ~coefficients.any(axis=1)) @ information
+        information = (
+            _setting_free(information, np.count_nonzero(coefficients, axis=1) == 0) @ information
+        )
         return Guide(
             coefficients.T @ information @ coefficients, np.linalg.pinv(coefficients) @ tastes
         )
