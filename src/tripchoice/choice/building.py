@@ -107,6 +107,15 @@ def _values_by_session(column: Category, sessions: Groups) -> Category:
     return as_category(np.concatenate(joined))
 
 
+def _is_blank_list(values: Any) -> bool:
+    """As a column is that a request leaves out."""
+    return isinstance(values, list) and values.count(None) == len(values)
+
+
+def _parsed(times: Any) -> Any:
+    return pd.to_datetime(times, utc=True, format="ISO8601", errors="coerce")
+
+
 class _Reader:
     """Reads columns with the offers of each session brought together."""
 
@@ -179,7 +188,7 @@ class _Reader:
     def _marks(self, name: str | None) -> np.ndarray | None:
         """A column that is marked as the choice is, with blanks as 0."""
         values = self._given(name)
-        if values is None:
+        if values is None or _is_blank_list(values):
             return None
         return np.nan_to_num(read_choices(values, str(name)))[self.order]
 
@@ -245,11 +254,15 @@ class _Reader:
 
     def time(self, name: str | None) -> np.ndarray | None:
         given = self._given(name)
-        if given is None:
+        if given is None or _is_blank_list(given):
             return None
+        if isinstance(given, list) and isinstance(given[0], str) and len(set(given)) == 1:
+            instant = _parsed(given[0])  # one request's, for which a Series takes far longer
+            if not pd.isna(instant):
+                return np.full(len(self.ids), instant.to_datetime64(), "datetime64[us]")
         values = instants = pd.Series(given)
         if values.dtype.kind != "M":
-            instants = pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce")
+            instants = _parsed(values)
         unreadable = (instants.isna() & values.notna()).to_numpy()
         refuse_rows(unreadable, values, str(name), "not a time like 2026-03-05 22:42")
         times = self.groups.max(instants.to_numpy("datetime64[us]")[self.order])
