@@ -200,4 +200,4 @@ def _sampling_chance(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
 
 
 def _can_sample_rivals(sets: ChoiceSets) -> bool:
-    return np.count_nonzero(sets.choices) <= np.count_nonzero(sets.choice_weight) * 1.02
+    return bool(np.count_nonzero(sets.choices) <= np.count_nonzero(sets.choice_weight) * 1.02)
