@@ -47,7 +47,8 @@ def _add_scores(page: Page, comparison: Comparison) -> None:
     # Most families share one model of conversion, and then one row.
     sharing: dict[tuple[str, str], list[str]] = {}
     for name, figures in scored.items():
-        gain = with_interval(figures["gain"], *figures["intervals"]["gain"], "+.3f")
+        low, high = figures["intervals"]["gain"]
+        gain = with_interval(figures["gain"], low, high, "+.3f")
         sharing.setdefault((f"{figures['predicted']:.1%}", gain), []).append(name)
     names = [", ".join(models) for models in sharing.values()] if len(sharing) > 1 else ["all"]
     page.table(pd.DataFrame([*sharing], pd.Index(names, name="model"), ["predicted", "gain"]))
