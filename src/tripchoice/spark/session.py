@@ -32,6 +32,7 @@ def session_for(master: str, options: Mapping[str, Any], is_default: bool) -> It
         stack.enter_context(warnings.catch_warnings())
         # Only Arrow is used here.
         warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        warnings.filterwarnings("ignore", ".RETRIES_EXCEEDED")  # the error says so
         try:
             spark = _open(master, options, is_default, stack)
             for key, value in options.items():
