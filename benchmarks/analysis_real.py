@@ -123,7 +123,7 @@ if __name__ == "__main__":
         else:
             continue
         print(
-            as_text(pd.DataFrame.from_dict(rows, orient="index").rename_axis(name), ".4f"),
+            as_text(pd.DataFrame.from_dict(rows, orient="index").rename_axis(name), ".4g"),
             end="\n\n",
             flush=True,
         )

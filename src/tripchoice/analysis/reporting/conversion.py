@@ -45,7 +45,7 @@ def _add_scores(page: Page, comparison: Comparison) -> None:
         "is how far its NLL of booking or not lies below that of one rate for all searches."
     )
     # Most families share one model of conversion, and then one row.
-    sharing: dict[tuple[str, str], list[str]] = {}
+    sharing: dict[tuple[object, ...], list[str]] = {}
     for name, figures in scored.items():
         low, high = figures["intervals"]["gain"]
         gain = with_interval(figures["gain"], low, high, "+.3f")
