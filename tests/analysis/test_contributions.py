@@ -42,7 +42,8 @@ def test_trees_come_close_to_exact_shapley_values(modes):
     model = BoostedTrees(max_trees=20, patience=20, learning_rate=0.3).fit(layout.sets(modes))
     offers = modes[modes.case < 20]
     typical = offers.assign(
-        mode="NO", **offers.groupby("case")[["cost", "wait"]].transform("median")
+        mode=min(offers["mode"], key=str.casefold),
+        **offers.groupby("case")[["cost", "wait"]].transform("median"),
     )
 
     def worth(restored):
