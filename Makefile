@@ -27,9 +27,10 @@ browser: install
 		|| .venv/bin/python -m playwright install --no-shell chromium \
 		|| echo "Chromium could not be fetched, so the tests that need a browser will be skipped."
 
-# Two workers share the cores, so idle OpenMP threads must not spin. The slow Airflow tests start first.
+# Three workers keep two cores busy while servers start, so idle OpenMP threads must not spin.
+# The slow Airflow tests start first.
 test: browser
-	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -rfEs --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_WAIT_POLICY=passive .venv/bin/python -m pytest -rfEs --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	.venv/bin/ruff check .

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from s3_server import bucket_on, started_early
+from s3_server import bucket_on, running
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -17,12 +17,9 @@ def real_data():
     return Path(os.environ["TRIPCHOICE_DATA"]).resolve()
 
 
-@pytest.fixture(scope="session", autouse=True)
-def s3_server(request, tmp_path_factory):
-    if not any("s3" in test.fixturenames for test in request.session.items):
-        yield None
-        return
-    with started_early(tmp_path_factory.mktemp("s3")) as started:
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with running(tmp_path_factory.mktemp("s3")) as started:
         yield started
 
 

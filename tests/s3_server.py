@@ -52,7 +52,7 @@ def start_server(weed, folder):
 
 
 @contextmanager
-def started_early(folder):
+def running(folder):
     """The server refuses writes for its first ten seconds, so it starts while other tests run. None without it."""
     weed = shutil.which("weed")
     if weed is None:

@@ -118,6 +118,7 @@ def imports():
         "simulated",
     ]
     neutral += ["openmp", "threads", "saveable", "versioned", "hotels.params"]
+    neutral += ["remote", "scratch", "spark"]  # where bytes lie, and where the same code runs
     for name in [*neutral, "stages.common", "stages.hotels.common"]:
         for module in {f"tripchoice.{name}", *graph.find_descendants(f"tripchoice.{name}")}:
             graph.remove_module(module)
