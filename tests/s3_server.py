@@ -53,7 +53,7 @@ def start_server(weed, folder):
 
 @contextmanager
 def running(folder):
-    """The server refuses writes for its first ten seconds, so it starts while other tests run. None without it."""
+    """The server, which refuses writes for its first ten seconds. None where it is not installed."""
     weed = shutil.which("weed")
     if weed is None:
         yield None
