@@ -9,6 +9,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The docs' examples take minutes, and would otherwise come last and leave the other workers idle."""
+    items.sort(key=lambda item: item.path.name != "test_docs.py")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data, which belongs to others and is not shipped."""
