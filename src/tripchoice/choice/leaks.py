@@ -16,6 +16,7 @@ from tripchoice.errors import InputError
 _SCREENED_SESSIONS = 300
 _LEAST_MARKED_SHARE = 0.05  # of the choices; a rarer mark may just be a small and popular level
 _MOST_RIVALS_MARKED = 0.25  # for each chosen offer that is marked: clicks come to about 0.1
+_MOST_SCREENED_RIVALS_MARKED = 0.75  # nearly every value of a continuous column is unusual
 _LOG_CHANCE = np.log(1e-9)
 
 
@@ -75,9 +76,10 @@ def _comparable(values: np.ndarray) -> np.ndarray:
 
 
 def _stands_out(chosen_marked: np.ndarray, rival_marked: np.ndarray) -> np.ndarray:
-    """For each column, whether the chosen offer often has the mark, and always does where its rival does."""
+    """For each column, whether the chosen offer often has the mark, its rival seldom, and never the rival alone."""
     contradicted = (rival_marked & ~chosen_marked).any(axis=1)
-    return ~contradicted & (chosen_marked.mean(axis=1) >= _LEAST_MARKED_SHARE / 2)
+    is_common = rival_marked.mean(axis=1) > _MOST_SCREENED_RIVALS_MARKED
+    return ~contradicted & ~is_common & (chosen_marked.mean(axis=1) >= _LEAST_MARKED_SHARE / 2)
 
 
 def _gives_away(sets: ChoiceSets, marked: np.ndarray) -> bool:
