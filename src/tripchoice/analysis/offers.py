@@ -65,8 +65,7 @@ def grouping(
     categories = [name for name, column in sets.features.items() if isinstance(column, Category)]
     name = by or sets.layout.carrier or next(iter(categories), None)
     if name:
-        column = column_of(sets, name, table)
-        return name, column if isinstance(column, Category) else as_category(column)
+        return name, as_category(column_of(sets, name, table))
     price = role_column(sets, "price")
     if price is None:
         return "offers", Category(np.zeros(sets.n_offers, dtype=np.int32), [ALL])

@@ -11,7 +11,7 @@ from tripchoice.analysis.offers import price_column, priced_sets
 from tripchoice.analysis.support import frozen_column_reason
 from tripchoice.analysis.uncertainty import Parametric, Uncertainty
 from tripchoice.choice.columns import Category
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.errors import DataWarning, FitWarning, TripchoiceError

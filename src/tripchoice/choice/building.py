@@ -101,8 +101,7 @@ def _values_by_session(column: Category, sessions: Groups) -> Category:
     for piece in sessions.pieces():
         rows, groups = sessions.span(*piece)
         codes = column.codes[rows]
-        order, alike = groups.split_by(codes)
-        distinct = order[alike.starts]
+        distinct = groups.distinct(codes)
         joined.append(Groups.from_runs(groups.index[distinct]).sum(words[codes[distinct]]))
     return as_category(np.concatenate(joined))
 

@@ -110,6 +110,9 @@ def as_array(values: Any) -> pd.Series | np.ndarray:
 
 
 def as_category(values: Any) -> Category:
+    """Any values as a category, which they may be already."""
+    if isinstance(values, Category):
+        return values
     if isinstance(values, list) and len(values) < _SHORT_LIST:
         place = {value: number for number, value in enumerate(dict.fromkeys(values))}
         codes = np.fromiter(map(place.__getitem__, values), np.int32, len(values))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tripchoice.choice.columns import Category, Column, raw
 from tripchoice.choice.fare_range import fare_range
+from tripchoice.choice.keys import combined, level_keys
 from tripchoice.choice.sets import ChoiceSets
 
 _SAMPLED_SESSIONS = 1_000
@@ -17,7 +18,6 @@ _OFFERS_PER_SESSION = 4
 _MOST_LEVELS = 5_000
 _MOST_ALTERNATIVES = 12
 _QUANTILES = np.arange(1, 20) / 20
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _fitting = ContextVar("fitting", default=False)
 
 
@@ -69,8 +69,10 @@ def outermost_fit() -> Iterator[bool]:
         _fitting.reset(token)
 
 
-def level_keys(levels: Sequence[str]) -> np.ndarray:
-    return pd.util.hash_array(np.array(levels, dtype=object), categorize=False)
+def of_levels(summary: dict[str, Any], figure: str, levels: Sequence[str]) -> np.ndarray:
+    """A category's `shares` or `bookings` in training, for each of some levels. NaN for one that was not there."""
+    known = dict(zip(summary["levels"].tolist(), summary[figure].tolist(), strict=True))
+    return np.array([known.get(key, np.nan) for key in level_keys(levels).tolist()])
 
 
 def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -78,14 +80,10 @@ def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> 
     rows, groups = sets.groups.rows_of(sessions)
     content = np.zeros(len(rows), dtype=np.uint64)
     for column in sets.features.values():
-        content *= _MIXER
-        content += raw(column).take(rows).astype(np.float32).view(np.uint32)
+        content = combined(content, raw(column).take(rows).astype(np.float32).view(np.uint32))
     places = (np.arange(_OFFERS_PER_SESSION) + (keys % 4096 / 4096)[:, None]) / _OFFERS_PER_SESSION
-    return rows[
-        groups.argsort(content)[
-            groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)
-        ]
-    ].ravel()
+    picks = groups.starts[:, None] + (places * groups.sizes[:, None]).astype(int)
+    return rows[groups.argsort(content)[picks]].ravel()
 
 
 def _alternatives(sets: ChoiceSets, sample: np.ndarray) -> dict[str, Any] | None:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category
+from tripchoice.choice.columns import as_category
 from tripchoice.choice.operations import Trait, derive, number, operation
 from tripchoice.choice.sets import ChoiceSets
 
 
 @operation()
 def is_named(sets: ChoiceSets, label: str, level: str) -> np.ndarray:
-    names = sets.features[label]
-    return (names if isinstance(names, Category) else as_category(names)).recode([level]) == 0
+    return as_category(sets.features[label]).recode([level]) == 0
 
 
 @operation(Trait.READS_RIVALS)

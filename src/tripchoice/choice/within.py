@@ -166,6 +166,11 @@ class Groups:
         begins[self.offsets] = True
         return order, Groups(begins.nonzero()[0])
 
+    def distinct(self, values: np.ndarray) -> np.ndarray:
+        """One row for each value that a group has, in rising order of the values within each group."""
+        order, alike = self.split_by(values)
+        return order[alike.starts]
+
     def lower_and_tied(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: how many in its group are lower, and how many are equal, itself included."""
         if self.is_large:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 
 _MOST_BINS = 8
 

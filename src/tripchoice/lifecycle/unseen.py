@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, Column
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.sessions import unseen_by
 from tripchoice.models.protocol import Model

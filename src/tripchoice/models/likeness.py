@@ -11,7 +11,7 @@ import numpy as np
 from tripchoice.choice.columns import Category, Column, level_key
 from tripchoice.choice.currency import require_currency
 from tripchoice.choice.identity import Numbered, Parts, reuse_error
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.choice.terms import Term

@@ -9,7 +9,6 @@ from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
-from tripchoice.choice.within import Groups
 from tripchoice.config import Settings
 from tripchoice.saveable import saveable
 
@@ -22,21 +21,17 @@ def frequent_levels(
     sets: ChoiceSets, column: Category, most: int, fewest_sessions: int
 ) -> list[str]:
     """The levels of a per-offer category that appear in enough sessions to learn from, most frequent first."""
-    once_a_session = sets.groups.by_pieces(_distinct_within, column.codes)
+    once_a_session = sets.groups.by_pieces(
+        lambda groups, codes: codes[groups.distinct(codes)], column.codes
+    )
     sessions = np.bincount(once_a_session, minlength=len(column.levels))
     ranked = np.argsort(-sessions, kind="stable")[:most]
     return [column.levels[code] for code in ranked if sessions[code] >= fewest_sessions]
 
 
-def _distinct_within(groups: Groups, codes: np.ndarray) -> np.ndarray:
-    order, alike = groups.split_by(codes)
-    return codes[order[alike.starts]]
-
-
 def term_category(term: Term, sets: ChoiceSets) -> Category:
     """A categorical term's values, even where the table to score holds them as numbers."""
-    values = term.values(sets)
-    return values if isinstance(values, Category) else as_category(values)
+    return as_category(term.values(sets))
 
 
 def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.likeness import Likeness
 

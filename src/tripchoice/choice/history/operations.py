@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category
+from tripchoice.choice.columns import as_category
 from tripchoice.choice.history.record import level_digests
 from tripchoice.choice.history.timeline import Timeline, signal_name
 from tripchoice.choice.operations import Call, Trait, derive, operation
@@ -55,8 +55,7 @@ def history_lift(
 
     `priors` are levels and their counts in turn, and `other` is the count of any other level.
     """
-    values = sets.features[column]
-    category = values if isinstance(values, Category) else as_category(values)
+    category = as_category(sets.features[column])
     prior = np.array([*priors[1::2], other], np.float32)[category.recode(priors[::2])]
     return np.log1p(derive(sets, "history_count", chooser, column, latest) / prior)
 

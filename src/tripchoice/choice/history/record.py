@@ -17,23 +17,18 @@ from tripchoice.choice.columns import (
     level_key,
     raw,
 )
+from tripchoice.choice.keys import combined, level_keys
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, examples
 
 STRANGER = 0
 """The digest of a blank id."""
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def digests(labels: Sequence[str]) -> np.ndarray:
     """64 bits for each label, and 0 for a blank one. Saved models hold these, so they must never change."""
     texts = np.array(labels, dtype=object)
-    return np.where(texts == "", np.uint64(STRANGER), pd.util.hash_array(texts, categorize=False))
-
-
-def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A digest of each pair of digests."""
-    return first * _MIXER + second
+    return np.where(texts == "", np.uint64(STRANGER), level_keys(texts))
 
 
 def id_digests(values: Any) -> np.ndarray:
@@ -44,10 +39,9 @@ def id_digests(values: Any) -> np.ndarray:
 
 def level_digests(column: Column) -> np.ndarray:
     """32 bits for each value of a category, whatever its spelling."""
-    category = column if isinstance(column, Category) else as_category(column)
-    return digests([level_key(level) for level in category.levels]).astype(np.uint32)[
-        category.codes
-    ]
+    category = as_category(column)
+    of_levels = digests([level_key(level) for level in category.levels])
+    return of_levels.astype(np.uint32)[category.codes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,10 +185,8 @@ def _order(rows: np.ndarray, ids: np.ndarray, time: np.ndarray | None) -> np.nda
     if time is not None:
         by_time = np.unique(time, return_inverse=True)[1]
         return np.where(np.isnat(time), len(ids) + places, by_time)
-    if (rows[1:] > rows[:-1]).all():
-        return places
     are_numbers = ids.dtype.kind in "iuf"
-    if are_numbers and (ids[1:] > ids[:-1]).all():
+    if (rows[1:] > rows[:-1]).all() or (are_numbers and (ids[1:] > ids[:-1]).all()):
         return places
     basis = "their ids" if are_numbers else "their first rows"
     warnings.warn(

@@ -68,8 +68,7 @@ def habit_terms(sets: ChoiceSets, column: str, chooser: str) -> Iterator[Term]:
 def _level_priors(sets: ChoiceSets, column: Category) -> list[Any]:
     """The prior count of a rare level, then each frequent one and its own: by how often it is chosen when on offer."""
     size = len(column.levels)
-    order, alike = sets.groups.split_by(column.codes)
-    offered = np.bincount(column.codes[order[alike.starts]], minlength=size)
+    offered = np.bincount(column.codes[sets.groups.distinct(column.codes)], minlength=size)
     shares = sets.choices / sets.groups.spread(sets.groups.sum(sets.choices))
     chosen = np.bincount(column.codes, shares, size)
     frequent = np.argsort(-offered, kind="stable")[:_MOST_RATES]

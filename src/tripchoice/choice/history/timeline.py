@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.history.record import STRANGER, Record, combined
+from tripchoice.choice.history.record import STRANGER, Record
+from tripchoice.choice.keys import combined
 from tripchoice.choice.within import Groups
 
 WINDOW = 200

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.choice.columns import Category, level_key, raw
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import combined, level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.storage import Stored
 from tripchoice.saveable import saveable
@@ -27,7 +27,6 @@ _CONTEXT = "context "
 _WEEKS = {"search week": _SEARCH_DAY, "travel week": _TRAVEL_DAY}
 _FIRST_MONDAY = 4  # days after the start of 1970
 _UNKNOWN = np.uint64(0)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def groupings(sets: ChoiceSets, *, by_market_and_date: bool = True) -> list[list[str]]:
@@ -108,7 +107,7 @@ class DemandGroups(Stored):
         first, *others = (_keys_of(sets, name) for name in self.shared_)
         for keys in others:
             is_known = (first != _UNKNOWN) & (keys != _UNKNOWN)
-            first = np.where(is_known, first * _MIXER + keys, _UNKNOWN)
+            first = np.where(is_known, combined(first, keys), _UNKNOWN)
         return first
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tripchoice import scratch
 from tripchoice.choice.columns import level_key, raw
-from tripchoice.choice.profile import level_keys
+from tripchoice.choice.keys import level_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.models.ids.estimation import Levels

@@ -14,7 +14,7 @@ from tripchoice.models.logit.blocks import Blocks, LogitLikelihood
 from tripchoice.models.logit.estimator import Estimator, Guide
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups
 
-_TYPICAL_COEFFICIENT = 0.2
+TYPICAL_COEFFICIENT = 0.2
 _WORTHS = np.geomspace(0.003, 1, 12)
 _LEAST_Z = 2.5
 _LEAST_EVIDENCE = 0.5  # nats
@@ -47,13 +47,13 @@ class _Quadratic(NamedTuple):
 
     @classmethod
     def of(cls, blocks: Blocks, units: np.ndarray, groups: list[str]) -> "_Quadratic":
-        ridge = np.diag((units / _TYPICAL_COEFFICIENT) ** 2)
+        ridge = np.diag((units / TYPICAL_COEFFICIENT) ** 2)
         estimates = np.zeros(len(units))
         for _ in range(2):
             optimum = Estimator(LogitLikelihood(blocks), ridge, 0.01).maximise(estimates)
             estimates, information = optimum.parameters, optimum.point.information
             pull = (information + ridge) @ estimates
-            ridge = np.diag(evidence_ridge(information, pull, units, groups, _TYPICAL_COEFFICIENT))
+            ridge = np.diag(evidence_ridge(information, pull, units, groups, TYPICAL_COEFFICIENT))
         return cls(information, pull, ridge)
 
     def evidence(self, penalty: np.ndarray) -> float:

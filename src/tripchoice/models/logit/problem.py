@@ -11,7 +11,7 @@ from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.blocks import Block, Blocks, LogitLikelihood, make_blocks
-from tripchoice.models.logit.click_guide import ClickGuide, click_guide
+from tripchoice.models.logit.click_guide import TYPICAL_COEFFICIENT, ClickGuide, click_guide
 from tripchoice.models.logit.estimator import Estimator, Guide, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups, unit_sizes
@@ -19,7 +19,6 @@ from tripchoice.models.parallel import in_threads
 
 _SAMPLE_EVERY = 8  # blocks
 _SESSIONS_PER_PARAMETER = 15
-_TYPICAL_COEFFICIENT = 0.2
 _RIDGE_REVISIONS = 2
 _PERFECT_FIT = 0.02  # a share of the null log-likelihood
 
@@ -68,7 +67,7 @@ class Problem:
         self.spread = np.sqrt(self.baseline.diagonal().clip(0) / _weighted_choices(surveyed))
         self.units = unit_sizes(self.parameters, self.spread)
         self.penalty = np.diag(
-            self.units**2 * (_TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge)
+            self.units**2 * (TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge)
         )
         self.blocks = self._without_held(self.blocks)
         self._at_zero = at_zero
@@ -233,7 +232,7 @@ class Problem:
             coefficients = roughly.approach(coefficients, information).parameters
             pull = (information + self.penalty) @ coefficients
             self.penalty = np.diag(
-                evidence_ridge(information, pull, self.units, groups, _TYPICAL_COEFFICIENT)
+                evidence_ridge(information, pull, self.units, groups, TYPICAL_COEFFICIENT)
             )
         return (
             Estimator(whole, self.penalty, tolerance).approach(coefficients, information).parameters
