@@ -72,24 +72,17 @@ class Params(PipelineParams):
     evaluate: ReportSettings = Field(default_factory=ReportSettings)
 
     def variant(self, name: str) -> Variant:
-        """A choice model may also have `tune` and `spark`, which are no settings of its family."""
-        self.tuning(name)
-        self.spark(name)
-        return Variant.parse(
-            name,
-            {
-                key: value
-                for key, value in self.models[name].items()
-                if key not in ("tune", "spark")
-            },
-        )
+        """A choice model's entry may also say how it is fitted, which is no setting of its family."""
+        fitting = self.fitting(name)
+        entry = {key: value for key, value in self.models[name].items() if key not in fitting}
+        return Variant.parse(name, entry)
 
-    def tuning(self, name: str) -> TuneSettings | None:
-        """The budget for a search of one model's settings, if it has one."""
+    def fitting(self, name: str) -> dict[str, Any]:
+        """One model's `tune`, a budget for searching its settings, and `spark`, as far as it has them."""
         entry = self.models[name]
-        return TuneSettings.parse(entry["tune"], f"{name}.tune") if "tune" in entry else None
-
-    def spark(self, name: str) -> SparkSettings | None:
-        """The Spark that fits one model, if it names one."""
-        entry = self.models[name]
-        return SparkSettings.parse(entry["spark"], f"{name}.spark") if "spark" in entry else None
+        kinds: dict[str, type[Settings]] = {"tune": TuneSettings, "spark": SparkSettings}
+        return {
+            key: kind.parse(entry[key], f"{name}.{key}")
+            for key, kind in kinds.items()
+            if key in entry
+        }

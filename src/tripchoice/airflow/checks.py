@@ -4,21 +4,21 @@ import warnings
 from collections.abc import Mapping
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tripchoice.errors import InputError
+from tripchoice.errors import InputError, naming_file
+from tripchoice.hotels.params import HotelParams
+from tripchoice.params import Params, SplitSettings
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import Layout
-    from tripchoice.params import Params, SplitSettings
 
 _READ_WHOLE_BELOW = 5_000_000
 """In bytes. Of larger data, every file's header and the first rows are checked."""
 _FIRST_ROWS = 10_000
-_LAYOUT_CURE = "Layout of the sessions says which column is which."
 
 
-def check_flights(params: "Params", paths: Mapping[str, Path]) -> None:
+def check_flights(params: Params, paths: Mapping[str, Path]) -> None:
     """Refuse data that the itinerary pipeline would refuse later.
 
     Args:
@@ -45,7 +45,7 @@ def check_flights(params: "Params", paths: Mapping[str, Path]) -> None:
             _check_period(limits, first, first + timedelta(params.simulator.days - 1))
 
 
-def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
+def check_hotels(params: HotelParams, paths: Mapping[str, Path]) -> None:
     """As `check_flights`, for the hotel pipeline."""
     if params.source.kind == "events":
         from tripchoice.hotels.layout import CLUSTER, REQUIRED
@@ -59,12 +59,11 @@ def check_hotels(params: Any, paths: Mapping[str, Path]) -> None:
         )
 
 
-def _check_sessions(params: "Params", path: Path) -> None:
+def _check_sessions(params: Params, path: Path) -> None:
     import numpy as np
 
     from tripchoice.choice.files import read_sets
     from tripchoice.choice.splits import split
-    from tripchoice.errors import naming_file
     from tripchoice.tables.files import find_files
 
     layout = params.source.session_layout("The layout")
@@ -119,10 +118,10 @@ def _check_first_rows(path: Path, layout: "Layout", needs_time: bool) -> None:
     except InputError as error:
         if "has no column" not in str(error):
             raise
-        raise InputError(f"{error} {_LAYOUT_CURE}") from None
+        raise InputError(f"{error} Layout of the sessions says which column is which.") from None
 
 
-def _check_period(limits: "SplitSettings", first: date, last: date) -> None:
+def _check_period(limits: SplitSettings, first: date, last: date) -> None:
     if (limits.since and limits.since > last) or (limits.until and limits.until < first):
         raise InputError(
             f"No search lies between Since and Until. The searches run from {first} to {last}."

@@ -11,8 +11,8 @@ import yaml
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.layouts import LAYOUTS, find_layout
 from tripchoice.flights.logs import layouts as log_layouts
+from tripchoice.workspace import LAYOUTS as LAYOUT_FOLDER
 
-_FOLDER = Path("inputs", "layouts")
 _SUFFIXES = (".yaml", ".yml")
 KINDS = {
     ("source", "layout"): "sessions",
@@ -62,7 +62,7 @@ def _written_out(text: str) -> dict[str, Any]:
 
 
 def _find(name: str, workspace: Path, shipped: list[str]) -> Path:
-    for folder in (workspace, workspace / _FOLDER):
+    for folder in (workspace, workspace / LAYOUT_FOLDER):
         for suffix in ("", *_SUFFIXES):
             path = folder / Path(name + suffix).expanduser()
             if path.is_file() and path.suffix.lower() in _SUFFIXES:
@@ -72,7 +72,9 @@ def _find(name: str, workspace: Path, shipped: list[str]) -> Path:
             f"{name} is not a layout. A layout's file is YAML, and its name ends in .yaml."
         )
     files = sorted(
-        path.name for path in (workspace / _FOLDER).glob("*") if path.suffix.lower() in _SUFFIXES
+        path.name
+        for path in (workspace / LAYOUT_FOLDER).glob("*")
+        if path.suffix.lower() in _SUFFIXES
     )
     hint = suggest(Path(name).name, [*shipped, *files])
     raise InputError(

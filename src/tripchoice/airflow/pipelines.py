@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -12,12 +11,14 @@ from tripchoice.airflow import checks, layouts
 from tripchoice.config import Settings, read_yaml
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.logs import deliveries
+from tripchoice.hotels.params import HotelParams
+from tripchoice.params import Params
 from tripchoice.remote import Url, as_path
 
 
 class Pipeline(NamedTuple):
     folder: str
-    schema: str
+    schema: type[Params | HotelParams]
     inputs: dict[str, tuple[str, ...]]
     """For each kind of source, the keys of `source` that name its files."""
     check: Callable[[Any, Mapping[str, Path]], None]
@@ -26,13 +27,13 @@ class Pipeline(NamedTuple):
 PIPELINES = {
     "flights": Pipeline(
         folder=".",
-        schema="tripchoice.params:Params",
+        schema=Params,
         inputs={"logs": ("searches", "bookings"), "sessions": ("sessions",)},
         check=checks.check_flights,
     ),
     "hotels": Pipeline(
         folder="hotels",
-        schema="tripchoice.hotels.params:HotelParams",
+        schema=HotelParams,
         inputs={"events": ("events", "destinations")},
         check=checks.check_hotels,
     ),
@@ -82,14 +83,13 @@ def plan(workspace: Path, pipeline: Pipeline, request: Request) -> Plan:
             "A run cannot set `plugins`, since that would run code. List them in params.yaml."
         )
     home = workspace / pipeline.folder
-    schema = resolve_name(pipeline.schema)
     base = read_yaml(home / "params.yaml")
-    usual = schema.parse(base, home / "params.yaml")
+    usual = pipeline.schema.parse(base, home / "params.yaml")
     asked = _with_store(request.settings, workspace)
     kind = _kind(pipeline, _section(asked, "source"), usual.source.kind)
     params = merge(merge(base, asked), {"source": {"kind": kind}})
     _resolve_layouts(params, asked, workspace)
-    parsed = schema.parse(params, "The run's settings")
+    parsed = pipeline.schema.parse(params, "The run's settings")
     params["models"] = _chosen_models(params["models"], request.models, usual.models, home)
 
     given = {

@@ -1,6 +1,5 @@
 """Making a run again from its record alone."""
 
-import json
 import logging
 import math
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import Any
 
 from tripchoice.airflow import project
 from tripchoice.airflow.pipelines import find_pipeline
-from tripchoice.airflow.runs import code_version, read_metrics
+from tripchoice.airflow.runs import code_version, noted_in_training, read_metrics
 from tripchoice.errors import InputError, TripchoiceError
 from tripchoice.lifecycle.records import read_record
 from tripchoice.tables import read_table
@@ -71,22 +70,18 @@ def reproduce(
 def differences(record: dict[str, Any], home: Path) -> list[str]:
     """How the metrics of the pipeline in `home` differ from those of a run's record."""
     metrics = read_metrics(home)
+    on_gpu = [*record.get("on_gpu", ()), *noted_in_training(home, "gpu")]
     found: list[str] = []
     for model, recorded in record["metrics"].items():
-        if model in metrics and (model in record.get("on_gpu", ()) or _trained_on_gpu(home, model)):
+        if model in metrics and model in on_gpu:
             log.warning(
                 "Warning: %s trained on a GPU, so its metrics need only agree within their intervals.",
                 model,
             )
             found += _outside_intervals(recorded, home, model)
         else:
-            found += _differences(recorded, metrics.get(model), f"metrics.{model}")
+            found += _differences(recorded, metrics.get(model, {}), model)
     return found
-
-
-def _trained_on_gpu(home: Path, model: str) -> bool:
-    path = home / "work" / "training" / f"{model}.json"
-    return path.exists() and json.loads(path.read_bytes()).get("gpu", False)
 
 
 def _outside_intervals(recorded: dict[str, float], home: Path, model: str) -> Iterator[str]:
@@ -99,16 +94,9 @@ def _outside_intervals(recorded: dict[str, float], home: Path, model: str) -> It
             yield f"metrics.{model}.{metric} was {value} and is {now}, with a 95% interval of {low} to {high}"
 
 
-def _differences(recorded: Any, found: Any, name: str) -> Iterator[str]:
+def _differences(recorded: dict[str, float], found: dict[str, float], model: str) -> Iterator[str]:
     """Another processor may round differently, so numbers need only agree to six digits."""
-    if isinstance(recorded, list) and isinstance(found, list):
-        recorded, found = dict(enumerate(recorded)), dict(enumerate(found))
-    if isinstance(recorded, dict) and isinstance(found, dict):
-        for key, value in recorded.items():
-            yield from _differences(value, found.get(key), f"{name}.{key}")
-        return
-    numbers = isinstance(recorded, float) and isinstance(found, float)
-    if not (
-        math.isclose(recorded, found, rel_tol=1e-6, abs_tol=1e-9) if numbers else recorded == found
-    ):
-        yield f"{name} was {recorded} and is {found}"
+    for metric, value in recorded.items():
+        now = found.get(metric)
+        if now is None or not math.isclose(value, now, rel_tol=1e-6, abs_tol=1e-9):
+            yield f"metrics.{model}.{metric} was {value} and is {now}"

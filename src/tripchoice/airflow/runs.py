@@ -84,10 +84,6 @@ class Run(RecordedRun):
                     raise TripchoiceError(
                         f"Stage '{stage}' of run '{self.name}' has not finished. Clear its task."
                     )
-            trainings = {
-                path.stem: json.loads(path.read_bytes())
-                for path in self.home.glob("work/training/*.json")
-            }
             self.update(
                 finished_at=now(),
                 metrics=read_metrics(self.home),
@@ -97,12 +93,8 @@ class Run(RecordedRun):
                     for out in stage.get("outs", ())
                 },
                 files=record["files"] | {str(lock): (self.folder / lock).read_text("utf-8")},
-                left_out=[
-                    training["left_out"]
-                    for training in trainings.values()
-                    if "left_out" in training
-                ],
-                on_gpu=[name for name, training in trainings.items() if training.get("gpu")],
+                left_out=list(noted_in_training(self.home, "left_out").values()),
+                on_gpu=list(noted_in_training(self.home, "gpu")),
             )
 
     def push(self, remote: str | None) -> int:
@@ -211,6 +203,14 @@ def _stamp(path: Path) -> list[int]:
 
 def read_metrics(home: Path) -> dict[str, Any]:
     return json.loads((home / "work" / "evaluation" / "metrics.json").read_bytes())
+
+
+def noted_in_training(home: Path, key: str) -> dict[str, Any]:
+    """What the record of each model's training has under a key, for the models that have anything there."""
+    records = {
+        path.stem: json.loads(path.read_bytes()) for path in home.glob("work/training/*.json")
+    }
+    return {model: record[key] for model, record in records.items() if record.get(key)}
 
 
 def code_version() -> dict[str, str | None]:

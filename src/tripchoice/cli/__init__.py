@@ -15,6 +15,7 @@ from tripchoice.cli import (
     rank,
     serve,
     simulate,
+    tasks,
 )
 from tripchoice.console import user_messages
 
@@ -25,18 +26,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.add_typer(choice.app)
-app.add_typer(plugins.app)
-app.add_typer(rank.app)
-app.add_typer(analysis.app)
-app.add_typer(decisions.app)
-app.add_typer(estimates.app)
-app.add_typer(serve.app)
-app.add_typer(simulate.app)
-app.add_typer(logs.app)
-app.add_typer(hotels.app)
-app.add_typer(lifecycle.app)
-app.add_typer(airflow.app)
+# In the order of --help.
+for commands in (
+    choice,
+    plugins,
+    rank,
+    analysis,
+    decisions,
+    estimates,
+    serve,
+    simulate,
+    logs,
+    hotels,
+    lifecycle,
+    airflow,
+    tasks,
+):
+    app.add_typer(commands.app)
 
 
 def main() -> None:

@@ -1,29 +1,19 @@
-"""`tripchoice airflow`, `reproduce` and `push`, and `task`, which the DAGs call."""
+"""`tripchoice airflow`, `reproduce` and `push`."""
 
-import json
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from tripchoice.cli.tasks import Address, run_at
 from tripchoice.remote import local_path
 
-if TYPE_CHECKING:
-    from tripchoice.airflow.runs import Run
-
 app = typer.Typer()
-task_app = typer.Typer(
-    help="The steps of the DAGs. Each runs in a workspace, and ends on a line of JSON."
-)
-app.add_typer(task_app, name="task", hidden=True)
 
-Address = Annotated[str, typer.Argument(help="flights/RUN_ID or hotels/RUN_ID.", metavar="RUN")]
 Remote = Annotated[
     str | None, typer.Option(help="A DVC remote.  [default: the workspace's]", metavar="NAME")
 ]
-Json = Annotated[str, typer.Argument(help="JSON.")]
 
 
 @app.command()
@@ -55,7 +45,7 @@ def reproduce(
     record = (
         Path(run)
         if Path(run).is_file() or run.endswith(".json")
-        else _run(run).require().record_path
+        else run_at(run).require().record_path
     )
     out = (
         local_path(out, "a reproduced run")
@@ -75,104 +65,4 @@ def reproduce(
 @app.command()
 def push(run: Address, remote: Remote = None) -> None:
     """Copy an Airflow run's data and results to a DVC remote."""
-    typer.echo(f"Pushed {_run(run).push(remote)} files.")
-
-
-def _run(address: str) -> "Run":
-    from tripchoice.airflow.runs import Run
-
-    pipeline, _, name = address.removeprefix("runs/").rstrip("/").partition("/")
-    return Run(Path(), pipeline, name)
-
-
-@task_app.callback()
-def task(
-    context: typer.Context,
-    mark: Annotated[
-        str | None, typer.Option(help="Start the answer with this, and answer errors too.")
-    ] = None,
-) -> None:
-    context.obj = mark
-
-
-def _answer(context: typer.Context, work: Callable[[], Any]) -> None:
-    from tripchoice.airflow.answers import answer
-
-    answer(work, mark=context.obj)
-
-
-@task_app.command()
-def start(context: typer.Context, run: Address, request: Json = "{}") -> None:
-    from tripchoice.airflow.pipelines import Request
-
-    _answer(
-        context, lambda: _run(run).start(Request.parse(json.loads(request), "The run's request"))
-    )
-
-
-@task_app.command()
-def stage(context: typer.Context, run: Address, name: str) -> None:
-    _answer(context, lambda: _run(run).stage(name))
-
-
-@task_app.command()
-def challenge(
-    context: typer.Context,
-    run: Address,
-    push: Annotated[bool, typer.Option(help="Then push the run, if it names a remote.")] = True,
-) -> None:
-    from tripchoice.lifecycle import release
-
-    def work() -> dict[str, Any]:
-        finished = _run(run).with_plugins()
-        finished.finish()
-        test = release.challenge(finished)
-        remote = finished.record()["request"]["remote"]
-        if push and remote:
-            finished.push(remote)
-        return test
-
-    _answer(context, work)
-
-
-@task_app.command("push")
-def push_task(context: typer.Context, run: Address, remote: str) -> None:
-    _answer(context, lambda: _run(run).push(remote))
-
-
-@task_app.command()
-def retest(context: typer.Context, run: Address) -> None:
-    from tripchoice.lifecycle import release
-
-    _answer(context, lambda: release.current_test(_run(run).with_plugins()))
-
-
-@task_app.command()
-def promote(
-    context: typer.Context, run: Address, approver: Annotated[str | None, typer.Argument()] = None
-) -> None:
-    from tripchoice.lifecycle import release
-
-    _answer(context, lambda: release.promote(_run(run).with_plugins(), approver))
-
-
-@task_app.command()
-def ingest(
-    context: typer.Context, until: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])]
-) -> None:
-    from tripchoice.airflow import daily
-
-    _answer(context, lambda: {"days": daily.ingest(until.date())})
-
-
-@task_app.command()
-def monitor(context: typer.Context, name: str, settings: Json = "{}") -> None:
-    from tripchoice.airflow import daily
-
-    def work() -> dict[str, Any]:
-        check = daily.monitor(name, **json.loads(settings))
-        return {
-            key: check[key] for key in ("verdict", "reasons", "data_faults", "action", "retraining")
-        }
-
-    _answer(context, work)
+    typer.echo(f"Pushed {run_at(run).push(remote)} files.")

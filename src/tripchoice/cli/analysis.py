@@ -1,19 +1,21 @@
 """`tripchoice explain` and `what-if`."""
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Encoding, Model, Rates, Sessions, parse_rates
+from tripchoice.cli.options import Encoding, Json, Model, Rates, Sessions
 from tripchoice.cli.plugins import Plugins
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from tripchoice.choice.sets import Layout
-    from tripchoice.models.base import ChoiceModel
+from tripchoice.cli.questions import (
+    Currency,
+    guard_table,
+    load_for_tables,
+    read_offers,
+    records,
+    tables_as_json,
+)
+from tripchoice.errors import naming_file
 
 app = typer.Typer()
 
@@ -25,38 +27,6 @@ By = Annotated[
         metavar="COL",
     ),
 ]
-Currency = Annotated[
-    str | None,
-    typer.Option(help="Where there are several.  [default: the commonest]", metavar="CODE"),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def load_for_tables(path: str, rates: list[str] | None, encoding: str | None) -> "ChoiceModel":
-    """The model, set to read tables in this encoding and to convert their prices."""
-    from tripchoice.models.base import ChoiceModel
-
-    model = ChoiceModel.load(path)
-    model.layout_ = model.layout_.with_rates(parse_rates(rates)).model_copy(
-        update={"encoding": encoding}
-    )
-    return model
-
-
-def read_offers(
-    sessions: str, layout: "Layout", also: Sequence[str | None], inferred: Sequence[str] = ()
-) -> "pd.DataFrame":
-    """Columns that the model does not use are read as text, as a scenario's values are, unless they are `inferred`."""
-    from tripchoice.choice.files import read_sessions
-
-    others = [name for name in also if name and name not in layout.columns]
-    as_text = layout.model_copy(update={"categorical": (*layout.categorical, *others)})
-    return read_sessions(sessions, as_text, [*others, *inferred], spill=False)
-
-
-def records(frame: "pd.DataFrame") -> Any:
-    """Missing and unbounded values become null."""
-    return json.loads(frame.to_json(orient="records"))
 
 
 @app.command()
@@ -85,13 +55,9 @@ def explain(
     """Willingness to pay, price elasticities, and why offers rank where they do."""
     from tripchoice.analysis.answers import Answers
     from tripchoice.analysis.contributions import contributions
-    from tripchoice.errors import naming_file
-    from tripchoice.outputs import guard_output
-    from tripchoice.tables import check_output, write_table
+    from tripchoice.tables import write_table
 
-    if out:
-        guard_output(out, tables=[sessions], files=[model])
-        check_output(out)
+    guard_table(out, sessions, model)
     loaded = load_for_tables(model, rate, encoding)
     frame = read_offers(sessions, loaded.layout_, [by])
     with naming_file(sessions):
@@ -142,13 +108,9 @@ def what_if(
     """
     from tripchoice.analysis import outcomes
     from tripchoice.analysis.scenario import Scenario
-    from tripchoice.errors import naming_file
-    from tripchoice.outputs import guard_output
-    from tripchoice.tables import check_output, write_table
+    from tripchoice.tables import write_table
 
-    if out:
-        guard_output(out, tables=[sessions], files=[model, scenario])
-        check_output(out)
+    guard_table(out, sessions, model, scenario)
     loaded = load_for_tables(model, rate, encoding)
     frame = read_offers(sessions, loaded.layout_, [by, *Scenario.from_yaml(scenario).columns])
     with naming_file(sessions):
@@ -164,13 +126,8 @@ def what_if(
             "by_group": outcome.by_group,
             "demand": outcome.demand,
         }
-        result = {
-            name: records(table.reset_index())
-            for name, table in tables.items()
-            if table is not None
-        }
-        result["total"] = records(outcome.total.to_frame().T)[0]
+        total = records(outcome.total.to_frame().T)[0]
         words = {"currency": outcome.currency, "reason": outcome.reason, "notes": outcome.notes}
-        typer.echo(json.dumps(result | words, indent=2))
+        typer.echo(tables_as_json(tables, total=total, **words))
     else:
         typer.echo(outcome.text())

@@ -1,55 +1,42 @@
 """`tripchoice init`, `train` and `evaluate`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tripchoice.cli.logs import Master
+from tripchoice.cli.options import (
+    Encoding,
+    Engine,
+    Json,
+    Master,
+    Model,
+    Rates,
+    Sessions,
+    Set,
+    option,
+    parse_rates,
+    parse_settings,
+    parse_spark,
+)
 from tripchoice.cli.plugins import Plugins
-from tripchoice.errors import InputError
+from tripchoice.errors import InputError, naming_file
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import Layout
-    from tripchoice.spark.settings import SparkSettings
 
 app = typer.Typer()
 
-Model = Annotated[str, typer.Argument(help="A saved model.", metavar="MODEL")]
-Sessions = Annotated[
-    str,
-    typer.Argument(help="A table with a row per offer: file, folder or glob.", metavar="SESSIONS"),
-]
-Rates = Annotated[
-    list[str] | None,
-    typer.Option(
-        help="What one unit of another currency is worth, as USD=0.92. May be repeated.",
-        metavar="CODE=RATE",
-    ),
-]
-Encoding = Annotated[
-    str | None, typer.Option(help="Of text files that are not Unicode, as cp1251.", metavar="NAME")
-]
-
-
-Engine = Annotated[
-    Literal["local", "spark"] | None, typer.Option(help="Where the work is done.  [default: local]")
-]
-
-
-def parse_spark(engine: str | None, master: str | None) -> "SparkSettings | None":
-    """The Spark that --engine and --spark-master ask for. The second is enough."""
-    from tripchoice.spark.settings import SparkSettings
-
-    if engine == "local" and master:
-        raise InputError("--spark-master is for --engine spark. Leave one of them out.")
-    if master:
-        return SparkSettings(master=master)
-    return SparkSettings() if engine == "spark" else None
-
-
-def _column(help: str, metavar: str = "COL") -> Any:
-    return typer.Option(help=help, metavar=metavar)
+_LISTS = (
+    "features",
+    "context",
+    "labels",
+    "categorical",
+    "market",
+    "history",
+    "known_before_choice",
+)
+"""The options that name several columns, with commas between."""
 
 
 @app.command()
@@ -67,89 +54,87 @@ def init(
 
 @app.command()
 def train(
+    call: typer.Context,
     sessions: Sessions,
     model: Annotated[
-        str, _column("The family, such as mnl. `tripchoice families` lists them.", "NAME")
+        str, option("The family, such as mnl. `tripchoice families` lists them.", "NAME")
     ],
     out: Annotated[str, typer.Option(help="The file to save the model in.", metavar="MODEL")],
     layout: Annotated[
-        str | None, _column("flights (the default), amadeus, or a YAML file.", "NAME")
+        str | None, option("flights (the default), amadeus, or a YAML file.", "NAME")
     ] = None,
     formula: Annotated[
-        str | None, _column("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")
+        str | None, option("The terms, as in 'C(alt) + log(fare):purpose'.", "TEXT")
     ] = None,
     session: Annotated[
-        str | None, _column("For any choice table: the column that groups offers.")
+        str | None, option("For any choice table: the column that groups offers.")
     ] = None,
-    choice: Annotated[str | None, _column("The column of 0/1, booleans or counts.")] = None,
-    features: Annotated[str | None, _column("Columns that describe the offer.", "A,B")] = None,
+    choice: Annotated[str | None, option("The column of 0/1, booleans or counts.")] = None,
+    features: Annotated[str | None, option("Columns that describe the offer.", "A,B")] = None,
     context: Annotated[
-        str | None, _column("Columns that describe the traveller or search.", "C,D")
+        str | None, option("Columns that describe the traveller or search.", "C,D")
     ] = None,
     labels: Annotated[
-        str | None, _column("Columns of the offer that get no coefficient.", "A,B")
+        str | None, option("Columns of the offer that get no coefficient.", "A,B")
     ] = None,
     categorical: Annotated[
-        str | None, _column("Numeric columns that are categories.", "A,B")
+        str | None, option("Numeric columns that are categories.", "A,B")
     ] = None,
-    market: Annotated[str | None, _column("Columns that name the market.", "A,B")] = None,
-    price: Annotated[str | None, _column("The feature that is the price.")] = None,
-    duration: Annotated[str | None, _column("The feature that is the travel time.")] = None,
+    market: Annotated[str | None, option("Columns that name the market.", "A,B")] = None,
+    price: Annotated[str | None, option("The feature that is the price.")] = None,
+    duration: Annotated[str | None, option("The feature that is the travel time.")] = None,
     instrument: Annotated[
-        str | None, _column("A cost that moves the price: adds a control function.")
+        str | None, option("A cost that moves the price: adds a control function.")
     ] = None,
     weight: Annotated[
-        str | None, _column("Each session's sampling weight. Only the ratios count.")
+        str | None, option("Each session's sampling weight. Only the ratios count.")
     ] = None,
     copies: Annotated[
-        str | None, _column("How many identical sessions each one stands for.")
+        str | None, option("How many identical sessions each one stands for.")
     ] = None,
     no_purchase: Annotated[
         bool, typer.Option("--no-purchase", help="A session with no chosen offer booked nothing.")
     ] = False,
     conversion_rate: Annotated[
         float | None,
-        _column("With bookings alone: the share of searches that are booked.", "SHARE"),
+        option("With bookings alone: the share of searches that are booked.", "SHARE"),
     ] = None,
     market_elasticity: Annotated[
         float | None,
-        _column("The % change in all bookings if every fare rises by 1%, as -1.2.", "NUMBER"),
+        option("The % change in all bookings if every fare rises by 1%, as -1.2.", "NUMBER"),
     ] = None,
     travel_date: Annotated[
-        str | None, _column("The date of the trip. Conversion is learnt within dates.")
+        str | None, option("The date of the trip. Conversion is learnt within dates.")
     ] = None,
-    panel: Annotated[str | None, _column("The person who made each choice.")] = None,
+    panel: Annotated[str | None, option("The person who made each choice.")] = None,
     history: Annotated[
-        str | None, _column("Who is choosing, for features from their earlier sessions.", "A,B")
+        str | None, option("Who is choosing, for features from their earlier sessions.", "A,B")
     ] = None,
     clicks: Annotated[
-        str | None, _column("Which offers were clicked. Only training reads it.")
+        str | None, option("Which offers were clicked. Only training reads it.")
     ] = None,
     time: Annotated[
-        str | None, _column("When the search was made. Validation then uses the latest.")
+        str | None, option("When the search was made. Validation then uses the latest.")
     ] = None,
-    position: Annotated[str | None, _column("Where the offer was displayed.")] = None,
+    position: Annotated[str | None, option("Where the offer was displayed.")] = None,
     known_before_choice: Annotated[
-        str | None, _column("Features that look like leaks and are none.", "A,B")
+        str | None, option("Features that look like leaks and are none.", "A,B")
     ] = None,
     duration_unit: Annotated[
-        str | None, _column("minutes (the default), hours or seconds.", "UNIT")
+        str | None, option("minutes (the default), hours or seconds.", "UNIT")
     ] = None,
-    currency: Annotated[str | None, _column("The column that names each price's currency.")] = None,
+    currency: Annotated[str | None, option("The column that names each price's currency.")] = None,
     priced_in: Annotated[
-        str | None, _column("The currency that --rate converts to.", "CODE")
+        str | None, option("The currency that --rate converts to.", "CODE")
     ] = None,
     rate: Rates = None,
     encoding: Encoding = None,
     by_market: Annotated[
         bool, typer.Option("--by-market", help="Add a model for each market.")
     ] = False,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE"),
-    ] = None,
+    set_: Set = None,
     tune: Annotated[
-        float | None, _column("Search the settings on validation data for this long.", "SECONDS")
+        float | None, option("Search the settings on validation data for this long.", "SECONDS")
     ] = None,
     engine: Engine = None,
     spark_master: Master = None,
@@ -157,7 +142,6 @@ def train(
 ) -> None:
     """Train a choice model and save it."""
     from tripchoice.choice.files import read_sets
-    from tripchoice.errors import naming_file
     from tripchoice.models.base import make_model
     from tripchoice.models.logit.base import Logit
     from tripchoice.models.logit.statistics import describe_fit
@@ -165,58 +149,23 @@ def train(
     from tripchoice.models.training import require_spark_family, train_model
     from tripchoice.outputs import guard_output
 
-    single = {
-        "session": session,
-        "choice": choice,
-        "price": price,
-        "duration": duration,
-        "weight": weight,
-        "copies": copies,
-        "panel": panel,
-        "clicks": clicks,
-        "time": time,
-        "travel_date": travel_date,
-        "no_purchase": no_purchase,
-        "position": position,
-        "duration_unit": duration_unit,
-        "currency": currency,
-        "priced_in": priced_in,
-        "rates": parse_rates(rate),
-        "encoding": encoding,
-        "instrument": instrument,
-    }
-    lists = {
-        "features": features,
-        "context": context,
-        "labels": labels,
-        "categorical": categorical,
-        "market": market,
-        "history": history,
-        "known_before_choice": known_before_choice,
-    }
-    columns: dict[str, Any] = {key: name for key, name in single.items() if name}
-    columns |= {
-        key: [name.strip() for name in names.split(",") if name.strip()]
-        for key, names in lists.items()
-        if names
-    }
     options = {
         "formula": formula or None,
         "conversion_rate": conversion_rate,
         "market_elasticity": market_elasticity,
     }
-    settings = parse_settings(set_ or [])
+    settings = parse_settings(set_)
     settings |= {key: value for key, value in options.items() if value is not None}
     # A mistyped name or setting should not wait for a large file to be read.
-    formula = make_model(model, **settings).formula
+    unfitted = make_model(model, **settings)
     spark = parse_spark(engine, spark_master)
     if spark and by_market:
         raise InputError("Only a pooled model is fitted on Spark. Leave out --by-market.")
     if spark:
-        require_spark_family(make_model(model))
+        require_spark_family(unfitted)
     guard_output(out, tables=[sessions], files=[layout])
     budget = None if tune is None else TuneSettings.parse({"seconds": tune}, "--tune")
-    sets = read_sets(sessions, _layout(layout, columns, formula))
+    sets = read_sets(sessions, _layout(layout, _layout_keys(call.params), unfitted.formula))
     with naming_file(sessions):
         fitted, _ = train_model(
             sets, model, settings, by_market={} if by_market else None, tune=budget, spark=spark
@@ -227,6 +176,17 @@ def train(
     if fitted.conversion_ is not None:
         typer.echo(fitted.conversion_.describe())
     typer.echo(f"Saved {model} to {out}, version {fitted.version}.")
+
+
+def _layout_keys(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given and are keys of a layout, in the form that a layout takes."""
+    from tripchoice.choice.sets import Layout
+
+    options = options | {"rates": parse_rates(options["rate"])}
+    keys = {key: options[key] for key in Layout.model_fields if options.get(key)}
+    for key in keys.keys() & _LISTS:
+        keys[key] = [name.strip() for name in keys[key].split(",") if name.strip()]
+    return keys
 
 
 def _layout(name: str | None, columns: dict[str, Any], formula: str | None) -> "Layout":
@@ -255,36 +215,11 @@ def _layout(name: str | None, columns: dict[str, Any], formula: str | None) -> "
     return Layout.parse(fields, "The column options")
 
 
-def parse_settings(pairs: list[str]) -> dict[str, Any]:
-    import yaml
-
-    try:
-        return {key: yaml.safe_load(value) for key, value in (pair.split("=", 1) for pair in pairs)}
-    except (ValueError, yaml.YAMLError):
-        raise InputError(
-            f"--set takes KEY=VALUE, such as --set ridge=2, but got {' '.join(pairs)}."
-        ) from None
-
-
-def parse_rates(pairs: list[str] | None) -> dict[str, float]:
-    """Exchange rates from the values of --rate."""
-    try:
-        return {
-            code.strip().upper(): float(rate)
-            for code, rate in (pair.split("=") for pair in pairs or [])
-        }
-    except ValueError:
-        given = " ".join(pairs or [])
-        raise InputError(
-            f"--rate takes CURRENCY=RATE, such as --rate USD=0.92, but got {given}."
-        ) from None
-
-
 @app.command()
 def evaluate(
     model: Model,
     sessions: Sessions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
     as_displayed: Annotated[
         bool, typer.Option("--as-displayed", help="Let display position count.")
     ] = False,
@@ -293,7 +228,6 @@ def evaluate(
     plugin: Plugins = None,
 ) -> None:
     """Score a model on sessions with known choices."""
-    from tripchoice.errors import naming_file
     from tripchoice.models import scoring
     from tripchoice.models.base import ChoiceModel
 

@@ -1,15 +1,19 @@
 """`tripchoice price` and `shortlist`."""
 
-import json
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tripchoice.cli.analysis import Currency, Json, load_for_tables, read_offers, records
-from tripchoice.cli.choice import Encoding, Model, Rates, Sessions
+from tripchoice.cli.options import Encoding, Json, Model, Rates, Sessions, option
 from tripchoice.cli.plugins import Plugins
+from tripchoice.cli.questions import (
+    Currency,
+    guard_table,
+    load_for_tables,
+    read_offers,
+    tables_as_json,
+)
 from tripchoice.errors import InputError, naming_file
 
 if TYPE_CHECKING:
@@ -20,24 +24,14 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-class Per(StrEnum):
-    offer = "offer"
-    market = "market"
-    all = "all"
-
-
-def _option(help: str, metavar: str = "COL") -> Any:
-    return typer.Option(help=help, metavar=metavar)
-
-
-def _conditions(option: str, given: Sequence[str] | None) -> dict[str, Any] | None:
+def _conditions(name: str, given: Sequence[str] | None) -> dict[str, Any] | None:
     """A scenario's `where`, from `carrier=AF,KL` and `departure=06:00..09:00`."""
     where: dict[str, Any] = {}
     for condition in given or ():
         column, equals, values = condition.partition("=")
         if not (column and equals) or column in where:
             raise InputError(
-                f"{option} got '{condition}'. Name each column once, as in carrier=AF,KL or price=100..300."
+                f"{name} got '{condition}'. Name each column once, as in carrier=AF,KL or price=100..300."
             )
         least, dots, most = values.partition("..")
         where[column] = {"min": least or None, "max": most or None} if dots else values.split(",")
@@ -81,15 +75,6 @@ def _read(
     ]
 
 
-def _guard(out: str | None, model: str, sessions: str) -> None:
-    from tripchoice.outputs import guard_output
-    from tripchoice.tables import check_output
-
-    if out:
-        guard_output(out, tables=[sessions], files=[model])
-        check_output(out)
-
-
 def _write(frame: "pd.DataFrame", columns: dict[str, Any], out: str | None) -> None:
     from tripchoice.choice.frames import with_columns
     from tripchoice.tables import write_table
@@ -98,50 +83,45 @@ def _write(frame: "pd.DataFrame", columns: dict[str, Any], out: str | None) -> N
         write_table(with_columns(frame, columns), out)
 
 
-def _as_json(tables: dict[str, "pd.DataFrame | None"], **words: Any) -> str:
-    listed = {
-        name: records(table.reset_index()) for name, table in tables.items() if table is not None
-    }
-    return json.dumps(listed | words, indent=2)
-
-
 @app.command()
 def price(
     model: Model,
     sessions: Sessions,
     where: Annotated[
         list[str] | None,
-        _option(
+        option(
             "The offers to price, as carrier=AF,KL or price=100..300. May be repeated.",
             "COL=VALUES",
         ),
     ] = None,
     cost: Annotated[
         str | None,
-        _option("Of one more passenger: a column or a number. Without it, revenue is maximised."),
+        option("Of one more passenger: a column or a number. Without it, revenue is maximised."),
     ] = None,
-    per: Annotated[Per, typer.Option(help="What shares one percentage.")] = Per.offer,
+    per: Annotated[
+        Literal["offer", "market", "all"], typer.Option(help="What shares one percentage.")
+    ] = "offer",
     bounds: Annotated[
         str | None,
-        _option(
+        option(
             "Multiples of today's fare, as 0.8,1.2.  [default: what the data supports]", "LOW,HIGH"
         ),
     ] = None,
-    seats: Annotated[str | None, _option("The seats that are left: a column or a number.")] = None,
+    seats: Annotated[str | None, option("The seats that are left: a column or a number.")] = None,
     flight: Annotated[
-        str | None, _option("The columns that tell which offers share seats.", "A,B")
+        str | None, option("The columns that tell which offers share seats.", "A,B")
     ] = None,
     equilibrium: Annotated[
         bool,
         typer.Option("--equilibrium", help="Find where fares settle if every seller responds."),
     ] = False,
     owner: Annotated[
-        str | None, _option("For that, who sells each offer.  [default: the carrier]")
+        str | None, option("For that, who sells each offer.  [default: the carrier]")
     ] = None,
     currency: Currency = None,
-    out: Annotated[str | None, _option("Write the table here, with `new_price`.", "FILE")] = None,
+    out: Annotated[str | None, option("Write the table here, with `new_price`.", "FILE")] = None,
     picture: Annotated[
-        str | None, _option("Draw profit against price here, as SVG.", "FILE")
+        str | None, option("Draw profit against price here, as SVG.", "FILE")
     ] = None,
     as_json: Json = False,
     rate: Rates = None,
@@ -154,11 +134,11 @@ def price(
     from tripchoice.outputs import guard_output
 
     is_equilibrium = equilibrium or owner is not None
-    if is_equilibrium and (seats or flight or per != Per.offer):
+    if is_equilibrium and (seats or flight or per != "offer"):
         raise InputError(
             "An equilibrium sets each offer's fare, without limits on seats. Leave out --per and --seats."
         )
-    _guard(out, model, sessions)
+    guard_table(out, sessions, model)
     if picture:
         guard_output(picture, tables=[sessions], files=[model])
         check_picture_name(picture)
@@ -177,15 +157,15 @@ def price(
         if is_equilibrium:
             answer = equilibrium_prices(loaded, frame, owner=owner, **shared)
         else:
-            answer = optimise_prices(
-                loaded, frame, per=per.value, seats=limits, flight=flights, **shared
-            )
+            answer = optimise_prices(loaded, frame, per=per, seats=limits, flight=flights, **shared)
     _write(frame, {"new_price": answer.prices}, out)
     if picture:
         answer.save_picture(picture)
     tables = {"summary": answer.summary, "by_market": answer.by_market, "by_owner": answer.by_owner}
     typer.echo(
-        _as_json(tables, currency=answer.currency, notes=answer.notes) if as_json else answer.text()
+        tables_as_json(tables, currency=answer.currency, notes=answer.notes)
+        if as_json
+        else answer.text()
     )
 
 
@@ -196,22 +176,22 @@ def shortlist(
     size: Annotated[int, typer.Option(help="The most offers to show in a session.", min=1)] = 15,
     value: Annotated[
         str | None,
-        _option("What a booking earns, such as a commission. Without it, bookings are maximised."),
+        option("What a booking earns, such as a commission. Without it, bookings are maximised."),
     ] = None,
     outside: Annotated[
         list[str] | None,
-        _option(
+        option(
             "Rows that stay whatever is shown, and earn nothing, as mode=car. May be repeated.",
             "COL=VALUES",
         ),
     ] = None,
     dissimilarity: Annotated[
         float | None,
-        _option(
+        option(
             "How distinct near-duplicates are, up to 1.  [default: the model's, or 0.7]", "NUMBER"
         ),
     ] = None,
-    out: Annotated[str | None, _option("Write the table here, with `shown`.", "FILE")] = None,
+    out: Annotated[str | None, option("Write the table here, with `shown`.", "FILE")] = None,
     as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
@@ -220,7 +200,7 @@ def shortlist(
     """Which offers of each search to show, for the most bookings or commission."""
     from tripchoice.decisions.assortment import best_assortment
 
-    _guard(out, model, sessions)
+    guard_table(out, sessions, model)
     conditions = _conditions("--outside", outside)
     loaded = load_for_tables(model, rate, encoding)
     frame = _read(loaded, sessions, list(conditions or ()), [value], out)
@@ -230,4 +210,4 @@ def shortlist(
         )
     _write(frame, {"shown": answer.shown}, out)
     tables = {"summary": answer.summary, "rules": answer.rules}
-    typer.echo(_as_json(tables, notes=answer.notes) if as_json else answer.text())
+    typer.echo(tables_as_json(tables, notes=answer.notes) if as_json else answer.text())

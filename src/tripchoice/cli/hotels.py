@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Encoding, Model, parse_settings
+from tripchoice.cli.options import Encoding, Json, Model, Set, parse_settings
 from tripchoice.cli.plugins import Plugins
+from tripchoice.errors import naming_file
 
 app = typer.Typer(name="hotels", help="Recommend hotel clusters.", no_args_is_help=True)
 
@@ -16,30 +17,27 @@ Events = Annotated[
         help="Rows in the layout of Expedia's data: file, folder or glob.", metavar="EVENTS"
     ),
 ]
-_MODELS = "The family. `tripchoice families` lists them."
 
 
 @app.command()
 def train(
     events: Events,
     out: Annotated[str, typer.Option(help="The file to save the model in.", metavar="MODEL")],
-    model: Annotated[str, typer.Option(help=_MODELS, metavar="NAME")] = "boosted",
+    model: Annotated[
+        str, typer.Option(help="The family. `tripchoice families` lists them.", metavar="NAME")
+    ] = "boosted",
     destinations: Annotated[
         str | None, typer.Option(help="A file like destinations.csv.", metavar="FILE")
     ] = None,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A setting of the model. May be repeated.", metavar="KEY=VALUE"),
-    ] = None,
+    set_: Set = None,
     encoding: Encoding = None,
     plugin: Plugins = None,
 ) -> None:
     """Train a hotel model on clicks and bookings, and save it."""
-    from tripchoice.errors import naming_file
     from tripchoice.hotels import make_hotel_model, read_destinations, read_events
     from tripchoice.outputs import guard_output
 
-    recommender = make_hotel_model(model, **parse_settings(set_ or []))
+    recommender = make_hotel_model(model, **parse_settings(set_))
     guard_output(out, tables=[events, destinations])
     described = read_destinations(destinations, encoding=encoding) if destinations else None
     with naming_file(events):
@@ -70,12 +68,11 @@ def recommend(
 def evaluate(
     model: Model,
     events: Events,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
     encoding: Encoding = None,
     plugin: Plugins = None,
 ) -> None:
     """Score a hotel model on bookings that it did not learn from."""
-    from tripchoice.errors import naming_file
     from tripchoice.hotels import scoring
     from tripchoice.hotels.files import read_events
     from tripchoice.hotels.models.base import HotelModel
@@ -101,10 +98,7 @@ def simulate(
     out: Annotated[str, typer.Option(help="The folder to write into.", metavar="DIR")],
     rows: Annotated[int, typer.Option(help="Clicks and bookings.")] = 8_000,
     seed: Annotated[int, typer.Option(help="Draws other users from the same world.")] = 0,
-    set_: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="Another setting. May be repeated.", metavar="KEY=VALUE"),
-    ] = None,
+    set_: Set = None,
     format: Annotated[str, typer.Option(help="csv, csv.gz or parquet.")] = "csv",
 ) -> None:
     """Write simulated events, destinations, and later searches to recommend for."""
@@ -112,7 +106,7 @@ def simulate(
     from tripchoice.hotels.simulator import write_simulation
 
     settings = SimulatorSettings.parse(
-        {"rows": rows, "seed": seed} | parse_settings(set_ or []), "simulate"
+        {"rows": rows, "seed": seed} | parse_settings(set_), "simulate"
     )
     for path in write_simulation(out, settings, format).values():
         typer.echo(path)

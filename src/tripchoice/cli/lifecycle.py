@@ -1,11 +1,11 @@
 """`tripchoice drift` and `registry`."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Encoding, Rates, Sessions, parse_rates
+from tripchoice.cli.options import Encoding, Json, Rates, Sessions, parse_rates
 from tripchoice.cli.plugins import Plugins
 from tripchoice.remote import as_path
 
@@ -15,7 +15,6 @@ registry_app = typer.Typer(
 )
 app.add_typer(registry_app, name="registry")
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Folder = Annotated[
     str, typer.Option("--registry", help="The registry's folder or URL.", metavar="DIR")
 ]
@@ -30,7 +29,7 @@ def drift(
         str, typer.Argument(help="A saved model, or a registry for its live one.", metavar="MODEL")
     ],
     sessions: Sessions,
-    as_json: AsJson = False,
+    as_json: Json = False,
     rate: Rates = None,
     encoding: Encoding = None,
     plugin: Plugins = None,
@@ -50,16 +49,12 @@ def drift(
     typer.echo(json.dumps(report, indent=2) if as_json else as_text(report))
 
 
-def _existing(folder: str) -> Any:
+@registry_app.command()
+def versions(registry: Folder = _FLIGHTS, as_json: Json = False) -> None:
+    """List the versions. With --json, also their metrics and lineage, and every promotion and rollback."""
     from tripchoice.lifecycle.registry import Registry
 
-    return Registry(folder).require()
-
-
-@registry_app.command()
-def versions(registry: Folder = _FLIGHTS, as_json: AsJson = False) -> None:
-    """List the versions. With --json, also their metrics and lineage, and every promotion and rollback."""
-    found = _existing(registry)
+    found = Registry(registry).require()
     live = found.live()
     if as_json:
         typer.echo(
@@ -115,8 +110,9 @@ def promote(
 ) -> None:
     """Make a version live, if it beats the live one in a paired test."""
     from tripchoice.lifecycle.promotion import promote_version
+    from tripchoice.lifecycle.registry import Registry
 
-    found = _existing(registry)
+    found = Registry(registry).require()
     typer.echo(
         promote_version(
             found, version, sessions, unseen=unseen, replace=replace, force=force, by=by
@@ -134,6 +130,8 @@ def rollback(
     plugin: Plugins = None,
 ) -> None:
     """Undo the latest promotion."""
-    found = _existing(registry)
+    from tripchoice.lifecycle.registry import Registry
+
+    found = Registry(registry).require()
     number = found.rollback(by, expected=live)
     typer.echo(f"Version {number} is live again. {found.history()[-1]['reason']}")

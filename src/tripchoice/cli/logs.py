@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from tripchoice.cli.options import Encoding, Master, overridden
 from tripchoice.cli.startup import lean_imports
 
 if TYPE_CHECKING:
@@ -22,9 +23,6 @@ Bookings = Annotated[
 Engine = Annotated[
     Literal["duckdb", "spark"] | None, typer.Option(help="Where the SQL runs.  [default: duckdb]")
 ]
-Master = Annotated[
-    str | None, typer.Option(help="Spark's master URL, or sc://HOST:PORT.  [default: local[*]]")
-]
 SearchLayout = Annotated[
     str | None, typer.Option(help="standard, amadeus or FILE.yaml.  [default: by the content]")
 ]
@@ -34,9 +32,6 @@ BookingLayout = Annotated[
 DateOrder = Annotated[
     Literal["day-first", "month-first", "year-first"] | None,
     typer.Option(help="How to read 03/04/2026."),
-]
-Encoding = Annotated[
-    str | None, typer.Option(help="Of text files that are not in UTF-8, such as cp1251.")
 ]
 RejectShare = Annotated[
     float | None, typer.Option(help="Fail past this share of bad rows.  [default: 0.05]")
@@ -133,10 +128,7 @@ def _settings(path: str | None, options: dict[str, Any]) -> "LogSettings":
     from tripchoice.flights.logs.settings import LogSettings
 
     base = LogSettings.from_yaml(path) if path else LogSettings()
-    sections = {
-        name: {key: value if options.get(key) is None else options[key] for key, value in section}
-        for name, section in base
-    }
+    sections = {name: overridden(section, options) for name, section in base}
     return LogSettings.parse(sections, "The options")
 
 

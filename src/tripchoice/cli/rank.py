@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tripchoice.cli.choice import Encoding, Engine, Model, Rates, parse_rates, parse_spark
-from tripchoice.cli.logs import DateOrder, Master, SearchLayout
+from tripchoice.cli.logs import DateOrder, SearchLayout
+from tripchoice.cli.options import Encoding, Engine, Master, Model, Rates, parse_rates, parse_spark
 from tripchoice.cli.plugins import Plugins
 
 app = typer.Typer()

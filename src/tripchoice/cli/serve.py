@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tripchoice.cli import plugins
-from tripchoice.cli.choice import Rates, parse_rates
+from tripchoice.cli.options import Rates, parse_rates
 
 app = typer.Typer()
 
@@ -54,10 +54,10 @@ def serve(
         "token": token,
         "max_offers": max_offers,
         "max_body_mb": max_body_mb,
+        "currency": currency,
+        "rates": parse_rates(rate),
     }
-    settings = ServingSettings.parse(
-        given | {"currency": currency, "rates": parse_rates(rate)}, "tripchoice serve"
-    )
+    settings = ServingSettings.parse(given, "tripchoice serve")
     # Read when the numerical libraries load. One search is too small to share out, and idle threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     from tripchoice.serving import server

@@ -4,11 +4,14 @@ from typing import Annotated
 
 import typer
 
+from tripchoice.cli.options import overridden
+
 app = typer.Typer()
 
 
 @app.command()
 def simulate(
+    context: typer.Context,
     out: Annotated[str, typer.Option(help="The folder to write into.", metavar="DIR")],
     sessions: Annotated[int | None, typer.Option(help="Booked searches.  [default: 3000]")] = None,
     seed: Annotated[
@@ -48,20 +51,7 @@ def simulate(
     from tripchoice.flights.simulator.logs import simulate_logs
     from tripchoice.flights.simulator.settings import SimulatorSettings
 
-    options = {
-        "sessions": sessions,
-        "seed": seed,
-        "start": start,
-        "days": days,
-        "markets": markets,
-        "price_sensitivity": price_sensitivity,
-        "walk_away": walk_away,
-        "noise": noise,
-        "bookings": bookings,
-    }
-    from_file = SimulatorSettings.from_yaml(settings).model_dump() if settings else {}
-    given = {name: value for name, value in options.items() if value is not None}
-    for path in simulate_logs(
-        out, SimulatorSettings.parse(from_file | given, "simulate"), format, by_day
-    ).values():
+    base = SimulatorSettings.from_yaml(settings) if settings else SimulatorSettings()
+    chosen = SimulatorSettings.parse(overridden(base, context.params), "simulate")
+    for path in simulate_logs(out, chosen, format, by_day).values():
         typer.echo(path)

@@ -1,5 +1,6 @@
 """Where either pipeline keeps its files, and how a stage starts."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ from tripchoice.workspace import LAYOUTS
 
 if TYPE_CHECKING:
     from tripchoice.choice.sets import ChoiceSets
+
+log = logging.getLogger("tripchoice.stages")  # a stage's own name is __main__
 
 SOURCE = Path("work/source")
 EXTRACTED = Path("work/extracted")

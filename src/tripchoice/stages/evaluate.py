@@ -1,6 +1,5 @@
 """Stage: score every model on the test sessions, and write the metrics, the plots and the report."""
 
-import logging
 from functools import partial
 
 import numpy as np
@@ -14,11 +13,9 @@ from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.decisions.opportunities import add_decisions
 from tripchoice.models.base import ChoiceModel
 from tripchoice.params import Params
-from tripchoice.stages.common import FEATURES, MATCHED, SOURCE, run_stage
+from tripchoice.stages.common import FEATURES, MATCHED, SOURCE, log, run_stage
 from tripchoice.stages.evaluation import read_json, trained_models, write_evaluation
 from tripchoice.tables import read_table
-
-log = logging.getLogger("tripchoice.stages")
 
 _KEYS = ["search_id", "offer_id"]
 

@@ -5,17 +5,17 @@ from tripchoice.stages.common import EXTRACTED, SOURCE, run_stage, skip
 
 
 def extract(params: Params) -> None:
-    if params.source.kind == "sessions":
-        return skip(EXTRACTED, "The sessions are already matched.")
-    from tripchoice.flights.logs.extract import extract_logs
-
-    if params.source.kind == "logs":
-        extract_logs(params.source.searches, params.source.bookings, EXTRACTED, params.extract)
+    source = params.source
+    if source.kind == "sessions":
+        skip(EXTRACTED, "The sessions are already matched.")
     else:
-        extract_logs(
-            SOURCE / "searches.parquet", SOURCE / "bookings.csv", EXTRACTED, params.extract
+        from tripchoice.flights.logs.extract import extract_logs
+
+        simulated = (SOURCE / "searches.parquet", SOURCE / "bookings.csv")
+        searches, bookings = (
+            (source.searches, source.bookings) if source.kind == "logs" else simulated
         )
-    return None
+        extract_logs(searches, bookings, EXTRACTED, params.extract)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@
 Each model fits its own recipe on that part and saves it, so that scoring needs nothing from here.
 """
 
-import logging
-
 import numpy as np
 import pandas as pd
 
@@ -18,11 +16,9 @@ from tripchoice.models.planning import describe_terms
 from tripchoice.params import Params, SourceSettings, SplitSettings
 from tripchoice.remote import as_path
 from tripchoice.simulated import is_simulated
-from tripchoice.stages.common import FEATURES, MATCHED, run_stage
+from tripchoice.stages.common import FEATURES, MATCHED, log, run_stage
 from tripchoice.tables import write_table
 from tripchoice.tables.large import rows_in_pieces
-
-log = logging.getLogger("tripchoice.stages")
 
 
 def features(params: Params) -> None:

@@ -28,17 +28,19 @@ def link(home: Path) -> None:
     link_package(root)
     if root.is_relative_to(original / ".dvc" / "tmp"):
         original_home = original / home.relative_to(root)
-        _copy_uncommitted(original_home, home, [LAYOUTS])
-        modules = _plugin_paths(home)
-        _copy_uncommitted(original_home, home, modules)
+        params = yaml.safe_load((home / "params.yaml").read_bytes())
+        modules = _plugin_paths(params.get("plugins") or [])
+        _copy_uncommitted(original_home, home, [LAYOUTS, *modules])
         _copy_uncommitted(original, root, modules)
-        links = [*_link_data(original_home, home, root), *_link_own_code(home, root)]
+        links = [
+            *_link_data(params.get("source") or {}, original_home, home, root),
+            *_link_own_code(home, root),
+        ]
         _keep_out_of_git(links)
     mark_linked(home)
 
 
-def _plugin_paths(home: Path) -> list[Path]:
-    plugins = yaml.safe_load((home / "params.yaml").read_bytes()).get("plugins") or []
+def _plugin_paths(plugins: list[object]) -> list[Path]:
     packages = [str(module).partition(".")[0] for module in plugins]
     return [
         Path(package + suffix)
@@ -55,9 +57,8 @@ def _copy_uncommitted(original: Path, home: Path, paths: list[Path]) -> None:
             shutil.copyfile(original / file, home / file)
 
 
-def _link_data(original: Path, home: Path, root: Path) -> Iterator[Path]:
+def _link_data(source: dict[str, object], original: Path, home: Path, root: Path) -> Iterator[Path]:
     """File by file, since DVC does not look into a linked folder within a folder."""
-    source = yaml.safe_load((home / "params.yaml").read_bytes()).get("source") or {}
     for key in _DATA_KEYS:
         path = as_path(str(source.get(key, "/")))
         if isinstance(path, Url) or path.is_absolute():

@@ -1,14 +1,10 @@
 """Stage: which markets have enough training sessions for a model of their own."""
 
-import logging
-
 import pandas as pd
 
 from tripchoice.params import Params
-from tripchoice.stages.common import MARKETS, read_split, run_stage
+from tripchoice.stages.common import MARKETS, log, read_split, run_stage
 from tripchoice.tables import write_table
-
-log = logging.getLogger("tripchoice.stages")
 
 
 def segment(params: Params) -> None:

@@ -17,13 +17,11 @@ def train(params: Params, name: str) -> None:
     def fit(variant: Variant) -> tuple[Model, dict[str, Any]]:
         if not family(variant.family).may_mix_runtimes:
             allow_threads()
-        spark = params.spark(name)
-        any_market = read_table(MARKETS).own_model.any() and not spark
+        fitting = params.fitting(name)
+        any_market = read_table(MARKETS).own_model.any() and "spark" not in fitting
         by_market = params.segment.model_dump(exclude={"enabled"}) if any_market else None
         sets = read_split("train")
-        return train_model(
-            sets, *variant, by_market=by_market, tune=params.tuning(name), spark=spark
-        )
+        return train_model(sets, *variant, by_market=by_market, **fitting)
 
     train_and_save(params, name, fit)
 

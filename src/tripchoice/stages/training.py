@@ -1,6 +1,5 @@
 """What the `train` stage of either pipeline does around the fit."""
 
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +10,7 @@ from tripchoice.models.params import PipelineParams
 from tripchoice.models.plugins import import_plugins
 from tripchoice.models.protocol import Model
 from tripchoice.models.variants import Variant
-from tripchoice.stages.common import MODELS, TRAINING
-
-log = logging.getLogger("tripchoice.stages")
+from tripchoice.stages.common import MODELS, TRAINING, log
 
 
 def train_and_save(

@@ -1,7 +1,5 @@
 """Stage: score every hotel model on the test bookings, and write the metrics, the plots and the report."""
 
-import logging
-
 import pandas as pd
 
 from tripchoice.analysis.cells import as_text
@@ -9,13 +7,11 @@ from tripchoice.hotels.files import read_events
 from tripchoice.hotels.models.base import HotelModel
 from tripchoice.hotels.params import HotelParams
 from tripchoice.hotels.scoring import booking_scores, summarise
-from tripchoice.stages.common import FEATURES, run_stage
+from tripchoice.stages.common import FEATURES, log, run_stage
 from tripchoice.stages.evaluation import read_json, trained_models, write_evaluation
 from tripchoice.stages.hotels.common import STUDY
 from tripchoice.stages.hotels.report import HotelComparison, Outcome, Report
 from tripchoice.tables import read_table
-
-log = logging.getLogger("tripchoice.stages")
 
 
 def evaluate(params: HotelParams) -> None:

@@ -1,6 +1,5 @@
 """Stage: clean the events and split them. Each model derives its own features from the training part."""
 
-import logging
 from pathlib import Path
 
 from tripchoice.atomic import atomic_path, write_json
@@ -11,11 +10,9 @@ from tripchoice.hotels.params import HotelParams, SourceSettings
 from tripchoice.hotels.splits import split_events
 from tripchoice.remote import Url, as_path
 from tripchoice.simulated import is_simulated
-from tripchoice.stages.common import FEATURES, SOURCE, run_stage
+from tripchoice.stages.common import FEATURES, SOURCE, log, run_stage
 from tripchoice.stages.hotels.common import DESTINATIONS
 from tripchoice.tables import write_table
-
-log = logging.getLogger("tripchoice.stages")
 
 
 def prepare(params: HotelParams) -> None:
