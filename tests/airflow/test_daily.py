@@ -10,6 +10,7 @@ from airflow_support import RELEASED_RECORDS, deliver_week, small_workspace
 
 from tripchoice import InputError, find_layout, make_model
 from tripchoice.airflow.daily import ingest, monitor
+from tripchoice.errors import DataWarning
 from tripchoice.flights.simulator import SimulatorSettings, simulate_sessions
 from tripchoice.lifecycle.registry import Registry
 from tripchoice.lifecycle.retraining import Drift
@@ -33,6 +34,19 @@ def test_ingestion_catches_up_waits_for_bookings_and_rereads_what_changed(tmp_pa
     (tmp_path / "inputs" / "SIMULATED.txt").unlink()
     with pytest.raises(InputError, match="mix simulated and real"):
         ingest(date(2026, 3, 23))
+
+
+def test_a_delivery_of_several_files_keeps_the_columns_in_their_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(small_workspace(tmp_path, source={"kind": "logs"}))
+    day = deliver_week(tmp_path, 0, 20)
+    whole = Path("inputs", "searches", f"{day}.parquet")
+    offers = read_table(whole)
+    offers.loc[offers["search_id"] % 2 == 1, "currency"] = "USD"
+    offers.to_parquet(whole.with_suffix(""), partition_cols=["currency"])
+    whole.unlink()
+    with pytest.warns(DataWarning, match="priced in EUR, USD"):
+        assert ingest(date(2026, 3, 21)) == [day]
+    assert set(read_table("store/sessions")["currency"]) == {"EUR", "USD"}
 
 
 def test_the_simulator_delivers_a_day_at_a_time(tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ def codec_of(path: Path) -> str | None:
 
 def extension_of(path: Path) -> str:
     """The extension that tells the format: `.csv` for `day.CSV.gz`."""
-    return (path.with_suffix("") if codec_of(path) else path).suffix.lower()
+    return (Path(path.stem) if codec_of(path) else path).suffix.lower()
 
 
 def find_files(path: str | Path) -> list[Path]:
@@ -88,19 +88,19 @@ def _tables_under(folder: Path) -> Iterator[Path]:
         yield from (file for file in folder.files() if is_listed_table(file.relative_to(folder)))
         return
     for entry in folder.iterdir():
-        if entry.name.startswith(HIDDEN):
-            continue
-        if entry.is_dir():
+        if not entry.name.startswith(HIDDEN) and entry.is_dir():
             yield from _tables_under(entry)
-        elif extension_of(entry) in FORMATS or codec_of(entry):
+        elif is_listed_table(Path(entry.name)):
             yield entry
+
+
+def partition_folders(path: Path) -> list[str]:
+    return [folder for folder in path.parent.parts if "=" in folder[1:]]
 
 
 def partition_values(path: Path) -> dict[str, str | None]:
     """What the folders of a path such as `office=007/day=2026-04-03/part-0.csv` say of the file's rows."""
-    folders = {
-        unquote(folder.split("=")[0]): folder for folder in path.parent.parts if "=" in folder[1:]
-    }
+    folders = {unquote(folder.split("=")[0]): folder for folder in partition_folders(path)}
     if not folders:
         return {}
     from pyarrow import dataset

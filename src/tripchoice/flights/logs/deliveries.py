@@ -178,10 +178,13 @@ def _day_in(path: Path) -> str | None:
 
 @contextmanager
 def _gathered(files: list[Path]) -> Iterator[Path]:
-    """One path for a list of files."""
+    """One path for a list of files, which keep the folders that hold their columns."""
+    from tripchoice.tables.files import partition_folders
+
     with TemporaryDirectory() as folder:
         for number, file in enumerate(files):
-            entry = Path(folder, f"{number:04}-{file.name}")
+            entry = Path(folder, *partition_folders(file), f"{number:04}-{file.name}")
+            entry.parent.mkdir(parents=True, exist_ok=True)
             if not isinstance(file, Url):
                 entry.symlink_to(file.resolve())
             elif len(files) > 1:
