@@ -1,6 +1,7 @@
 """The errors and warnings that tripchoice raises on purpose. Commands print them without a traceback."""
 
 import importlib
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -61,6 +62,11 @@ class SampleWarning(FitWarning):
 
 class TwinClassesWarning(FitWarning):
     """Some latent classes cannot be told apart. That spoils reading them, but not predicting with them."""
+
+
+def warn_of_data(message: str) -> None:
+    """Give a DataWarning."""
+    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 @contextmanager

@@ -112,7 +112,7 @@ def positions(codes: Iterable[str | None]) -> np.ndarray:
 
 
 def kilometres(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The great-circle distance between the rows of two arrays of `positions`."""
-    cosine = np.sin(start[:, 0]) * np.sin(end[:, 0])
-    cosine += np.cos(start[:, 0]) * np.cos(end[:, 0]) * np.cos(start[:, 1] - end[:, 1])
+    """The great-circle distance between the rows of two arrays of `positions`, which are broadcast."""
+    cosine = np.sin(start[..., 0]) * np.sin(end[..., 0])
+    cosine += np.cos(start[..., 0]) * np.cos(end[..., 0]) * np.cos(start[..., 1] - end[..., 1])
     return EARTH_RADIUS_KM * np.arccos(np.clip(cosine, -1, 1))

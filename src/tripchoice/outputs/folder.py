@@ -5,14 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from tripchoice.atomic import flush_to_disk, keep_permissions, scratch_folder
 from tripchoice.errors import InputError
 from tripchoice.outputs.guard import Inputs, Paths, require_place_for_file
 from tripchoice.outputs.switching import settle, switch_files
-from tripchoice.remote import Url, as_path
-from tripchoice.remote.switch import settle_around, switch
+from tripchoice.remote import Url, as_path, files_under
+from tripchoice.remote.switch import is_inside, settle_around, switch
 from tripchoice.tables.files import is_listed_table
 
 _FORMAT_VERSION = 1
@@ -46,7 +45,7 @@ class OutputFolder:
         *,
         tables: Paths = (),
         files: Paths = (),
-        unrecorded: Callable[[Path], bool] | None = None,
+        unrecorded: Callable[[Path], bool] = lambda _: False,
     ) -> None:
         self.folder = as_path(folder)
         self._record = f".tripchoice-{writer}"
@@ -57,17 +56,11 @@ class OutputFolder:
             raise InputError(f"{self.folder} is a file. Name a folder for the output.")
         require_place_for_file(self.folder / self._record)
         (settle_around if isinstance(self.folder, Url) else settle)(self.folder)
-        planned = []
-        for name in self._names:
-            if Path(name).suffix:
-                planned.append(name)
-            else:  # a subfolder's files are not yet known, and any other table in it would be read with them
-                planned.append(f"{name}/part.parquet")
-                planned += [
-                    file
-                    for file in _files_under(self.folder, [name])
-                    if is_listed_table(Path(file))
-                ]
+        # A subfolder's files are not yet known, and any other table in it would be read with them.
+        subfolders = [name for name in self._names if not Path(name).suffix]
+        planned = [f"{name}/part.parquet" if name in subfolders else name for name in self._names]
+        present = _files_under(self.folder, subfolders)
+        planned += [file for file in present if is_listed_table(Path(file))]
         self._check(planned, self._ours())
 
     @contextmanager
@@ -146,8 +139,6 @@ class OutputFolder:
                 for name, fingerprint in found.items()
                 if fingerprint == recorded[name]
             }
-        if self._unrecorded is None:
-            return {}
         others = {
             name
             for record in self.folder.glob(".tripchoice-*")
@@ -174,23 +165,14 @@ def _read_record(path: Path) -> dict[str, str] | None:
         files = dict(json.loads(path.read_bytes())["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    return {name: fingerprint for name, fingerprint in files.items() if _is_inside(Path(name))}
-
-
-def _is_inside(name: Path) -> bool:
-    return bool(name.parts) and not name.is_absolute() and ".." not in name.parts
+    return {name: fingerprint for name, fingerprint in files.items() if is_inside(Path(name))}
 
 
 def _files_under(folder: Path, entries: Iterable[str]) -> list[str]:
     """The relative paths of the files at or under these entries of a folder, without the hidden ones of subfolders."""
-    found: list[Any] = []
-    for entry in entries:
-        top = folder / entry
-        files = (
-            top.files() if isinstance(top, Url) else filter(Path.is_file, [top, *top.rglob("*")])
-        )
-        found += [file for file in files if file == top or not file.name.startswith(".")]
-    return sorted(path.relative_to(folder).as_posix() for path in found)
+    found = [file.relative_to(folder) for entry in entries for file in files_under(folder / entry)]
+    shown = [file for file in found if len(file.parts) == 1 or not file.name.startswith(".")]
+    return sorted(file.as_posix() for file in shown)
 
 
 def _fingerprint(file: Path) -> str:

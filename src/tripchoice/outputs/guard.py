@@ -99,8 +99,7 @@ class _Collection:
                 (place for place, part in enumerate(source.parts) if glob.has_magic(part)), fixed
             )
         root = [source, *source.parents][len(source.parts) - fixed]
-        wildcards = "/".join(source.parts[fixed:])
-        self.pattern = _glob_pattern(wildcards) if wildcards else None
+        self.wildcards = "/".join(source.parts[fixed:])
         # Links may lead out of the root, so each folder that holds an input is a way in.
         below = {file.parent for file in found if file.parent.is_relative_to(root)}
         self.entrances = [(folder.resolve(), folder.relative_to(root)) for folder in {root, *below}]
@@ -114,20 +113,15 @@ class _Collection:
         )
 
     def _matches(self, relative: Path) -> bool:
-        if self.pattern is None:
+        if not self.wildcards:
             return is_listed_table(relative)
-        if self.pattern.match(relative.as_posix()):
+        from fsspec.utils import glob_translate  # slow to import, and few inputs are globs
+
+        pattern = re.compile(glob_translate(self.wildcards))
+        if pattern.match(relative.as_posix()):
             return True
-        folders = [
-            folder for folder in relative.parents[:-1] if self.pattern.match(folder.as_posix())
-        ]
+        folders = [folder for folder in relative.parents[:-1] if pattern.match(folder.as_posix())]
         return any(is_listed_table(relative.relative_to(folder)) for folder in folders)
-
-
-def _glob_pattern(wildcards: str) -> re.Pattern[str]:
-    from fsspec.utils import glob_translate  # slow to import, and few inputs are globs
-
-    return re.compile(glob_translate(wildcards))
 
 
 def _real(out: Path) -> Path:

@@ -1,16 +1,15 @@
 """Ranking the offers in a file, a folder or a glob."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
 from tripchoice.atomic import scratch_folder
-from tripchoice.errors import DataWarning, InputError, naming_file
+from tripchoice.errors import InputError, naming_file, warn_of_data
 from tripchoice.flights.logs.amadeus import holds_responses
 from tripchoice.flights.logs.layouts import COLUMNS, find_layout
 from tripchoice.models.base import ChoiceModel
@@ -19,7 +18,6 @@ from tripchoice.ranking.blocks import (
     Block,
     NotStreamableError,
     Scored,
-    Scorer,
     score_here,
     score_on_disk,
     score_streaming,
@@ -82,7 +80,9 @@ def rank_file(
     def new_columns() -> Columns:
         return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
 
-    with _scorer(source.score, spark) as score, naming_file(offers):
+    with open_spark(spark) if spark else nullcontext() as session, naming_file(offers):
+        scorer = partial(score_on_spark, session) if spark else score_here
+        score = partial(scorer, source.score)
         try:
             with closing(score_streaming(_with_rows(source.blocks()), score)) as scored:
                 write_table(_output_rows(scored, new_columns()), out)
@@ -91,15 +91,6 @@ def rank_file(
             blocks = _shown_to(columns, _with_rows(source.blocks()))
             with scratch_folder(out.parent, out.name) as scratch:
                 write_table(_output_rows(score_on_disk(blocks, score, scratch), columns), out)
-
-
-@contextmanager
-def _scorer(score: Callable[[pa.Table], pa.Table], spark: SparkSettings | None) -> Iterator[Scorer]:
-    if spark is None:
-        yield partial(score_here, score)
-        return
-    with open_spark(spark) as session:
-        yield partial(score_on_spark, session, score)
 
 
 def _open(request: Request) -> SessionTable | SearchLog | Responses:
@@ -167,5 +158,7 @@ def _counting_rejects(scored: Iterator[Scored]) -> Iterator[Scored]:
         raise InputError(
             f"No offer can be ranked. In {count:,} of them {reason}. Correct the log or its layout."
         )
-    message = f"{reasons.total():,} of {rows:,} offers are rejected, and get probability 0. In {count:,} of them"
-    warnings.warn(f"{message} {reason}.", DataWarning, stacklevel=2)
+    warn_of_data(
+        f"{reasons.total():,} of {rows:,} offers are rejected, and get probability 0. "
+        f"In {count:,} of them {reason}."
+    )

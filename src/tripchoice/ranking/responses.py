@@ -15,13 +15,12 @@ from tripchoice.flights.logs.amadeus import (
     read_line,
 )
 from tripchoice.flights.logs.layouts import COLUMNS
-from tripchoice.flights.logs.typed import typed_columns
+from tripchoice.flights.logs.offers import typed_rows
 from tripchoice.ranking.blocks import Block
 from tripchoice.ranking.offers import converting_layout, rank_screened, screen
 from tripchoice.ranking.sources import Request
 from tripchoice.tables.files import find_files, partition_values, reading
-from tripchoice.tables.formats import cell_text, json_documents
-from tripchoice.tables.habits import FileHabits
+from tripchoice.tables.formats import json_documents
 from tripchoice.tables.values import flat
 
 _KINDS = {name: kind for name, kind in COLUMNS["searches"].items() if name != "position"}
@@ -71,10 +70,7 @@ def _rows_of(response: Any, file: Path, line: int, number: int) -> list[Row]:
 
 
 def _block(rows: list[Row]) -> Block:
-    cells = {
-        name: pa.array([cell_text(row.get(name)) for row in rows], pa.string()) for name in _KINDS
-    }
-    columns, unread = typed_columns(cells, COLUMNS["searches"], FileHabits(None))
+    columns, unread = typed_rows(rows)
     set_aside = pa.array([row["unread"] for row in rows], pa.string())
     responses = np.array([row["response"] for row in rows], np.uint64)
     offers = pa.table(columns | {"unread": pc.coalesce(set_aside, unread), "response": responses})

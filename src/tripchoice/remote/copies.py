@@ -16,18 +16,11 @@ def download_all(origin: Url, target: Path) -> None:
     each(lambda name: (origin / name).download(target / name), shown)
 
 
-class LocalCopies:
-    """Downloads each URL once, into a scratch folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._copies: dict[object, Path] = {}
-
-    def of(self, files: Sequence[Path]) -> list[Path]:
-        """The files, with a copy in the place of each URL."""
-        new: list[Any] = [one for one in files if isinstance(one, Url) and one not in self._copies]
-        for url in new:
-            # A folder for each, named like the original's, keeps files apart as they were.
-            self._copies[url] = self.folder.joinpath(url.protocol, url.host, *url.parts[1:])
-        each(lambda url: url.download(self._copies[url]), new)
-        return [self._copies.get(file, file) for file in files]
+def local_copies(files: Sequence[Path], folder: Path) -> list[Path]:
+    """The files, with a copy under `folder` in the place of each URL. None is downloaded twice."""
+    urls: list[Any] = [file for file in files if isinstance(file, Url)]
+    # Folders named like the originals' keep files apart as they were.
+    copies = {url: folder.joinpath(url.protocol, url.host, *url.parts[1:]) for url in urls}
+    new = [url for url, copy in copies.items() if not copy.exists()]
+    each(lambda url: url.download(copies[url]), new)
+    return [copies.get(file, file) for file in files]

@@ -12,7 +12,7 @@ from typing import Any
 
 from tripchoice.remote.faults import DeniedError
 from tripchoice.remote.lease import Lease, Lock, confirm
-from tripchoice.remote.url import Url
+from tripchoice.remote.url import Url, files_under
 from tripchoice.threads import map_ahead
 
 _NEW, _PLAN, _LOCK = ".switch/new", ".switch/plan", ".switch/lock"
@@ -62,7 +62,7 @@ def _finish(folder: Url, lease: Lease) -> None:
     """Carry out the plan, if there is one, and clear the drafts. This may be cut short and repeated."""
     if (folder / _PLAN).is_file():
         plan = json.loads((folder / _PLAN).read_bytes())
-        removed, added = (filter(_is_inside, plan[key]) for key in ("removed", "added"))
+        removed, added = (filter(is_inside, map(Path, plan[key])) for key in ("removed", "added"))
         each(lambda name: (folder / name).unlink(), removed)
         each(lambda name: (folder / name).take(folder / _NEW / name), added)
         (folder / _PLAN).unlink()
@@ -72,15 +72,14 @@ def _finish(folder: Url, lease: Lease) -> None:
         each(Url.unlink, drafts)
 
 
-def _is_inside(name: str) -> bool:
-    return not name.startswith("/") and ".." not in name.split("/")
+def is_inside(name: Path) -> bool:
+    """Whether a relative path that a file lists stays within its folder."""
+    return bool(name.parts) and not name.is_absolute() and ".." not in name.parts
 
 
 def files_in(folder: Path) -> list[str]:
-    """The relative paths of all the files under a local folder."""
-    return sorted(
-        file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()
-    )
+    """The relative paths of all the files under a folder."""
+    return [file.relative_to(folder).as_posix() for file in files_under(folder)]
 
 
 def each(transfer: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

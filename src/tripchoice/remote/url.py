@@ -60,6 +60,13 @@ def local_path(place: str | Path, what: str) -> Path:
     return path
 
 
+def files_under(place: Path) -> list[Path]:
+    """The files at or under a path or a URL, hidden ones included, in order."""
+    if isinstance(place, Url):
+        return place.files()
+    return sorted(filter(Path.is_file, [place, *place.rglob("*")]))
+
+
 @cache
 def _file_system(protocol: str, host: str, process: int) -> Any:
     """Listings are never cached, since other machines write too."""
@@ -129,12 +136,6 @@ class Url:
 
     def with_name(self, name: str) -> Self:
         return self._at(self.key.with_name(name))
-
-    def with_suffix(self, suffix: str) -> Self:
-        return self._at(self.key.with_suffix(suffix))
-
-    def match(self, pattern: str) -> bool:
-        return self.key.match(pattern)
 
     def is_relative_to(self, other: object) -> bool:
         return other == self or other in self.parents
@@ -310,9 +311,6 @@ class _Reader(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         with reaching(self._url):
             return self._file.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
 
     def read(self, size: int = -1) -> bytes:
         with reaching(self._url):

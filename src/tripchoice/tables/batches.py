@@ -1,17 +1,18 @@
 """Tables regrouped into batches of one size."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
+Table = TypeVar("Table", bound=Any)
+
 
 def in_batches(
-    tables: Iterable[pa.Table],
-    rows: int,
-    join: Callable[[list[pa.Table]], pa.Table] = pa.concat_tables,
-) -> Iterator[pa.Table]:
-    """Tables of `rows` rows, then the rest. A table is empty only if all those given are."""
-    held: list[pa.Table] = []
+    tables: Iterable[Table], rows: int, join: Callable[[list[Table]], Table] = pa.concat_tables
+) -> Iterator[Table]:
+    """Arrow tables or frames of `rows` rows, then the rest. One is empty only if all those given are."""
+    held: list[Table] = []
     started = False
     for table in tables:
         held.append(table)

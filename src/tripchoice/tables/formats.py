@@ -4,7 +4,7 @@ import datetime as dt
 import io
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from tripchoice.tables.files import (
     reading,
 )
 from tripchoice.tables.header import HEADER_ROWS, column_names, find_header, name_key
-from tripchoice.tables.source import Batch, Partitioned, Piece, Source, text_batch
+from tripchoice.tables.source import Batch, Partitioned, Piece, Row, RowSource, Source
 
 BATCH_ROWS = 1 << 17
 JSON_BYTES = 1 << 28
@@ -109,7 +109,7 @@ def _parse_json(text: str) -> Any:
         return None
 
 
-class Json(Source):
+class Json(RowSource):
     """JSON Lines, or an array of objects. A row may leave out the keys that it has no value for."""
 
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
@@ -133,33 +133,24 @@ class Json(Source):
                 enumerate(document, number) if isinstance(document, list) else [(number, document)]
             )
 
-    def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        records = self._records()
-        with reading(self.path):
-            while part := list(islice(records, BATCH_ROWS // 4)):
-                yield self._batch(part, columns)
-
-    def _batch(self, records: list[tuple[int, Any]], columns: Sequence[str]) -> Batch:
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
         keys = [name_key(name) for name in columns]
         opaque = [place for place, name in enumerate(columns) if name in self.opaque]
-        rows, cells, broken = [], [], []
-        for number, record in records:
+        for number, record in self._records():
             if not isinstance(record, dict):
-                broken.append((number, "the row is not a JSON object"))
+                yield number, "the row is not a JSON object"
                 continue
             values = {name_key(name): value for name, value in record.items()}
-            row = [cell_text(values.get(key)) for key in keys]
+            cells = [cell_text(values.get(key)) for key in keys]
             for place in opaque:
-                row[place] = (
-                    row[place] and str(row[place]).encode(errors="backslashreplace").decode()
-                )
-            rows.append(number)
-            cells.append(row)
-        return text_batch(columns, cells, rows, records[-1][0], broken)
+                cells[place] = (cells[place] or "").encode(errors="backslashreplace").decode()
+            yield number, cells
 
 
-class Workbook(Source):
+class Workbook(RowSource):
     """The sheet that has the wanted columns, or else the first with a table."""
+
+    batch_rows = None  # it is all in memory anyway
 
     def __init__(self, path: Path, wanted: Collection[str], encoding: str | None) -> None:
         from python_calamine import CalamineError, CalamineWorkbook
@@ -194,10 +185,10 @@ class Workbook(Source):
         self.header = column_names(self.spelt)
         self.cells = sheets[best][self.rows_above :]
 
-    def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
         places = [self.header.index(name) for name in columns]
-        cells = [[cell_text(row[place]) for place in places] for row in self.cells]
-        yield text_batch(columns, cells, range(1, len(cells) + 1), len(cells))
+        for number, row in enumerate(self.cells, 1):
+            yield number, [cell_text(row[place]) for place in places]
 
 
 _READERS: dict[str, Callable[[Path, Collection[str], str | None], Source]] = {

@@ -3,16 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tripchoice.tables.files import reading
 from tripchoice.tables.values import blank_to_null, flat
 
 Piece = tuple[int, int] | None
 """A range in the format's own unit, or None for the whole file."""
+Row = tuple[int, list[str | None] | str]
+"""A row's number, and its cells or else why it has none."""
 
 
 @dataclass
@@ -94,18 +98,29 @@ class Partitioned(Source):
             yield replace(batch, table=pa.table(cells).select(columns))
 
 
-def text_batch(
-    columns: Sequence[str],
-    cells: Sequence[Sequence[str | None]],
-    rows: Sequence[int],
-    end: int,
-    broken: Sequence[tuple[int, str]] = (),
-) -> Batch:
-    """A batch from Python rows."""
+class RowSource(Source):
+    """A format that Python reads a row at a time."""
+
+    batch_rows: int | None = 1 << 15
+
+    @abstractmethod
+    def rows(self, columns: Sequence[str]) -> Iterator[Row]:
+        """The text of the named columns in each row."""
+
+    def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
+        rows = self.rows(columns)
+        with reading(self.path):
+            yield _text_batch(columns, list(islice(rows, self.batch_rows)))
+            while part := list(islice(rows, self.batch_rows)):
+                yield _text_batch(columns, part)
+
+
+def _text_batch(columns: Sequence[str], rows: list[Row]) -> Batch:
+    broken = [(number, cells) for number, cells in rows if isinstance(cells, str)]
+    whole = [row for row in rows if isinstance(row[1], list)]
     arrays = {
-        name: pa.array([row[place] for row in cells], pa.string())
+        name: pa.array([cells[place] for _, cells in whole], pa.string())
         for place, name in enumerate(columns)
     }
-    return Batch(
-        pa.table(arrays), np.asarray(rows, dtype=np.int64), end, list(broken)
-    ).without_empty_rows()
+    numbers = np.array([number for number, _ in whole], np.int64)
+    return Batch(pa.table(arrays), numbers, rows[-1][0] if rows else 0, broken).without_empty_rows()

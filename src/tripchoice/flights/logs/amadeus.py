@@ -1,19 +1,20 @@
 """Amadeus Flight Offers Search responses as rows in our log layout."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 from tripchoice.errors import InputError
 from tripchoice.flights.airports import city_of, kilometres, places, positions
 from tripchoice.flights.logs.layouts import COLUMNS
-from tripchoice.tables.files import FORMATS, extension_of, partition_values, reading
+from tripchoice.tables.files import FORMATS, extension_of, partition_values
 from tripchoice.tables.formats import cell_text, json_documents
-from tripchoice.tables.source import Batch, Piece, Source, text_batch
+from tripchoice.tables.source import Row as NumberedRow
+from tripchoice.tables.source import RowSource
 
 ENVELOPE = ("search_id", "searched_at", "office")
 """A response does not say who searched or when. A log may add these keys beside its `data`."""
@@ -23,7 +24,6 @@ ORDINARY_REJECTS = frozenset({HALF_A_TRIP, AN_ERROR})
 """A sound log has these, so they say nothing against its layout."""
 _NEARBY_KM = 300  # the widest radius in which Amadeus looks for other airports
 _LINES_TO_RECOGNISE = 100
-_ROWS_PER_BATCH = 1 << 15
 _DURATION = re.compile(r"P(?:(\d{1,4})D)?T?(?:(\d{1,5})H)?(?:(\d{1,6})M)?(?:\d+S)?")
 
 Row = dict[str, Any]
@@ -246,43 +246,24 @@ def holds_responses(path: Path) -> bool:
     return False
 
 
-class Responses(Source):
+class Responses(RowSource):
     """A JSON file with one response, or JSON Lines with one on each line. Rows are numbered by offer."""
 
-    def __init__(
-        self, path: Path, wanted: Collection[str], name: str, encoding: str | None = None
-    ) -> None:
+    def __init__(self, path: Path, name: str, encoding: str | None) -> None:
         self.encoding = encoding
         self.path = path
         self.name = name
         self.header = [name for name in COLUMNS["searches"] if name != "position"]
 
-    def batches(self, columns: Sequence[str], piece: Piece = None) -> Iterator[Batch]:
-        with reading(self.path):
-            yield from self._batches(columns)
-
-    def _batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+    def rows(self, columns: Sequence[str]) -> Iterator[NumberedRow]:
         from_folders = envelope_of(partition_values(self.path))
-        cells: list[list[str | None]] = []
-        numbers: list[int] = []
-        broken: list[tuple[int, str]] = []
-        end = 0
+        numbers = count(1)
         for line, response in json_documents(self.path, self.encoding):
             unnamed = {"search_id": f"{self.name}:{line}"} | from_folders
-            for row, fault in zip(
-                *read_line(response, f"line {line}", as_booked=True), strict=True
-            ):
-                end += 1
-                if fault:
-                    broken.append((end, fault))
-                    continue
-                row = unnamed | row
-                cells.append([cell_text(row.get(name)) for name in columns])
-                numbers.append(end)
-            if len(numbers) + len(broken) > _ROWS_PER_BATCH:
-                yield text_batch(columns, cells, numbers, end, broken)
-                cells, numbers, broken = [], [], []
-        yield text_batch(columns, cells, numbers, end, broken)
+            rows, faults = read_line(response, f"line {line}", as_booked=True)
+            for row, fault in zip(rows, faults, strict=True):
+                values = unnamed | row
+                yield next(numbers), fault or [cell_text(values.get(name)) for name in columns]
 
 
 def read_line(

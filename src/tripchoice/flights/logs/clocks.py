@@ -5,7 +5,7 @@ UTC they pile up just after a whole or half hour, with next to none before it.
 """
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from itertools import groupby
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -33,31 +33,12 @@ PILE_EDGE = 5
 """That slot must hold this many times the bookings of the one before. Real delays rise more gently."""
 
 WELL_KNOWN_ZONES = (
-    *(
-        "America/New_York",
-        "America/Chicago",
-        "America/Denver",
-        "America/Los_Angeles",
-        "America/Sao_Paulo",
-    ),
-    *(
-        "Europe/Paris",
-        "Europe/London",
-        "Europe/Athens",
-        "Europe/Moscow",
-        "Asia/Dubai",
-        "Asia/Karachi",
-    ),
-    *(
-        "Asia/Kolkata",
-        "Asia/Dhaka",
-        "Asia/Bangkok",
-        "Asia/Shanghai",
-        "Asia/Tokyo",
-        "Australia/Sydney",
-    ),
-    *("Australia/Brisbane", "Pacific/Auckland", "Pacific/Honolulu", "America/Anchorage"),
-)
+    "America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles",
+    "America/Sao_Paulo", "Europe/Paris", "Europe/London", "Europe/Athens", "Europe/Moscow",
+    "Asia/Dubai", "Asia/Karachi", "Asia/Kolkata", "Asia/Dhaka", "Asia/Bangkok", "Asia/Shanghai",
+    "Asia/Tokyo", "Australia/Sydney", "Australia/Brisbane", "Pacific/Auckland", "Pacific/Honolulu",
+    "America/Anchorage",
+)  # fmt: skip
 
 
 class Slot(NamedTuple):
@@ -86,8 +67,7 @@ def check_clocks(engine: Engine, unzoned: Collection[str]) -> None:
     engine.keep("delays", query("delays", clock_skew=CLOCK_SKEW, slot=f"{SLOT}e0"))
     rows = engine.summary(query("suspects", fewest=FEWEST_EARLY, least_share=f"{PILE_SHARE:e}"))
     for _, of_office in groupby(sorted(map(Slot._make, rows)), key=lambda slot: slot.office):
-        slots = list(of_office)
-        shift = _shift(slots, may_be_late=bool(unzoned))
+        shift = _shift(list(of_office), may_be_late=bool(unzoned))
         if shift:
             raise InputError(_message(shift, unzoned))
 
@@ -129,7 +109,7 @@ def _message(shift: Slot, unzoned: Collection[str]) -> str:
             zone = _likely_zone(its_offset, shift.mean_time, shift.city)
             setting = f"`time_zone: {zone}`" if zone else "`time_zone`"
             causes.append(
-                f"If {column} is on a local clock, it is at about {_spelled(its_offset)}: "
+                f"If {column} is on a local clock, it is at about {timezone(its_offset)}: "
                 f"set {setting} in the layout of the {table} ({option})."
             )
     return (
@@ -138,11 +118,6 @@ def _message(shift: Slot, unzoned: Collection[str]) -> str:
         "those, and give one to every time if offices have different clocks. If the delays are real, set "
         "`check_clocks: false` under `match`."
     )
-
-
-def _spelled(offset: timedelta) -> str:
-    hours, minutes = divmod(abs(offset) // timedelta(minutes=1), 60)
-    return f"UTC{'-' if offset < timedelta(0) else '+'}{hours:02d}:{minutes:02d}"
 
 
 def _likely_zone(offset: timedelta, moment: float, city: str) -> str | None:

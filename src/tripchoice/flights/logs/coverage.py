@@ -2,25 +2,24 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from datetime import date
+from datetime import datetime
 
 from tripchoice.errors import InputError
 from tripchoice.flights.airports import DAY
 from tripchoice.flights.logs.engine import Engine
 from tripchoice.flights.logs.weights import WEIGHTS
 
-_EPOCH = date(1970, 1, 1)
 
+def offers_by_day(engine: Engine, if_undated: str) -> dict[str, int]:
+    """The rows of the view `searches` on each UTC day. Unlike searches, they add up over deliveries.
 
-def offers_by_day(engine: Engine) -> dict[str, int]:
-    """The rows of the view `searches` on each UTC day. Unlike searches, they add up over deliveries."""
+    Raises:
+        InputError: With the message `if_undated`, a row has no time.
+    """
     day = "CAST(searched_at AS DATE)"
     counts = dict(engine.summary(f"SELECT {day}, count(*) FROM searches GROUP BY {day}"))
     if None in counts:
-        raise InputError(
-            "Unbooked searches can only be kept if the log says when each search was made. "
-            "Add searched_at, or set `unbooked` to 0."
-        )
+        raise InputError(if_undated)
     return {str(day): counts[day] for day in sorted(counts)}
 
 
@@ -62,4 +61,4 @@ def pending_from(
 
 
 def _start(day: str) -> int:
-    return (date.fromisoformat(day) - _EPOCH).days * DAY
+    return int(datetime.fromisoformat(f"{day}T00:00Z").timestamp())

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from tripchoice.flights.logs.files import Task
 from tripchoice.tables.batches import in_batches
+from tripchoice.tables.files import arrow_file
 
 SCRATCH = "engine-scratch"
 ROW_GROUP = 1 << 17
@@ -55,6 +56,12 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         path, schema, store_schema=False, use_dictionary=text, write_statistics=dates
     )
+
+
+def parquet_tables(path: Path) -> Iterator[pa.Table]:
+    """A file's rows, a batch at a time."""
+    with pq.ParquetFile(arrow_file(path)) as file:
+        yield from map(pa.table, file.iter_batches())
 
 
 def write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -212,14 +212,10 @@ def _rejects(
     table: Table, tasks: list[Task], folder: Path, faults: Counter[str]
 ) -> Iterator[pa.Table]:
     """Where each rejected row is, and why. Its values are left out: a broken row may hold anything in any column."""
-    above = np.zeros(len(tasks), np.int64)
-    for before, task in zip([None, *tasks], tasks, strict=False):
-        follows = before is not None and before.file is task.file
-        above[task.number] = (
-            above[before.number] + before.tally["end"]
-            if before and follows
-            else task.file.source.rows_above
-        )
+    above = np.array([task.file.source.rows_above for task in tasks])
+    for before, task in pairwise(tasks):
+        if before.file is task.file:
+            above[task.number] = above[before.number] + before.tally["end"]
     sources = pa.array([str(task.file.source.path) for task in tasks])
     for path in sorted(folder.glob("*.parquet")):
         for batch in pq.ParquetFile(path).iter_batches():

@@ -1,16 +1,13 @@
 """A log's files, checked against their layout and cut into tasks that threads or executors read on their own."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from hashlib import blake2b
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tripchoice.errors import DataWarning, InputError, examples
+from tripchoice.errors import InputError, examples, warn_of_data
 from tripchoice.flights.logs.amadeus import Responses, holds_responses
 from tripchoice.flights.logs.gate import offer_faults
 from tripchoice.flights.logs.layouts import (
@@ -26,7 +23,7 @@ from tripchoice.flights.logs.layouts import (
     Table,
     find_layout,
 )
-from tripchoice.flights.logs.passengers import passenger_columns, passenger_marks
+from tripchoice.flights.logs.passengers import digests, passenger_columns, passenger_marks
 from tripchoice.flights.logs.routes import split_routes
 from tripchoice.flights.logs.typed import TYPES, typed_columns
 from tripchoice.tables.files import find_files
@@ -73,7 +70,7 @@ class LogFile:
         wanted = list(dict.fromkeys(own for names in sources.values() for own in names))
         usual = [own for name, names in sources.items() if name not in rare for own in names]
         if layout.row_per == "response":
-            self.source: Source = Responses(path, wanted, name, layout.encoding or encoding)
+            self.source: Source = Responses(path, name, layout.encoding or encoding)
         else:
             self.source = open_source(path, usual, layout.encoding or encoding)
         found = locate(path, self.source.header, wanted, ())
@@ -157,8 +154,7 @@ class LogFile:
                 raise InputError(f"{error} {cure}") from None
         if absent:
             cure = "If it is there under another name, map it in a layout."
-            message = f"{path} has no column {examples(absent, 6)}. {cure}"
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn_of_data(f"{path} has no column {examples(absent, 6)}. {cure}")
 
     @property
     def schema(self) -> pa.Schema:
@@ -255,9 +251,7 @@ def _user_marks(cells: pa.Table, count: int) -> pa.Array:
         return pa.nulls(count, pa.int64())
     columns, _ = typed_columns({USER: _joined(cells.columns)}, {USER: "id"}, FileHabits(None))
     users = columns[USER].dictionary_encode()
-    ids = users.dictionary.cast(pa.binary()).to_pylist()
-    digests = b"".join(blake2b(user, digest_size=8).digest() for user in ids)
-    return pa.array(np.frombuffer(digests, "<i8")).take(users.indices)
+    return digests(users.dictionary, "<i8").take(users.indices)
 
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:

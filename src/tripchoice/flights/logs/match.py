@@ -1,11 +1,10 @@
 """Each booking to the search and offer that it came from."""
 
 import logging
-import warnings
 from pathlib import Path
 
 from tripchoice.atomic import write_json
-from tripchoice.errors import DataWarning, InputError, examples
+from tripchoice.errors import InputError, examples, warn_of_data
 from tripchoice.flights.logs.engine import SCRATCH, Engine
 from tripchoice.flights.logs.extract import (
     Extracted,
@@ -137,10 +136,15 @@ def _match(
 def _write_shopping_trips(matcher: Matcher, funnel: dict[str, int], draft: Path) -> dict[str, int]:
     """Write the sessions of bookings and walk-aways alike, and count what became of the searches."""
     from tripchoice.flights.logs.coverage import offers_by_day, pending_from
-    from tripchoice.flights.logs.shopping import Shopping
+    from tripchoice.flights.logs.shopping import WEIGHT, Shopping
 
     shopping = Shopping(matcher)
-    pending = pending_from(matcher.engine, "trips", offers_by_day(matcher.engine), shopping.wait)
+    offers = offers_by_day(
+        matcher.engine,
+        if_undated="Unbooked searches can only be kept if the log says when each search was made. "
+        "Add searched_at, or set `unbooked` to 0.",
+    )
+    pending = pending_from(matcher.engine, "trips", offers, shopping.wait)
     shopping.find_asked("asked")
     shopping.find_sample(pending)
     counts = shopping.counts()
@@ -151,7 +155,7 @@ def _write_shopping_trips(matcher: Matcher, funnel: dict[str, int], draft: Path)
             "(and `repeat_hours`, if it is set)."
         )
     shopping.report(funnel)
-    shopping.write_sessions(draft / "sessions.parquet")
+    matcher.write_sessions("sample", draft / "sessions.parquet", WEIGHT)
     shopping.write_counts(draft / f"{CONVERSION}.parquet")
     write_json(draft / f"{CONVERSION}.json", counts)
     return counts
@@ -165,18 +169,15 @@ def check_sessions(engine: Engine, paths: list[Path]) -> None:
     currencies = sorted(currency for currency, _, _ in found if currency)
     no_price = sum(count for _, count, _ in found)
     no_duration = sum(count for _, _, count in found)
-    notes = []
     if len(currencies) > 1:
-        notes.append(
+        warn_of_data(
             f"The sessions are priced in {examples(currencies, 5)}. Give `rates` to have them in one."
         )
     if no_price:
-        notes.append(
+        warn_of_data(
             f"{no_price:,} offers have no price, or one in another currency than their session's with no rate."
         )
     if no_duration:
-        notes.append(
+        warn_of_data(
             f"{no_duration:,} offers have no duration, as an airport's zone or a time of day is unknown."
         )
-    for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=2)

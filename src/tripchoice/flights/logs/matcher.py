@@ -25,26 +25,11 @@ REASONS = ("cancelled", "multi_city", "no_search", "other_dates", "not_offered",
 LONGEST_DATE = DAY + 12 * 3600
 """A booking dated without a time may be dated by an office's clock, up to 12 hours behind UTC."""
 BOOKING_DETAILS = (
-    *(
-        "outbound_departure",
-        "inbound_departure",
-        "outbound_flights",
-        "inbound_flights",
-        "price",
-        "currency",
-        "office",
-    ),
-    *(
-        "origin",
-        "destination",
-        "carrier",
-        "route",
-        "outbound_arrival",
-        "inbound_arrival",
-        "booking_class",
-    ),
-    *("trip_origin", "one_direction", "origin_city", "destination_city"),
-)
+    "outbound_departure", "inbound_departure", "outbound_flights", "inbound_flights", "price",
+    "currency", "office", "origin", "destination", "carrier", "route", "outbound_arrival",
+    "inbound_arrival", "booking_class", "trip_origin", "one_direction", "origin_city",
+    "destination_city",
+)  # fmt: skip
 SEARCH = "search_id, search_office, search_file, searched_at"
 """With a booking's cities, these columns name one search. `searched_at` is when it began."""
 OFFER = ", ".join(["offer_id", *(f"offer_{name}" for name in OFFER_DETAILS)])

@@ -4,14 +4,13 @@ Format 1 kept flights as they were spelt, let impossible offers through, and had
 cannot be had without the raw files, so its equal rows still count once.
 """
 
-import warnings
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tripchoice.atomic import write_json
-from tripchoice.errors import DataWarning
+from tripchoice.errors import warn_of_data
 from tripchoice.flights.logs.designators import read_flights
 from tripchoice.flights.logs.engine import parquet_writer
 from tripchoice.flights.logs.extract import FORMAT_VERSION, Extracted
@@ -40,8 +39,9 @@ def up_to_date(extracted: Extracted, folder: Path) -> Extracted:
     count = sum(map(len, impossible))
     if count:
         pq.write_table(pa.concat_tables(impossible), folder / SET_ASIDE)
-        message = f"{count:,} offers in {extracted.folder} are impossible, and are now left out of its searches."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warn_of_data(
+            f"{count:,} offers in {extracted.folder} are impossible, and are now left out of its searches."
+        )
     searches = extracted.rows["searches"]
     searches = searches | {
         "kept": searches["kept"] - count,

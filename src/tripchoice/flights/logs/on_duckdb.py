@@ -23,7 +23,7 @@ from tripchoice.flights.logs.engine import (
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.queries import DUCKDB_MACROS
 from tripchoice.flights.logs.settings import EngineSettings
-from tripchoice.remote.copies import LocalCopies
+from tripchoice.remote.copies import local_copies
 from tripchoice.threads import CORES, map_ahead
 
 MB_PER_THREAD = 150
@@ -69,15 +69,10 @@ def _with_progress(finished: Iterable[None], parts: int) -> Iterable[None]:
     return tqdm(finished, "Extracting", parts, leave=False, disable=None, unit="part", delay=1)
 
 
-def _one_per_folder(files: Sequence[Path]) -> list[Path]:
-    return list({file.parent: file for file in files}.values())
-
-
 class DuckDbEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, threads: int, scratch: Path) -> None:
         self.connection, self.threads, self.scratch = connection, threads, scratch
         self.kept = 0
-        self.copies = LocalCopies(scratch / "copies")
 
     def extract(self, tasks: Sequence[Task], fault: str, kept: Path, rejected: Path) -> None:
         """Each thread has a database of its own, which keeps the rows' order, so only the faults need come back."""
@@ -93,34 +88,25 @@ class DuckDbEngine:
             ):
                 # A compressed file is one task, but its reading can overlap the rest.
                 for rows in task.rows(overlap=len(tasks) < self.threads):
-                    if task.file.is_clean(rows):
-                        keep.write_table(rows.select(good.names))
-                        continue
-                    own.connection = getattr(own, "connection", None) or _connect(threads=1)
-                    faults = (
-                        own.connection.from_arrow(rows).select(fault).to_arrow_table().column(0)
-                    )
-                    if faults.null_count < len(rows):
-                        reject.write_table(
-                            rows.select(PLACE)
-                            .append_column("fault", faults)
-                            .filter(faults.is_valid())
-                        )
-                        rows = rows.filter(faults.is_null())
+                    if not task.file.is_clean(rows):
+                        own.connection = getattr(own, "connection", None) or _connect(threads=1)
+                        faults = own.connection.from_arrow(rows).select(fault).to_arrow_table()[0]
+                        if faults.null_count < len(rows):
+                            judged = rows.select(PLACE).append_column("fault", faults)
+                            reject.write_table(judged.filter(faults.is_valid()))
+                            rows = rows.filter(faults.is_null())
                     keep.write_table(rows.select(good.names))
 
-        finished = map_ahead(run, tasks, self.threads)
-        for _ in _with_progress(finished, len(tasks)):
-            pass
+        list(_with_progress(map_ahead(run, tasks, self.threads), len(tasks)))
         pa.default_memory_pool().release_unused()
 
     def read(self, name: str, files: Sequence[Path], optional: pa.Schema | None = None) -> None:
-        files = self.copies.of(files)  # each is read by several queries
+        files = local_copies(files, self.scratch / "copies")  # each is read by several queries
         literal = [glob.escape(str(file)) for file in files]
         # Matching columns by name opens every file for each query, so it is left out where they are all alike.
+        samples = {file.parent: file for file in files}.values()
         alike = (
-            optional is None
-            or len({tuple(pq.read_schema(file).names) for file in _one_per_folder(files)}) == 1
+            optional is None or len({tuple(pq.read_schema(file).names) for file in samples}) == 1
         )
         rows = self.connection.read_parquet(
             literal, hive_partitioning=False, union_by_name=not alike

@@ -14,7 +14,13 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from tripchoice.atomic import PARTIAL
 from tripchoice.errors import InputError, StorageError
-from tripchoice.flights.logs.engine import PLACE, Finish, whole_groups, write_parquet
+from tripchoice.flights.logs.engine import (
+    PLACE,
+    Finish,
+    parquet_tables,
+    whole_groups,
+    write_parquet,
+)
 from tripchoice.flights.logs.files import Task
 from tripchoice.flights.logs.settings import EngineSettings
 from tripchoice.flights.logs.spark_files import FilesAtUrl, SharedFiles
@@ -114,6 +120,5 @@ class SparkEngine:
                 ),
                 from_arrow_schema(schema, prefer_timestamp_ntz=True),
             )
-        parts = (pq.ParquetFile(arrow_file(part)) for part in self.files.save(frame))
-        tables = (pa.table(batch) for part in parts for batch in part.iter_batches())
+        tables = (table for part in self.files.save(frame) for table in parquet_tables(part))
         write_parquet(tables, schema, path)

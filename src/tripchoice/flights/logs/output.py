@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 
 from tripchoice.atomic import atomic_path
 from tripchoice.flights.logs.settings import ExtractSettings
 from tripchoice.outputs import OutputFolder
-from tripchoice.remote import as_path
 from tripchoice.simulated import MARK, is_simulated
 
 MANIFEST = "extract.json"
@@ -22,7 +22,7 @@ _SUMMARIES = {"extract": (MANIFEST, "format_version"), "match": (FUNNEL, "matche
 """For each writer, a file that it always writes, and a key that it always has."""
 
 
-class LogOutput:
+class LogOutput(OutputFolder):
     """Checks at once that `names` may be written into `folder`, and raises an InputError if not."""
 
     def __init__(
@@ -33,18 +33,17 @@ class LogOutput:
         logs: Sequence[str | Path],
         settings: ExtractSettings | None = None,
     ) -> None:
-        self.folder = as_path(folder)
         self.writer = writer
         self.simulated = is_simulated(*logs)
         layouts = settings.layout_files if settings else ()
-        self.files = OutputFolder(
+        super().__init__(
             folder, writer, names, tables=logs, files=layouts, unrecorded=self._is_ours
         )
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """Yield an empty folder, whose files replace the earlier outputs together on success."""
-        with self.files.draft() as draft:
+        with super().draft() as draft:
             yield draft
             note = self.folder / MARK
             noted_by_another = note.exists() and note.read_bytes() != SIMULATED_NOTE.encode()
@@ -54,10 +53,10 @@ class LogOutput:
     def keep_rejects(self, listing: Path) -> Path:
         """Keep the rejects of a run that fails, apart from any earlier run's outputs, and say where."""
         if self._holds_a_run():
-            self.files.add(listing, FAILED_REJECTS)
+            self.add(listing, FAILED_REJECTS)
             return self.folder / FAILED_REJECTS
         if any(self.folder.glob(".tripchoice-*")):
-            self.files.add(listing, REJECTS)
+            self.add(listing, REJECTS)
         else:  # the next run knows it by its header
             move_file(listing, self.folder / REJECTS)
         return self.folder / REJECTS
@@ -76,7 +75,7 @@ class LogOutput:
                 header = listing.readline(100).removeprefix(b"\xef\xbb\xbf").replace(b'"', b"")
             return header.strip() == b"table,source,row,reason"
         in_a_table = file.parent != self.folder
-        return self._holds_a_run() and (file.match("part-*.parquet") or not in_a_table)
+        return self._holds_a_run() and (fnmatch(file.name, "part-*.parquet") or not in_a_table)
 
 
 def move_file(file: Path, target: Path) -> Path:

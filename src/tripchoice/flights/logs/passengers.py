@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from hashlib import blake2b
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,13 +20,11 @@ _ABOUT_THE_TRIP = re.compile(
 )
 """The columns of MIDT that matching has no use for."""
 _DATE = r"^(\d{4}[./-]\d\d?[./-]\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4})([ T].*)?$"
-_DIGEST_BYTES = 4
 
 
 def passenger_columns(header: Sequence[str], used: Collection[str]) -> list[str]:
     """The columns of a file that may tell passengers apart: all that are not read for anything else."""
-    spare = [name for name in header if name and name not in used]
-    keys = {name: name_key(name) for name in spare}
+    keys = {name: name_key(name) for name in header if name and name not in used}
     return [
         name
         for name, key in keys.items()
@@ -50,11 +49,16 @@ def passenger_marks(booking_ids: pa.Array, booked_at: pa.Array, cells: pa.Table)
     joined = pc.binary_join_element_wise(
         booking_ids.fill_null(""), *texts, "\x1f", null_handling="skip"
     )
-    digests = (
-        blake2b(row, digest_size=_DIGEST_BYTES).digest()
-        for row in joined.cast(pa.binary()).to_pylist()
+    return digests(joined, ">u4")
+
+
+def digests(texts: pa.Array | pa.ChunkedArray, integer: str) -> pa.Array:
+    """Each text's digest, read as an integer of this NumPy type. Extracted logs hold them, so they must not change."""
+    size = np.dtype(integer).itemsize
+    hashes = (
+        blake2b(text, digest_size=size).digest() for text in texts.cast(pa.binary()).to_pylist()
     )
-    return pa.array([int.from_bytes(digest) for digest in digests], pa.int64())
+    return pa.array(np.frombuffer(b"".join(hashes), integer).astype(np.int64))
 
 
 def _without_recent_dates(cells: pa.ChunkedArray, booking_year: pa.Array) -> pa.Array:

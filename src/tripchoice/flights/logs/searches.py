@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.flights.airports import DAY, city_of
+from tripchoice.flights.logs.journeys import dictionary_codes
 from tripchoice.tables.times import SECOND, TIME
 from tripchoice.tables.values import flat
 
@@ -21,9 +22,9 @@ PAGE_GAP = 2
 SEARCH_GAP = 300
 """Seconds by which a further page of one search may follow the last."""
 OFFER_DETAILS = (
-    *("origin", "destination", "outbound_flights", "outbound_departure", "outbound_arrival"),
-    *("inbound_flights", "inbound_departure", "inbound_arrival", "price", "currency"),
-)
+    "origin", "destination", "outbound_flights", "outbound_departure", "outbound_arrival",
+    "inbound_flights", "inbound_departure", "inbound_arrival", "price", "currency",
+)  # fmt: skip
 """Two rows of a search are the same offer when they share these and their `offer_id`."""
 
 Columns = Mapping[str, pa.Array | pa.ChunkedArray]
@@ -89,10 +90,9 @@ def group_numbers(columns: Sequence[pa.Array | pa.ChunkedArray], count: int) -> 
     """The same number for rows that are equal in all the columns: 0, 1, 2, ... in order of first appearance."""
     numbers = np.zeros(count, np.intp)
     for column in columns:
-        coded = flat(column).dictionary_encode(null_encoding="encode")
-        if len(coded.dictionary) > 1:
-            pairs = numbers * len(coded.dictionary) + coded.indices.to_numpy()
-            numbers = pa.array(pairs).dictionary_encode().indices.to_numpy().astype(np.intp)
+        index, distinct = dictionary_codes(column)
+        if len(distinct) > 1:
+            numbers, _ = dictionary_codes(pa.array(numbers * len(distinct) + index))
     return numbers
 
 

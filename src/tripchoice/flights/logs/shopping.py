@@ -1,14 +1,13 @@
 """Searches as shopping trips, booked or not. A whole run and a day's update take the same steps."""
 
 import logging
-import warnings
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
 
-from tripchoice.errors import DataWarning
+from tripchoice.errors import warn_of_data
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.queries import query
 
@@ -91,10 +90,6 @@ class Shopping:
     def write_counts(self, path: Path, which: str = "true") -> None:
         self.engine.write(f"SELECT * FROM conversion WHERE {which}", "day, office NULLS LAST", path)
 
-    def write_sessions(self, path: Path, which: str = "true") -> None:
-        """Write some of `sample`, from `searches` and `shares`."""
-        self.matcher.write_sessions(f"(SELECT * FROM sample t WHERE {which})", path, WEIGHT)
-
     def report(self, funnel: Mapping[str, int]) -> None:
         """Say what the conversion is, and warn of what the logs cannot put right."""
         booked = f"sum(CASE WHEN booked THEN {WEIGHT} ELSE 0e0 END)"
@@ -108,24 +103,21 @@ class Shopping:
             f"SELECT count(*), {marks} FROM fates WHERE fate NOT IN ('pending', 'robots')"
         )
         unexplained = funnel["no_search"] + funnel["other_dates"]
-        notes = []
         if crowded > _CROWDED_SHARE * searches:
-            notes.append(
+            warn_of_data(
                 f"{crowded:,} searches are for trips that their office searches many times a day, "
                 "with no user_id to tell repeats from other travellers, so their conversion may be "
                 "far off. Log a user_id, or map it in the layout of the searches."
             )
         elif anonymous > searches / 2:
-            notes.append(
+            warn_of_data(
                 f"{anonymous:,} searches have no user_id, so travellers at one office who want the "
                 "same trip count as one, and conversion comes out too high. If the log says "
                 "who searched, map that column to user_id in its layout."
             )
         if unexplained > _UNEXPLAINED_SHARE * funnel["bookings"]:
-            notes.append(
+            warn_of_data(
                 f"{unexplained:,} of {funnel['bookings']:,} bookings have no logged search, and do "
                 "not count toward conversion. It is too low if they did come from these searches: "
                 "check the offices' names in both logs, and `window_hours`."
             )
-        for note in notes:
-            warnings.warn(note, DataWarning, stacklevel=2)

@@ -6,8 +6,7 @@ repeat of them, and on the bookings near it. Offers are opened only for the sess
 
 import json
 from collections import Counter
-from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from math import ceil
 from pathlib import Path
@@ -16,12 +15,14 @@ from tripchoice.atomic import write_json
 from tripchoice.flights.airports import DAY
 from tripchoice.flights.logs.coverage import pending_from
 from tripchoice.flights.logs.shopping import WEIGHT, Shopping
-from tripchoice.flights.logs.update import Update, among, on
+from tripchoice.flights.logs.update import Update, among, on, spread
 
 PENDING = "state/pending.json"
 
 
 class ShoppingUpdate(Update):
+    carried = (WEIGHT,)
+
     @cached_property
     def shopping(self) -> Shopping:
         return Shopping(self.matcher)
@@ -47,26 +48,25 @@ class ShoppingUpdate(Update):
         # In days. A search may begin a day before its booking's window, or be dated the day after it.
         repeat = ceil(self.shopping.repeat_gap / DAY)
         lead = ceil(self.matcher.window / DAY) + 1
-        claimed = _spread(rebooked, lead, 1)
-        changed = _spread(searched_anew | claimed, repeat, repeat) | moved
+        claimed = spread(rebooked, lead, 1)
+        changed = spread(searched_anew | claimed, repeat, repeat) | moved
         days = self._with_searches(changed) | self.due
 
-        near = _spread(days, repeat, repeat)
-        booking_days = _spread(near, 1, lead)
-        self._read_state("asked", _spread(booking_days, lead, 1), "new_asked")
+        near = spread(days, repeat, repeat)
+        booking_days = spread(near, 1, lead)
+        self._read_state("asked", spread(booking_days, lead, 1), "new_asked")
         for table in ("trips", "candidates", "outcomes", "shares"):
             self._read_state(table, booking_days, f"old_{table}")
         wanted = {str(day): pending.get(str(day)) for day in sorted(days)}
         self.shopping.find_sample(wanted, " OR ".join(map(on, sorted(near))))
         for day in days:
             self.shopping.write_counts(self.draft / "conversion" / f"{day}.parquet", on(day))
-            self._write_sessions(day, afresh=day in searched_anew)
+            self._renew_sample(day, afresh=day in searched_anew)
 
     def _renew_asked(self) -> set[date]:
         """Read again who asked for what, on the days of the delivery and where its pages may pass midnight."""
-        delivered = {day for one in self.versions for day in one.manifest["search_days"]}
-        days = self._with_searches(_spread(map(date.fromisoformat, delivered), 1, 1))
-        self._open_searches((day, day) for day in _spread(days, 1, 1))
+        days = self._with_searches(spread(self.searched, 1, 1))
+        self._open_searches((day, day) for day in spread(days, 1, 1))
         self.shopping.find_asked("new_asked")
         order = "search_key, outbound_date, inbound_date, user_mark"
         for day in days:
@@ -94,42 +94,28 @@ class ShoppingUpdate(Update):
     def _read_state(self, table: str, days: set[date], like: str) -> None:
         """Make a view of a table on some days, as it will be after this update."""
         files = [self._latest(Path("state", table, f"{day}.parquet")) for day in sorted(days)]
-        found = [file for file in files if file.exists()]
-        if found:
-            self.engine.read(table, found)
-        else:
-            self.engine.view(table, f"SELECT * FROM {like} WHERE false")
+        self._read(table, [file for file in files if file.exists()], like)
 
     def _latest(self, path: Path) -> Path:
         return self.draft / path if (self.draft / path).exists() else self.store / path
 
-    def _write_sessions(self, day: date, afresh: bool) -> None:
+    def _renew_sample(self, day: date, afresh: bool) -> None:
         stored = self.store / "sessions" / f"{day}.parquet"
         draft = self.draft / "sessions" / stored.name
+        sample = f"SELECT * FROM sample t WHERE {on(day)}"
         if afresh or not stored.exists():
-            self._write_sample(draft, on(day))
+            self._write_sessions(f"({sample})", draft)
             return
         self.engine.read("held", [stored])
         self.engine.keep(
             "reused", f"SELECT DISTINCT session_id FROM held t WHERE NOT {among('added')}"
         )
         self.engine.keep("dropped", f"SELECT session_id, DATE '{day}' AS day FROM added")
-        fresh = self.draft.parent / f"added-{day}.parquet"
-        self._write_sample(fresh, f"{on(day)} AND NOT {among('reused')}")
-        self._read_merged(stored, fresh, day)
+        self._merge(stored, f"({sample} AND NOT {among('reused')})", day)
         # The join leaves out the sessions that are gone, and gives the others their new weights.
         columns = [
             f"s.{WEIGHT}" if name == WEIGHT else f'm."{name}"'
             for name in self.engine.columns("merged")
         ]
-        sample = f"SELECT * FROM sample WHERE {on(day)}"
         rows = f"SELECT {', '.join(columns)} FROM merged m JOIN ({sample}) s ON s.session_id = m.session_id"
         self._write_merged(rows, draft)
-
-    def _write_sample(self, path: Path, which: str) -> None:
-        self._open_searches_of(f"(SELECT * FROM sample t WHERE {which})")
-        self.shopping.write_sessions(path, which)
-
-
-def _spread(days: Iterable[date], before: int, after: int) -> set[date]:
-    return {day + timedelta(step) for day in days for step in range(-before, after + 1)}

@@ -7,16 +7,13 @@ At a URL the draft is made on this machine, and committed by `remote.switch`.
 
 import logging
 import shutil
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tripchoice.atomic import scratch_folder, write_json, write_text
-from tripchoice.errors import DataWarning, InputError
+from tripchoice.errors import InputError, warn_of_data
 from tripchoice.flights.logs.coverage import offers_by_day
 from tripchoice.flights.logs.engine import Engine
 from tripchoice.flights.logs.extract import (
@@ -38,7 +35,7 @@ from tripchoice.flights.logs.update import Update
 from tripchoice.outputs import guard_output
 from tripchoice.remote import Url, as_path
 from tripchoice.remote.lease import Lock, lock_at
-from tripchoice.remote.switch import settle_around, switch
+from tripchoice.remote.switch import files_in, settle_around, switch
 from tripchoice.simulated import MARK, is_simulated
 from tripchoice.tables.files import files_if_any
 
@@ -88,7 +85,10 @@ def ingest_day(
     (store / ".locks").mkdir(parents=True, exist_ok=True)
     failed = store / "failed" / f"{day}-rejects.csv"
     with lock_at(store / ".locks" / str(day)):
-        with _scratch(store, day) as scratch, open_engine(match, scratch, store) as engine:
+        with (
+            scratch_folder(store.resolve() / ".incoming", str(day)) as scratch,
+            open_engine(match, scratch, store) as engine,
+        ):
             draft = scratch / "draft"
             delivery = run_extraction(
                 engine, plan, draft / "logs" / str(day), extract, partial(move_file, target=failed)
@@ -110,22 +110,6 @@ def ingest_day(
         "Ingested %s, and corrected %s bookings of other days", day, f"{counts['corrected']:,}"
     )
     return counts
-
-
-@contextmanager
-def _scratch(store: Path, day: date) -> Iterator[Path]:
-    """An empty folder for one day's work. The caller holds that day's lock."""
-    if isinstance(store, Url):
-        with scratch_folder(store, str(day)) as scratch:
-            yield scratch
-        return
-    scratch = store.resolve() / ".incoming" / str(day)
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _draft_changes(
@@ -188,8 +172,9 @@ def _plan_delivery(
                 f"{paths[table]}: no such file, though the store has {table} from {day}, which would be lost. "
                 "Put the file back, or give one with only a header."
             )
-        message = f"{paths[table]} does not exist, so {day} has no {table}. If they come later, give the day again."
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn_of_data(
+            f"{paths[table]} does not exist, so {day} has no {table}. If they come later, give the day again."
+        )
         plan[table] = [EmptyTask(0, plan_table(other_days[-1], table, settings)[0].file, None)]
     return plan
 
@@ -230,16 +215,12 @@ def _note_search_days(
 ) -> None:
     """Record the days that the searches fall on, so that later updates know whether to open them."""
     engine.read("searches", delivery.files("searches"))
-    days = [
-        day for (day,) in engine.summary("SELECT DISTINCT CAST(searched_at AS DATE) FROM searches")
-    ]
-    if None in days:
-        raise InputError(
-            f"{source}: a store needs to know when each search was made. Add searched_at."
-        )
-    delivery.manifest["search_days"] = sorted(map(str, days))
+    offers = offers_by_day(
+        engine, f"{source}: a store needs to know when each search was made. Add searched_at."
+    )
+    delivery.manifest["search_days"] = list(offers)
     if settings.unbooked:
-        delivery.manifest["offers_by_day"] = offers_by_day(engine)
+        delivery.manifest["offers_by_day"] = offers
     write_json(delivery.folder / MANIFEST, delivery.manifest)
 
 
@@ -264,8 +245,7 @@ def _apply_commit(store: Path) -> None:
         shutil.rmtree(store / "logs" / delivery.name, ignore_errors=True)
         (store / "logs").mkdir(exist_ok=True)
         delivery.rename(store / "logs" / delivery.name)
-    for file in sorted(path for path in committed.rglob("*") if path.is_file()):
-        target = store / file.relative_to(committed)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file.replace(target)
+    for name in files_in(committed):
+        (store / name).parent.mkdir(parents=True, exist_ok=True)
+        (committed / name).replace(store / name)
     shutil.rmtree(committed, ignore_errors=True)

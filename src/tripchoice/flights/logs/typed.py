@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.flights.logs.designators import read_flights
+from tripchoice.flights.logs.gate import first_reasons
 from tripchoice.flights.logs.journeys import Columns, End, place_of, seconds_of
 from tripchoice.flights.zones import utc_to_local
 from tripchoice.tables.times import SECOND, TIME, parse_times
@@ -60,15 +61,12 @@ def typed_columns(
             parsed = _text(cells[name], kind), None
         columns[name], unparsed[name] = parsed
 
-    fault = pa.nulls(count, pa.string())
-    for name in given:
-        bad = unparsed[name]
-        if bad is None or not bad.true_count:
-            continue
-        if name in FLIGHTS and "passengers" in columns:  # a cancellation need not name its flights
-            bad = pc.and_not(bad, pc.less(columns["passengers"], 0).fill_null(False))
-        fault = pc.coalesce(fault, pc.if_else(bad, f"{name} is not {_EXPECTED[kinds[name]]}", None))
-    return columns, fault
+    bad = {name: unparsed[name] for name in given if unparsed[name] is not None}
+    if "passengers" in columns:  # a cancellation need not name its flights
+        cancels = pc.less(columns["passengers"], 0).fill_null(False)
+        bad |= {name: pc.and_not(bad[name], cancels) for name in FLIGHTS if name in bad}
+    checks = [(bad[name], f"{name} is not {_EXPECTED[kinds[name]]}") for name in bad]
+    return columns, first_reasons(checks, count)
 
 
 def _numbers(cells: pa.Array, name: str, habits: Habits) -> Parsed:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tripchoice.flights.airports import DAY
-from tripchoice.flights.logs.engine import without_last_column, write_parquet
+from tripchoice.flights.logs.engine import parquet_tables, without_last_column, write_parquet
 from tripchoice.flights.logs.extract import Extracted, read_logs
 from tripchoice.flights.logs.matcher import LONGEST_DATE, OFFER, SEARCH, Matcher
 from tripchoice.flights.logs.migration import up_to_date
@@ -41,8 +41,16 @@ def on(day: date) -> str:
     return f"day = DATE '{day}'"
 
 
+def spread(days: Iterable[date], before: int, after: int) -> set[date]:
+    """The days, and so many before and after each."""
+    return {day + timedelta(step) for day in days for step in range(-before, after + 1)}
+
+
 class Update:
     """With `rebuild`, nothing is taken from the store but its logs, as when its other files have an older format."""
+
+    carried: tuple[str, ...] = ()
+    """The columns of a match that go into its session."""
 
     def __init__(
         self,
@@ -73,6 +81,10 @@ class Update:
         if rebuild:
             self.versions = list(self.deliveries.values())
             self.due |= {date.fromisoformat(file.stem) for file in store.glob("funnel/*.parquet")}
+        self.searched = {
+            date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]
+        }
+        """The days on which searches are new or gone."""
 
     def run(self) -> dict[str, int]:
         """Write each file that changes into the draft."""
@@ -103,11 +115,8 @@ class Update:
         engine.keep(
             "changed", f"SELECT {details} FROM new_trips EXCEPT SELECT {details} FROM old_trips"
         )
-        searched = {
-            date.fromisoformat(day) for one in self.versions for day in one.manifest["search_days"]
-        }
         day_range = f"CAST(earliest - {MARGIN} AS DATE) AS first_day, CAST(latest + {MARGIN} AS DATE) AS last_day"
-        overlaps = [f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(searched)]
+        overlaps = [f"DATE '{day}' BETWEEN first_day AND last_day" for day in sorted(self.searched)]
         concerned = "true" if self.rebuild else " OR ".join([*overlaps, among("changed")])
         engine.keep(
             "trips", f"SELECT * FROM (SELECT *, {day_range} FROM all_trips) t WHERE {concerned}"
@@ -125,8 +134,7 @@ class Update:
         )
         # Bookings that share a search are this close in time, and an outcome depends on the rivals of its rivals.
         apart = (self.matcher.window + LONGEST_DATE) // DAY + 1
-        steps = [timedelta(step) for step in range(-2 * apart, 2 * apart + 1)]
-        self.near = {day + step for day in self._days("touched") for step in steps} | self.due
+        self.near = spread(self._days("touched"), 2 * apart, 2 * apart) | self.due
         for table in ("shares", "candidates", "misses"):
             engine.keep(f"new_{table}", f"SELECT * FROM {table}")
             self._patch(table, f"new_{table}", among("compared"), self.near)
@@ -176,47 +184,40 @@ class Update:
         for day in adding | self._days("dropped") | self.due:
             stored = self.store / "sessions" / f"{day}.parquet"
             draft = self.draft / "sessions" / stored.name
+            added = f"(SELECT * FROM added WHERE {on(day)})"
             if self.rebuild or not stored.exists():
-                self._write_added(draft, day)
+                self._write_sessions(added, draft)
             elif day in adding:
-                self._merge_added(stored, draft, day)
+                self._merge(stored, added, day)
+                self._write_merged("SELECT * FROM merged", draft)
             else:
                 write_parquet(
                     self._without_dropped(stored, day), pq.read_schema(arrow_file(stored)), draft
                 )
 
     def _without_dropped(self, stored: Path, day: date) -> Iterator[pa.Table]:
-        listed = self.draft.parent / "dropped.parquet"
-        self.engine.write(f"SELECT session_id FROM dropped WHERE {on(day)}", "session_id", listed)
-        ids = pq.ParquetFile(listed).read()["session_id"].combine_chunks()
-        for rows in _tables(stored):
+        dropped = self.engine.summary(f"SELECT session_id FROM dropped WHERE {on(day)}")
+        ids = pa.array([session for (session,) in dropped], pa.string())
+        for rows in parquet_tables(stored):
             yield rows.filter(pc.invert(pc.is_in(rows["session_id"], ids)))
 
-    def _write_added(self, path: Path, day: date) -> None:
-        added = f"(SELECT * FROM added WHERE {on(day)})"
-        self._open_searches_of(added)
-        self.matcher.write_sessions(added, path)
+    def _write_sessions(self, matches: str, path: Path) -> None:
+        span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
+        self._open_searches(self.engine.summary(f"SELECT DISTINCT {span} FROM {matches} m"))
+        self.matcher.write_sessions(matches, path, *self.carried)
 
-    def _merge_added(self, stored: Path, draft: Path, day: date) -> None:
+    def _merge(self, stored: Path, matches: str, day: date) -> None:
+        """Make `merged`: the sessions that stay, and those of `matches`. Numbering the rows keeps each one's order."""
         added = self.draft.parent / f"added-{day}.parquet"
-        self._write_added(added, day)
-        self._read_merged(stored, added, day)
-        self._write_merged("SELECT * FROM merged", draft)
-
-    def _read_merged(self, stored: Path, added: Path, day: date) -> None:
-        """Make `merged`: the sessions that stay and the new ones. Numbering the rows keeps each one's order."""
+        self._write_sessions(matches, added)
         merged = self.draft.parent / f"merged-{day}.parquet"
         schema = pq.read_schema(added).append(pa.field("row_in_file", pa.int64()))
-        rows = chain(self._without_dropped(stored, day), _tables(added))
+        rows = chain(self._without_dropped(stored, day), parquet_tables(added))
         write_parquet(_numbered(rows), schema, merged)
         self.engine.read("merged", [merged])
 
     def _write_merged(self, rows: str, path: Path) -> None:
         self.engine.write(rows, "searched_at, session_id, row_in_file", path, without_last_column)
-
-    def _open_searches_of(self, matches: str) -> None:
-        span = "CAST(searched_at AS DATE), CAST(ended_at AS DATE)"
-        self._open_searches(self.engine.summary(f"SELECT DISTINCT {span} FROM {matches} m"))
 
     def _open_searches(self, spans: Iterable[tuple[date, ...]]) -> None:
         """As `searches`, only the deliveries that have searches within these spans of days."""
@@ -244,10 +245,7 @@ class Update:
             for file in sorted(self.store.glob(f"state/{table}/*.parquet"))
         }
         needed = [file for day, file in files.items() if days is None or day in days]
-        if needed and not self.rebuild:
-            engine.read(stored, needed)
-        else:
-            engine.view(stored, f"SELECT * FROM {new} WHERE false")
+        self._read(stored, [] if self.rebuild else needed, like=new)
         engine.keep(f"old_{table}", f"SELECT * FROM {stored} t WHERE {replaced}")
         engine.view(
             f"all_{table}",
@@ -261,13 +259,15 @@ class Update:
             engine.write(f"SELECT * FROM all_{table} WHERE {on(day)}", STATE_ORDER[table], path)
         return touched
 
+    def _read(self, name: str, files: list[Path], like: str) -> None:
+        """Make a view of the files or, if there are none, of no rows of the view `like`."""
+        if files:
+            self.engine.read(name, files)
+        else:
+            self.engine.view(name, f"SELECT * FROM {like} WHERE false")
+
     def _days(self, name: str) -> set[date]:
         return {day for (day,) in self.engine.summary(f"SELECT DISTINCT day FROM {name}")}
-
-
-def _tables(path: Path) -> Iterator[pa.Table]:
-    with pq.ParquetFile(arrow_file(path)) as file:
-        yield from map(pa.table, file.iter_batches())
 
 
 def _numbered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -87,7 +87,16 @@ def time_terms(hours: np.ndarray) -> Terms:
     return {"hour": hours, "log_duration": np.log(hours)}
 
 
-def class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:
+def true_class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:
+    """P(class | search).
+
+    Args:
+        sessions: A table like that of `simulate_sessions`, which may have been edited.
+        settings: Those that it was simulated with.
+
+    Returns:
+        A row for each of `sessions`, and a column per class.
+    """
     if settings.travellers == "logit":
         return pd.DataFrame({"everyone": 1.0}, sessions.index)
     lead, saturday = _numbers(sessions, "days_to_trip"), _numbers(sessions, "stays_saturday")

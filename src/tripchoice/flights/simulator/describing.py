@@ -19,10 +19,6 @@ def labels(
     return pa.array(names, pa.large_string()).take(pa.array(codes, mask=blank)).to_pandas()
 
 
-def instants(seconds: np.ndarray) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex((seconds * 1_000_000).view("datetime64[us]"), tz="UTC")
-
-
 def describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.DataFrame:
     market, returns = offers["market"], ~offers["one_way"]
     outbound, inbound = (market, 0, offers["outbound"]), (market, 1, offers["inbound"])
@@ -37,7 +33,7 @@ def describe(offers: Columns, settings: SimulatorSettings, world: World) -> pd.D
         "session_id": search_id,
         "search_id": search_id,
         "offer_id": offers["offer_id"],
-        "searched_at": instants(offers["searched_at"]),
+        "searched_at": pd.to_datetime(offers["searched_at"], unit="s", utc=True).as_unit("us"),
         "origin": labels(world.origin_label, market),
         "destination": labels(world.destination_label, market),
         "office": labels(world.office_names, offers["office"]),

@@ -38,7 +38,6 @@ HOUR, DAY = 3600, airports.DAY
 def places() -> pd.DataFrame:
     """A row for each of AIRPORTS, with the fields of `airports.Place` and `zone_number`."""
     table = pd.DataFrame(airports.places()[code] for code in AIRPORTS)
-    table[["latitude", "longitude"]] = _POSITIONS[["latitude", "longitude"]]
     return table.assign(zone_number=zones.zone_numbers(AIRPORTS))
 
 
@@ -49,11 +48,8 @@ def place_facts(field: str) -> np.ndarray:
 
 def distances() -> np.ndarray:
     """Great-circle kilometres between all airports."""
-    lat, lon = np.radians(places()[["latitude", "longitude"]].to_numpy().T)
-    cosine = np.outer(np.sin(lat), np.sin(lat)) + np.outer(np.cos(lat), np.cos(lat)) * np.cos(
-        lon[:, None] - lon
-    )
-    return 6371 * np.arccos(np.clip(cosine, -1, 1))
+    positions = np.radians(_POSITIONS[["latitude", "longitude"]].to_numpy())
+    return airports.kilometres(positions[:, None], positions)
 
 
 def to_local(airport: np.ndarray, utc: np.ndarray) -> np.ndarray:

@@ -117,9 +117,8 @@ def _write_logs(
         appender(paths["probabilities"]) as write_probabilities,
         appender(paths["fates"]) if settings.walk_away else nullcontext() as write_fates,
     ):
-        waiting: list[
-            pd.DataFrame
-        ] = []  # bookings and cancellations, indexed by a day that is still to come
+        # Bookings and cancellations, indexed by a day that is still to come.
+        waiting: list[pd.DataFrame] = []
         for today, all_searches in enumerate(days, day_number(settings.start)):
             rng = stream("bookings", settings.seed, today)
             # Booking numbers are shuffled, so that they say nothing of their searches.

@@ -18,6 +18,7 @@ from tripchoice.flights.simulator.geography import (
 from tripchoice.flights.simulator.seasons import PASS_THROUGH, seasons_of
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.world import DAILY, JOURNEYS, PRODUCTS, RIVALS, World
+from tripchoice.tables.batches import in_batches
 
 BATCH_SEARCHES = 4096
 EUROS_PER_SHOCK = 30.0  # what one standard deviation of demand, or of cost, adds to a fare
@@ -28,16 +29,7 @@ _CARRIED = ("search_id", "searched_at", "market", "office", "trip_day", "stay_da
 
 def batches(days: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Regroup searches so that small days share a batch and large days stay within memory."""
-    waiting: list[pd.DataFrame] = []
-    for searches in days:
-        waiting.append(searches)
-        if sum(map(len, waiting)) > BATCH_SEARCHES:
-            rest = pd.concat(waiting)
-            while len(rest) > BATCH_SEARCHES:
-                yield rest.iloc[:BATCH_SEARCHES]
-                rest = rest.iloc[BATCH_SEARCHES:]
-            waiting = [rest]
-    yield pd.concat(waiting)
+    return in_batches(days, BATCH_SEARCHES, pd.concat)
 
 
 def show_offers(searches: pd.DataFrame, settings: SimulatorSettings, world: World) -> Columns:

@@ -24,10 +24,8 @@ class Seasons:
 
     def __init__(self, world: World) -> None:
         names = pd.Index(world.origin_label + "-" + world.destination_label)
-        is_first = ~names.duplicated()
-        self._names = names[is_first]
-        self._first_markets = np.flatnonzero(is_first)
-        self._named_alike = self._first_markets[self._names.get_indexer(names)]
+        self._first_markets = pd.Series(np.arange(world.markets), names)[~names.duplicated()]
+        self._named_alike = self._first_markets[names].to_numpy()
 
         by_market = stream("market demand", world.seed).normal(size=(world.markets, 1))
         by_week = stream("seasons", world.seed).normal(size=WEEKS)
@@ -40,13 +38,13 @@ class Seasons:
 
     def market_of(self, sessions: pd.DataFrame) -> np.ndarray:
         names = sessions["origin"].astype(str) + "-" + sessions["destination"].astype(str)
-        found = self._names.get_indexer(pd.Index(names))
-        if (found < 0).any():
+        found = names.map(self._first_markets)
+        if found.isna().any():
             raise InputError(
-                f"The simulated world has no market {names[found < 0].iloc[0]}, so nobody knows "
+                f"The simulated world has no market {names[found.isna()].iloc[0]}, so nobody knows "
                 "what fare to expect there. Use the settings that these sessions were made with."
             )
-        return self._first_markets[found]
+        return found.to_numpy(int)
 
     def demand(self, market: np.ndarray, trip_day: np.ndarray) -> np.ndarray:
         """The log of what travellers are ready to pay, over what they are on an ordinary day."""

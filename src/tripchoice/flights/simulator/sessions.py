@@ -31,14 +31,14 @@ def simulate_sessions(settings: SimulatorSettings | None = None) -> pd.DataFrame
         A row per offer in the `flights` layout, plus `true_probability`. With `walk_away` there is
         a session for every shopping trip, and nothing is chosen in those that were not booked.
     """
-    return pd.concat(session_batches(settings or SimulatorSettings()), ignore_index=True)
-
-
-def session_batches(settings: SimulatorSettings) -> Iterator[pd.DataFrame]:
+    settings = settings or SimulatorSettings()
     world = world_of(settings)
-    days = searches_by_day(settings, world)
-    for searches in batches(day[day["fate"].isin([BOOKED, WALKED])] for day in days):
-        yield choose(searches, show_offers(searches, settings, world), settings, world)
+    days = (day[day["fate"].isin([BOOKED, WALKED])] for day in searches_by_day(settings, world))
+    parts = [
+        choose(searches, show_offers(searches, settings, world), settings, world)
+        for searches in batches(days)
+    ]
+    return pd.concat(parts, ignore_index=True)
 
 
 def searches_by_day(settings: SimulatorSettings, world: World) -> Iterator[pd.DataFrame]:

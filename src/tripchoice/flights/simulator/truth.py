@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tripchoice.flights.simulator.appraisal import Appraisal, class_shares, least
+from tripchoice.flights.simulator.appraisal import Appraisal, least, true_class_shares
 from tripchoice.flights.simulator.geography import CARRIER_CODES
 from tripchoice.flights.simulator.settings import SimulatorSettings
 from tripchoice.flights.simulator.tastes import TASTES, Tastes
@@ -52,7 +52,7 @@ def true_probabilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> n
         InputError: With `walk_away`, a market is not in the simulated world.
     """
     offers = Appraisal(sessions, settings)
-    shares = class_shares(sessions, settings)
+    shares = true_class_shares(sessions, settings)
     session = offers.session
     total = np.zeros(len(sessions))
     for name, tastes in true_tastes(settings).items():
@@ -63,19 +63,6 @@ def true_probabilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> n
         odds = np.exp(utility + least(-utility, session))
         total += share * odds / np.bincount(session, odds)[session]
     return total
-
-
-def true_class_shares(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:
-    """P(class | search).
-
-    Args:
-        sessions: A table like that of `simulate_sessions`, which may have been edited.
-        settings: Those that it was simulated with.
-
-    Returns:
-        A row for each of `sessions`, and a column per class.
-    """
-    return class_shares(sessions, settings)
 
 
 def true_utilities(sessions: pd.DataFrame, settings: SimulatorSettings) -> pd.DataFrame:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from tripchoice.flights.simulator.appraisal import (
     Appraisal,
-    class_shares,
     least,
     look_up,
     price_terms,
     time_terms,
+    true_class_shares,
 )
 from tripchoice.flights.simulator.demand import WALKED, draw_trips, stack
 from tripchoice.flights.simulator.describing import describe
@@ -125,7 +125,7 @@ def _level(settings: SimulatorSettings) -> float:
     searches = pd.DataFrame(stack(days)).reset_index(names="search_id")
     sessions = describe(show_offers(searches, settings, world), settings, world)
     offers = Appraisal(sessions, settings)
-    shares = class_shares(sessions.iloc[_first_rows(offers.session)], settings)
+    shares = true_class_shares(sessions.iloc[_first_rows(offers.session)], settings)
     log_odds = np.column_stack([_log_odds(offers, name) for name in shares])
 
     low, high = -30.0, 30.0
