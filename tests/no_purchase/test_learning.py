@@ -260,6 +260,17 @@ def test_market_shares_that_leave_a_rest_give_the_exact_parameters(shop, frame):
     assert model.summary().estimate.to_numpy() == pytest.approx([-0.02, -0.5, -2, 0.5, 1], rel=1e-3)
 
 
+@pytest.mark.parametrize("settings", [{}, {"market_elasticity": -0.6}])
+def test_a_new_market_is_as_uncertain_as_markets_differ(shop, settings):
+    random = np.random.default_rng(1)
+    market, demand = random.integers(15, size=4000), random.normal(size=15)
+    table = shop.searches(4000, 0, 0.5, demand[market], market=market)
+    model = MultinomialLogit(**settings).fit(shop.sets(table, market="market"))
+    elsewhere = shop.sets(table.assign(market=99), market="market")
+    errors = np.linalg.norm(model.conversion_.level_loadings(elsewhere), axis=0)
+    assert errors == pytest.approx(demand.std(), rel=0.3)
+
+
 def test_without_the_key_unbooked_sessions_are_left_out(shop, frame):
     with pytest.warns(DataWarning, match="have no choice"):
         model = MultinomialLogit().fit(shop.sets(frame, no_purchase=False))

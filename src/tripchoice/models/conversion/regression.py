@@ -48,10 +48,6 @@ class BookingRegression(Likelihood):
         self.scale = 1 / (variance * information) if variance > 0 else 1.0
         self.booked = self.scale * searches.choice_weight
         self.searched = self.scale * searches.search_weight
-        self.offset = np.zeros(len(searches))
-        self.effects = [np.zeros(group.max() + 1) for group in places]
-        self.variances = [np.zeros(group.max() + 2) for group in places]
-        """Of each group's effect, and last of an unknown group's."""
 
     def point(self, parameters: np.ndarray) -> Point:
         log_odds = parameters @ self.columns + self.offset
@@ -76,6 +72,11 @@ class BookingRegression(Likelihood):
             Their optimum. The groups' part is left in `effects` and `variances`.
         """
         self.bounds = bounds
+        # The effects of an earlier solution would hide how much the groups differ.
+        self.offset = np.zeros(len(self.booked))
+        self.effects = [np.zeros(group.max() + 1) for group in self.places]
+        self.variances = [np.zeros(group.max() + 2) for group in self.places]
+        """Of each group's effect, and last of an unknown group's."""
         estimator = Estimator(self, penalty)
         optimum = estimator.maximise(start)
         for sweep in range(_SWEEPS if self.places else 0):
