@@ -109,6 +109,16 @@ def test_a_new_carrier_gets_a_row_and_lost_sessions_are_counted(mode_logit, mode
     assert outcome.by_carrier.bookings_after.sum() == pytest.approx(590)
 
 
+def test_clicks_make_no_difference_to_an_added_offer(mode_logit, modes):
+    layout = mode_logit.layout_.model_copy(update={"clicks": "clicked"})
+    with_clicks = layout.sets(modes.assign(clicked=modes.chosen))
+    scenario = {"changes": [{"add": {"mode": "bus"}}]}
+    pd.testing.assert_frame_equal(
+        what_if(mode_logit, with_clicks, scenario).by_carrier,
+        what_if(mode_logit, modes, scenario).by_carrier,
+    )
+
+
 def test_counts_stand_for_that_many_travellers(modes):
     counted, layout = (
         modes.assign(chosen=modes.chosen * 7),

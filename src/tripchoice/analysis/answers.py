@@ -1,5 +1,6 @@
 """Everything that `tripchoice explain` says of a model on some sessions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -108,9 +109,8 @@ class Answers:
                 self.paragraphs += [
                     f"{title}\n{as_text(table)}" for title, table in tables if len(table)
                 ]
-            reasons = _reasons(rows)
-            if reasons:
-                self.paragraphs.append("\n".join(["Where there is no figure:", *reasons]))
+            if (rows.reason != "").any():
+                self.paragraphs.append("\n".join(["Where there is no figure:", *_reasons(rows)]))
 
     def _rank(self, model: ChoiceModel, session: ChoiceSets, most: int | None) -> None:
         parts = contributions(model, session).add_suffix("_contribution")
@@ -132,15 +132,13 @@ def _with_group_names(rows: pd.DataFrame, by: str | None) -> pd.DataFrame:
     )
 
 
-def _reasons(rows: pd.DataFrame) -> list[str]:
+def _reasons(rows: pd.DataFrame) -> Iterator[str]:
     """Each reason once, with the classes, markets or groups that it holds for unless it holds for all."""
     splits = rows.columns.intersection(["class", "market", "group"])
-    lines = []
     for reason, withheld in rows[rows.reason != ""].groupby("reason", sort=False):
         named = dict.fromkeys(
             tuple(name for name in names if name != ALL) for names in withheld[splits].to_numpy()
         )
         places = [" ".join(names) for names in named if len(names) < 2 or names[:1] not in named]
         where = f"{examples(places, limit=6)}: " if all(places) else ""
-        lines.append(f"- {where}{reason}")
-    return lines
+        yield f"- {where}{reason}"

@@ -18,9 +18,8 @@ CONNECTION = "a connection avoided"
 LIKES_DURATION = "The model does not find that a longer trip puts travellers off."
 LIKES_CONNECTIONS = "The model does not find that a connection puts travellers off."
 _STEP = 0.1  # of the session's mean: wide enough to span the steps of trees and ranks
-_DURATION_STEP = (
-    0.3  # nonstops take nearly equally long, so a small step passes them all and overrates ranks
-)
+# Nonstops take nearly equally long, so a small step passes them all and overrates ranks.
+_DURATION_STEP = 0.3
 _HOURS = (6, 9, 15, 18, 21)
 _NOON = 12
 _MOST_WHOLE_STEPS = 10

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.intervals import square_root
-from tripchoice.analysis.offers import chunks, draw_sessions, price_column, with_features
-from tripchoice.choice.columns import raw
+from tripchoice.analysis.offers import chunks, draw_sessions, repriced
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.conversion.conversion import INCLUSIVE
@@ -30,7 +29,7 @@ class BookingErrors:
         today: sessions from its `sets_from`, before any change.
         root: of the covariance of the logit's estimates, with a row for each error.
         choice_errors: how many errors the choice among the offers has: those of `root`, then any others.
-        of_own_values: gives the loadings of the model's own inclusive values on the errors of `root`.
+        loadings: gives those of anything that is read from the logit, on the errors of `root`.
     """
 
     def __init__(
@@ -39,11 +38,11 @@ class BookingErrors:
         today: ChoiceSets,
         root: np.ndarray,
         choice_errors: int,
-        of_own_values: Callable[[ChoiceSets], np.ndarray],
+        loadings: Callable[[Callable[..., np.ndarray]], np.ndarray],
     ) -> None:
         assert model.conversion_ is not None
         self.model, self.conversion, self.today = model, model.conversion_, today
-        self._root, self._of_own_values = root, of_own_values
+        self._root, self._loadings = root, loadings
         self._places = pd.Index(today.ids)
         levels = len(self.conversion.level_loadings(today.span(0, 1)))
         self._of_dissimilarity = choice_errors
@@ -57,9 +56,8 @@ class BookingErrors:
     def of_dissimilarity(self) -> np.ndarray:
         """A loading on each error."""
         conversion = self.conversion
-        if (
-            conversion.stated_elasticity_ is not None
-        ):  # it makes up for any error in the taste for price
+        # A stated elasticity makes up for any error in the taste for price.
+        if conversion.stated_elasticity_ is not None:
             return -conversion.dissimilarity * self._of_fare_response()
         loadings = np.zeros(self.count)
         if conversion.with_tastes_ is not None and conversion.appeal is None and len(self._root):
@@ -72,8 +70,7 @@ class BookingErrors:
     def _of_fare_response(self) -> np.ndarray:
         """Of the log of the fall in inclusive values when all fares rise."""
         sample = self.today.take(draw_sessions(self.today, _SESSIONS_FOR_SLOPE))
-        price = price_column(sample)
-        dearer = with_features(sample, {price: raw(sample.features[price]) * (1 + _FARE_STEP)})
+        dearer = repriced(sample, 1 + _FARE_STEP)
         weight = sample.weight * self.model.booking_chances(sample)
         change = (self.model.inclusive_values(dearer) - sample.held[INCLUSIVE]) @ weight
         loadings = (self.of_inclusive_values(dearer) - self.of_inclusive_values(sample)) @ weight
@@ -84,7 +81,7 @@ class BookingErrors:
         loadings = np.zeros((self.count, len(sets)))
         appeal = self.conversion.appeal
         if appeal is None:
-            loadings[: len(self._root)] = self._of_own_values(sets)
+            loadings[: len(self._root)] = self._loadings(lambda logit: logit.inclusive_values(sets))
         elif len(self._appeal_root):
             gradients = np.hstack([appeal.gradients(chunk) for chunk, _ in chunks(sets)])
             loadings[self._of_levels.stop :] = self._appeal_root @ gradients
@@ -100,8 +97,3 @@ class BookingErrors:
             of_change = self.of_inclusive_values(sets) - self.of_inclusive_values(today)
             loadings += self.conversion.dissimilarity * of_change
         return loadings
-
-    def of_chances(self, sets: ChoiceSets) -> np.ndarray:
-        """As `of_log_odds`, of the chances of a booking."""
-        chances = self.model.booking_chances(sets)
-        return self.of_log_odds(sets) * chances * (1 - chances)

@@ -141,9 +141,8 @@ class Comparison(Scoreboard):
         return self._estimate_table(pd.DataFrame(columns).rename_axis(columns=["model", "metric"]))
 
     def _expected(self, name: str) -> np.ndarray:
-        return self.sets.groups.softmax(self.utilities[name]) * self.sets.groups.spread(
-            self.sets.choice_weight
-        )
+        groups = self.sets.groups
+        return groups.softmax(self.utilities[name]) * groups.spread(self.sets.choice_weight)
 
     def calibration(self) -> pd.DataFrame:
         """Whether probabilities can be taken at their word.

@@ -99,9 +99,8 @@ def _shapley(
     varies = np.array(
         [not np.array_equal(typical[n], raw(sets.features[n]), equal_nan=True) for n in names]
     )
-    steps = (
-        places[:, None, :] < np.arange(len(names) + 1)[:, None]
-    ) & varies  # [order, step, column]
+    # (orders, steps, columns)
+    steps = (places[:, None, :] < np.arange(len(names) + 1)[:, None]) & varies
     restored, coalition = np.unique(steps.reshape(-1, len(names)), axis=0, return_inverse=True)
     # The first has nothing restored, so no offer stands out.
     worth = np.zeros((len(restored), sets.n_offers))
@@ -125,11 +124,9 @@ def _typical(column: Column, groups: Groups) -> np.ndarray:
     """For each offer, its session's commonest category or middle number: values that real offers have."""
     values = raw(column)
     if isinstance(column, Category):
-        middle = groups.argsort(values - groups.lower_and_tied(values)[1] * len(column.levels))[
-            groups.starts
-        ]
+        _, tied = groups.lower_and_tied(values)
+        middle = groups.argsort(values - tied * len(column.levels))[groups.starts]
     else:
-        middle = groups.argsort(values)[
-            groups.starts + groups.sum((~np.isnan(values)).astype(np.int64)) // 2
-        ]
+        known = groups.sum((~np.isnan(values)).astype(np.int64))
+        middle = groups.argsort(values)[groups.starts + known // 2]
     return groups.spread(values[middle])

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tripchoice.analysis.booking_errors import BookingErrors
 from tripchoice.analysis.intervals import Z
-from tripchoice.analysis.offers import price_column, with_features
+from tripchoice.analysis.offers import price_column, sums_by, with_features
 from tripchoice.analysis.uncertainty import Uncertainty
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
@@ -38,7 +38,6 @@ class Demand:
         assert model.conversion_ is not None
         self.model, self.before, self.after = model, before, after
         self.uncertainty, self.stands_for = uncertainty, stands_for
-        self.errors = None if uncertainty is None else uncertainty.booking
         self.places = pd.Index(before.ids).get_indexer(after.ids)
         """Of the sessions of `after` among those of `before`."""
         log_odds = np.full((2, len(before)), -np.inf)
@@ -58,18 +57,16 @@ class Demand:
         self.surplus = np.where(gain == 0, 0, self._money * gain)
 
         self.sampled = np.flatnonzero(stands_for)
-        if self.errors is not None:
-            of_bookings, of_surplus = self._loadings(self.errors)
-            self._booking_loadings = of_bookings * stands_for[self.sampled]
-            self._surplus_loadings = of_surplus * stands_for[self.sampled]
+        errors = None if uncertainty is None else uncertainty.booking
+        self._of_changes = None if errors is None else self._loadings(errors)
 
     def _worth_of_money(self, sets: ChoiceSets) -> np.ndarray:
         """What each session's inclusive value gains if all its fares fall by one unit."""
         cheaper, step = _a_little_cheaper(sets)
         return (self.model.inclusive_values(cheaper) - self.model.inclusive_values(sets)) / step
 
-    def _loadings(self, errors: BookingErrors) -> tuple[np.ndarray, np.ndarray]:
-        """Of each sampled session's new bookings, and of its change in surplus."""
+    def _loadings(self, errors: BookingErrors) -> np.ndarray:
+        """(new bookings and the change in surplus, errors, sampled sessions), for all that those stand for."""
         before = self.before.take(self.sampled)
         remaining = np.isin(self.places, self.sampled)
         of_log_odds = np.zeros((2, errors.count, len(before)))
@@ -87,7 +84,8 @@ class Demand:
         of_divisor += errors.of_dissimilarity[:, None] / errors.conversion.dissimilarity
         of_surplus = self._money[self.sampled] * (of_log_sums[1] - of_log_sums[0])
         of_surplus -= self.surplus[self.sampled] * of_divisor
-        return before.weight * (of_chances[1] - of_chances[0]), np.nan_to_num(of_surplus)
+        of_bookings = before.weight * (of_chances[1] - of_chances[0])
+        return np.array([of_bookings, np.nan_to_num(of_surplus)]) * self.stands_for[self.sampled]
 
     def table(self, labels: np.ndarray) -> pd.DataFrame:
         """Conversion and consumer surplus for the sessions of each label, with the most searches first."""
@@ -96,20 +94,20 @@ class Demand:
         searches = np.bincount(rows, weight)
         before, after = (np.bincount(rows, weight * chance) / searches for chance in self.chances)
         changes = {"conversion": after - before, "surplus": np.bincount(rows, self.surplus)}
-        errors = dict.fromkeys(changes, np.full(len(index), np.nan))
-        if self.errors is not None:
-            sampled = rows[self.sampled]
-            errors["conversion"] = _errors(self._booking_loadings, sampled, len(index)) / searches
-            errors["surplus"] = _errors(self._surplus_loadings, sampled, len(index))
-        columns = {
+        errors = np.full((len(changes), len(index)), np.nan)
+        if self._of_changes is not None:
+            loadings = sums_by(rows[self.sampled], self._of_changes, len(index))
+            errors = np.linalg.norm(loadings, axis=1)
+            errors[0] /= searches
+        columns: dict[str, np.ndarray] = {
             "searches_before": searches,
             "conversion_before": before,
             "conversion_after": after,
         }
-        for measure, change in changes.items():
+        for (measure, change), error in zip(changes.items(), errors, strict=True):
             columns[f"{measure}_change"] = change
-            columns[f"{measure}_change_low"] = change - Z * errors[measure]
-            columns[f"{measure}_change_high"] = change + Z * errors[measure]
+            columns[f"{measure}_change_low"] = change - Z * error
+            columns[f"{measure}_change_high"] = change + Z * error
         return pd.DataFrame(columns, index).iloc[np.argsort(-searches.round(6), kind="stable")]
 
     def newly_made(
@@ -145,23 +143,22 @@ class Demand:
             self.new_bookings[session], moved, out=np.zeros(len(gain)), where=goes_along
         )
         of_made = new_share[drawn] * (of_gain - part[drawn] * of_moved) + part[drawn] * of_new
-        return made, np.array([np.bincount(cell[drawn], row, count) for row in of_made])
+        return made, sums_by(cell[drawn], of_made, count)
 
     def _gain_loadings(
         self, uncertainty: Uncertainty, drawn: np.ndarray, pair: np.ndarray
     ) -> np.ndarray:
         """Of the gain in bookings of each `drawn` pair of a session and a cell, given each offer's `pair`."""
-        numbers = drawn.cumsum() - 1
-        sides = [(self.before, self.stands_for), (self.after, self.stands_for[self.places])]
-        totals = []
-        for (side, stands_for), pairs in zip(
-            sides, np.split(pair, [self.before.n_offers]), strict=True
-        ):
-            sample = side.take(stands_for > 0)
-            amounts = sample.groups.spread(sample.weight * stands_for[stands_for > 0])
-            cells = numbers[pairs[drawn[pairs]]]
-            totals.append(uncertainty.of_totals(sample, amounts[None], cells, int(drawn.sum()))[0])
-        return totals[1] - totals[0]
+
+        def of_side(side: ChoiceSets, stands_for: np.ndarray, cells: np.ndarray) -> np.ndarray:
+            travellers = side.groups.spread(side.weight)[None]
+            return uncertainty.of_totals_by_sample(
+                side, stands_for, travellers, cells, drawn.sum()
+            )[0]
+
+        old, new = np.split((drawn.cumsum() - 1)[pair], [self.before.n_offers])
+        after = of_side(self.after, self.stands_for[self.places], new)
+        return after - of_side(self.before, self.stands_for, old)
 
 
 def _a_little_cheaper(sets: ChoiceSets) -> tuple[ChoiceSets, np.ndarray]:
@@ -171,8 +168,3 @@ def _a_little_cheaper(sets: ChoiceSets) -> tuple[ChoiceSets, np.ndarray]:
     step = _STEP * sets.groups.mean(np.abs(fares))
     step = np.where(step > 0, step, _STEP)
     return with_features(sets, {price: fares - sets.groups.spread(step)}), step
-
-
-def _errors(loadings: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
-    """The standard error of the sum for each number in `rows`."""
-    return np.linalg.norm([np.bincount(rows, row, count) for row in loadings], axis=0)

@@ -3,22 +3,23 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tripchoice.analysis.offers import column_of, price_column, retimed, with_features
+from tripchoice.analysis.offers import column_of, price_column, retimed, some_offers, with_features
 from tripchoice.analysis.scenario import Change, Range
 from tripchoice.choice.absences import Absence
 from tripchoice.choice.columns import Category, Column, level_key, raw
+from tripchoice.choice.possible import only_offers
 from tripchoice.choice.roles import RESIDUAL
 from tripchoice.choice.schema import NUMERIC_ROLES
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import Table
+from tripchoice.models.conversion.groups import is_return_trip
 
 _CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -65,7 +66,7 @@ def apply_change(
     extent = f"{found.sum():,} offers in {sessions}"
     columns = [_resolve(sets, name) for name in change.add or change.set or ()]
     if change.remove:
-        return Edit(_repeat(sets, (~found).astype(np.int64)), found, [], f"removes {extent}")
+        return Edit(only_offers(sets, ~found), found, [], f"removes {extent}")
     if change.add is not None:
         return Edit(_add(sets, found, change.add), found, columns, f"adds an offer to {sessions}")
     sets = _assign(sets, found, change.set or {})
@@ -81,9 +82,8 @@ def apply_change(
         price = raw(sets.features[column])
         if any(absence.column == column for absence in absences):
             found = found & (price != 0)  # booking nothing has no fare to change
-        new = price * (1 + found * (change.price_percent or 0) / 100) + found * (
-            change.price_amount or 0
-        )
+        percent, amount = change.price_percent or 0, change.price_amount or 0
+        new = price * (1 + found * percent / 100) + found * amount
         below = (new < 0) & (price >= 0)
         if below.any():
             raise InputError(f"{below.sum():,} prices would fall below 0. Cut them by less.")
@@ -121,15 +121,8 @@ def _means_stops(sets: ChoiceSets, name: str) -> bool:
 
 
 def _stops(sets: ChoiceSets) -> np.ndarray:
-    return raw(sets.features[str(sets.layout.stops)]) - _directions(sets)
-
-
-def _directions(sets: ChoiceSets) -> np.ndarray:
-    """2 for an offer with a stay or a return, and else 1."""
-    returns = np.zeros(sets.n_offers, dtype=bool)
-    for name in filter(None, [sets.layout.stay, sets.layout.return_departure]):
-        returns |= ~np.isnan(raw(sets.features[name]))
-    return 1 + returns
+    """The flights, less the first of each direction."""
+    return raw(sets.features[str(sets.layout.stops)]) - 1 - is_return_trip(sets)
 
 
 def _matches(
@@ -145,15 +138,10 @@ def _matches(
                         f"no offer has {name} '{value}'. {suggest(value, values.levels)}"
                     )
             return values.recode(condition) >= 0
-        column = pd.to_numeric(pd.Series(values.levels), errors="coerce").to_numpy(np.float64)[
-            values.codes
-        ]
+        column = pd.to_numeric(values.levels, errors="coerce").astype(np.float64)[values.codes]
     if name in _clocks(sets):  # to the minute, as they are written
-        column = (
-            np.floor(column * 1_440 / sets.layout.day_length + 1e-6)
-            * sets.layout.day_length
-            / 1_440
-        )
+        day = sets.layout.day_length
+        column = np.floor(column * 1_440 / day + 1e-6) * day / 1_440
     if not isinstance(condition, Range):
         return np.isin(column, [_number(sets, name, value) for value in condition])
     low = -np.inf if condition.min is None else _number(sets, name, condition.min)
@@ -164,7 +152,9 @@ def _matches(
 
 def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> ChoiceSets:
     """A new departure moves the arrival and the stay along, so it comes first and other values can overrule those."""
-    flights_besides = _directions(sets) if any(_means_stops(sets, name) for name in values) else 0
+    flights_besides = (
+        1 + is_return_trip(sets) if any(_means_stops(sets, name) for name in values) else 0
+    )
     layout, values = sets.layout, {_resolve(sets, name): text for name, text in values.items()}
     for name, text in sorted(values.items(), key=lambda item: item[0] != layout.departure):
         if name not in sets.features or name == layout.instrument:
@@ -190,25 +180,14 @@ def _assign(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> C
     return sets
 
 
-def _repeat(sets: ChoiceSets, times: np.ndarray) -> ChoiceSets:
-    """Each offer so many times, which may be 0."""
-    sizes = sets.groups.sum(times)
-    rows = np.arange(sets.n_offers).repeat(times)
-    return replace(
-        sets.take(sizes > 0),
-        groups=Groups.from_sizes(sizes[sizes > 0]),
-        features={name: column[rows] for name, column in sets.features.items()},
-        rows=sets.rows[rows],
-    )
-
-
 def _add(sets: ChoiceSets, found: np.ndarray, values: Mapping[str, str]) -> ChoiceSets:
     price = np.nan_to_num(raw(sets.features[price_column(sets)]), nan=np.finfo(float).max)
     times = np.ones(sets.n_offers, dtype=np.int64)
     cheapest = sets.groups.argsort(np.where(found, price, np.inf))[sets.groups.starts]
     times[cheapest[found[cheapest]]] = 2
-    larger = _repeat(sets, times)
-    added = np.isin(np.arange(larger.n_offers), times.cumsum()[times == 2] - 1)
+    rows = np.arange(sets.n_offers).repeat(times)
+    larger = some_offers(sets, rows, Groups.from_sizes(sets.groups.sum(times)))
+    is_copy = np.diff(rows, prepend=-1) == 0
     if RESIDUAL in larger.features:  # a new offer has no more unseen appeal than the average one
         values = {RESIDUAL: "0", **values}
-    return _assign(larger, added, values)
+    return _assign(larger, is_copy, values)

@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.intervals import Estimate
-from tripchoice.analysis.offers import ALL, draw_sessions, grouping, price_column, with_features
+from tripchoice.analysis.offers import (
+    ALL,
+    draw_sessions,
+    grouping,
+    repriced,
+)
 from tripchoice.analysis.segments import largest_segments, segments_by
 from tripchoice.analysis.study import FEWEST_BOOKINGS, NEEDS_CHOICES, Study
 from tripchoice.analysis.uncertainty import Uncertainty
@@ -110,19 +115,14 @@ def market_elasticity(model: ChoiceModel, table: Table, *, step: float = STEP) -
     Raises:
         InputError: the model has no price.
     """
-    return market_elasticity_of(Study(model, table), step)
-
-
-def market_elasticity_of(study: Study, step: float = STEP) -> Estimate:
-    """As `market_elasticity`."""
-    conversion = study.model.conversion_
+    study, conversion = Study(model, table), model.conversion_
     if conversion is None or study.obstacle:
         return Estimate.withheld(study.obstacle or ALL_MUST_BOOK)
     sets = study.sets
     every_offer = Category(np.zeros(sets.n_offers, dtype=np.int32), [ALL])
     every_session = np.ones(len(sets), dtype=bool)
     sample = _Sample(sets, every_offer, every_session, _OFFERS_FOR_VALUES)
-    value = float(sample.elasticities(study.model, 0, step)[0])
+    value = float(sample.elasticities(model, 0, step)[0])
     if not value < 0:
         return Estimate.withheld(DEARER_WINS.format("the market"))
     uncertainty = study.uncertainty or study.benchmark
@@ -133,10 +133,10 @@ def market_elasticity_of(study: Study, step: float = STEP) -> Estimate:
     return Estimate.normal(value, float(error)).with_sign(-1)
 
 
-def dearer_wins_reason(study: Study, repriced: set[str]) -> str:
+def dearer_wins_reason(study: Study, sellers: set[str]) -> str:
     """Whether one of the largest of these carriers would win bookings by raising its own prices alone."""
     name, carriers = grouping(study.sets)
-    suspects = repriced - set(study.scarce_levels(name))
+    suspects = sellers - set(study.scarce_levels(name))
     sample = _Sample(study.sets, carriers, np.ones(len(study.sets), dtype=bool), _OFFERS_FOR_SIGNS)
     for code in np.argsort(-study.observed(carriers), kind="stable")[:MOST]:
         label = carriers.levels[code]
@@ -151,9 +151,9 @@ def elasticities_of(
     by: str | None = None,
     step: float = STEP,
     most: int = MOST,
-    repriced: int | None = None,
+    first: int | None = None,
 ) -> pd.DataFrame:
-    """As `elasticity_table`, for the prices of all those carriers, or of the first `repriced`."""
+    """As `elasticity_table`, for the prices of all those carriers, or of the `first` few."""
     segments = segments_by(study.sets, by, study.table)
     name, carriers = grouping(study.sets, by if segments is None else None, study.table)
     booked = study.observed(carriers)
@@ -170,7 +170,7 @@ def elasticities_of(
     rows = []
     for group, sessions in parts.items():
         matrix = _Matrix(study, name, carriers, sessions, step)
-        for code in shown if repriced is None else shown[has_prices[shown]][:repriced]:
+        for code in shown if first is None else shown[has_prices[shown]][:first]:
             estimates = matrix.row(code, has_prices[code])
             rows += [
                 (group, carriers.levels[code], carriers.levels[to], *estimates[to]) for to in shown
@@ -277,12 +277,11 @@ class _Sample:
             self._loadings = uncertainty.of_totals(
                 self.sets, self.travellers[None], self.codes, self.count
             )[0]
-        rows, sides = _repriced(self.sets, self.codes == code, step)
+        rows, sides = _up_and_down(self.sets, self.codes == code, step)
         amounts, codes = self.travellers[None, rows], self.codes[rows]
         up, down = (uncertainty.of_totals(side, amounts, codes, self.count)[0] for side in sides)
-        loadings = (up - down) / (2 * step) - self.elasticities(
-            uncertainty.model, code, step
-        ) * self._loadings
+        values = self.elasticities(uncertainty.model, code, step)
+        loadings = (up - down) / (2 * step) - values * self._loadings
         return np.linalg.norm(loadings, axis=0) / self.booked(uncertainty.model)
 
 
@@ -323,25 +322,20 @@ def offer_elasticities(model: ChoiceModel, table: Table, *, step: float = STEP) 
     )
 
 
-def _repriced(
-    sets: ChoiceSets, repriced: np.ndarray, step: float
+def _up_and_down(
+    sets: ChoiceSets, offers: np.ndarray, step: float
 ) -> tuple[np.ndarray, Iterator[ChoiceSets]]:
-    """The rows of the sessions that have a repriced offer, and those sessions with higher and with lower prices."""
+    """The rows of the sessions that have one of some offers, and those sessions with them dearer and cheaper."""
     if not 0 < step < 1:
         raise InputError(f"step is {step}, but it is a share of the price, such as 0.05.")
-    column, touched = price_column(sets), sets.groups.max(repriced)
+    touched = sets.groups.max(offers)
     part, rows = sets.take(touched), sets.groups.spread(touched)
-    factors = 1 + step * repriced[rows], 1 - step * repriced[rows]
-    return rows, (
-        with_features(part, {column: raw(part.features[column]) * factor}) for factor in factors
-    )
+    return rows, (repriced(part, 1 + change * offers[rows]) for change in (step, -step))
 
 
-def _response(
-    model: ChoiceModel, sets: ChoiceSets, repriced: np.ndarray, step: float
-) -> np.ndarray:
-    """d P / d log(price) for every offer."""
-    rows, sides = _repriced(sets, repriced, step)
+def _response(model: ChoiceModel, sets: ChoiceSets, offers: np.ndarray, step: float) -> np.ndarray:
+    """d P / d log(price) for every offer, as the prices in a mask move."""
+    rows, sides = _up_and_down(sets, offers, step)
     response = np.zeros(sets.n_offers)
     if rows.any():
         up, down = (model.probabilities(side) for side in sides)

@@ -34,6 +34,11 @@ class Estimate(NamedTuple):
             return self._replace(low=0.0)
         return self._replace(high=0.0) if self.high > 0 > sign else self
 
+    def per(self, unit: float) -> Self:
+        """The figure in another unit. A negative one turns a fall into a rise."""
+        value, *ends = np.array(self[:3]) / unit
+        return type(self)(value, min(ends), max(ends), self.reason)
+
     def contradicts(self, value: float) -> bool:
         """Whether another model's value lies well outside the interval, and too far from this one not to matter."""
         gap = value - self.value

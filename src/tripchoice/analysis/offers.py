@@ -12,6 +12,7 @@ from tripchoice.choice.currency import currencies_in
 from tripchoice.choice.possible import without_impossible
 from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import Groups
 from tripchoice.errors import DataWarning, InputError, suggest
 from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.parallel import ROWS_PER_CHUNK
@@ -37,6 +38,11 @@ def price_column(sets: ChoiceSets) -> str:
             "This needs to know which feature is the price. Train with --price, or `price` in the layout."
         )
     return column
+
+
+def markets_of(sets: ChoiceSets) -> Category:
+    """Each session's market. Where the layout names none, all are in one."""
+    return Category(np.zeros(len(sets), np.int32), [ALL]) if sets.market is None else sets.market
 
 
 def price_caveat(model: ChoiceModel) -> str:
@@ -99,10 +105,27 @@ def like(column: Column, values: np.ndarray) -> Column:
     return Category(values, column.levels) if isinstance(column, Category) else values
 
 
-def chunks(sets: ChoiceSets) -> Iterator[tuple[ChoiceSets, slice]]:
-    """Ranges of sessions, small enough to hold a design's matrix, with their offers' rows."""
-    for start, stop in sets.groups.spans(ROWS_PER_CHUNK):
+def repriced(sets: ChoiceSets, multiples: np.ndarray | float) -> ChoiceSets:
+    """The offers with multiples of their fares."""
+    column = price_column(sets)
+    return with_features(sets, {column: raw(sets.features[column]) * multiples})
+
+
+def some_offers(sets: ChoiceSets, rows: np.ndarray, groups: Groups) -> ChoiceSets:
+    """Sessions made of these rows. Each group of them is from one session, which may come many times."""
+    return sets._select(sets.groups.index[rows[groups.starts]], rows, groups)
+
+
+def chunks(sets: ChoiceSets, offers: int = ROWS_PER_CHUNK) -> Iterator[tuple[ChoiceSets, slice]]:
+    """Ranges of sessions with about so many offers, and their rows. By default, few enough for a design's matrix."""
+    for start, stop in sets.groups.spans(offers):
         yield sets.span(start, stop), slice(sets.offsets[start], sets.offsets[stop])
+
+
+def sums_by(cells: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
+    """Sums along the last axis, for each number in `cells`, and for at least `count` numbers."""
+    sums = [np.bincount(cells, values[place], count) for place in np.ndindex(values.shape[:-1])]
+    return np.reshape(sums, (*values.shape[:-1], cells.max(initial=count - 1) + 1))
 
 
 def retimed(sets: ChoiceSets, minutes: np.ndarray) -> dict[str, Column]:

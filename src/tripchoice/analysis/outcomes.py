@@ -1,8 +1,9 @@
 """What a scenario does to shares and revenue."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from tripchoice.analysis.cells import as_text, number, with_interval
 from tripchoice.analysis.editing import Edit, apply_change
 from tripchoice.analysis.elasticities import dearer_wins_reason
-from tripchoice.analysis.offers import ALL, grouping, price_caveat
+from tripchoice.analysis.offers import ALL, grouping, markets_of, price_caveat
 from tripchoice.analysis.sales import Sales
 from tripchoice.analysis.scenario import Scenario
 from tripchoice.analysis.segments import segments_by
@@ -27,6 +28,7 @@ from tripchoice.models.conversion.learning import doubt_about
 
 _MOST_CHANGES_CHECKED = 10  # each costs a scoring of the table
 _ROUNDING = 1e-6
+_GUESS = "The scenario lies outside the data, so its figures are a guess."
 
 
 @dataclass(frozen=True)
@@ -186,13 +188,11 @@ def what_if(
         before, after, run.shares_before * before.groups.spread(before.weight)
     )
     reason = run.reason() or ("" if extrapolate else outside)
-    notes = run.notes() + (
-        ["The scenario lies outside the data, so its figures are a guess."] if outside else []
-    )
+    notes = [*run.notes(), _GUESS] if outside else [*run.notes()]
 
     name, labels = _labels(study, before, after, by)
     sales = Sales(
-        study, [before, after], [run.shares_before, run.shares_after()], labels, run.touched
+        study, [before, after], [run.shares_before, run.shares(after)], labels, run.touched
     )
     tables = [
         sales.table(["label"]).rename_axis(name),
@@ -205,8 +205,7 @@ def what_if(
         tables.append(sales.table(["label", "carrier"]).rename_axis([name, grouping(before)[0]]))
     demand = None
     if sales.demand is not None:
-        markets = labels[0]["market"].to_numpy()[before.groups.starts]
-        demand = sales.demand.table(markets).rename_axis("market")
+        demand = sales.demand.table(markets_of(before).labels()).rename_axis("market")
         tables[2] = tables[2].join(sales.demand.table(np.full(len(before), ALL)))
     if reason:
         if reason != vars(study).get("obstacle"):  # which has been given already
@@ -233,42 +232,34 @@ class _Run:
 
     def __init__(self, study: Study, before: ChoiceSets, check_each: bool) -> None:
         self.study, self.before, self.after, self.check_each = study, before, before, check_each
-        self.shares_before = study.model.probabilities(before)
+        self.shares = lru_cache(maxsize=1)(study.model.probabilities)
+        self.shares_before = self.shares(before)
         self.touched = before.ids[:0]
-        self._shares: np.ndarray | None = self.shares_before
         self._repriced: set[str] = set()
         """The carriers whose prices change."""
         self._notes: list[str] = []
         self._reasons: list[str] = []
 
-    def shares_after(self) -> np.ndarray:
-        if self._shares is None:
-            self._shares = self.study.model.probabilities(self.after)
-        return self._shares
-
     def add(self, edit: Edit, position: int) -> None:
         if not len(edit.sets):
             raise InputError("no offer would be left. Say which to remove, with `where`.")
-        previous = self.after
+        previous, self.after = self.after, edit.sets
         self._notes.append(f"Change {position} {edit.summary}.")
         self.touched = pd.unique(
             np.append(self.touched, previous.ids[previous.groups.max(edit.found)])
         )
+        name, carriers = grouping(previous)
+        aimed_at = [carriers.levels[code] for code in np.unique(carriers.codes[edit.found])]
         if self.study.price in edit.columns:
-            carriers = grouping(previous)[1]
-            self._repriced.update(
-                carriers.levels[code] for code in np.unique(carriers.codes[edit.found])
-            )
-        self._reasons.append(self._scarcity(previous, edit))
-        worse = (
-            _direction(previous, edit, [self.study.price, previous.layout.duration])
-            if self.check_each
-            else 0
-        )
-        shares = self.shares_after() if worse else None
-        self.after, self._shares = edit.sets, None
-        if shares is not None:
-            gain = (self.shares_after() - shares) * previous.groups.spread(previous.weight)
+            self._repriced.update(aimed_at)
+        # A change may be aimed at carriers alone that hardly anyone booked.
+        scarce = self.study.scarce_levels(name)
+        if len(aimed_at) < np.count_nonzero(carriers.counts()) and set(aimed_at) <= set(scarce):
+            self._reasons.append(scarce[aimed_at[0]])
+        worse = _direction(previous, edit, [self.study.price, previous.layout.duration])
+        if self.check_each and worse:
+            old, new = self.shares(previous), self.shares(edit.sets)
+            gain = (new - old) * previous.groups.spread(previous.weight)
             if worse * gain[edit.found].sum() > _ROUNDING * previous.weight.sum():
                 effect = (
                     "win bookings by being worse" if worse > 0 else "lose bookings by being better"
@@ -277,18 +268,8 @@ class _Run:
                     f"The model has the offers of change {position} {effect}, which makes no sense."
                 )
 
-    def _scarcity(self, sets: ChoiceSets, edit: Edit) -> str:
-        """Whether the change is aimed at carriers alone that hardly anyone booked."""
-        name, carriers = grouping(sets)
-        scarce = self.study.scarce_levels(name)
-        aimed_at = [carriers.levels[code] for code in np.unique(carriers.codes[edit.found])]
-        is_unsupported = not edit.found.all() and len(aimed_at) < np.count_nonzero(
-            carriers.counts()
-        )
-        return scarce[aimed_at[0]] if is_unsupported and set(aimed_at) <= set(scarce) else ""
-
     def reason(self) -> str:
-        return self._price_reason() or next(filter(None, self._reasons), "")
+        return self._price_reason() or next(iter(self._reasons), "")
 
     def _price_reason(self) -> str:
         study = self.study
@@ -302,37 +283,31 @@ class _Run:
             return dearer_wins_reason(study, self._repriced)
         return reason
 
-    def notes(self) -> list[str]:
-        study, notes = self.study, list(self._notes)
+    def notes(self) -> Iterator[str]:
+        study, conversion = self.study, self.study.model.conversion_
         lost = len(self.before) - len(self.after)
         unpriced = np.isnan(raw(self.before.features[study.price])).sum()
+        yield from self._notes
         if study.unbooked:
-            notes.append(f"{study.unbooked:,} sessions had no booking, and are left out.")
-        conversion = study.model.conversion_
+            yield f"{study.unbooked:,} sessions had no booking, and are left out."
         if not study.has_choices:
             unit = "booking" if conversion is None else "search"
-            notes.append(f"The table has no choices, so every session counts as one {unit}.")
+            yield f"The table has no choices, so every session counts as one {unit}."
         if study.stands_for_searches:
-            notes.append(
-                "The table has only bookings, which stand for the searches that would bring them."
-            )
+            yield "The table has only bookings, which stand for the searches that would bring them."
         if lost:
-            notes.append(
-                f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing."
-            )
+            yield f"{lost:,} of {len(self.before):,} sessions are left with no offer, and book nothing."
         if unpriced:
-            notes.append(f"{unpriced:,} offers have no price, and add nothing to revenue.")
+            yield f"{unpriced:,} offers have no price, and add nothing to revenue."
         if study.uncertainty is None and study.benchmark is None:
-            notes.append(NEEDS_CHOICES)
+            yield NEEDS_CHOICES
         if conversion is None:
-            notes.append(
-                "Shares are among travellers who book: the model does not know who would stay home."
-            )
+            yield "Shares are among travellers who book: the model does not know who would stay home."
         else:
-            notes += filter(
+            yield from filter(
                 None, ["Shares are of the bookings that are made.", doubt_about(conversion)]
             )
-        return [*notes, price_caveat(study.model)]
+        yield price_caveat(study.model)
 
 
 def _direction(before: ChoiceSets, edit: Edit, columns: list[str | None]) -> int:
@@ -354,26 +329,17 @@ def _labels(
 ) -> tuple[str, list[pd.DataFrame]]:
     """What the offers are grouped by, and for each side their market, their group and, in a segment, their carrier."""
     source = pd.Index(before.rows).get_indexer(after.rows)
-
-    def of_offers(column: str | None) -> tuple[str, list[np.ndarray]]:
-        name, group = grouping(before, column, study.table)
-        labels = group.labels()
-        return name, [
-            labels,
-            grouping(after, name)[1].labels() if name in after.features else labels[source],
-        ]
-
-    def of_sessions(labels: np.ndarray) -> list[np.ndarray]:
-        spread = before.groups.spread(labels)
-        return [spread, spread[source]]
-
     segments = segments_by(before, by, study.table)
-    name, groups = of_offers(by if segments is None else None)
-    columns = {"label": groups}
-    if segments is not None:
-        name, columns = str(by), {"label": of_sessions(segments.labels()), "carrier": groups}
-    columns["market"] = of_sessions(
-        np.full(len(before), ALL) if before.market is None else before.market.labels()
-    )
-    frames = [pd.DataFrame({key: sides[side] for key, sides in columns.items()}) for side in (0, 1)]
-    return name, [frame.assign(all=ALL) for frame in frames]
+    name, groups = grouping(before, by if segments is None else None, study.table)
+    markets = before.groups.spread(markets_of(before).labels())
+    old = pd.DataFrame({"label": groups.labels(), "market": markets, "all": ALL})
+    new = old.iloc[source]
+    if name in after.features:  # which the scenario may have changed
+        new = new.assign(label=grouping(after, name)[1].labels())
+    if segments is None:
+        return name, [old, new]
+    segment = before.groups.spread(segments.labels())
+    return str(by), [
+        old.assign(carrier=old.label, label=segment),
+        new.assign(carrier=new.label, label=segment[source]),
+    ]

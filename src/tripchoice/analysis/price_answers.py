@@ -1,5 +1,6 @@
 """All that a model says about price, with its checks. The commands and the report both take their figures here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,6 +13,8 @@ from tripchoice.analysis.segments import segments_by
 from tripchoice.analysis.study import NEEDS_CHOICES, Study
 from tripchoice.analysis.willingness import LIKES_PRICE, UNBOUNDED, ignores, values_of
 from tripchoice.models.base import ChoiceModel, Table
+
+_BORROWED_INTERVALS = "This family's intervals are those of a logit on the same sessions, widened by their difference."
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def price_answers(
         values = values_of(study, markets=0, levels=0, features=[layout.duration, layout.stops])
     else:
         values = values_of(study, by=segment, markets=markets, levels=levels)
-    pairs = elasticities_of(study, by=by, repriced=1 if headline else None)
+    pairs = elasticities_of(study, by=by, first=1 if headline else None)
     overall = _of_all_travellers(values).set_index("attribute")
     hour, connection = (
         _estimate(overall.loc[name]) if name in overall.index else None
@@ -109,7 +112,7 @@ def price_answers(
         currency=study.currency,
         has_own_intervals=study.uncertainty is not None,
         problems=list(dict.fromkeys(filter(None, map(str, problems)))),
-        notes=_notes(study, segment),
+        notes=list(_notes(study, segment)),
     )
 
 
@@ -122,19 +125,13 @@ def _estimate(row: pd.Series | pd.DataFrame) -> Estimate:
     return Estimate(*row[list(Estimate._fields)])
 
 
-def _notes(study: Study, segment: str | None) -> list[str]:
-    counted = "are among travellers who book"
-    if study.model.conversion_ is not None:
-        counted = "include the travellers who would book nothing"
-    notes = [price_caveat(study.model), f"Elasticities {counted}."]
-    if study.uncertainty is None and study.benchmark is None:
-        notes.append(NEEDS_CHOICES)
-    elif study.uncertainty is None:
-        notes.append(
-            "This family's intervals are those of a logit on the same sessions, widened by their difference."
-        )
+def _notes(study: Study, segment: str | None) -> Iterator[str]:
+    yield price_caveat(study.model)
+    if study.model.conversion_ is None:
+        yield "Elasticities are among travellers who book."
+    else:
+        yield "Elasticities include the travellers who would book nothing."
+    if study.uncertainty is None:
+        yield NEEDS_CHOICES if study.benchmark is None else _BORROWED_INTERVALS
     if segment is not None and ignores(study.model, segment):
-        notes.append(
-            f"The model's tastes do not depend on '{segment}' itself, so its groups may differ more than this."
-        )
-    return notes
+        yield f"The model's tastes do not depend on '{segment}' itself, so its groups may differ more than this."

@@ -1,6 +1,7 @@
 """Reads a model's tastes by changing one offer in each session, with every derived feature computed anew."""
 
 from dataclasses import dataclass
+from operator import methodcaller
 
 import numpy as np
 import pandas as pd
@@ -48,11 +49,9 @@ class Probe:
             self._tastes = _tastes(uncertainty.logit)
             self._taste_loadings = uncertainty.loadings(_tastes)
             if len(self._tastes) > 1:
-                searches = sets.first_offers()
-                self.class_shares = _class_shares(uncertainty.logit, searches)
-                self._share_loadings = uncertainty.loadings(
-                    lambda logit: _class_shares(logit, searches)
-                )
+                read = methodcaller("class_shares", sets.first_offers())
+                self.class_shares = read(uncertainty.logit)
+                self._share_loadings = uncertainty.loadings(read)
 
     @property
     def classes(self) -> list[str]:
@@ -129,7 +128,3 @@ def _draw_offers(sets: ChoiceSets, shares: np.ndarray) -> np.ndarray:
 
 def _tastes(logit: Parametric) -> np.ndarray:
     return np.atleast_2d(logit.coefficients_)
-
-
-def _class_shares(logit: Parametric, sets: ChoiceSets) -> np.ndarray:
-    return logit.class_shares(sets)  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from tripchoice.analysis.demand import Demand
 from tripchoice.analysis.intervals import Z
-from tripchoice.analysis.offers import draw_sessions
+from tripchoice.analysis.offers import draw_sessions, markets_of, sums_by
 from tripchoice.analysis.study import Study
 from tripchoice.analysis.uncertainty import Uncertainty
 from tripchoice.choice.columns import raw
@@ -42,9 +42,8 @@ class Sales:
         numbers = both.groupby(list(both.columns)).ngroup().to_numpy()
         self.cells = both.iloc[np.unique(numbers, return_index=True)[1]].reset_index(drop=True)
         self.numbers = np.split(numbers, [sides[0].n_offers])
-        self.sums = self._sums(shares)
+        self.sums = self.benchmark_sums = self._sums(shares)
         self.uncertainty = study.uncertainty or study.benchmark
-        self.benchmark_sums = self.sums
         scale = pd.Series(0.0, sides[0].ids)
         if self.uncertainty is not None:
             scale = _sample_scale(
@@ -76,11 +75,8 @@ class Sales:
         """(sides, bookings and revenue, cells)."""
         return np.array(
             [
-                [
-                    np.bincount(numbers, amount * chance, len(self.cells))
-                    for amount in self._amounts(side)
-                ]
-                for side, chance, numbers in zip(self.sides, shares, self.numbers, strict=True)
+                sums_by(numbers, self._amounts(side) * chances, len(self.cells))
+                for side, chances, numbers in zip(self.sides, shares, self.numbers, strict=True)
             ]
         )
 
@@ -89,10 +85,11 @@ class Sales:
         loadings = []
         for side, numbers in zip(self.sides, self.numbers, strict=True):
             stands_for = scale.reindex(side.ids).to_numpy()
-            sample = side.take(stands_for > 0)
-            amounts = self._amounts(sample) * sample.groups.spread(stands_for[stands_for > 0])
-            cells = numbers[side.groups.spread(stands_for > 0)]
-            loadings.append(uncertainty.of_totals(sample, amounts, cells, len(self.cells)))
+            loadings.append(
+                uncertainty.of_totals_by_sample(
+                    side, stands_for, self._amounts(side), numbers, len(self.cells)
+                )
+            )
         return np.array(loadings)
 
     def table(self, keys: list[str]) -> pd.DataFrame:
@@ -104,15 +101,14 @@ class Sales:
             if len(keys) > 1
             else np.zeros(len(index), dtype=int)
         )
-        sums = _add_up(self.sums, rows)
-        before, after = self._measures(
-            sums, outer, _add_up(self._new, rows) if self.demand else None
-        )
+        sums = sums_by(rows, self.sums)
+        new = sums_by(rows, self._new) if self.demand else None
+        before, after = self._measures(sums, outer, new)
         centres = change = after - before
         half_widths = np.full(before.shape, np.nan)
         if self.uncertainty is not None:
-            benchmark_sums = _add_up(self.benchmark_sums, rows)
-            centres = np.diff(self._measures(benchmark_sums, outer, after[-1]), axis=0)[0]
+            benchmark_sums = sums_by(rows, self.benchmark_sums)
+            centres = np.diff(self._measures(benchmark_sums, outer, new), axis=0)[0]
             loadings = self._change_loadings(benchmark_sums, rows, outer)
             half_widths = Z * np.linalg.norm(loadings, axis=1) + np.abs(change - centres)
         columns: dict[str, np.ndarray] = {}
@@ -131,35 +127,28 @@ class Sales:
         bookings = sums[:, 0]
         shares = bookings / _divisor(_totals(bookings, outer))
         measures = np.concatenate([shares[:, None], sums], axis=1)
-        if self.demand is None or new is None:
+        if new is None:
             return measures
         sources = np.array([bookings[1] - bookings[0] - new, new])
         return np.concatenate([measures, [np.zeros_like(sources), sources]], axis=1)
 
     def _change_loadings(self, sums: np.ndarray, rows: np.ndarray, outer: np.ndarray) -> np.ndarray:
         """(`MEASURES` and then any `SOURCES`, errors, rows)."""
-        loadings = _add_up(self.loadings, rows)
+        loadings = sums_by(rows, self.loadings)
         of_bookings = loadings[:, 0]
         totals = _divisor(_totals(sums[:, 0], outer))[:, None]
         shares = sums[:, :1] / totals
         of_shares = (of_bookings - shares * _totals(of_bookings, outer)) / totals
         changes = [of_shares[1] - of_shares[0], *(loadings[1] - loadings[0])]
         if self.demand is not None and self._new_loadings is not None:
-            of_new = _add_up(self._new_loadings, rows)
+            of_new = sums_by(rows, self._new_loadings)
             changes += [changes[1] - of_new, of_new]
         return np.array(changes)
 
 
-def _add_up(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Sums along the last axis, for each number in `rows`."""
-    order = np.argsort(rows, kind="stable")
-    starts = np.searchsorted(rows[order], np.arange(rows.max() + 1))
-    return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
-
-
 def _totals(values: np.ndarray, outer: np.ndarray) -> np.ndarray:
     """For each row, the sum over the rows that share its number in `outer`."""
-    return _add_up(values, outer)[..., outer]
+    return sums_by(outer, values)[..., outer]
 
 
 def _divisor(totals: np.ndarray) -> np.ndarray:
@@ -170,7 +159,7 @@ def _sample_scale(sets: ChoiceSets, touched: np.ndarray, offers: int) -> pd.Seri
     """By id, how many touched sessions each one stands for in a sample that has some of every market; or else 0."""
     among = pd.Index(sets.ids).isin(touched)
     drawn = draw_sessions(sets, max(1, int(offers / sets.groups.sizes.mean())), among)
-    market = np.zeros(len(sets), dtype=int) if sets.market is None else sets.market.codes
+    market = markets_of(sets).codes
     keys = pd.Series(pd.util.hash_array(sets.ids[among]))
     drawn[among] |= keys.groupby(market[among]).rank().to_numpy() <= _FEWEST_SESSIONS_PER_MARKET
     scale = np.bincount(market, among) / np.bincount(market, drawn).clip(1)

@@ -1,6 +1,7 @@
 """A model together with the sessions that it is asked about."""
 
 import warnings
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -11,10 +12,10 @@ from tripchoice.analysis.offers import price_column, priced_sets
 from tripchoice.analysis.support import frozen_column_reason
 from tripchoice.analysis.uncertainty import Parametric, Uncertainty
 from tripchoice.choice.columns import Category
-from tripchoice.choice.keys import level_keys
+from tripchoice.choice.profile import of_levels
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
-from tripchoice.errors import DataWarning, FitWarning, TripchoiceError
+from tripchoice.errors import DataWarning, TripchoiceError
 from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.families.multinomial import MultinomialLogit
 
@@ -104,16 +105,15 @@ class Study:
         return self._of_logit(self._fit_logit(sessions))
 
     def _fit_logit(self, sessions: np.ndarray) -> MultinomialLogit | None:
-        if not self.has_choices:
-            return None
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FitWarning)
-            warnings.simplefilter("ignore", DataWarning)
-            try:
+        if self.has_choices:
+            # The user did not ask for this fit, so what it finds odd is no matter for them.
+            with (
+                suppress(TripchoiceError),
+                warnings.catch_warnings(action="ignore", category=UserWarning),
+            ):
                 sample = thin(self._given.take(sessions).with_choices(), _SESSIONS_FOR_BENCHMARK)
                 return MultinomialLogit(formula=self.model.formula).fit(sample)
-            except TripchoiceError:
-                return None
+        return None
 
     def _of_logit(self, logit: MultinomialLogit | None) -> Uncertainty | None:
         """The logit stands in for the choice among the offers. Who books at all is still for the model to say."""
@@ -138,17 +138,14 @@ class Study:
             return {}
         summary = getattr(self.model, "profile_", {}).get("features", {}).get(column, {})
         if "bookings" in summary:
-            learnt = dict(
-                zip(summary["levels"].tolist(), summary["bookings"].tolist(), strict=True)
-            )
-            counts = [learnt.get(key, 0) for key in level_keys(values.levels).tolist()]
+            counts = np.nan_to_num(of_levels(summary, "bookings", values.levels))
             where = "in the model's training data"
         else:
-            counts = self.observed(values).tolist()
+            counts = self.observed(values)
             where = "in these sessions"
         return {
             level: f"{column} {level or '(missing)'} has too few bookings {where} to tell: {count:.0f}."
-            for level, count in zip(values.levels, counts, strict=True)
+            for level, count in zip(values.levels, counts.tolist(), strict=True)
             if round(count) < FEWEST_BOOKINGS
         }
 
@@ -156,6 +153,6 @@ class Study:
 def _chances_of_bookings(model: ChoiceModel, sets: ChoiceSets, weight: np.ndarray) -> np.ndarray:
     """Each session's chance of a booking. A stated rate and elasticity hold for the mean, so that is used for them."""
     chances = model.booking_chances(sets)
-    if model.conversion_ is not None and model.conversion_.is_stated:
+    if model.conversion_ is not None and model.conversion_.is_stated_:
         return np.full(len(sets), np.average(chances, weights=weight))
     return chances

@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from tripchoice.analysis.offers import draw_sessions, explained_columns, grouping, price_column
+from tripchoice.analysis.offers import (
+    draw_sessions,
+    explained_columns,
+    grouping,
+    markets_of,
+    price_column,
+)
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.roles import RESIDUAL, role_column
 from tripchoice.choice.sets import ChoiceSets
@@ -102,7 +108,7 @@ def extrapolation_reason(before: ChoiceSets, after: ChoiceSets, booked: np.ndarr
         if not len(changed):
             continue
         outside = (new[changed] <= 0) & ~np.any(old <= 0)
-        for seen, made in _measures(before, after, source, column):
+        for seen, made in _measures(before, after, source, carriers, column):
             outside |= _beyond(seen, booked, carriers, made[changed], carriers[source[changed]])
         if outside.mean() > _MOST_OUTSIDE:
             return (
@@ -114,18 +120,13 @@ def extrapolation_reason(before: ChoiceSets, after: ChoiceSets, booked: np.ndarr
 
 
 def _measures(
-    before: ChoiceSets, after: ChoiceSets, source: np.ndarray, column: str
+    before: ChoiceSets, after: ChoiceSets, source: np.ndarray, carriers: np.ndarray, column: str
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The logs of the values against today's in their market, and against the session's offers of other carriers."""
     sides = [raw(sets.features[column]) for sets in (before, after)]
     old, new = (np.log(np.where(values > 0, values, np.nan)) for values in sides)
-    market = (
-        np.zeros(before.n_offers)
-        if before.market is None
-        else before.groups.spread(before.market.codes)
-    )
+    market = before.groups.spread(markets_of(before).codes)
     usual = pd.Series(old).groupby(market).transform("median").to_numpy()
-    carriers = grouping(before)[1].codes
     against_rivals = (
         old - _rivals_mean(before, old, carriers),
         new - _rivals_mean(after, new, carriers[source]),

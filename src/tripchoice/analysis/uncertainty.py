@@ -13,7 +13,7 @@ import pandas as pd
 
 from tripchoice.analysis.booking_errors import BookingErrors
 from tripchoice.analysis.intervals import square_root
-from tripchoice.analysis.offers import draw_sessions
+from tripchoice.analysis.offers import chunks, draw_sessions
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.base import ChoiceModel
@@ -64,11 +64,8 @@ class Uncertainty:
         self.model, self.logit, self.sets = model, logit, sets
         self.root = square_root(logit.covariance)
         self.by_market = model if isinstance(model, Segmented) and model.deviations_.any() else None
-
-    @property
-    def _choice_errors(self) -> int:
-        own = 0 if self.by_market is None else len(self.by_market.design_.parameters)
-        return len(self.root) + own
+        of_markets = 0 if self.by_market is None else len(self.by_market.design_.parameters)
+        self._choice_errors = len(self.root) + of_markets
 
     @cached_property
     def booking(self) -> BookingErrors | None:
@@ -76,11 +73,8 @@ class Uncertainty:
         if self.model.conversion_ is None:
             return None
 
-        def of_own_values(sets: ChoiceSets) -> np.ndarray:
-            return self.loadings(lambda logit: logit.inclusive_values(sets))
-
         today = self.model.holding(self.sets)
-        return BookingErrors(self.model, today, self.root, self._choice_errors, of_own_values)
+        return BookingErrors(self.model, today, self.root, self._choice_errors, self.loadings)
 
     def affordable(self, offers: int) -> int:
         """How many offers to take gradients on, given the number that is affordable where they are exact."""
@@ -151,14 +145,27 @@ class Uncertainty:
         """
         errors = self._choice_errors if self.booking is None else self.booking.count
         totals = np.zeros((len(amounts), errors, count))
-        for start, stop in sets.groups.spans(_CELLS_PER_CHUNK // (1 + totals.shape[1])):
-            rows = slice(sets.offsets[start], sets.offsets[stop])
+        for chunk, rows in chunks(sets, _CELLS_PER_CHUNK // (1 + errors)):
             order = np.argsort(cells[rows], kind="stable")
             runs = Groups.from_runs(cells[rows][order])
-            loadings = self._of_probabilities(sets.span(start, stop)).take(order, axis=1)
+            loadings = self._of_probabilities(chunk).take(order, axis=1)
             for total, amount in zip(totals, amounts[:, rows], strict=True):
                 total[:, cells[rows][order][runs.starts]] += runs.sum(loadings * amount[order])
         return totals
+
+    def of_totals_by_sample(
+        self,
+        sets: ChoiceSets,
+        stands_for: np.ndarray,
+        amounts: np.ndarray,
+        cells: np.ndarray,
+        count: int,
+    ) -> np.ndarray:
+        """As `of_totals`, from a sample in which each session `stands_for` so many, or else 0."""
+        scale = sets.groups.spread(stands_for)
+        drawn = scale > 0
+        sample = sets.take(stands_for > 0)
+        return self.of_totals(sample, amounts[:, drawn] * scale[drawn], cells[drawn], count)
 
     def _of_probabilities(self, sets: ChoiceSets) -> np.ndarray:
         if hasattr(self.logit, "utility_gradients"):

@@ -1,7 +1,6 @@
 """Tables for reading, which `explain` prints and the report shows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,6 @@ ELASTICITIES = (
     "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
 )
 _ATTRIBUTES_BY_MARKET = 4
-
-
-class Titled(NamedTuple):
-    title: str
-    table: pd.DataFrame
 
 
 def class_profiles(model: LatentClassLogit, table: Table) -> pd.DataFrame:
@@ -86,7 +80,7 @@ def _grid(rows: pd.DataFrame, index: str, columns: str, spec: str = "") -> pd.Da
     )
 
 
-def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
+def willingness_tables(values: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """The result of `willingness_to_pay` by class, and an attribute of each main feature by market."""
     if values.empty:
         return
@@ -95,30 +89,28 @@ def willingness_tables(values: pd.DataFrame) -> Iterator[Titled]:
     overall = values[(values.market == ALL) & (group == ALL)].replace(
         {"class": {ALL: "all travellers"}}
     )
-    yield Titled(title, _grid(overall, "attribute", "class"))
+    yield title, _grid(overall, "attribute", "class")
     by_group = values[(group != ALL) & (values["class"] == ALL)]
     if len(by_group):
-        yield Titled("By group of travellers", _grid(by_group, "attribute", "group"))
+        yield "By group of travellers", _grid(by_group, "attribute", "group")
     first = values.drop_duplicates("feature").attribute.head(_ATTRIBUTES_BY_MARKET)
     by_market = values[
         (values.market != ALL) & (values["class"] == ALL) & values.attribute.isin(first)
     ]
     if len(by_market):
-        yield Titled("In the largest markets", _grid(by_market, "market", "attribute"))
+        yield "In the largest markets", _grid(by_market, "market", "attribute")
 
 
-def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[Titled]:
+def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[tuple[str, pd.DataFrame]]:
     """The result of `elasticity_table`: own effects with their intervals, and then the whole matrix."""
     name = f"prices of {grouped_by}"
     pairs = pairs.assign(group=pairs.get("group", ALL)).replace({"group": {ALL: "all travellers"}})
     own = pairs[pairs.prices_of == pairs.bookings_of]
     title = "Own price elasticities: the % change in bookings when prices rise by 1%, with 95% intervals"
-    yield Titled(title, _grid(own, "prices_of", "group", "+z.2f").rename_axis(name))
+    yield title, _grid(own, "prices_of", "group", "+z.2f").rename_axis(name)
     overall = pairs[pairs.group == "all travellers"].assign(low=np.nan, high=np.nan)
     overall = overall[overall.groupby("bookings_of").value.transform("count") > 0]
-    yield Titled(
-        ELASTICITIES, _grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name)
-    )
+    yield ELASTICITIES, _grid(overall, "prices_of", "bookings_of", "+z.2f").rename_axis(name)
 
 
 def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:

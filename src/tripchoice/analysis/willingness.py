@@ -11,7 +11,7 @@ import pandas as pd
 
 from tripchoice.analysis.attributes import Attribute, attributes, price_cut
 from tripchoice.analysis.cells import number
-from tripchoice.analysis.intervals import Estimate, fieller
+from tripchoice.analysis.intervals import Estimate, Z, fieller
 from tripchoice.analysis.offers import ALL, draw_sessions, explained_columns
 from tripchoice.analysis.probe import Effect, Probe
 from tripchoice.analysis.segments import largest_segments, segments_by
@@ -28,7 +28,7 @@ SESSIONS = 1_000
 LIKES_PRICE = "The model does not find that a higher price puts travellers off."
 UNBOUNDED = "The effect of price is too uncertain to put a value on anything."
 NOT_BORNE_OUT = "The model's value is not borne out by a logit fitted on these sessions."
-COLUMNS = ["feature", "attribute", "class", "market", "value", "low", "high", "currency", "reason"]
+_COLUMNS = ["feature", "attribute", "class", "market", "group", "value", "low", "high", "reason"]
 _SESSIONS_PER_MARKET = 60
 _SESSIONS_PER_SEGMENT = 200
 _FEWEST_SESSIONS = 10
@@ -113,25 +113,13 @@ def values_of(
             estimates = _unless_segments_differ(valuer, estimates, places, by)
         changes = {attribute.name: attribute for attribute in valuer.attributes}
         for (name, of_class, market, group), estimate in estimates.items():
-            value, low, high, reason = valuer.checked(changes[name], estimate)
-            rows.append(
-                (
-                    changes[name].feature,
-                    name,
-                    of_class,
-                    market,
-                    value,
-                    low,
-                    high,
-                    study.currency,
-                    reason,
-                    group,
-                )
-            )
-    table = pd.DataFrame(rows, columns=[*COLUMNS, "group"]).astype(
+            checked = valuer.checked(changes[name], estimate)
+            rows.append((changes[name].feature, name, of_class, market, group, *checked))
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(
         dict.fromkeys(["value", "low", "high"], float)
     )
-    return table[COLUMNS] if by is None else table[[*COLUMNS[:4], "group", *COLUMNS[4:]]]
+    table.insert(_COLUMNS.index("reason"), "currency", study.currency)
+    return table.drop(columns="group") if by is None else table
 
 
 def ignores(model: ChoiceModel, column: str) -> bool:
@@ -141,31 +129,20 @@ def ignores(model: ChoiceModel, column: str) -> bool:
     return not (model.needs_context and column in model.layout_.context)
 
 
-def dislikes_price(study: Study) -> bool:
-    """Whether a lower price draws the model's travellers, on average."""
-    return _worth_of_saving(study, None).value > 0
-
-
 def price_effect_reason(study: Study) -> str:
     """Whether the model's travellers like higher prices or, by its own errors, may do so. Else nothing."""
-    saving = _worth_of_saving(study, study.uncertainty)
-    if not saving.value > 0:
-        return LIKES_PRICE
-    return UNBOUNDED if saving.low <= 0 else ""
-
-
-def _worth_of_saving(study: Study, uncertainty: Uncertainty | None) -> Estimate:
-    """The mean utility of one unit of currency less. It is infinite where no price can be probed."""
-    place = _places(study, None, 0, _SESSIONS_PER_SEGMENT)[0]
-    if not place.probed.any():
-        return Estimate(math.inf)
-    sample = study.sets.take(place.probed).canonical()
-    probe = Probe(study.model, sample, uncertainty)
+    probed = draw_sessions(study.sets, _SESSIONS_PER_SEGMENT, among=study.sets.groups.sizes > 1)
+    if not probed.any():
+        return ""
+    sample = study.sets.take(probed).canonical()
+    probe = Probe(study.model, sample, study.uncertainty)
     saving = probe.effect(price_cut(sample, study.sets))
     if not saving.applies.any():
-        return Estimate(math.inf)
-    value, loadings = probe.mean(saving, sample.weight)
-    return Estimate.normal(value, float(np.linalg.norm(loadings)))
+        return ""
+    worth, loadings = probe.mean(saving, sample.weight)
+    if not worth > 0:
+        return LIKES_PRICE
+    return UNBOUNDED if worth <= Z * np.linalg.norm(loadings) else ""
 
 
 def _places(study: Study, by: str | None, markets: int, sessions: int) -> list[_Place]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tripchoice.analysis.cells import number
+from tripchoice.analysis.cells import with_interval
 from tripchoice.analysis.intervals import Estimate
 from tripchoice.choice.sets import Layout
 
@@ -27,9 +27,8 @@ def listed(names: Iterable[str]) -> str:
 
 def likely(estimate: Estimate, spec: str = "") -> str:
     """As in " (11 to 16)", or nothing where there is no interval."""
-    if not estimate.low < estimate.high:
-        return ""
-    return f" ({number(estimate.low, spec)} to {number(estimate.high, spec)})"
+    value, low, high, _ = estimate
+    return f" {with_interval(value, low, high, spec).aside}".rstrip()
 
 
 def counted(count: int, noun: str) -> str:

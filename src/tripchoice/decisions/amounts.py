@@ -34,11 +34,9 @@ def numbers_of(sets: ChoiceSets, table: Table, given: str | float, argument: str
     if not isinstance(given, str):
         raise InputError(f"{argument} must be the name of a column, or one number for all offers.")
     columns = {} if isinstance(table, ChoiceSets) else table
-    if given in columns:
-        return as_numbers(columns[given], given)[sets.rows]
-    name = role_column(sets, "price") if given == "price" and given not in sets.features else given
-    if name not in sets.features:
-        known = [*sets.features, *columns.keys()]
+    known = [*sets.features, *columns.keys()]
+    name = role_column(sets, "price") if given == "price" and given not in known else given
+    if name is None or name not in known:
         raise InputError(f"{argument}: there is no column '{given}'. {suggest(given, known)}")
     if name in columns:
         return as_numbers(columns[name], name)[sets.rows]

@@ -109,9 +109,11 @@ def best_assortment(
         raise InputError("The table has no sessions.")
     possible = without_impossible(replace(every, chosen=None), model.offer_rules)
     sets = model.sets_from(possible).undisplayed()
-    stays = lists.outside_rows(model, sets)
-    if outside is not None:
-        stays = meeting(sets, table, outside, "outside")
+    stays = (
+        lists.outside_rows(model, sets)
+        if outside is None
+        else meeting(sets, table, outside, "outside")
+    )
     if dissimilarity is not None and not lists.takes_dissimilarity(model, sets, stays):
         raise InputError(
             "dissimilarity needs a carrier and a departure in the layout, and a model without nests or a form of its "

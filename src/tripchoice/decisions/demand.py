@@ -12,12 +12,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tripchoice.analysis.offers import draw_sessions
+from tripchoice.analysis.offers import draw_sessions, repriced
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
-from tripchoice.decisions.fares import Fares, repriced
+from tripchoice.decisions.fares import Fares
 from tripchoice.decisions.stand_in import WIDE_STEP, Curve, smooth_curve
 from tripchoice.decisions.structure import (
+    TINY,
     Chosen,
     Nests,
     class_shares,
@@ -29,7 +30,6 @@ from tripchoice.models.catalogue import is_ours
 from tripchoice.models.conversion.conversion import expit
 from tripchoice.models.parallel import ROWS_PER_CHUNK
 
-_TINY = 1e-300
 _NUDGE = 1e-5  # of a fare
 _NUDGE_FOR_SCORING = 1e-4
 _SMALL_STEP = 0.02
@@ -78,12 +78,20 @@ def demand_kind(model: ChoiceModel, fares: Fares) -> DemandKind:
     draws = max(_FEWEST_DRAWS, 2 ** int(np.log2(1 + _CELLS_FOR_DRAWS / sets.n_offers)))
     classes = count_classes(model, sets, draws)
     has_users_form = bool(model.formula) or not is_ours(type(model))
-    if _is_separable(model, sample):
-        has_one_peak = classes == 1 and not has_users_form
-        return DemandKind(partial(_exact, model, draws), True, classes, has_one_peak)
-    if has_users_form and _is_smooth(model, sample):
+    is_exact = _is_separable(model, sample)
+    if has_users_form and not is_exact and _is_smooth(model, sample):
         return DemandKind(partial(ScoredDemand, model), True, 1, False)
-    return DemandKind(partial(_smoothed, model, draws), False, classes, classes == 1)
+
+    def demand_of(part: Fares) -> Demand:
+        if is_exact:
+            curve = _own_curve(part, lambda sets: class_utilities(model, sets, draws))
+        else:
+            curve = smooth_curve(model, part, draws)
+        return LogitDemand(model, part, curve, classes)
+
+    return DemandKind(
+        demand_of, is_exact, classes, classes == 1 and not (is_exact and has_users_form)
+    )
 
 
 def _alternating(fares: Fares) -> np.ndarray:
@@ -116,11 +124,6 @@ def _has_no_steps(read: Callable[[float], np.ndarray]) -> bool:
     return bool(np.abs(at_point - over_step).sum() < _NEARLY_SAME * np.abs(over_step).sum())
 
 
-def _exact(model: ChoiceModel, draws: int, fares: Fares) -> Demand:
-    curve = _own_curve(fares, lambda sets: class_utilities(model, sets, draws))
-    return LogitDemand(model, fares, curve, count_classes(model, fares.sets, draws))
-
-
 def _own_curve(fares: Fares, read: Callable[[ChoiceSets], np.ndarray]) -> Curve:
     """Of utilities that each depend on one fare, so that all can be nudged at once."""
 
@@ -132,11 +135,6 @@ def _own_curve(fares: Fares, read: Callable[[ChoiceSets], np.ndarray]) -> Curve:
     return curve
 
 
-def _smoothed(model: ChoiceModel, draws: int, fares: Fares) -> Demand:
-    curve = smooth_curve(model, fares, draws)
-    return LogitDemand(model, fares, curve, count_classes(model, fares.sets, draws))
-
-
 class LogitDemand:
     """Of classes who choose under nests, and who may book nothing."""
 
@@ -146,12 +144,13 @@ class LogitDemand:
         self.nests = Nests.of_model(model, sets)
         self.class_shares = class_shares(model, sets, classes)
         self.conversion = model.conversion_
-        self.appeal = None if self.conversion is None else self.conversion.appeal
+        self.appeal = appeal = None if self.conversion is None else self.conversion.appeal
         if self.conversion is not None:
             self.outside = model.outside_utilities(sets)
-        if self.appeal is not None:
-            appeal = self.appeal
-            self.appeal_nests = Nests.of_keys(self.groups, appeal.nests(sets), appeal.dissimilarity)
+        if appeal is not None:
+            self.appeal_nests = Nests.of_keys(
+                self.groups, appeal.nests(sets), appeal.dissimilarity_
+            )
             self.appeal_curve = _own_curve(fares, lambda sets: appeal.utilities(sets)[None])
         owners = self.nests.to_leaves(fares.owners)
         self._by_owner = [_ByOwner(leaves, owners) for leaves in self.nests.tree.spans]
@@ -178,7 +177,7 @@ class LogitDemand:
             nests.layers, nests.tree.spans, self._by_owner, strict=True
         ):
             of_owner = by_owner.sums(earned)
-            above = of_owner / leaves.spread(leaves.sum(chosen.leaves) + _TINY)
+            above = of_owner / leaves.spread(leaves.sum(chosen.leaves) + TINY)
             drawn += (below - above) / leaves.spread(nests.dissimilarities(layer))
             below = above
         by_utility = nests.to_offers(chosen.leaves * drawn)
@@ -188,9 +187,8 @@ class LogitDemand:
         gradient = (mix * (by_utility * slopes + of_owner * log_booked_slopes)).sum(axis=0)
         gradient = probabilities * self.fares.today + booked * gradient
         innermost = nests.tree.spans[0].spread(nests.dissimilarities(nests.layers[0]))
-        sensitivity = -booked * (mix * slopes * nests.to_offers(chosen.leaves / innermost)).sum(
-            axis=0
-        )
+        by_class = slopes * nests.to_offers(chosen.leaves / innermost)
+        sensitivity = -booked * (mix * by_class).sum(axis=0)
         return Response(probabilities, gradient, sensitivity)
 
     def _booking(
@@ -238,9 +236,8 @@ class ScoredDemand:
         probabilities = self.probabilities(multiples)
         gradient, sensitivity = probabilities * fares.today, np.zeros(len(multiples))
         moving = np.flatnonzero(fares.moves)
-        for start, stop in Groups.from_sizes(groups.sizes[groups.index[moving]]).spans(
-            ROWS_PER_CHUNK
-        ):
+        sizes = groups.sizes[groups.index[moving]]
+        for start, stop in Groups.from_sizes(sizes).spans(ROWS_PER_CHUNK):
             offers = moving[start:stop]
             copies = fares.sets.take(groups.index[offers])
             rows = groups.rows_of(groups.index[offers])[0]
@@ -259,4 +256,4 @@ class ScoredDemand:
         return Response(probabilities, gradient, sensitivity)
 
     def _log_probabilities(self, sets: ChoiceSets, multiples: np.ndarray) -> np.ndarray:
-        return np.log(self.model.probabilities(repriced(sets, multiples)) + _TINY)
+        return np.log(self.model.probabilities(repriced(sets, multiples)) + TINY)

@@ -1,17 +1,19 @@
 """The fares that may change: whose they are, what they cost, and how far they may move."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tripchoice.analysis.offers import price_column, with_features
+from tripchoice.analysis.offers import price_column, repriced
 from tripchoice.choice.columns import raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.linear_design import Variations
-from tripchoice.models.parallel import in_threads
+from tripchoice.models.parallel import as_they_come
 
 HELD = -1
 """The owner of an offer whose fare stays as it is."""
@@ -87,23 +89,17 @@ class Scorer:
 
     def __init__(self, model: ChoiceModel, fares: Fares) -> None:
         self.model = model
+        self._each: Callable[..., Iterator[Any]] = as_they_come if model.scores_in_threads else map
         self.parts = [fares.take(sessions) for sessions in fares.batches()]
 
     def probabilities(self, multiples: np.ndarray) -> np.ndarray:
         """Of each offer, but 0 in the sessions where no fare moves."""
         probabilities = np.zeros(len(multiples))
 
-        def score(part: tuple[Fares, np.ndarray]) -> None:
+        def score(part: tuple[Fares, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
             fares, rows = part
-            probabilities[rows] = self.model.probabilities(fares.at(multiples[rows]))
+            return rows, self.model.probabilities(fares.at(multiples[rows]))
 
-        step = len(self.parts) if self.model.scores_in_threads else 1
-        for first in range(0, len(self.parts), step):
-            in_threads(score, self.parts[first : first + step])
+        for rows, values in self._each(score, self.parts):
+            probabilities[rows] = values
         return probabilities
-
-
-def repriced(sets: ChoiceSets, multiples: np.ndarray | float) -> ChoiceSets:
-    """The offers with multiples of their fares."""
-    column = price_column(sets)
-    return with_features(sets, {column: raw(sets.features[column]) * multiples})

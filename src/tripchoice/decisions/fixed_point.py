@@ -5,9 +5,9 @@ Morrow and Skerlos (2011): the gradient of profit over the sensitivity of demand
 hardly anyone books. Every second step is lengthened by the secant of the last two.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -15,10 +15,9 @@ from tqdm import tqdm
 from tripchoice.decisions.demand import Demand, DemandKind
 from tripchoice.decisions.fares import Fares
 from tripchoice.decisions.percentages import GRID, highest_peaks
-from tripchoice.models.parallel import in_threads
-from tripchoice.threads import CORES
+from tripchoice.decisions.structure import TINY
+from tripchoice.models.parallel import as_they_come
 
-_TINY = 1e-300
 _MOST_ROUNDS = 100
 _ROUNDS_WITH_SECANTS = 30
 _DAMPING = 0.97
@@ -54,7 +53,8 @@ class FixedPoint:
     """
 
     def __init__(self, kind: DemandKind, fares: Fares, *, threads: bool) -> None:
-        self.kind, self.fares, self.threads = kind, fares, threads
+        self.kind, self.fares = kind, fares
+        self._each: Callable[..., Iterator[Any]] = as_they_come if threads else map
         self.parts = fares.batches(kind.classes)
         self._demands: dict[int, Demand] = {}
 
@@ -71,26 +71,22 @@ class FixedPoint:
         size = self.fares.sets.n_offers
         result = Settled(np.ones(size), np.zeros(size), np.zeros(size), np.ones(size, dtype=bool))
 
-        def solve_part(number: int) -> None:
+        def solve_part(number: int) -> tuple[np.ndarray, Settled]:
             fares, rows = self.fares.take(self.parts[number])
             demand = self._demands.get(number) or self.kind.of(fares)
             if surcharges is not None:
                 self._demands[number] = demand
                 fares = replace(fares, costs=fares.costs + surcharges[rows])
             if start is None:
-                result.put(rows, self._search(demand, fares))
-            else:
-                result.put(rows, self._settle(demand, fares, start[rows]))
+                return rows, self._search(demand, fares)
+            return rows, self._settle(demand, fares, start[rows])
 
-        self._for_each_part(solve_part)
+        solved = self._each(solve_part, range(len(self.parts)))
+        for rows, part in tqdm(
+            solved, "Fares", len(self.parts), delay=2, disable=None, leave=False
+        ):
+            result.put(rows, part)
         return result
-
-    def _for_each_part(self, work: Callable[[int], None]) -> None:
-        numbers = range(len(self.parts))
-        with tqdm(desc="Fares", total=len(numbers), delay=2, disable=None, leave=False) as progress:
-            step = 4 * CORES if self.threads else 1
-            for first in numbers[::step]:
-                progress.update(len(in_threads(work, numbers[first : first + step])))
 
     def _search(self, demand: Demand, fares: Fares) -> Settled:
         """From today's fares or, for a single owner whose profit may have several peaks, from the two highest."""
@@ -135,7 +131,7 @@ class FixedPoint:
             multiples = multiples + damping * first
             second = self._step(demand, fares, multiples)[0]
             change = second - first
-            secant = groups.sum(second * change) / (groups.sum(change**2) + _TINY)
+            secant = groups.sum(second * change) / (groups.sum(change**2) + TINY)
             secant = np.where(secant < _SECANT_RANGE[1], secant.clip(_SECANT_RANGE[0]), 0)
             lengths = 1 - groups.spread(secant) if is_early else damping
             multiples = _not_too_far(fares, multiples, lengths * second)
@@ -146,7 +142,7 @@ class FixedPoint:
     ) -> tuple[np.ndarray, Settled]:
         probabilities, gradient, sensitivity = demand.respond(multiples, fares.margins(multiples))
         sensitivity = np.maximum(sensitivity, _LEAST_ELASTICITY * probabilities / multiples)
-        step = gradient * fares.moves / (sensitivity * fares.today + _TINY)
+        step = gradient * fares.moves / (sensitivity * fares.today + TINY)
         here = Settled(multiples.copy(), probabilities, sensitivity, fares.moves)
         return _not_too_far(fares, multiples, step) - multiples, here
 

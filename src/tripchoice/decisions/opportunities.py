@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.intervals import Estimate
@@ -66,7 +65,10 @@ def _add_fares(
     page.points(reasons)
     if not answers:
         return
-    gains = {label: _as_share(answer) for label, answer in answers.items()}
+    gains = {
+        label: answer.gain.per(abs(answer.summary.before["profit"]))
+        for label, answer in answers.items()
+    }
     page.bars(gains, f"Gain in {measure}", "+.1%")
     label, largest = next(iter(answers.items()))
     title = f"{measure.capitalize()} of {label} against its fares"
@@ -84,7 +86,7 @@ def _add_shortlists(
     answer = best_assortment(model, table, size=settings.size, value=settings.value)
     measure = settings.value or "bookings"
     gains = {
-        f"against the {rule}": Estimate(*np.array(answer.gain_over(rule)[:3]) / before)
+        f"against the {rule}": answer.gain_over(rule).per(before)
         for rule, before in answer.rules.before.items()
     }
     page.section("Shortlists")
@@ -104,10 +106,6 @@ def _largest_carriers(model: ChoiceModel, table: Table) -> dict[str, dict[str, A
     column, carriers = grouping(study.sets)
     booked = pd.Series(study.observed(carriers), carriers.levels).drop("", errors="ignore")
     return {level: {column: level} for level in booked[booked > 0].nlargest(_CARRIERS).index}
-
-
-def _as_share(answer: Pricing) -> Estimate:
-    return Estimate(*np.array(answer.gain[:3]) / abs(answer.summary.before["profit"]))
 
 
 def _conclusion(label: str, answer: Pricing, gain: Estimate, measure: str) -> Conclusion:

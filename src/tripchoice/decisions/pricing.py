@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from tripchoice.analysis.offers import grouping
 from tripchoice.analysis.words import counted
@@ -66,19 +65,14 @@ def optimise_prices(
         raise InputError(f"per cannot be '{per}'. {suggest(str(per), _SHARED_BY)}")
     if flight and seats is None:
         raise InputError("`flight` says which offers share their seats, so it needs `seats` too.")
-    question = Question(model, table, where, currency)
-    fares = question.fares(np.zeros(question.sets.n_offers, dtype=np.int64), cost, bounds)
+    question = Question(model, table, where, bounds, currency)
+    fares = question.fares(np.zeros(question.sets.n_offers, dtype=np.int64), cost)
     limits = None if seats is None else Seats.read(fares, question.table, seats, flight)
     if per == "offer":
         multiples, notes = _for_each_offer(model, fares, limits)
     else:
-        fares, multiples = _shared_percentages(question, fares, per, bounds, limits)
+        fares, multiples = _shared_percentages(question, fares, per, limits)
         notes = []
-    notes += question.notes(fares, multiples, own_bounds=bounds is not None)
-    if limits is not None:
-        notes.append(
-            "Requests beyond a flight's seats are lost, before and after, and are not counted."
-        )
     return Ledger(question, fares, seats=limits).result(multiples, notes)
 
 
@@ -110,17 +104,15 @@ def equilibrium_prices(
         UnanswerableError: the model cannot answer, as for a single owner when its travellers must book.
         InputError: an argument is out of range, or a column is missing.
     """
-    question = Question(model, table, where, currency)
+    question = Question(model, table, where, bounds, currency)
     name, sellers = _sellers(question, owner)
-    question.asked &= sellers.recode([""]) < 0
-    fares = question.fares(sellers.codes, cost, bounds)
+    fares = question.fares(sellers.codes, cost)
     multiples, notes = _for_each_offer(model, fares, None)
-    notes += question.notes(fares, multiples, own_bounds=bounds is not None)
-    owners = sellers.codes, pd.Index(sellers.levels, name=name)
-    return Ledger(question, fares, owners).result(multiples, notes)
+    return Ledger(question, fares, (name, sellers)).result(multiples, notes)
 
 
 def _sellers(question: Question, owner: str | None) -> tuple[str, Category]:
+    """The column of the owners, and each offer's. An offer without one is no longer asked about."""
     carrier = question.sets.layout.carrier
     if owner in (None, "carrier") and carrier and "carrier" not in question.sets.features:
         owner = carrier
@@ -129,7 +121,8 @@ def _sellers(question: Question, owner: str | None) -> tuple[str, Category]:
             "The layout names no carrier. Give `owner`, the column that says who sells each offer."
         )
     name, sellers = grouping(question.sets, owner, question.table)
-    if not (question.asked & (sellers.recode([""]) < 0)).any():
+    question.asked &= sellers.recode([""]) < 0
+    if not question.asked.any():
         raise InputError(f"owner: '{name}' is blank for every offer. Fill in who sells each.")
     return name, sellers
 
@@ -171,7 +164,7 @@ def _unsettled(fares: Fares, settled: Settled) -> list[str]:
 
 
 def _shared_percentages(
-    question: Question, fares: Fares, per: str, bounds: Bounds | None, seats: Seats | None
+    question: Question, fares: Fares, per: str, seats: Seats | None
 ) -> tuple[Fares, np.ndarray]:
     """The fares with the bounds of their groups, and each offer's multiple."""
     model, sets = question.model, fares.sets
@@ -180,7 +173,7 @@ def _shared_percentages(
         group = sets.groups.spread(sets.markets.codes)
     counts = np.bincount(group, fares.moves)
     usual_fares = np.bincount(group, fares.today * fares.moves) / counts.clip(1)
-    lowest, highest = question.bounds_for(usual_fares, bounds)
+    lowest, highest = question.bounds_for(usual_fares)
 
     scorer = Scorer(model, fares)
     searches = sets.groups.spread(sets.weight)

@@ -1,6 +1,6 @@
 """A question about fares, read from the user's arguments and checked against what the model can answer."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import cached_property
 from numbers import Real
 
@@ -40,6 +40,7 @@ class Question:
         model: a fitted one.
         table: today's offers.
         where: which offers may change their fares. None means all.
+        bounds: the least and greatest multiple of a fare. None means those that the data supports.
         currency: the one to answer in, where sessions have several.
 
     Raises:
@@ -47,9 +48,15 @@ class Question:
     """
 
     def __init__(
-        self, model: ChoiceModel, table: Table, where: Where | None, currency: str | None
+        self,
+        model: ChoiceModel,
+        table: Table,
+        where: Where | None,
+        bounds: Bounds | None,
+        currency: str | None,
     ) -> None:
         self.model, self.table = model, as_pandas(table)
+        self.bounds = None if bounds is None else _checked(bounds)
         if not model.learns_tastes:
             raise UnanswerableError(
                 f"'{model.name}' is a rule of thumb, and knows nothing of what travellers would pay. Train a logit."
@@ -59,13 +66,13 @@ class Question:
         reason = self.study.obstacle or price_effect_reason(self.study)
         if reason:
             raise UnanswerableError(f"The model cannot say which fares are best. {reason}")
-        today = raw(self.sets.features[self.study.price])
-        if np.mean(today < 0) > _MOST_NEGATIVE:
+        self.today = np.nan_to_num(raw(self.sets.features[self.study.price]))
+        if np.mean(self.today < 0) > _MOST_NEGATIVE:
             raise UnanswerableError(
                 f"'{self.study.price}' is often below 0, as a standardised column is, so a percentage of it means "
                 "nothing. Train on the fares themselves."
             )
-        self.asked = today > 0
+        self.asked = self.today > 0
         """A mask of the offers that `where` means, without those that have no fare."""
         if where:
             self.asked &= meeting(self.sets, self.table, where, "where")
@@ -74,9 +81,9 @@ class Question:
         self.captive = np.zeros(len(self.sets), dtype=bool)
         """A mask of the sessions whose travellers have nowhere else to go."""
 
-    def fares(self, owners: np.ndarray, cost: str | float | None, bounds: Bounds | None) -> Fares:
+    def fares(self, owners: np.ndarray, cost: str | float | None) -> Fares:
         """The fares to solve for, given a number for each offer's owner."""
-        sets, groups = self.sets, self.sets.groups
+        groups = self.sets.groups
         owners = np.where(self.asked, owners, HELD)
         doubt = (
             NEEDS_NO_PURCHASE
@@ -88,9 +95,7 @@ class Question:
             owners[groups.spread(self.captive)] = HELD
         if (owners == HELD).all():
             raise UnanswerableError(doubt)
-        fares = Fares(sets, owners, self._costs(cost), *np.ones((2, sets.n_offers)))
-        lowest, highest = self.bounds_for(fares.today, bounds)
-        return replace(fares, lowest=lowest, highest=highest)
+        return Fares(self.sets, owners, self._costs(cost), *self.bounds_for(self.today))
 
     def _costs(self, cost: str | float | None) -> np.ndarray:
         costs = money_of(self.sets, self.table, 0 if cost is None else cost, "cost")
@@ -103,11 +108,10 @@ class Question:
             )
         return np.nan_to_num(costs)
 
-    def bounds_for(self, fares: np.ndarray, bounds: Bounds | None) -> tuple[np.ndarray, np.ndarray]:
+    def bounds_for(self, fares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest multiple of each of some fares: the user's, or else those that the data supports."""
-        if bounds is not None:
-            lowest, highest = _checked(bounds)
-            return np.full(len(fares), lowest), np.full(len(fares), highest)
+        if self.bounds is not None:
+            return np.full(len(fares), self.bounds[0]), np.full(len(fares), self.bounds[1])
         if self._seen["factor"] == 1:
             raise UnanswerableError(
                 "Fares hardly vary in the data, so it supports no others. Give bounds, such as 0.8 and 1.2."
@@ -135,60 +139,46 @@ class Question:
             return table.in_table_order(raw(table.features[self.study.price]))
         return as_numbers(table[self.study.price], self.study.price)
 
-    def notes(self, fares: Fares, multiples: np.ndarray, *, own_bounds: bool) -> list[str]:
+    def notes(self, fares: Fares, multiples: np.ndarray) -> Iterator[str]:
         """What to beware of in an answer."""
-        notes = [*self._on_range(fares, multiples, own_bounds), *self._on_data()]
+        yield from self._on_range(fares, multiples)
+        yield from self._on_data()
         if self.model.conversion_ is None and not outside_rows(self.model, self.sets).any():
-            notes.append(
+            yield (
                 "The model does not know who would stay home, so a rise loses bookings only to the other offers. "
                 "The best fares are likely to be lower than these."
             )
         if self.study.uncertainty is None and self.study.benchmark is None:
-            notes.append(NEEDS_CHOICES)
-        return [*notes, price_caveat(self.model)]
+            yield NEEDS_CHOICES
+        yield price_caveat(self.model)
 
-    def _on_range(self, fares: Fares, multiples: np.ndarray, own_bounds: bool) -> list[str]:
-        notes = []
-        ends = {"lower": fares.lowest, "upper": fares.highest}
-        for name, end in ends.items():
+    def _on_range(self, fares: Fares, multiples: np.ndarray) -> Iterator[str]:
+        for name, end in {"lower": fares.lowest, "upper": fares.highest}.items():
             share = np.isclose(multiples, end, rtol=_ON_BOUND)[fares.moves].mean()
             if share >= 0.005:
-                notes.append(
-                    f"{share:.0%} of the fares stop at the {name} bound: the model would go further."
-                )
+                yield f"{share:.0%} of the fares stop at the {name} bound: the model would go further."
         lowest, highest = self._supported(fares.today)
         beyond = (multiples < lowest - _ON_BOUND) | (multiples > highest + _ON_BOUND)
         share = beyond[fares.moves].mean()
-        if own_bounds and share >= 0.005:
-            notes.append(
-                f"{share:.0%} of the fares lie beyond what the data supports, so their gain is a guess."
-            )
-        return notes
+        if self.bounds is not None and share >= 0.005:
+            yield f"{share:.0%} of the fares lie beyond what the data supports, so their gain is a guess."
 
-    def _on_data(self) -> list[str]:
-        notes = []
+    def _on_data(self) -> Iterator[str]:
         if self.captive.any():
-            notes.append(
+            yield (
                 f"In {counted(int(self.captive.sum()), 'session')} one seller has every offer. The model cannot say "
                 "what a fare does there, so they count as unchanged."
             )
         if self.study.unbooked:
-            notes.append(
-                f"{counted(self.study.unbooked, 'session')} had no booking, and keep their fares."
-            )
+            yield f"{counted(self.study.unbooked, 'session')} had no booking, and keep their fares."
         if self.study.stands_for_searches:
-            notes.append(
-                "Every session of the table was booked, so each stands for all the searches that bring a booking."
-            )
+            yield "Every session of the table was booked, so each stands for all the searches that bring a booking."
         name, carriers = grouping(self.sets)
         scarce = self.study.scarce_levels(name)
         priced = [carriers.levels[code] for code in np.unique(carriers.codes[self.asked])]
         unsure = [level or "(missing)" for level in priced if level in scarce]
         if unsure:
-            notes.append(
-                f"The model saw too few bookings to know the appeal of {name} {examples(unsure)}."
-            )
-        return notes
+            yield f"The model saw too few bookings to know the appeal of {name} {examples(unsure)}."
 
 
 def _checked(bounds: Bounds) -> Bounds:

@@ -10,8 +10,9 @@ import pandas as pd
 
 from tripchoice.analysis.cells import as_text, number
 from tripchoice.analysis.intervals import Estimate
-from tripchoice.analysis.offers import ALL
+from tripchoice.analysis.offers import markets_of
 from tripchoice.atomic import write_text
+from tripchoice.choice.columns import Category
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.decisions.amounts import by_row
 from tripchoice.decisions.fares import Fares
@@ -145,7 +146,7 @@ class Ledger:
     Args:
         question: which was answered.
         fares: its fares.
-        owners: a number for each offer that was asked about, and the name of each number.
+        owners: the name of their column and each offer's, where there are several.
         seats: the limits, beyond which requests earn nothing.
     """
 
@@ -153,12 +154,14 @@ class Ledger:
         self,
         question: Question,
         fares: Fares,
-        owners: tuple[np.ndarray, pd.Index] | None = None,
+        owners: tuple[str, Category] | None = None,
         seats: Seats | None = None,
     ) -> None:
         self.question, self.fares, self.seats = question, fares, seats
-        self.owners = np.zeros(fares.sets.n_offers, dtype=np.int64) if owners is None else owners[0]
-        self.names = None if owners is None else owners[1]
+        self.owners = (
+            np.zeros(fares.sets.n_offers, dtype=np.int64) if owners is None else owners[1].codes
+        )
+        self.names = None if owners is None else pd.Index(owners[1].levels, name=owners[0])
         self.accounts = Accounts(question.study, fares.sets.groups.max(fares.moves))
         self.before = self._side(fares.sets, fares.today)
 
@@ -176,8 +179,13 @@ class Ledger:
         return self.accounts.side(sets, amounts, self.owners)
 
     def result(self, multiples: np.ndarray, notes: list[str]) -> Pricing:
-        """The answer, for each offer's multiple of today's fare."""
+        """The answer, for each offer's multiple of today's fare and some notes on how those were found."""
         question, after = self.question, self.at(multiples)
+        notes = [*notes, *question.notes(self.fares, multiples)]
+        if self.seats is not None:
+            notes.append(
+                "Requests beyond a flight's seats are lost, before and after, and are not counted."
+            )
         quoted = question.quoted_prices()
         prices = quoted * by_row(question.table, len(quoted), question.sets, multiples, 1.0)
         summary = change_table(self.before, after, MEASURES)
@@ -194,15 +202,13 @@ class Ledger:
             return np.bincount(cells, revenue * multiples) / np.bincount(cells, revenue) - 1
 
     def _by_market(self, after: Side, multiples: np.ndarray) -> pd.DataFrame:
-        sets = self.fares.sets
-        cells, names = np.zeros(sets.n_offers, dtype=np.int64), [ALL]
-        if sets.market is not None:
-            cells, names = sets.groups.spread(sets.market.codes), sets.market.levels
+        markets = markets_of(self.fares.sets)
+        cells = self.fares.sets.groups.spread(markets.codes)
         columns = {"price_change": self._price_changes(multiples, cells)}
         for place, measure in enumerate(MEASURES):
             columns[f"{measure}_before"] = np.bincount(cells, self.before.expected[place])
             columns[f"{measure}_after"] = np.bincount(cells, after.expected[place])
-        table = pd.DataFrame(columns, pd.Index(names[: cells.max() + 1], name="market"))
+        table = pd.DataFrame(columns, pd.Index(markets.levels[: cells.max() + 1], name="market"))
         return table.dropna().sort_values("revenue_before", ascending=False, kind="stable")
 
     def _by_owner(self, after: Side, multiples: np.ndarray) -> pd.DataFrame | None:

@@ -12,10 +12,10 @@ from tripchoice.choice.columns import raw
 from tripchoice.decisions.amounts import numbers_of
 from tripchoice.decisions.fares import Fares
 from tripchoice.decisions.fixed_point import FixedPoint, Settled
+from tripchoice.decisions.structure import TINY
 from tripchoice.errors import InputError
 from tripchoice.models.base import Table
 
-_TINY = 1e-300
 _MOST_SOLUTIONS = 200
 _TOLERANCE = 1e-7
 
@@ -60,7 +60,7 @@ class Seats:
     def served(self, probabilities: np.ndarray) -> np.ndarray:
         """For each offer, the share of its requests that find a seat."""
         demand = self.demand(probabilities)
-        return (np.minimum(demand, self.limits) / (demand + _TINY))[self.flights]
+        return (np.minimum(demand, self.limits) / (demand + TINY))[self.flights]
 
     def best_fares(self, solver: FixedPoint) -> Settled:
         """The best fare for each offer, when a seat also costs what it could earn from another traveller.

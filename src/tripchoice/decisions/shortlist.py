@@ -130,7 +130,7 @@ def _retention(
 def _sharing(model: ChoiceModel, sets: ChoiceSets) -> float:
     """The dissimilarity of near-duplicates, for a model without nests of its own."""
     if model.conversion_ is not None and model.conversion_.appeal is not None:
-        return model.conversion_.appeal.dissimilarity
+        return model.conversion_.appeal.dissimilarity_
     return USUAL_DISSIMILARITY if assumes_sharing(model, sets) else 1.0
 
 

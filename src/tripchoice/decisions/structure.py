@@ -18,7 +18,8 @@ from tripchoice.models.logit.nest_base import GraphLogit
 from tripchoice.models.logit.nest_graph import FLAT, Choice, Graph, Layer, Level, Tree
 
 _CORRECTIONS = 2
-_TINY = 1e-300
+TINY = 1e-300
+"""Added to what may be 0, before a division or a log."""
 
 
 class Chosen(NamedTuple):
@@ -112,14 +113,14 @@ def class_utilities(
     if isinstance(model, GraphLogit | LatentClassLogit):
         return np.atleast_2d(model.design_.utilities(sets, model.coefficients_))
     if probabilities is not None:
-        return np.log(probabilities + _TINY)[None]
+        return np.log(probabilities + TINY)[None]
     return model.utilities(sets)[None]
 
 
 def _corrected(sets: ChoiceSets, utilities: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     for _ in range(_CORRECTIONS):
         of_draws = sets.groups.softmax(utilities).mean(axis=0)
-        utilities = utilities + np.log((probabilities + _TINY) / (of_draws + _TINY))
+        utilities = utilities + np.log((probabilities + TINY) / (of_draws + TINY))
     return utilities
 
 

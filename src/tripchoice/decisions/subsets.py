@@ -4,18 +4,17 @@ A mask of shape (trials, offers) says what is shown, so that many shortlists of 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tripchoice.analysis.offers import some_offers
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
-from tripchoice.decisions.structure import Nests
+from tripchoice.decisions.structure import TINY, Nests
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.parallel import ROWS_PER_CHUNK
 
-_TINY = 1e-300
 _ROUNDING = 1e-12
 _SWAPS_FOR_ONE_CLASS = 3_200
 _SWAPS_BY_SCORING = 1_000
@@ -129,7 +128,7 @@ class Retention:
         own_pull = self.shares[depth + 1][:, nest] * pull**power
         if not self.has_values:
             return own_pull, own_pull
-        return own_pull, own_pull * (earned / (pull + _TINY))
+        return own_pull, own_pull * (earned / (pull + TINY))
 
     def _worth(
         self, kept: np.ndarray, earned: np.ndarray, session: np.ndarray | slice
@@ -137,7 +136,7 @@ class Retention:
         class_shares = self.class_shares[:, session]
         if self.booking is None and not self.has_values:
             return (class_shares * kept).sum(axis=1)
-        kept = kept + _TINY
+        kept = kept + TINY
         worth = (class_shares * earned / kept).sum(axis=1)
         if self.booking is None:
             return worth
@@ -216,12 +215,3 @@ class Scoring:
             ends = groups.offsets[1:][is_added[numbers]]
             rows = np.insert(rows, ends, own[is_added[numbers]])
             yield numbers, rows[np.insert(stays, ends, True)], Groups.from_sizes(sizes[numbers])
-
-
-def some_offers(sets: ChoiceSets, rows: np.ndarray, groups: Groups) -> ChoiceSets:
-    """Sessions made of these rows. Each group of them is from one session, which may come many times."""
-    sessions = sets.first_offers().take(sets.groups.index[rows[groups.starts]])
-    features = {name: column[rows] for name, column in sets.features.items()}
-    return replace(
-        sessions, groups=groups, features=features, rows=sets.rows[rows], chosen=None, position=None
-    )

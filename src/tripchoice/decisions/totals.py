@@ -1,17 +1,17 @@
 """Expected bookings and earnings before and after a decision, with an interval for their change."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tripchoice.analysis.cells import as_text, number, with_interval
 from tripchoice.analysis.intervals import Estimate
-from tripchoice.analysis.offers import draw_sessions
+from tripchoice.analysis.offers import draw_sessions, sums_by
 from tripchoice.analysis.study import Study
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.decisions.structure import TINY
 
 _OFFERS_FOR_ERRORS = 30_000
 _FORM_ERROR = 0.15
@@ -21,7 +21,19 @@ Models of different forms on real tables mostly differ by more than this.
 """
 _FORM_ERROR_OF_HIDING = 0.5
 """The same for hiding offers, which no log of whole lists has ever shown."""
-_TINY = 1e-300
+
+
+class Side(NamedTuple):
+    """What one state of the offers earns."""
+
+    expected: np.ndarray
+    """(measures, offers)."""
+    totals: np.ndarray
+    """(measures, cells)."""
+    checked_totals: np.ndarray
+    """By the model whose errors are known."""
+    loadings: np.ndarray
+    """(measures, errors, cells). The last error is that of the model's form."""
 
 
 class Accounts:
@@ -31,7 +43,7 @@ class Accounts:
     """
 
     def __init__(self, study: Study, changing: np.ndarray | None = None) -> None:
-        sets = study.sets
+        self.today = sets = study.sets
         self.model, self.uncertainty = study.model, study.uncertainty or study.benchmark
         offers = _OFFERS_FOR_ERRORS
         if self.uncertainty is not None:
@@ -40,12 +52,9 @@ class Accounts:
         drawn = draw_sessions(sets, max(1, int(offers / sets.groups.sizes.mean())), changing)
         self.sampled_ids = sets.ids[drawn]
         self.scale = sets.weight[changing].sum() / sets.weight[drawn].sum()
-        self.today = sets
         self.probabilities = self.model.probabilities(sets)
 
-    def side(
-        self, sets: ChoiceSets, amounts: np.ndarray, cells: np.ndarray | None = None
-    ) -> "Side":
+    def side(self, sets: ChoiceSets, amounts: np.ndarray, cells: np.ndarray | None = None) -> Side:
         """The totals of one state of the offers.
 
         Args:
@@ -54,76 +63,34 @@ class Accounts:
             cells: for each offer, which total it adds to, if there are several.
         """
         cells = np.zeros(sets.n_offers, dtype=np.int64) if cells is None else cells
-        weighted = amounts * sets.groups.spread(sets.weight)
-        return Side(self, sets, weighted, cells, int(cells.max()) + 1)
-
-
-@dataclass(frozen=True)
-class Side:
-    """One state of the offers. Its totals have the shape (measures, cells)."""
-
-    accounts: Accounts
-    sets: ChoiceSets
-    amounts: np.ndarray
-    cells: np.ndarray
-    count: int
-
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        accounts = self.accounts
-        is_today = self.sets is accounts.today
-        return accounts.probabilities if is_today else accounts.model.probabilities(self.sets)
-
-    @cached_property
-    def expected(self) -> np.ndarray:
-        """(measures, offers)."""
-        return self.amounts * self.probabilities
-
-    @cached_property
-    def totals(self) -> np.ndarray:
-        return self._add_up(self.expected)
-
-    @cached_property
-    def checked_totals(self) -> np.ndarray:
-        """By the model whose errors are known."""
-        uncertainty = self.accounts.uncertainty
-        if uncertainty is None or uncertainty.model is self.accounts.model:
-            return self.totals
-        return self._add_up(self.amounts * uncertainty.model.probabilities(self.sets))
-
-    @cached_property
-    def loadings(self) -> np.ndarray:
-        """(measures, errors, cells). The last error is that of the model's form."""
-        uncertainty = self.accounts.uncertainty
+        count, uncertainty = int(cells.max()) + 1, self.uncertainty
+        amounts = amounts * sets.groups.spread(sets.weight)
+        probabilities = self.probabilities if sets is self.today else self.model.probabilities(sets)
+        expected = amounts * probabilities
+        totals = checked = sums_by(cells, expected)
         if uncertainty is None:
-            return np.zeros((len(self.amounts), 0, self.count))
-        drawn = pd.Index(self.sets.ids).isin(self.accounts.sampled_ids)
-        rows = self.sets.groups.spread(drawn)
-        sample = self.sets.take(drawn)
-        loadings = uncertainty.of_totals(
-            sample, self.amounts[:, rows], self.cells[rows], self.count
-        )
-        loadings *= self.accounts.scale
-        if not loadings.any():  # every parameter was stated
-            return np.pad(loadings, [(0, 0), (0, 1), (0, 0)])
-        of_form = self._add_up(self.expected * self._doubt())
-        return np.concatenate([loadings, of_form[:, None]], axis=1)
+            return Side(expected, totals, checked, np.zeros((len(amounts), 0, count)))
+        if uncertainty.model is not self.model:
+            checked = sums_by(cells, amounts * uncertainty.model.probabilities(sets))
+        stands_for = self.scale * pd.Index(sets.ids).isin(self.sampled_ids)
+        loadings = uncertainty.of_totals_by_sample(sets, stands_for, amounts, cells, count)
+        # Where every parameter was stated, so was the form.
+        doubt = self._doubt(sets, probabilities) if loadings.any() else 0
+        of_form = sums_by(cells, expected * doubt)[:, None]
+        return Side(expected, totals, checked, np.concatenate([loadings, of_form], axis=1))
 
-    def _doubt(self) -> np.ndarray:
+    def _doubt(self, sets: ChoiceSets, probabilities: np.ndarray) -> np.ndarray:
         """For each offer, the error of the log of the change in bookings that the model was asked to foresee."""
-        today, groups = self.accounts.today, self.sets.groups
-        before, after = self.accounts.probabilities, self.probabilities
-        hides_offers = self.sets.n_offers < today.n_offers
+        today, groups = self.today, sets.groups
+        before, after = self.probabilities, probabilities
+        hides_offers = sets.n_offers < today.n_offers
         if hides_offers:  # the question is how many of a session's travellers stay
-            before = today.groups.sum(before)[pd.Index(today.ids).get_indexer(self.sets.ids)]
+            before = today.groups.sum(before)[pd.Index(today.ids).get_indexer(sets.ids)]
             before, after = groups.spread(before), groups.spread(groups.sum(after))
-        response = np.abs(np.log((after + _TINY) / (before + _TINY)))
-        if self.accounts.model.conversion_ is None:  # what one offer wins, the others lose
-            response -= groups.spread(groups.sum(response * self.probabilities))
+        response = np.abs(np.log((after + TINY) / (before + TINY)))
+        if self.model.conversion_ is None:  # what one offer wins, the others lose
+            response -= groups.spread(groups.sum(response * probabilities))
         return response * (_FORM_ERROR_OF_HIDING if hides_offers else _FORM_ERROR)
-
-    def _add_up(self, expected: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(self.cells, row, self.count) for row in expected])
 
 
 def change_table(before: Side, after: Side, measures: Sequence[str]) -> pd.DataFrame:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS
-from tripchoice.lifecycle.sessions import clustered_means
+from tripchoice.lifecycle.sessions import LEAST_SESSIONS, clustered_means
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.scoring import conversion_scores
 

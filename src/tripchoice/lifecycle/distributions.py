@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category
-from tripchoice.choice.keys import level_keys
+from tripchoice.choice.profile import of_levels
 
 _MOST_BINS = 8
 
@@ -57,7 +57,7 @@ def category_bins(
         column: Its new values.
         shares: The share of each of their levels.
     """
-    before = np.nan_to_num(training_shares(summary, column))
+    before = np.nan_to_num(of_levels(summary, "shares", column.levels))
     present = np.flatnonzero(shares > 0)
     ordered = present[np.argsort(-np.abs(shares - before)[present], kind="stable")]
     shown = ordered[: _MOST_BINS - 2]
@@ -66,12 +66,6 @@ def category_bins(
     bins.append(_bin(f"({len(rest):,} more)", before[rest].sum(), shares[rest].sum()))
     bins.append(_bin("(no longer seen)", 1 - before[present].sum(), 0))
     return [one for one in bins if one["before"] or one["now"]]
-
-
-def training_shares(summary: dict[str, Any], column: Category) -> np.ndarray:
-    """The share that each of the column's levels had in training, or NaN where it was not there."""
-    known = dict(zip(summary["levels"].tolist(), summary["shares"], strict=True))
-    return np.array([known.get(key, np.nan) for key in level_keys(column.levels).tolist()])
 
 
 def _bin(label: str, before: float, now: float) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from tripchoice.errors import UnlikeTableError, examples
 from tripchoice.lifecycle.conversion_drift import conversion_drift, in_words
 from tripchoice.lifecycle.faults import fault_of, find_faults, misreadings
 from tripchoice.lifecycle.input_drift import input_drift
-from tripchoice.lifecycle.performance_drift import LEAST_SESSIONS, performance_drift
-from tripchoice.lifecycle.sessions import profile_of
+from tripchoice.lifecycle.performance_drift import performance_drift
+from tripchoice.lifecycle.sessions import LEAST_SESSIONS, profile_of
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.protocol import Model
 

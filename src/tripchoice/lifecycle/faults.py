@@ -9,9 +9,9 @@ from tripchoice.choice.columns import Category, Column
 from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import UnlikeTableError
+from tripchoice.lifecycle.sessions import LEAST_SESSIONS
 from tripchoice.models.protocol import Model
 
-_LEAST_SESSIONS = 30
 _MOST_LOST = 0.1
 _Z = 4.0
 
@@ -104,7 +104,7 @@ def _periods(sets: ChoiceSets) -> dict[str, np.ndarray]:
     if sets.time is not None:
         days = sets.time.astype("datetime64[D]")
         periods |= {str(day): np.flatnonzero(days == day) for day in np.unique(days)}
-    return {day: sessions for day, sessions in periods.items() if len(sessions) >= _LEAST_SESSIONS}
+    return {day: sessions for day, sessions in periods.items() if len(sessions) >= LEAST_SESSIONS}
 
 
 def _symptoms(

@@ -6,12 +6,12 @@ import numpy as np
 
 from tripchoice import scratch
 from tripchoice.choice.columns import Category, Column, spilled
+from tripchoice.choice.profile import of_levels
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.distributions import (
     category_bins,
     cell_shares,
     number_bins,
-    training_shares,
 )
 from tripchoice.lifecycle.faults import blanks, profiled_columns, session_shares
 
@@ -98,7 +98,7 @@ def _categories(before: dict[str, Any], column: Category, weight: np.ndarray) ->
     For shares p, chance alone gives a distance near `spread` / sqrt(n), with spread = sum sqrt(p (1 - p) / 2 pi).
     """
     shares = np.bincount(column.codes, weight, len(column.levels))
-    earlier = training_shares(before, column)
+    earlier = of_levels(before, "shares", column.levels)
     unseen = np.flatnonzero(np.isnan(earlier) & (shares > 0))
     commonest_unseen = unseen[np.argsort(-shares[unseen], kind="stable")[:5]]
     earlier = np.nan_to_num(earlier)

@@ -241,7 +241,10 @@ def _against_live(
         return obstacle
     fair = challenger.fair
     if not unseen:
-        fair = fair & _new_to_live(live, version, live_sets, registry.known_sessions(version))
+        is_new = unseen_sessions(live, live_sets, registry.known_sessions(version))
+        if is_new is None:
+            raise _IncomparableError(_NO_RECORD.format(f"version {version}"))
+        fair = fair & is_new
     usable = fair & challenger.usable
     shortfall = _AGAINST_A_MODEL.shortfall(challenger.sets, usable)
     if shortfall:
@@ -292,13 +295,6 @@ def _why_unreadable(live: Model, version: int, path: str | Path, error: InputErr
     if lacking:
         return f"Version {version} reads columns that this data lacks: {examples(lacking)}."
     return f"Version {version} cannot read these sessions: {error}"
-
-
-def _new_to_live(live: Model, version: int, sets: ChoiceSets, known: KnownSessions) -> np.ndarray:
-    unseen = unseen_sessions(live, sets, known)
-    if unseen is None:
-        raise _IncomparableError(_NO_RECORD.format(f"version {version}"))
-    return unseen
 
 
 def _what_it_saw(live: Model, version: int, sets: ChoiceSets) -> str:

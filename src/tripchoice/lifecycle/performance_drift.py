@@ -12,12 +12,17 @@ from tripchoice.choice.columns import Category
 from tripchoice.choice.metrics import tie_keys
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.within import Groups
-from tripchoice.lifecycle.sessions import clustered_means, profile_of, session_nll, unseen_by
+from tripchoice.lifecycle.sessions import (
+    LEAST_SESSIONS,
+    clustered_means,
+    profile_of,
+    session_nll,
+    unseen_by,
+)
 from tripchoice.models.protocol import Model
 
 # In nats a choice. Shrunk models are a little too modest, and a pooled model misjudges single markets.
 TOLERANCE, TOLERANCE_BELOW, MARKET_TOLERANCE = 0.02, 0.1, 0.3
-LEAST_SESSIONS = 30
 _Z, _MARKET_Z = 2.6, 4.0
 _LEAST_CHANGE_OF_TASTE = 0.03
 
@@ -37,8 +42,8 @@ def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
         likeliest first day, and `tastes` has the columns on which travellers now choose otherwise.
     """
     scores = _Scores(sets, model.utilities(sets, as_displayed=True))
-    family = model.pooled
-    trained_on = profile_of(model)["people"]
+    family, profile = model.pooled, profile_of(model)
+    trained_on = profile["people"]
     widening = np.sqrt(1 + (sets.people.max() + 1) / family.calibrated_on(trained_on))
     # Maximum likelihood with k free parameters on n sessions is too sure of itself by k / n (Akaike).
     free = 0 if model.layout_.engineered else len(getattr(family, "estimates_", ()))
@@ -63,9 +68,7 @@ def performance_drift(model: Model, sets: ChoiceSets) -> dict[str, Any]:
         "markets": markets,
         "days": scores.by_day(),
         "since": _onset(sets, scores.gaps, overall["gap"]) if overall["drifted"] else None,
-        "tastes": scores.changed_tastes(profile_of(model)["features"])
-        if overall["drifted"]
-        else {},
+        "tastes": scores.changed_tastes(profile["features"]) if overall["drifted"] else {},
     }
 
 
@@ -133,9 +136,8 @@ class _Scores:
     def _error_of_mean(self, variance: np.ndarray, group: np.ndarray) -> np.ndarray:
         weight = self.sets.choice_weight
         choices = self.sets.groups.sum(self.sets.choices).clip(1)
-        return np.sqrt(np.bincount(group, weight**2 * variance.clip(0) / choices)) / np.bincount(
-            group, weight
-        )
+        of_sums = np.bincount(group, weight**2 * variance.clip(0) / choices)
+        return np.sqrt(of_sums) / np.bincount(group, weight)
 
     def _rows(self, group: np.ndarray, **others: np.ndarray) -> list[dict[str, Any]]:
         total = np.bincount(group, self.sets.choice_weight).clip(1e-300)

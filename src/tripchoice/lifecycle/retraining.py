@@ -52,9 +52,7 @@ class Drift:
         since = self.since()
         if since is None or sets.time is None:
             return None
-        began_within = date.fromisoformat(since) > date.fromisoformat(
-            self.check["first_day"]
-        ) + timedelta(1)
+        began_within = np.datetime64(since) > np.datetime64(self.check["first_day"]) + 1
         changed = int((sets.time >= np.datetime64(since)).sum())
         if began_within and changed < least_sessions:
             return (

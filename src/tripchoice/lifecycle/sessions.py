@@ -8,6 +8,9 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 from tripchoice.models.protocol import Model
 
+LEAST_SESSIONS = 30
+"""Fewer show no drift and no fault."""
+
 
 class Means(NamedTuple):
     """One value for each group."""

@@ -1,5 +1,7 @@
 """Which model predicts best, by how much, and whether its probabilities can be taken at their word."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -130,10 +132,11 @@ def _verdict(comparison: Comparison) -> str:
     return " ".join(sentences)
 
 
-def _independent_sessions(comparison: Comparison) -> float:
-    """Kish's effective number, with each person counted once."""
+def _allowed_miss(comparison: Comparison, variance: Any) -> Any:
+    """How far a share may be off without a caution, given the variance of one choice."""
     weight = np.bincount(comparison.sets.people, comparison.sets.choice_weight)
-    return weight.sum() ** 2 / (weight @ weight)
+    sessions = weight.sum() ** 2 / (weight @ weight)  # Kish's effective number, of whole people
+    return np.maximum(_SHARE_ERRORS * np.sqrt(np.maximum(variance, 0) / sessions), _SMALLEST_MISS)
 
 
 def _shares_with_bookings(comparison: Comparison) -> pd.DataFrame:
@@ -152,9 +155,8 @@ def _shares_with_bookings(comparison: Comparison) -> pd.DataFrame:
 
 def _missed_shares(comparison: Comparison, shares: pd.DataFrame) -> list[str]:
     observed, predicted = shares.observed, shares[comparison.best]
-    variance = np.maximum(predicted * (1 - predicted), observed * (1 - observed)).clip(lower=0)
-    noise = _SHARE_ERRORS * np.sqrt(variance / _independent_sessions(comparison))
-    missed = shares.index[(predicted - observed).abs() > np.maximum(noise, _SMALLEST_MISS)]
+    variance = np.maximum(predicted * (1 - predicted), observed * (1 - observed))
+    missed = shares.index[(predicted - observed).abs() > _allowed_miss(comparison, variance)]
     return [
         f"{comparison.best} misjudges the share of {name}: {predicted[name]:.0%}, where it was {observed[name]:.0%}."
         for name in missed[:2]
@@ -166,10 +168,7 @@ def _misjudged_confidence(comparison: Comparison) -> list[str]:
     surest = sets.groups.max(sets.groups.softmax(comparison.utilities[best]))
     expected = np.average(surest, weights=sets.choice_weight)
     found = comparison.estimate(best, "top_1").value
-    noise = _SHARE_ERRORS * np.sqrt(
-        max(expected * (1 - expected), 0) / _independent_sessions(comparison)
-    )
-    if abs(expected - found) <= max(noise, _SMALLEST_MISS):
+    if abs(expected - found) <= _allowed_miss(comparison, expected * (1 - expected)):
         return []
     fault = "too sure of itself" if expected > found else "too unsure of itself"
     return [

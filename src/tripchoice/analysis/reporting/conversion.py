@@ -5,7 +5,6 @@ import pandas as pd
 from tripchoice.analysis.cells import with_interval
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.elasticities import market_elasticity
-from tripchoice.analysis.intervals import Estimate
 from tripchoice.analysis.page import Conclusion, Page
 from tripchoice.analysis.words import likely
 from tripchoice.choice.roles import role_column
@@ -28,7 +27,7 @@ def add_conversion(page: Page, comparison: Comparison) -> None:
         page.text(doubt)
         page.cautions.append(doubt)
         return
-    fall = Estimate(-elasticity.value / 100, -elasticity.high / 100, -elasticity.low / 100)
+    fall = elasticity.per(-100)
     detail = f"By {comparison.best}, {fall.value:.2%} of those who book today{likely(fall, '.2%')} would book nothing."
     page.conclusions.append(
         Conclusion("If every fare rises by 1%", f"{fall.value:.1%} fewer bookings", detail)

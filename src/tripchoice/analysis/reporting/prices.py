@@ -1,9 +1,11 @@
 """What an hour and a connection are worth, how bookings respond to price, and whether the models agree."""
 
 import math
+from collections.abc import Iterator
 
 import pandas as pd
 
+from tripchoice.analysis.attributes import CONNECTION, HOUR
 from tripchoice.analysis.cells import number
 from tripchoice.analysis.comparison import Comparison
 from tripchoice.analysis.intervals import Estimate
@@ -19,7 +21,7 @@ from tripchoice.choice.roles import role_column
 from tripchoice.choice.sets import Layout
 from tripchoice.models.base import Table
 
-_WORTH = {"hour": "an hour saved", "connection": "a connection avoided"}
+_WORTH = {"hour": HOUR, "connection": CONNECTION}
 _SENSITIVITY = "How price-sensitive travellers are"
 
 
@@ -45,7 +47,7 @@ def add_prices(page: Page, comparison: Comparison, table: Table) -> str | None:
         answers = opinions.answers[opinions.quoted]
         page.conclusions += _worth(answers, _typical_price(comparison, answers.currency))
         page.conclusions.append(_sensitivity(answers))
-        page.basis = f"The figures on price come from {opinions.quoted}, {_why_quoted(comparison, opinions)}."
+        page.basis = _basis(comparison, opinions.quoted, answers)
         page.cautions.insert(0, price_caveat(comparison.models[opinions.quoted]))
         _add_willingness(page, opinions.quoted, answers, comparison.sets.layout)
         _add_elasticities(page, opinions.quoted, answers)
@@ -54,13 +56,10 @@ def add_prices(page: Page, comparison: Comparison, table: Table) -> str | None:
     return opinions.quoted
 
 
-def _why_quoted(comparison: Comparison, opinions: Opinions) -> str:
-    assert opinions.quoted is not None
-    better = comparison.ranking[: comparison.ranking.index(opinions.quoted)]
-    if not better:
-        return "which passes the checks on price"
-    kind = "logit" if opinions.answers[opinions.quoted].has_own_intervals else "model"
-    return f"the most accurate {kind} that passes the checks on price"
+def _basis(comparison: Comparison, quoted: str, answers: PriceAnswers) -> str:
+    kind = "logit" if answers.has_own_intervals else "model"
+    which = "which" if quoted == comparison.best else f"the most accurate {kind} that"
+    return f"The figures on price come from {quoted}, {which} passes the checks on price."
 
 
 def _typical_price(comparison: Comparison, currency: str) -> float:
@@ -73,15 +72,14 @@ def _typical_price(comparison: Comparison, currency: str) -> float:
     return (prices * weight).sum() / weight.sum() if weight.any() else math.nan
 
 
-def _worth(answers: PriceAnswers, typical_price: float) -> list[Conclusion]:
-    conclusions = []
+def _worth(answers: PriceAnswers, typical_price: float) -> Iterator[Conclusion]:
     for key, change in _WORTH.items():
         estimate: Estimate | None = getattr(answers, key)
         question = f"What {change} is worth"
         if estimate is None:
             continue
         if estimate.reason:
-            conclusions.append(Conclusion(question, "No figure", estimate.reason))
+            yield Conclusion(question, "No figure", estimate.reason)
             continue
         text = "Travellers would pay this much more"
         text += (
@@ -94,15 +92,12 @@ def _worth(answers: PriceAnswers, typical_price: float) -> list[Conclusion]:
             text += f" The data allows {number(estimate.low)} to {number(estimate.high)}."
         if typical_price > 0:
             text += f" The average price paid was {number(typical_price)}."
-        conclusions.append(
-            Conclusion(question, f"{number(estimate.value)} {answers.currency}".strip(), text)
-        )
-    return conclusions
+        yield Conclusion(question, f"{number(estimate.value)} {answers.currency}".strip(), text)
 
 
 def _sensitivity(answers: PriceAnswers) -> Conclusion:
     own, carrier = answers.sensitivity, answers.sensitivity_of
-    loss = Estimate(-own.value / 100, -own.high / 100, -own.low / 100)
+    loss = own.per(-100)
     text = (
         f"If {carrier}, the most booked, raises its prices by 1% and its rivals do not, it loses "
     )
@@ -145,7 +140,7 @@ def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layo
     is_main = overall.attribute.isin(_WORTH.values())
     has_levels = overall.feature.duplicated(keep=False)
     page.bars(_estimates(overall[is_main], "attribute"), "A quicker trip")
-    of_hour = values[(values.attribute == _WORTH["hour"]) & values["class"].isin(PERCENTILES)]
+    of_hour = values[(values.attribute == HOUR) & values["class"].isin(PERCENTILES)]
     page.bars(_estimates(of_hour, "class"), "An hour saved, across travellers")
     unclear = []
     for feature, rows in overall[has_levels & (overall.reason == "")].groupby(
@@ -157,7 +152,7 @@ def _add_willingness(page: Page, model: str, answers: PriceAnswers, layout: Layo
         else:
             page.bars(_estimates(rows, "attribute"), f"By {name}")
     page.bars(_estimates(overall[~is_main & ~has_levels], "attribute"), "Other changes")
-    hours = of_all[(of_all.market != ALL) & (of_all.attribute == _WORTH["hour"])]
+    hours = of_all[(of_all.market != ALL) & (of_all.attribute == HOUR)]
     if hours.value.nunique() > 1:
         page.bars(_estimates(hours, "market"), "An hour saved, in the largest markets")
     if unclear:

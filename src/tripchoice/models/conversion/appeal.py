@@ -43,6 +43,7 @@ class Appeal(Stored):
     coefficients_: np.ndarray
     covariance_: np.ndarray
     dissimilarity_: float
+    """Of its nests of near-duplicates."""
 
     def fit(self, booked: ChoiceSets, columns: Collection[str]) -> Self:
         """Learn from the choices of those who booked.
@@ -73,11 +74,6 @@ class Appeal(Stored):
         self.covariance_ = logit.covariance[np.ix_(kept, kept)]
         self.dissimilarity_ = getattr(logit, "dissimilarity_", 1.0)
 
-    @property
-    def dissimilarity(self) -> float:
-        """Of its nests of near-duplicates."""
-        return self.dissimilarity_
-
     def utilities(self, sets: ChoiceSets) -> np.ndarray:
         """Each offer's own utility."""
         return self.design_.utilities(sets, self.coefficients_)
@@ -90,13 +86,10 @@ class Appeal(Stored):
         """The expected utility of each session's best offer."""
         return self._shares_and_values(sets)[1]
 
-    def shares(self, sets: ChoiceSets) -> np.ndarray:
-        """Each offer's share of its session, which is the derivative of the inclusive value in its utility."""
-        return self._shares_and_values(sets)[0]
-
     def gradients(self, sets: ChoiceSets) -> np.ndarray:
         """The derivatives of the inclusive values, with a row per coefficient and a column per session."""
-        return sets.groups.sum(self.design_.matrix(sets) * self.shares(sets))
+        shares, _ = self._shares_and_values(sets)
+        return sets.groups.sum(self.design_.matrix(sets) * shares)
 
     def _shares_and_values(self, sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:
         utilities = self.utilities(sets)

@@ -31,9 +31,8 @@ LEAST_DISSIMILARITY = 0.01
 
 InclusiveValues = Callable[[ChoiceSets], np.ndarray]
 
-_LEAST_RESPONSE = (
-    0.1  # of the dissimilarity: what is left of it where fares are also a sign of demand
-)
+# What is left of the dissimilarity where fares are also a sign of demand.
+_LEAST_RESPONSE = 0.1
 _MARKET_ERRORS = 4
 
 
@@ -60,6 +59,7 @@ class Conversion(Stored):
     context_: LinearDesign = LinearDesign(parts=[])
     appeal_: Appeal | None = None
     is_stated_: bool = False
+    """Whether the user gave it, in place of unbooked searches."""
     stated_elasticity_: float | None = None
     rate_: float = np.nan
     """The share of the training searches that were booked, or the one that was stated."""
@@ -105,11 +105,6 @@ class Conversion(Stored):
     def appeal(self) -> Appeal | None:
         """The logit that gives the inclusive values, unless the model's own utilities do."""
         return self.appeal_
-
-    @property
-    def is_stated(self) -> bool:
-        """Whether the user gave it, in place of unbooked searches."""
-        return self.is_stated_
 
     @property
     def names(self) -> list[str]:

@@ -123,13 +123,11 @@ def _shrunk_means(
     sizes = np.bincount(places, copies)
     sums = np.bincount(places, copies * values)
     pairs = sizes @ sizes - copies.sum()
-    total = np.average(values**2, weights=copies)
-    if not (pairs > 0 and total > 0):
+    products = sums @ sums - copies @ values**2
+    if not (pairs > 0 and products > 0):
         return np.zeros(len(sizes)), 0.0
     # The mean product of two searches of one group is the variance between groups.
-    between = (sums @ sums - copies @ values**2) / pairs
-    if not between > 0:
-        return np.zeros(len(sizes)), 0.0
+    between = products / pairs
     spread = copies @ (values - (sums / sizes)[places]) ** 2
     within = spread / max(copies.sum() - len(sizes), 1)
     return sums / (sizes + within / between), float(between / (between + within))
@@ -149,18 +147,18 @@ def _read_keys(sets: ChoiceSets, name: str) -> np.ndarray:
             return np.full(len(sets), _UNKNOWN)
         return level_keys([level_key(level) for level in column.levels])[column.codes]
     if name == TRIP:
-        return _returns(sets).astype(np.uint64) + np.uint64(1)
+        return sets.groups.max(is_return_trip(sets)).astype(np.uint64) + np.uint64(1)
     days = _days(sets, _WEEKS.get(name, name))
     periods = (days - _FIRST_MONDAY) // 7 if name in _WEEKS else days
     # A hash, so that no day's key is that of the unknown.
     return np.where(np.isnan(periods), _UNKNOWN, pd.util.hash_array(periods + 0.5))
 
 
-def _returns(sets: ChoiceSets) -> np.ndarray:
-    """Whether each session is of return trips."""
-    returns = np.zeros(len(sets), dtype=bool)
+def is_return_trip(sets: ChoiceSets) -> np.ndarray:
+    """Whether each offer has a stay or a return."""
+    returns = np.zeros(sets.n_offers, dtype=bool)
     for name in filter(None, [sets.layout.stay, sets.layout.return_departure]):
-        returns |= ~np.isnan(sets.groups.max(raw(sets.features[name])))
+        returns |= ~np.isnan(raw(sets.features[name]))
     return returns
 
 

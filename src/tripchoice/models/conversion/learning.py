@@ -1,7 +1,7 @@
 """Learns a `Conversion` from booked and unbooked searches, or sets it from figures that the user states."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -315,6 +315,8 @@ def state_conversion(
     Raises:
         InputError: there is no price, or the model's travellers mind it too little for the elasticity.
     """
+    from scipy.optimize import brentq  # slow to import
+
     conversion = Conversion.stated(1.0, 0.0)
     conversion.context_ = context_design(sets)
     ways = [way for way in groupings(sets) if {*way} <= {MARKET, TRIP}]
@@ -326,14 +328,14 @@ def state_conversion(
             return np.average(expit(level + dissimilarity * unusual), weights=weight) - rate
 
         reach = abs(np.log(rate / (1 - rate))) + np.abs(unusual).max() + 1
-        return _root(excess, -reach, reach)
+        return brentq(excess, -reach, reach)
 
     def elasticity_at(dissimilarity: float) -> float:
         chances = expit(level_for(dissimilarity) + dissimilarity * unusual)
         return dissimilarity * _elasticity(chances, slopes, weight)
 
     _needed_dissimilarity(elasticity, elasticity_at(1.0))
-    dissimilarity = _root(lambda value: elasticity - elasticity_at(value), 0.0, 1.0)
+    dissimilarity = brentq(lambda value: elasticity - elasticity_at(value), 0.0, 1.0)
     conversion.estimates_ = dissimilarity * np.append(1, -conversion.usual_[0])
     conversion.estimates_[1] += level_for(dissimilarity)
     conversion.rate_ = rate
@@ -343,12 +345,6 @@ def state_conversion(
         if groups.shared_ == [MARKET]:
             conversion.new_market_slope_ = -dissimilarity * groups.trust_
     return conversion
-
-
-def _root(function: Callable[[float], float], low: float, high: float) -> float:
-    from scipy.optimize import brentq  # slow to import
-
-    return float(brentq(function, low, high))
 
 
 def _fare_slopes(sets: ChoiceSets, read: InclusiveValues) -> np.ndarray:

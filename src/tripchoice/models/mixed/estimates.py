@@ -19,12 +19,12 @@ class Estimates:
     design: LinearDesign
     context: LinearDesign
 
-    def names(self, of_pair: str = "corr") -> list[str]:
-        """Of the estimates. `of_pair` is the word for an entry below the factor's diagonal."""
+    def names(self) -> list[str]:
+        """Of the estimates."""
         columns = self.design.names
         random = [columns[taste.column] for taste in self.tastes.random]
         spreads = [
-            f"sd({random[row]})" if row == column else f"{of_pair}({random[column]}, {random[row]})"
+            f"sd({random[row]})" if row == column else f"corr({random[column]}, {random[row]})"
             for row, column in zip(*self.tastes.spreads, strict=True)
         ]
         shifts = [
@@ -58,11 +58,9 @@ class Estimates:
         )
         of_spreads = jacobian[tastes.of_spreads, tastes.of_spreads]
         for spread, (k, j) in enumerate(zip(rows, columns, strict=True)):
-            of_correlations = (directions[:, j] - correlations[k] * directions[k, j]) / deviations[
-                k
-            ]
+            turn = directions[:, j] - correlations[k] * directions[k, j]
             partner = np.where(rows == k, columns, rows)
-            slopes = np.where(is_deviation, directions[k, j], of_correlations[partner])
+            slopes = np.where(is_deviation, directions[k, j], turn[partner] / deviations[k])
             of_spreads[:, spread] = slopes * ((rows == k) | (columns == k))
         return estimates, jacobian
 
