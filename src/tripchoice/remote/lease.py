@@ -9,7 +9,7 @@ import os
 import random
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,29 +31,20 @@ class Lease:
     def __init__(self, folder: Url) -> None:
         self.folder = folder
         self._threads = threading.RLock()
-        self._depth = self._turn = 0
+        self._entries: list[ExitStack] = []
+        self._turn = 0
 
     def __enter__(self) -> Self:
-        self._threads.acquire()
-        try:
-            if not self._depth:
+        with ExitStack() as entry:
+            entry.enter_context(self._threads)
+            if not self._entries:
                 self._acquire()
-        except BaseException:
-            self._threads.release()
-            raise
-        self._depth += 1
+                entry.callback(self._release)
+            self._entries.append(entry.pop_all())
         return self
 
     def __exit__(self, *_: Any) -> None:
-        self._depth -= 1
-        try:
-            if not self._depth:
-                self._released.set()
-                self._heart.join()
-                with suppress(StorageError):  # then it runs out
-                    self._file(self._turn).write_bytes(b"")
-        finally:
-            self._threads.release()
+        self._entries.pop().close()
 
     def confirm(self) -> None:
         """Call it just before a change: a holder that was paused or cut off may have lost its turn."""
@@ -67,9 +58,8 @@ class Lease:
         return self.folder / str(turn)
 
     def _turns(self) -> list[int]:
-        return sorted(int(file.name) for file in self.folder.files() if file.name.isdecimal()) or [
-            0
-        ]
+        turns = [int(file.name) for file in self.folder.files() if file.name.isdecimal()]
+        return sorted(turns) or [0]
 
     def _acquire(self) -> None:
         while not self._claim(self._wait_for_end() + 1):
@@ -77,6 +67,12 @@ class Lease:
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="lease", daemon=True)
         self._heart.start()
+
+    def _release(self) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(StorageError):  # then it runs out
+            self._file(self._turn).write_bytes(b"")
 
     def _wait_for_end(self) -> int:
         """The latest turn, once it is over."""

@@ -147,7 +147,8 @@ def features_of(offers: Columns, trips: Trips, session: np.ndarray) -> Columns:
 
 
 def _whole_numbers(values: np.ndarray) -> pa.Array:
-    return pa.array(values, mask=np.isnan(values)).cast(pa.int64(), safe=False)
+    missing = np.isnan(values)
+    return pa.array(np.where(missing, 0, values).astype(np.int64), mask=missing)
 
 
 def _searched_for(end: End, session: np.ndarray) -> pa.Array:
