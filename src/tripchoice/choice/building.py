@@ -138,8 +138,15 @@ class _Reader:
 
     def per_offer(self, name: str) -> Column:
         if name not in self.columns:
-            self.columns[name] = spilled(self._convert(name)[self.order])
+            column = self._convert(name)[self.order]
+            self.columns[name] = column if self._is_borrowed(column, name) else spilled(column)
         return self.columns[name]
+
+    def _is_borrowed(self, column: Column, name: str) -> bool:
+        """Whether a long column is the table's own array, which takes no further memory."""
+        given = self._given(name) if self.groups.is_large else None
+        is_numeric = isinstance(given, pd.Series | np.ndarray) and given.dtype == np.float64
+        return is_numeric and np.may_share_memory(raw(column), given)
 
     def _convert(self, name: str) -> Column:
         values = self.table[name] if name in self.table else np.full(len(self.rows), np.nan)

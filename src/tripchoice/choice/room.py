@@ -35,6 +35,11 @@ def memory_limit() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
+def fits(size: int, share: float) -> bool:
+    """Whether so many bytes take less than this share of the memory."""
+    return size < _ALWAYS_FITS or size < share * memory_limit()
+
+
 def require_room(columns: Sequence[str], sets: ChoiceSets, copies: int = 1) -> None:
     """Refuse a logit whose columns would have to be in memory, and would take more than half of it.
 
@@ -48,7 +53,7 @@ def require_room(columns: Sequence[str], sets: ChoiceSets, copies: int = 1) -> N
     """
     width = len(columns)
     needed = 8 * width * (copies * sets.n_offers + _SCORES_KEPT * len(sets) + _SQUARES_KEPT * width)
-    if needed < _ALWAYS_FITS or needed < _USABLE_SHARE * memory_limit():
+    if fits(needed, _USABLE_SHARE):
         return
     widest, count = Counter(columns).most_common(1)[0]
     raise TooLargeError(

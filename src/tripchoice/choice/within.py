@@ -111,7 +111,7 @@ class Groups:
         cuts = np.searchsorted(self.offsets, np.arange(0, self.n_rows, rows))
         return list(pairwise(np.unique(np.append(cuts, len(self))).tolist()))
 
-    @property
+    @cached_property
     def is_large(self) -> bool:
         """Whether the rows are too many to work on at once, and can be cut into `pieces`."""
         return scratch.is_large(self.n_rows) and len(self.pieces()) > 1

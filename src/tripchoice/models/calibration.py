@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
-from tripchoice.models.logit.blocks import LogitLikelihood, cut_blocks
+from tripchoice.models.logit.blocks import KeptBlocks, LogitLikelihood, cut_blocks
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds
 
@@ -17,7 +17,7 @@ def fit_weights(
     bounds: Bounds | None = None,
 ) -> Optimum:
     """From held-out sets and their (scores, offers) matrices. The penalty pulls the weights toward `prior`."""
-    blocks = [block for sets, scores in folds for block in cut_blocks(sets, scores)]
+    blocks = KeptBlocks(block for sets, scores in folds for block in cut_blocks(sets, scores))
     penalty = np.eye(len(prior)) if penalty is None else penalty
     return Estimator(
         LogitLikelihood(blocks).within(bounds or Bounds()), penalty, prior=prior

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -18,7 +19,8 @@ from tripchoice.threads import Result
 _ROWS_PER_BLOCK = 16_000
 _ROWS_PER_BUILD = 48_000
 _CELLS_PER_BUILD = 12_000_000
-_MOST_CELLS_KEPT = 150_000_000
+_MOST_CELLS_KEPT = 250_000_000
+_SHARE_OF_MEMORY_KEPT = 0.25
 _WIDE = 48  # parameters
 _MANY_SPARSE = 120  # parameters: with fewer, dense products are as quick
 _SPARSE_SHARE = 0.05
@@ -62,6 +64,10 @@ class Block:
         choices = weight * self.n_choices
         mean, squares = self._moments(shares, choices)
         return self.chosen_x - self.n_choices * mean, squares - (mean * choices) @ mean.T
+
+    def narrowed(self, kept: np.ndarray) -> "Block":
+        """With only some of its columns."""
+        return replace(self, x=self.x[kept])
 
     def _utilities(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients @ self.x
@@ -124,7 +130,34 @@ class SparseBlock(Block):
         return mean, squares
 
 
-def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
+class KeptBlocks(list[Block]):
+    """Blocks in memory."""
+
+    are_rebuilt = False
+
+    def every(self, step: int) -> "KeptBlocks":
+        """A sample of them."""
+        return KeptBlocks(self[::step])
+
+    def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        """`work` on each block, in order."""
+        return as_they_come(work, self)
+
+    def narrowed(self, kept: np.ndarray) -> "KeptBlocks":
+        """With only some of their columns. They change in place, which frees the wider ones."""
+        self[:] = self.map(partial(Block.narrowed, kept=kept))
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self[0].x)
+
+    @property
+    def choice_weight(self) -> float:
+        return float(sum(block.weight @ block.n_choices for block in self))
+
+
+def make_blocks(sets: ChoiceSets, design: LinearDesign) -> KeptBlocks:
     """The design's columns on all sessions, in blocks.
 
     Raises:
@@ -137,7 +170,7 @@ def make_blocks(sets: ChoiceSets, design: LinearDesign) -> list[Block]:
     def build(span: tuple[int, int]) -> list[Block]:
         return cut_blocks(sets, design.columns(sets.span(*span)), span, memory)
 
-    return [block for blocks in in_threads(build, _builds(sets, design)) for block in blocks]
+    return KeptBlocks(chain.from_iterable(in_threads(build, _builds(sets, design))))
 
 
 def _builds(sets: ChoiceSets, design: LinearDesign) -> list[tuple[int, int]]:
@@ -155,7 +188,9 @@ def _block_spans(groups: Groups, width: int) -> list[tuple[int, int]]:
 def are_too_many_to_keep(sets: ChoiceSets, design: LinearDesign) -> bool:
     """Whether a likelihood should make its blocks afresh on each pass."""
     width = len(design.parameters)
-    return width * sets.n_offers > _MOST_CELLS_KEPT and width <= room.WIDE
+    cells = width * sets.n_offers
+    is_too_many = cells > _MOST_CELLS_KEPT or not room.fits(8 * cells, _SHARE_OF_MEMORY_KEPT)
+    return is_too_many and width <= room.WIDE
 
 
 @dataclass(frozen=True)
@@ -168,6 +203,7 @@ class RebuiltBlocks:
     """The sessions of each block."""
     kept: np.ndarray
     """Which of the design's columns the blocks have."""
+    are_rebuilt = True
 
     @classmethod
     def of(cls, sets: ChoiceSets, design: LinearDesign) -> "RebuiltBlocks":
@@ -182,8 +218,9 @@ class RebuiltBlocks:
     def __len__(self) -> int:
         return len(self.spans)
 
-    def __getitem__(self, which: slice) -> "RebuiltBlocks":
-        return replace(self, spans=self.spans[which])
+    def every(self, step: int) -> "RebuiltBlocks":
+        """A sample of them."""
+        return replace(self, spans=self.spans[::step])
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         """`work` on each block, in order."""
@@ -213,18 +250,12 @@ def build_block(
 ) -> Block:
     """One block, with the `kept` columns of the design."""
     columns = design.columns(part)
-    x = np.array([columns[column] for column in kept], dtype=np.float64)
-    x -= part.groups.spread(x[:, part.groups.starts])
-    kind = SparseBlock if _has_many_dummies(x) else Block
+    x = np.empty((len(kept), part.n_offers))
+    kind = _fill(x, [columns[column] for column in kept], part.groups)
     return kind(x, part.groups, part.choices, part.weight, sessions, offers)
 
 
-Blocks: TypeAlias = list[Block] | RebuiltBlocks
-
-
-def map_blocks(work: Callable[[Block], Result], blocks: Blocks) -> Iterator[Result]:
-    """One pass: `work` on each block, in order."""
-    return as_they_come(work, blocks) if isinstance(blocks, list) else blocks.map(work)
+Blocks: TypeAlias = KeptBlocks | RebuiltBlocks
 
 
 def cut_blocks(
@@ -232,38 +263,34 @@ def cut_blocks(
     columns: list[np.ndarray] | np.ndarray,
     span: tuple[int, int] | None = None,
     memory: np.ndarray | None = None,
-) -> list[Block]:
+) -> KeptBlocks:
     """Blocks from columns that cover the sessions in `span`, or else all. `memory` has room for all sessions."""
     first, last = span or (0, len(sets))
     width = len(columns)
     memory = np.empty(width * sets.n_offers) if memory is None else memory
-    covered = Groups(sets.offsets[first : last + 1] - sets.offsets[first])
-    blocks = []
+    _, covered = sets.groups.span(first, last)
+    blocks = KeptBlocks()
     for start, stop in _block_spans(covered, width):
-        offsets = covered.offsets[start : stop + 1]
-        groups = Groups(offsets - offsets[0])
+        rows, groups = covered.span(start, stop)
         sessions = slice(first + start, first + stop)
         offers = slice(sets.offsets[sessions.start], sets.offsets[sessions.stop])
         x = memory[width * offers.start : width * offers.stop].reshape(width, groups.n_rows)
-        for row, column in zip(x, columns, strict=True):
-            np.subtract(
-                column[offsets[0] : offsets[-1]],
-                groups.spread(column[offsets[:-1]]),
-                out=row,
-                dtype=float,
-            )
-        kind = SparseBlock if _has_many_dummies(x) else Block
+        kind = _fill(x, [column[rows] for column in columns], groups)
         blocks.append(
             kind(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers)
         )
     return blocks
 
 
-def _has_many_dummies(x: np.ndarray) -> bool:
+def _fill(x: np.ndarray, columns: list[np.ndarray], groups: Groups) -> type[Block]:
+    """Write the columns into `x`, less each session's first offer, and say which kind of block suits them."""
+    for row, column in zip(x, columns, strict=True):
+        np.subtract(column, groups.spread(column[groups.starts]), out=row, dtype=float)
     if len(x) < _MANY_SPARSE:
-        return False
+        return Block
     density = (x[:, :_OFFERS_TO_JUDGE] != 0).mean(axis=1)
-    return bool((density < _SPARSE_SHARE).sum() >= max(_MANY_SPARSE, len(x) / 2))
+    has_many_dummies = (density < _SPARSE_SHARE).sum() >= max(_MANY_SPARSE, len(x) / 2)
+    return SparseBlock if has_many_dummies else Block
 
 
 class LogitLikelihood(Likelihood):
@@ -271,8 +298,7 @@ class LogitLikelihood(Likelihood):
 
     def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks
-        width = len(blocks[0].x) if isinstance(blocks, list) else blocks.width
-        self.hessian_is_costly = width > _WIDE
+        self.hessian_is_costly = blocks.width > _WIDE
 
     def point(self, parameters: np.ndarray) -> Point:
         def of_block(block: Block) -> Point:
@@ -280,13 +306,12 @@ class LogitLikelihood(Likelihood):
             scores, information = block.derivatives(shares, block.weight)
             return Point(values @ block.weight, scores * block.weight, information)
 
-        on_disk = not isinstance(self.blocks, list)
-        return Point.joined(map_blocks(of_block, self.blocks), on_disk=on_disk)
+        return Point.joined(self.blocks.map(of_block), on_disk=self.blocks.are_rebuilt)
 
     def value_and_gradient(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         def of_block(block: Block) -> tuple[float, np.ndarray]:
             shares, values = block.likelihood(parameters)
             return values @ block.weight, block.gradient(shares, block.weight)
 
-        values, gradients = zip(*map_blocks(of_block, self.blocks), strict=True)
+        values, gradients = zip(*self.blocks.map(of_block), strict=True)
         return float(sum(values)), reduce(np.add, gradients)

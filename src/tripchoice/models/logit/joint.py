@@ -15,7 +15,7 @@ from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.blocks import are_too_many_to_keep
 from tripchoice.models.logit.estimator import Estimator, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Likelihood, Point
-from tripchoice.models.logit.on_spark import KeptBlocks
+from tripchoice.models.logit.on_spark import OnExecutors
 from tripchoice.models.parallel import as_they_come
 
 _OFFERS_PER_BLOCK = 16_000
@@ -69,7 +69,7 @@ class JointLikelihood(Likelihood):
             require_room(design.sources, searches)
         self.block = block if self.is_rebuilt else cache(block)
         width = self.size + len(context)
-        self.on_executors = spark and KeptBlocks.of(spark, searches, self.spans, width, builder)
+        self.on_executors = spark and OnExecutors.of(spark, searches, self.spans, width, builder)
 
     def point(self, parameters: np.ndarray) -> Point:
         work = partial(self._of, parameters)

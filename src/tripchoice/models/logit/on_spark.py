@@ -42,7 +42,7 @@ def spark_of(model: object) -> Any:
 
 
 @dataclass(frozen=True)
-class KeptBlocks:
+class OnExecutors:
     """Blocks of any kind, in jobs of a bounded size, each under the number of its first block."""
 
     jobs: dict[int, Spread]
@@ -55,7 +55,7 @@ class KeptBlocks:
         spans: Sequence[tuple[int, int]],
         width: int,
         builder: Callable[[tuple[int, int]], Callable[[], Any]],
-    ) -> "KeptBlocks":
+    ) -> "OnExecutors":
         """`builder` gives, for a span of sessions, a function that holds only what its block is made from."""
         # Every part of such sets refers to all their sessions, which is too much to send with each.
         is_built_here = sets.past is not None or sets.clicked is not None
@@ -78,7 +78,7 @@ class KeptBlocks:
 class SparkBlocks(RebuiltBlocks):
     """The multinomial logit's blocks."""
 
-    on_executors: KeptBlocks = field(kw_only=True)
+    on_executors: OnExecutors = field(kw_only=True)
 
     @classmethod
     def sent_to(cls, spark: Any, sets: ChoiceSets, design: LinearDesign) -> "SparkBlocks":
@@ -87,23 +87,21 @@ class SparkBlocks(RebuiltBlocks):
         def builder(span: tuple[int, int]) -> Callable[[], Block]:
             return partial(build_block, design, plan.kept, *plan.part(*span))
 
-        kept = KeptBlocks.of(spark, sets, plan.spans, plan.width, builder)
+        kept = OnExecutors.of(spark, sets, plan.spans, plan.width, builder)
         return cls(sets, design, plan.spans, plan.kept, on_executors=kept)
 
-    def __getitem__(self, which: slice) -> "SparkBlocks":
-        assert which == slice(None, None, which.step)
+    def every(self, step: int) -> "SparkBlocks":
         jobs = {
-            first: job.every(which.step, offset=first)
-            for first, job in self.on_executors.jobs.items()
+            first: job.every(step, offset=first) for first, job in self.on_executors.jobs.items()
         }
-        return replace(self, spans=self.spans[which], on_executors=KeptBlocks(jobs))
+        return replace(self, spans=self.spans[::step], on_executors=OnExecutors(jobs))
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         return self.on_executors.map(work)
 
     def narrowed(self, kept: np.ndarray) -> "SparkBlocks":
         jobs = {
-            first: job.kept_as(lambda block: replace(block, x=block.x[kept]))
+            first: job.kept_as(partial(Block.narrowed, kept=kept))
             for first, job in self.on_executors.jobs.items()
         }
-        return replace(self, kept=self.kept[kept], on_executors=KeptBlocks(jobs))
+        return replace(self, kept=self.kept[kept], on_executors=OnExecutors(jobs))

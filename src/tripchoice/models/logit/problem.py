@@ -1,6 +1,5 @@
 """A logit made ready to estimate, and its multinomial fit, from which the other logits start."""
 
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,12 +9,11 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitError
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
-from tripchoice.models.logit.blocks import Block, Blocks, LogitLikelihood, make_blocks
+from tripchoice.models.logit.blocks import Blocks, KeptBlocks, LogitLikelihood, make_blocks
 from tripchoice.models.logit.click_guide import TYPICAL_COEFFICIENT, ClickGuide, click_guide
 from tripchoice.models.logit.estimator import Estimator, Guide, Optimum
 from tripchoice.models.logit.likelihood import Bounds, Limits, Point
 from tripchoice.models.logit.shrinkage import evidence_ridge, penalty_groups, unit_sizes
-from tripchoice.models.parallel import in_threads
 
 _SAMPLE_EVERY = 8  # blocks
 _SESSIONS_PER_PARAMETER = 15
@@ -64,7 +62,7 @@ class Problem:
         self.bounds = Bounds.named(self.names, self.limits)
         self.baseline = at_zero.information[np.ix_(self.free, self.free)]
         """The information when all coefficients are 0."""
-        self.spread = np.sqrt(self.baseline.diagonal().clip(0) / _weighted_choices(surveyed))
+        self.spread = np.sqrt(self.baseline.diagonal().clip(0) / surveyed.choice_weight)
         self.units = unit_sizes(self.parameters, self.spread)
         self.penalty = np.diag(
             self.units**2 * (TYPICAL_COEFFICIENT**-2 if ridge == "auto" else ridge)
@@ -89,7 +87,7 @@ class Problem:
             self.design.parameters
         )
         return (
-            self.blocks[::_SAMPLE_EVERY]
+            self.blocks.every(_SAMPLE_EVERY)
             if enough and len(self.blocks) >= 2 * _SAMPLE_EVERY
             else self.blocks
         )
@@ -138,14 +136,10 @@ class Problem:
         )
 
     def _without_held(self, blocks: Any) -> Any:
-        if len(self.free) == len(self.design.parameters):
-            return blocks
-        if not isinstance(blocks, list):
-            return blocks.narrowed(self.free)
-        blocks[:] = in_threads(lambda block: replace(block, x=block.x[self.free]), blocks)
-        return blocks
+        is_whole = len(self.free) == len(self.design.parameters)
+        return blocks if is_whole else blocks.narrowed(self.free)
 
-    def blocks_of(self, sets: ChoiceSets) -> list[Block]:
+    def blocks_of(self, sets: ChoiceSets) -> KeptBlocks:
         """The same columns on other sessions."""
         return (
             self.blocks if sets is self.sets else self._without_held(make_blocks(sets, self.design))
@@ -188,6 +182,7 @@ class Problem:
     def rough_multinomial(self) -> np.ndarray:
         """Coefficients that are near enough to the multinomial logit's to start another model from."""
         sample = self._sample()
+        # `penalty_groups` serves intervals, and what starts from here predicts better without it.
         groups = [parameter.group for parameter in self.parameters]
         return self._near_the_top(self._first_guess(sample), sample, self._rough_tolerance, groups)
 
@@ -215,7 +210,7 @@ class Problem:
         self, start: np.ndarray, sample: Blocks, tolerance: float, groups: list[str]
     ) -> np.ndarray:
         """Newton steps on the sample, then BFGS steps on all blocks. An automatic penalty is revised on the way."""
-        scale = self.sets.choice_weight.sum() / _weighted_choices(sample)
+        scale = self.sets.choice_weight.sum() / sample.choice_weight
         # A sample can be separated where the whole is not.
         steadying = (
             np.diag(self.units**2) * self.sets.choice_weight.mean() * (sample is not self.blocks)
@@ -237,9 +232,3 @@ class Problem:
         return (
             Estimator(whole, self.penalty, tolerance).approach(coefficients, information).parameters
         )
-
-
-def _weighted_choices(blocks: Blocks) -> float:
-    if not isinstance(blocks, list):
-        return blocks.choice_weight
-    return float(sum(block.weight @ block.n_choices for block in blocks))
