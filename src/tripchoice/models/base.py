@@ -609,9 +609,13 @@ def with_validation(
 
 
 def validation_folds(
-    sets: ChoiceSets, validation: ChoiceSets | None, folds: int = 4, share: float | None = None
+    sets: ChoiceSets,
+    validation: ChoiceSets | None,
+    folds: int = 4,
+    share: float | None = None,
+    plenty: int = _CROSS_VALIDATE_BELOW,
 ) -> list[tuple[ChoiceSets, ChoiceSets]]:
-    """Pairs of training and validation sets: one where sessions are plenty, and else a pair for each fold."""
-    if validation is not None or sets.n_offers >= _CROSS_VALIDATE_BELOW:
+    """Pairs of training and validation sets: one from `plenty` offers up, and else a pair for each fold."""
+    if validation is not None or sets.n_offers >= plenty:
         return [with_validation(sets, validation, share or (0.1 if len(sets) > 8_000 else 0.2))]
     return [(sets.take(train), sets.take(held)) for train, held in cross_splits(sets, folds)]

@@ -1,6 +1,6 @@
 """Weights that turn scores into calibrated utilities: a small logit with the scores as its features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,3 +22,15 @@ def fit_weights(
     return Estimator(
         LogitLikelihood(blocks).within(bounds or Bounds()), penalty, prior=prior
     ).maximise(prior)
+
+
+def choice_unit(parts: Iterable[ChoiceSets]) -> float:
+    """The weight that counts as one choice against a prior, whatever the scale of the weights and the counts.
+
+    It is a session's, shared among its chosen offers. The passengers of one offer may be one party, and count once.
+    """
+    weight, choices = 0.0, 0.0
+    for sets in parts:
+        weight += sets.choice_weight.sum()
+        choices += max(len(sets), sets.choices.clip(max=1).sum())
+    return weight / choices

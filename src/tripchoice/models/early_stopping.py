@@ -6,7 +6,7 @@ import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.calibration import fit_weights
+from tripchoice.models.calibration import choice_unit, fit_weights
 
 _PRIOR_PRECISION = (
     100.0  # the right scale is usually within 0.1 of 1, which matters where sessions are few
@@ -29,8 +29,7 @@ class EarlyStopped(ChoiceModel):
     ) -> None:
         """From validation sessions and their utilities, near the `expected` scale. The scale changes no ranking."""
         folds = [(sets, utilities[None]) for sets, utilities in held_out]
-        usual_weight = np.mean([sets.choice_weight.mean() for sets, _ in held_out])
-        penalty = np.array([[_PRIOR_PRECISION * usual_weight]])
+        penalty = np.array([[_PRIOR_PRECISION * choice_unit(sets for sets, _ in held_out)]])
         self.scale_ = max(
             float(fit_weights(folds, np.array([expected]), penalty).parameters[0]), 0.01
         )

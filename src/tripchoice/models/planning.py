@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.alternatives import has_named_alternatives, naming_column
+from tripchoice.choice.alternatives import has_named_alternatives
 from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.formulas.formula import Formula
 from tripchoice.choice.history.terms import history_terms
@@ -103,14 +103,11 @@ def _effect_term(column: str, ids: list[Term]) -> Term:
     )
 
 
-def rival_terms(sets: ChoiceSets, terms: list[Term]) -> list[Term]:
-    """Where alternatives have names: each one's numbers as its rivals see them, for trees.
+def rival_terms(sets: ChoiceSets, terms: list[Term], label: str) -> list[Term]:
+    """Where the column `label` names the alternatives: each one's numbers as its rivals see them, for trees.
 
     Those of the price and the duration come first. They may only help the rivals, so a dearer offer still never gains.
     """
-    label = naming_column(sets)
-    if label is None:
-        return []
     names = sets.features[label]
     assert isinstance(names, Category)
     numbers = [term for term in terms if term.call == ("number", *term.sources)]

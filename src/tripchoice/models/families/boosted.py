@@ -12,11 +12,12 @@ from tripchoice.choice.splits import thin
 from tripchoice.choice.within import Groups
 from tripchoice.config import Share
 from tripchoice.models.base import validation_folds
-from tripchoice.models.calibration import fit_weights
+from tripchoice.models.calibration import choice_unit, fit_weights
 from tripchoice.models.catalogue import register
 from tripchoice.models.early_stopping import EarlyStopped
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.likelihood import Bounds
+from tripchoice.models.planning import usual_depth
 from tripchoice.models.settings import Between, ModelSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
@@ -30,7 +31,7 @@ _FEWEST_RIVALS = 3
 _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
 _SESSIONS_FOR_LONG_STEPS = 200_000
-_REFIT_BELOW = 250_000  # offers, of named alternatives
+_CROSS_VALIDATE_NAMED_BELOW = 150_000  # offers: one fold weighs the logit and the trees too roughly
 _PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees keep their weights
 
 
@@ -80,16 +81,23 @@ class BoostedTrees(TreeModel, EarlyStopped):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
-        terms = self._terms_and_rivals(sets, "rivals", sample)
-        self.design_ = TableDesign.fit(sample, terms)
-        design = LinearDesign.for_offers(sample, terms, shrunk=True)
         label = naming_column(sample)
+        terms = self.terms(sets, "rivals", sample)
+        design = LinearDesign.for_offers(sample, terms, shrunk=True)
+        if (
+            label and usual_depth(sample) == "given"
+        ):  # the rivals' own columns say more than ranks among them
+            terms = self.terms(sets, "given", sample)
+        self.design_ = TableDesign.fit(sample, self._with_rivals(sample, terms, label))
         if label and not self.formula:
             design = design.by_alternative(sample, label)
         plan = self._plan(sets, label, len(design.parameters))
         is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
         share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
-        folds = validation_folds(sets, validation, share=share)
+        if label:
+            folds = validation_folds(sets, validation, 3, share, _CROSS_VALIDATE_NAMED_BELOW)
+        else:
+            folds = validation_folds(sets, validation, share=share)
         boosters = []
         for train, held in folds:
             booster = self._start_boosting(train, design, plan)
@@ -111,7 +119,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
         self._calibrate(
             [(held, scores) for (_, held), scores in zip(folds, utilities, strict=True)]
         )
-        if len(folds) > 1 or (validation is None and plan["refit"]):
+        if len(folds) > 1:
             booster = self._start_boosting(sets, design, plan)
         self._keep(booster.grow_to(self.n_trees_))
 
@@ -127,15 +135,15 @@ class BoostedTrees(TreeModel, EarlyStopped):
         is_loose = is_named or len(sets) < 2 * parameters
         # Trees on very many sessions are costly, and sure enough of themselves to take longer steps.
         pace = float(np.clip(len(sets) / _SESSIONS_FOR_LONG_STEPS, 1, 2))
+        is_quick = plenty and not (is_named and sets.n_offers < _CROSS_VALIDATE_NAMED_BELOW)
         usual = {
-            "learning_rate": pace * (0.08 if is_named else 0.12 if plenty else 0.05),
-            "max_depth": (6 if is_named else 4) + plenty,
+            "learning_rate": pace * (0.12 if is_quick else 0.06 if is_named else 0.05),
+            "max_depth": 7 if is_named else 4 + plenty,
             "feature_share": 0.25 if is_named else 0.4,
-            "offer_share": 0.7 if is_loose else 1,
-            "start_share": 0.5 if is_loose else 1,
-            "patience": 25 if is_named else 15,
+            "offer_share": 0.6 if is_named else 0.7 if is_loose else 1,
+            "start_share": 0.35 if is_named else 0.5 if is_loose else 1,
+            "patience": 40 if is_named else 15,
             "label": label,
-            "refit": is_named and sets.n_offers < _REFIT_BELOW,
         }
         return usual | {name: value for name, value in self.settings if value is not None}
 
@@ -152,7 +160,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
         sessions = Sessions(
             groups=Groups.from_sizes(sets.groups.sum(kept.astype(np.int64))),
             start=plan["start_share"] * start[kept] - np.log(chance[kept]),
-            chosen=(sets.weighted_choices / sets.choice_weight.mean())[kept],
+            chosen=sets.weighted_choices[kept] / choice_unit([sets]),
         )
         data = self._training_matrix(self._features(sets, kept))
         if plan["label"]:  # every split may ask which alternative it is
@@ -182,7 +190,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
 
 def _weigh(parts: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
     """The weights of the logit and the trees on validation sessions. Where travellers are logits, the trees fade."""
-    penalty = _PULL_TO_EVEN * np.mean([sets.choice_weight.mean() for sets, _ in parts]) * np.eye(2)
+    penalty = _PULL_TO_EVEN * choice_unit(sets for sets, _ in parts) * np.eye(2)
     return fit_weights(parts, np.ones(2), penalty, Bounds.of_signs(np.ones(2))).parameters
 
 

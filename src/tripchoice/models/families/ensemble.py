@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, TwinClassesWarning
 from tripchoice.models.base import ChoiceModel, make_model, validation_folds
-from tripchoice.models.calibration import fit_weights
+from tripchoice.models.calibration import choice_unit, fit_weights
 from tripchoice.models.catalogue import family, is_ours, register
 from tripchoice.models.settings import ModelSettings
 from tripchoice.models.variants import Variant
@@ -122,8 +122,8 @@ def _stack(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
     active = np.arange(len(weights))
     while True:
         size = len(active)
-        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * np.mean(
-            [sets.choice_weight.mean() for sets, _ in held_out]
+        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * choice_unit(
+            sets for sets, _ in held_out
         )
         folds = [(sets, scores[active]) for sets, scores in held_out]
         fitted = fit_weights(folds, np.full(size, 1 / size), penalty).parameters

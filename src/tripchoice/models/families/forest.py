@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from tripchoice.choice.alternatives import naming_column
 from tripchoice.choice.clicks import with_clicks
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
@@ -62,7 +63,10 @@ class RandomForest(TreeModel):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, 20_000)
-        self.design_ = TableDesign.fit(sample, self._terms_and_rivals(sets, "relative", sample))
+        terms = self._with_rivals(
+            sample, self.terms(sets, "relative", sample), naming_column(sample)
+        )
+        self.design_ = TableDesign.fit(sample, terms)
         folds = validation_folds(sets, validation, folds=3)
         log.info("Growing %d trees on %s sessions", self.settings.trees, f"{len(sets):,}")
         boosters = [self._grow(train) for train, _ in folds]

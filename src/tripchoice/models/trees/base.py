@@ -13,7 +13,6 @@ from tripchoice.choice.terms import Term
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.parallel import ROWS_PER_CHUNK, as_they_come
 from tripchoice.models.planning import rival_terms
-from tripchoice.models.settings import Depth
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.library import xgboost
 
@@ -29,12 +28,11 @@ class TreeModel(ChoiceModel):
     def _shrinks_ids(self, sets: ChoiceSets) -> bool:
         return True
 
-    def _terms_and_rivals(self, sets: ChoiceSets, usual: Depth, sample: ChoiceSets) -> list[Term]:
-        """As `terms`, with the rivals' columns wherever the recipe compares offers."""
-        terms = self.terms(sets, usual, sample)
-        depth = self.settings.features or ("given" if self.formula else usual)
+    def _with_rivals(self, sets: ChoiceSets, terms: list[Term], label: str | None) -> list[Term]:
+        """With the rivals' columns, where a `label` names the alternatives and the user has not ruled them out."""
+        depth = self.settings.features or ("given" if self.formula else "rivals")
         compares = isinstance(depth, str) and depth != "given"
-        return terms + (rival_terms(sample, terms) if compares else [])
+        return terms + (rival_terms(sets, terms, label) if label and compares else [])
 
     def _features(self, sets: ChoiceSets, kept: np.ndarray | None = None) -> np.ndarray:
         """(offers, terms), for all offers or those of a mask. Terms are always derived from whole sets."""
