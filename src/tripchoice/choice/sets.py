@@ -1,6 +1,5 @@
 """ChoiceSets, the offers of many sessions as flat arrays, and Layout, which reads a table into them."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from tripchoice.choice.columns import Category, Column, picked, raw
 from tripchoice.choice.history.record import Past
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
-from tripchoice.errors import DataWarning, InputError, examples
+from tripchoice.errors import InputError, examples, warn_of_data
 from tripchoice.saveable import saveable
 
 _PER_OFFER = ("features", "rows", "chosen", "position", "clicks")
@@ -187,6 +186,11 @@ class ChoiceSets:
         return self.choice_weight + self.unbooked_weight
 
     @property
+    def n_copies(self) -> np.ndarray:
+        """How many identical sessions each one stands for: 1 where the table does not say."""
+        return np.ones(len(self)) if self.copies is None else self.copies
+
+    @property
     def sampling_weight(self) -> np.ndarray:
         """The weight of one copy of each session."""
         if self.copies is None:
@@ -315,7 +319,7 @@ class ChoiceSets:
 
     def census(self) -> dict[str, int]:
         """Counts of sessions, and of those that the rules for odd sessions apply to."""
-        offers_chosen = self.groups.sum((self.choices > 0).astype(np.int64))
+        offers_chosen = self.groups.sum(self.choices > 0)
         several = offers_chosen > 1
         if self.layout.fractions == "doubt":
             several &= ~self.doubtful()
@@ -349,8 +353,10 @@ class ChoiceSets:
         if kept.all():
             return self
         lack = "no weight" if self.layout.no_purchase else "no choice, or no weight,"
-        message = f"{(~kept).sum():,} of {len(self):,} sessions have {lack} and are left out"
-        warnings.warn(f"{message}: {examples(self.ids[~kept])}.", DataWarning, stacklevel=3)
+        warn_of_data(
+            f"{(~kept).sum():,} of {len(self):,} sessions have {lack} and are left out: "
+            f"{examples(self.ids[~kept])}."
+        )
         return self.take(kept)
 
     def with_choices(self) -> "ChoiceSets":

@@ -80,6 +80,14 @@ class Groups:
         with np.errstate(invalid="ignore"):
             return self.sum(np.where(known, values, 0)) / self.sum(known.astype(values.dtype))
 
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Each value less its group's mean."""
+        return values - self.spread(self.mean(values))
+
+    def varies(self, values: np.ndarray) -> np.ndarray:
+        """For each group, whether its known values differ."""
+        return self.min(values) < self.max(values)
+
     def normalise(self, utilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The softmax of each row, and the log of the sum of exponentials of each group."""
         peak: np.ndarray | float = 0.0
@@ -160,11 +168,14 @@ class Groups:
     def split_by(self, values: np.ndarray) -> tuple[np.ndarray, "Groups"]:
         """An order of the rows, and the finer groups in that order which share a group and a value."""
         order = self.argsort(values)
-        ordered = values[order]
+        return order, self.runs(values[order])
+
+    def runs(self, values: np.ndarray) -> "Groups":
+        """The finer groups of adjacent rows that share a group and a value."""
         begins = np.empty(self.n_rows + 1, dtype=bool)
-        begins[1:-1] = ordered[1:] != ordered[:-1]
+        begins[1:-1] = values[1:] != values[:-1]
         begins[self.offsets] = True
-        return order, Groups(begins.nonzero()[0])
+        return Groups(begins.nonzero()[0])
 
     def distinct(self, values: np.ndarray) -> np.ndarray:
         """One row for each value that a group has, in rising order of the values within each group."""
