@@ -146,19 +146,15 @@ def _dates(
     census["missing_dates"] = int(np.isnan(time + check_in + check_out).sum())
     absurd = (time < _FIRST_DAY * DAY) | (time >= _LAST_DAY * DAY)
     time = np.where(absurd, np.nan, time)
-    first, last = (
-        np.fmax(time / DAY - _DAYS_BEFORE, _FIRST_DAY),
-        np.fmin(time / DAY + _DAYS_AFTER, _LAST_DAY),
-    )
+    first = np.fmax(time / DAY - _DAYS_BEFORE, _FIRST_DAY)
+    last = np.fmin(time / DAY + _DAYS_AFTER, _LAST_DAY)
     for days in (check_in, check_out):
         outside = (days < first) | (days > last)
         days[outside] = np.nan
         absurd |= outside
     nights = check_out - check_in
-    census["absurd_years"], census["check_out_before_check_in"] = (
-        int(absurd.sum()),
-        int((nights < 0).sum()),
-    )
+    census["absurd_years"] = int(absurd.sum())
+    census["check_out_before_check_in"] = int((nights < 0).sum())
     named = {"time": time, "check_in": check_in, "nights": nights}
     return {name: narrow(np.fmax(values, MISSING)) for name, values in named.items()}
 

@@ -22,9 +22,8 @@ class History(Stored):
     def fit(self, events: Events, clusters: int) -> "History":
         rows = np.flatnonzero((events[USER] >= 0) & (events["time"] >= 0))
         self.users_, self.n_clusters_ = np.unique(events[USER][rows]), clusters
-        moments = (np.searchsorted(self.users_, events[USER][rows]) << _TIME_BITS) | events["time"][
-            rows
-        ]
+        moments = np.searchsorted(self.users_, events[USER][rows]) << _TIME_BITS
+        moments |= events["time"][rows]
         order = np.argsort(moments, kind="stable")
         moments, rows = moments[order], rows[order]
         tied = np.flatnonzero(moments[1:] == moments[:-1])
@@ -39,10 +38,8 @@ class History(Stored):
     def before(self, searches: Events, until: np.ndarray) -> dict[str, np.ndarray]:
         """(searches, clusters) counts of the user's events that are strictly earlier than `until`."""
         user = locate(self.users_, searches[USER]).astype(np.int64) << _TIME_BITS
-        first, last = (
-            self.moments_.searchsorted(user),
-            self.moments_.searchsorted(user | until.clip(0)),
-        )
+        first = self.moments_.searchsorted(user)
+        last = self.moments_.searchsorted(user | until.clip(0))
         rows, places = ranges(np.maximum(first, last - _EVENTS_READ), last)
         past = {name: column[places] for name, column in self.events_.items()}
         cells, shape = rows * self.n_clusters_ + past[CLUSTER], (len(searches), self.n_clusters_)

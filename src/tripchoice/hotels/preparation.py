@@ -38,10 +38,8 @@ class Preparation(Stored):
         """The share of the variance in the first 1, 2, ... components."""
         return self
 
-    def transform(self, events: Events, components: int | None = None) -> np.ndarray:
-        return (self._values(events) - self.mean_) @ self.axes_[
-            :, : components or self.settings.components
-        ]
+    def transform(self, events: Events) -> np.ndarray:
+        return (self._values(events) - self.mean_) @ self.axes_[:, : self.settings.components]
 
     def _values(self, events: Events) -> np.ndarray:
         values = as_values(np.column_stack(imputed(events, self.modes_)))
@@ -59,12 +57,8 @@ def most_frequent(events: Events) -> list[int]:
     imputer = SimpleImputer(
         missing_values=MISSING, strategy="most_frequent", keep_empty_features=True
     )
-    return [
-        int(mode)
-        for mode in imputer.fit(
-            np.column_stack([events[name] for name in FEATURES]) * 1.0
-        ).statistics_
-    ]
+    imputer.fit(np.column_stack([events[name] for name in FEATURES]).astype(float))
+    return imputer.statistics_.astype(int).tolist()
 
 
 def imputed(events: Events, modes: list[int]) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from tripchoice.saveable import saveable
 # An event is packed into 64 bits as key, cluster and weight, so that one plain sort does the counting.
 _BITS = 10
 MOST_CLUSTERS = 1 << _BITS
+_FIELD_MASK = MOST_CLUSTERS - 1
 _KEY_MASK = np.uint64((1 << (64 - 2 * _BITS)) - 1)
 _RADIX = np.uint64(1_000_003)
 _UNIT = 840  # weights are whole numbers of 1 / _UNIT, so that subtracting a fold leaves no trace of its labels
@@ -32,26 +33,20 @@ class Rates(Stored):
         clusters: int,
     ) -> "Rates":
         """`weights` are from 0 to 1."""
-        self.tables_, self.n_clusters_ = (
-            {name: list(columns) for name, columns in tables.items()},
-            clusters,
-        )
-        low = (events[CLUSTER].astype(np.uint32) << _BITS) | np.round(weights * _UNIT).clip(
-            1
-        ).astype(np.uint32)
+        self.tables_ = {name: list(columns) for name, columns in tables.items()}
+        self.n_clusters_ = clusters
+        low_bits = np.round(weights * _UNIT).clip(1).astype(np.uint32)
+        low_bits |= events[CLUSTER].astype(np.uint32) << _BITS
 
         def count(name: str) -> tuple[np.ndarray, np.ndarray]:
             parts = []
             for start in range(0, max(len(events), 1), _ROWS_PER_SORT):
                 rows = slice(start, start + _ROWS_PER_SORT)
-                packed = (self._keys(name, events.take(rows)) << np.uint64(2 * _BITS)) | low[rows]
-                packed.sort()
-                parts.append(
-                    _sum_runs(
-                        packed >> np.uint64(_BITS),
-                        (packed & np.uint64(MOST_CLUSTERS - 1)).view(int),
-                    )
+                packed = (
+                    self._keys(name, events.take(rows)) << np.uint64(2 * _BITS) | low_bits[rows]
                 )
+                packed.sort()
+                parts.append(_sum_runs(packed >> np.uint64(_BITS), packed.view(int) & _FIELD_MASK))
             cells, counts = map(np.concatenate, zip(*parts, strict=True))
             order = np.argsort(cells, kind="stable")
             cells, counts = _sum_runs(cells[order], counts[order])
@@ -90,9 +85,7 @@ class Rates(Stored):
         )
         rows, places = ranges(first, last)
         dense = np.zeros((len(keys), self.n_clusters_), dtype=np.float32)
-        dense[rows, cells[places].view(int) & (MOST_CLUSTERS - 1)] = (
-            self.counts_[name][places] / _UNIT
-        )
+        dense[rows, cells[places].view(int) & _FIELD_MASK] = self.counts_[name][places] / _UNIT
         return dense
 
     def _keys(self, name: str, events: Events) -> np.ndarray:

@@ -11,7 +11,7 @@ from tripchoice.hotels.checks import check_known_clusters, check_known_places
 from tripchoice.hotels.cleaning import Table
 from tripchoice.hotels.events import Events
 from tripchoice.hotels.layout import CLUSTER
-from tripchoice.hotels.models.base import SHOWN, HotelModel, best_first, bookings_of
+from tripchoice.hotels.models.base import SHOWN, HotelModel, bookings_of
 from tripchoice.hotels.sets import choice_sets
 
 MEANS = ["map_5", "top_1", "top_5", "nll"]
@@ -44,7 +44,7 @@ def booking_scores(model: HotelModel, bookings: Events) -> pd.DataFrame:
         sets = choice_sets(part, model.clusters_)
         utilities = model.utilities(sets)
         scores = session_scores(sets, utilities, _PLACES)
-        first = model.clusters_[best_first(utilities.reshape(len(part), -1)[:, :-1], 1)[:, 0]]
+        first = model.clusters_[utilities.reshape(len(part), -1)[:, :-1].argmax(axis=1)]
         scores = scores.assign(map_5=_average_precisions(scores), first=first)
         parts.append(scores[["weight", *MEANS, "first"]])
     return pd.concat(parts, ignore_index=True)

@@ -121,7 +121,7 @@ class HotelModel(Model):
 
         def best(part: Events) -> np.ndarray:
             log_probabilities = self._log_probabilities(part)
-            top = best_first(log_probabilities, SHOWN)
+            top = np.argsort(-log_probabilities, axis=1, kind="stable")[:, :SHOWN]
             return np.stack([top, np.take_along_axis(log_probabilities, top, axis=1)], axis=1)
 
         found = self._in_chunks(best, self._checked(searches))
@@ -266,11 +266,6 @@ def calibration_rows(events: Events) -> np.ndarray:
     """A mask of the rows of a tenth of the users, or of none where users are too few to spare any."""
     held = events.folds(10) == 0
     return held if held.mean() < 0.5 else np.zeros_like(held)
-
-
-def best_first(scores: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's highest scores. Among equals the first column wins."""
-    return np.argsort(-scores, axis=1, kind="stable")[:, :count]
 
 
 def fit_scale(held: HeldOut | None) -> float:

@@ -56,11 +56,8 @@ class Similarity(HotelModel):
     def _index(self, events: Events, order: np.ndarray) -> None:
         places = events[DESTINATION][order]
         runs = Groups.from_runs(places)
-        self.places_, self.offsets_, self.votes_ = (
-            places[runs.starts],
-            runs.offsets,
-            events[CLUSTER][order],
-        )
+        self.places_, self.offsets_ = places[runs.starts], runs.offsets
+        self.votes_ = events[CLUSTER][order]
         columns = dict(zip(FEATURES, imputed(events, self.modes_), strict=True))
         del columns[DESTINATION]
         # The highest value of an unsigned type stays free, for a search's value that no event has.

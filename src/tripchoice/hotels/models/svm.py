@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from itertools import product
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
@@ -21,32 +21,29 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Grid = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed), Field(min_length=1)]
+Value = TypeVar("Value")
+Grid = Annotated[tuple[Value, ...], BeforeValidator(_listed), Field(min_length=1)]
 """One value, or several for the k-fold sweep to choose from."""
 
 
 class LinearSvmSettings(StudySettings):
     rows: PositiveInt = 20_000
-    C: Grid = (0.01, 1)
+    C: Grid[PositiveFloat] = (0.01, 1)
     folds: int = Field(default=3, ge=2)
     sweep_rows: PositiveInt = 2_000
 
 
 class RbfSvmSettings(LinearSvmSettings):
-    C: Grid = (0.1, 1)
-    gamma: Grid = (0.01, 0.05, 0.25)
+    C: Grid[PositiveFloat] = (0.1, 1)
+    gamma: Grid[PositiveFloat] = (0.01, 0.05, 0.25)
     landmarks: PositiveInt = 100
     """The rank of Nystroem's approximation. With as many landmarks as rows, the kernel is exact."""
 
 
 class PolynomialSvmSettings(RbfSvmSettings):
-    C: Grid = (0.01, 0.1)
-    gamma: Grid = (0.02, 0.08)
-    degree: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed), Field(min_length=1)] = (
-        2,
-        3,
-        4,
-    )
+    C: Grid[PositiveFloat] = (0.01, 0.1)
+    gamma: Grid[PositiveFloat] = (0.02, 0.08)
+    degree: Grid[PositiveInt] = (2, 3, 4)
 
 
 @register("svm-linear")
@@ -132,10 +129,8 @@ class KernelSvm(LinearSvm):
     def _keep(self, machine: Any) -> None:
         mapping, linear = machine
         self.landmarks_ = mapping.components_
-        self.coefficients_, self.intercepts_ = (
-            (linear.coef_ @ mapping.normalization_).T,
-            linear.intercept_,
-        )
+        self.coefficients_ = (linear.coef_ @ mapping.normalization_).T
+        self.intercepts_ = linear.intercept_
 
     def _decide(self, points: np.ndarray) -> np.ndarray:
         return super()._decide(self._kernel(points))

@@ -18,14 +18,14 @@ _POINTS_DRAWN = 1_200
 def study(params: HotelParams) -> None:
     events = read_events(FEATURES / "train.parquet")
     sample = downsample(events, params.study.rows, params.study.seed)
-    preparation = Preparation().fit(sample, prepared_destinations())
+    preparation = Preparation(components=3).fit(sample, prepared_destinations())
     shares = {"all": events[CLUSTER], "downsampled": sample[CLUSTER]}
     priors = pd.DataFrame(
         {name: pd.Series(values).value_counts(normalize=True) for name, values in shares.items()}
     )
     components = np.arange(1, len(preparation.energy_) + 1)
     drawn = sample.sample(_POINTS_DRAWN)
-    points = pd.DataFrame(preparation.transform(drawn, 3), columns=["first", "second", "third"])
+    points = pd.DataFrame(preparation.transform(drawn), columns=["first", "second", "third"])
     tables = {
         "priors": priors.fillna(0).sort_index().reset_index(names=CLUSTER),
         "energy": pd.DataFrame({"components": components, "energy": preparation.energy_}),
