@@ -20,7 +20,7 @@ from tripchoice.flights.logs import deliveries
 from tripchoice.lifecycle.records import now, write_record
 from tripchoice.lifecycle.run_records import RecordedRun
 from tripchoice.models.plugins import import_listed_plugins, plugin_files
-from tripchoice.remote import Url, as_path
+from tripchoice.remote import as_path, files_under
 from tripchoice.simulated import MARK
 from tripchoice.workspace import PACKAGE, TEMPLATE
 
@@ -193,8 +193,7 @@ class Run(RecordedRun):
 
 def _stamp(path: Path) -> list[int]:
     """The size and the last change of a file, or of the files under a folder."""
-    found: list[Any] = path.files() if isinstance(path, Url) else [path, *path.rglob("*")]
-    files = [file.stat() for file in found if file.is_file()]
+    files = [file.stat() for file in files_under(path)]
     return [
         sum(file.st_size for file in files),
         max((file.st_mtime_ns for file in files), default=0),

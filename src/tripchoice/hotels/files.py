@@ -1,7 +1,6 @@
 """Events on disk, read in batches so that memory holds only their compact form."""
 
 import logging
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from tripchoice.errors import DataWarning, InputError, examples, naming_file
+from tripchoice.errors import InputError, examples, naming_file, warn_of_data
 from tripchoice.hotels.checks import check_all_are_bookings, outcome_columns
 from tripchoice.hotels.cleaning import clean, describe, without_shared_users
 from tripchoice.hotels.events import Events
@@ -129,8 +128,7 @@ class EventReader:
         for file, header in headers.items():
             absent = [name for name in names if name not in header]
             if absent:
-                message = f"{file} lacks {examples(absent, 8)}. The model does without."
-                warnings.warn(message, DataWarning, stacklevel=3)
+                warn_of_data(f"{file} lacks {examples(absent, 8)}. The model does without.")
                 break
 
     def _note(self, fault: BadRow) -> None:
@@ -154,7 +152,7 @@ class EventReader:
                 raise InputError(
                     f"{message} of {self.census['rows']:,}. Export the file again, in Expedia's layout."
                 )
-            warnings.warn(f"{message}.", DataWarning, stacklevel=3)
+            warn_of_data(f"{message}.")
         log.info(
             "\n  ".join(
                 [f"Read {self.census['rows']:,} rows from {self.path}", *describe(self.census)]
