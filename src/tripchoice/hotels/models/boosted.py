@@ -105,9 +105,8 @@ class Boosted(HotelModel):
         is_target = events[BOOKED] == events[BOOKED].max()
         total = min(self.settings.max_bookings, int(is_target.sum()))
         filled = 0
-        arrays: list[
-            np.ndarray
-        ] = []  # filled in place, since the features are the largest thing in memory
+        # Filled in place, since the features are the largest thing in memory.
+        arrays: list[np.ndarray] = []
         parts = []
         for fold in range(self.settings.folds):
             rows = np.flatnonzero(folds == fold)
