@@ -27,17 +27,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_LISTS = (
-    "features",
-    "context",
-    "labels",
-    "categorical",
-    "market",
-    "history",
-    "known_before_choice",
-)
-"""The options that name several columns, with commas between."""
-
 
 @app.command()
 def init(
@@ -184,8 +173,9 @@ def _layout_keys(options: dict[str, Any]) -> dict[str, Any]:
 
     options = options | {"rates": parse_rates(options["rate"])}
     keys = {key: options[key] for key in Layout.model_fields if options.get(key)}
-    for key in keys.keys() & _LISTS:
-        keys[key] = [name.strip() for name in keys[key].split(",") if name.strip()]
+    for key, given in keys.items():
+        if Layout.model_fields[key].annotation == tuple[str, ...]:
+            keys[key] = [name.strip() for name in given.split(",") if name.strip()]
     return keys
 
 
