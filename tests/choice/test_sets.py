@@ -130,6 +130,8 @@ def test_wide_tables_become_long():
     ]
     with pytest.raises(InputError, match="row 2"):
         wide_to_long(wide.assign(mode=1), choice="mode", **shape)
+    with pytest.raises(InputError, match=r"`available` names '1'.*Choose from: 1, 2"):
+        wide_to_long(wide, choice="mode", **shape | {"available": {"1": "has_car"}})
 
 
 def test_all_the_real_itineraries_load(real_data):

@@ -31,10 +31,16 @@ def wide_to_long(
         repeated, with `_wide` after their name if it is one of these.
 
     Raises:
-        InputError: a column is missing, or a row's choice is not one of its available alternatives.
+        InputError: a column is missing, `available` names an unknown alternative, or a row's choice is not one of its
+            available alternatives.
     """
     frame = as_pandas(frame).reset_index(drop=True)
     available = available or {}
+    for value in available.keys() - alternatives.keys():
+        raise InputError(
+            f"`available` names {value!r}, which is not in `alternatives`. "
+            f"Choose from: {examples(map(repr, alternatives), limit=30)}."
+        )
     used = [column for features in alternatives.values() for column in features.values()]
     used += [*available.values(), *filter(None, [choice])]
     for column in used:
