@@ -19,6 +19,7 @@ from tripchoice import (
     what_if,
     willingness_to_pay,
 )
+from tripchoice.choice.formulas.formula import Formula
 from tripchoice.cli import app
 from tripchoice.errors import UnlikeTableError
 
@@ -245,3 +246,10 @@ def test_a_formula_runs_no_code(formula, tmp_path, monkeypatch):
 def test_a_term_can_name_our_operations_only(call):
     with pytest.raises(InputError, match="call"):
         MultinomialLogit(features=[{"name": "x", "call": call}])
+
+
+@pytest.mark.parametrize("size", range(2, 10))
+def test_the_number_of_offers_can_be_compared_exactly(size):
+    (term,) = Formula(f"I(offers() == {size})").terms(SETS)
+    expected = FRAME.groupby("session").price.transform("size") == size
+    assert term.values(SETS).tolist() == expected.tolist()

@@ -90,8 +90,7 @@ def is_missing(sets: ChoiceSets, operand: Operand) -> np.ndarray:
 
 @operation(Trait.CATEGORICAL)
 def as_levels(sets: ChoiceSets, operand: Operand) -> Category:
-    column = _column(sets, operand)
-    return column if isinstance(column, Category) else as_category(column)
+    return as_category(_column(sets, operand))
 
 
 @operation(Trait.NAMES_LEVELS)
@@ -133,6 +132,11 @@ def of_session(sets: ChoiceSets, summary: str, operand: Operand) -> np.ndarray:
     """The `min`, `max` or `mean` of the session's offers."""
     summarise = {"min": sets.groups.min, "max": sets.groups.max, "mean": sets.groups.mean}[summary]
     return sets.groups.spread(summarise(derive(sets, "amount", operand)))
+
+
+@operation(Trait.READS_RIVALS)
+def offer_count(sets: ChoiceSets) -> np.ndarray:
+    return sets.groups.spread(sets.groups.sizes)
 
 
 @operation(Trait.VERBATIM | Trait.PASSES_ON)

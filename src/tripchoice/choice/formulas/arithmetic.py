@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from tripchoice.choice.operations import Call, Operand
@@ -47,7 +48,7 @@ _FUNCTIONS: dict[str, Callable[..., Operand]] = {
     "session_min": lambda x: ("of_session", "min", x),
     "session_max": lambda x: ("of_session", "max", x),
     "session_mean": lambda x: ("of_session", "mean", x),
-    "offers": lambda: ("apply", "exp", ("set_size",)),
+    "offers": lambda: ("offer_count",),
 }
 EXPANDING = ("C", "bs", "piecewise")
 """The functions that give several columns, and so cannot be inside another."""
@@ -114,10 +115,7 @@ def _apply(operator: ast.AST, *operands: Operand) -> Call:
 
 
 def _fold(operator: ast.AST, operands: list[Operand]) -> Operand:
-    result = operands[0]
-    for operand in operands[1:]:
-        result = _apply(operator, result, operand)
-    return result
+    return reduce(partial(_apply, operator), operands)
 
 
 def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Operand:
