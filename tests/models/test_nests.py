@@ -343,3 +343,13 @@ def test_analyses_and_drift_follow_the_nests(name):
     stops = willingness_to_pay(model, sets).query("feature == 'stops'").value
     assert abs(stops.iloc[0]) == pytest.approx(tastes[2] / tastes[0], rel=1e-3)
     assert check_drift(model, frame)["verdict"] == "stable"
+
+
+def test_nests_by_time_of_day_hold_for_sets_that_name_no_departure():
+    frame = offers(300)
+    frame["leaves"] = np.random.default_rng(0).integers(1_440, size=len(frame))
+    frame = choose(frame, -0.02 * frame.price)
+    model = NestedLogit(nest="time_of_day", formula="price", fixed={"dissimilarity": 0.5})
+    model.fit(as_sets(frame, departure="leaves"))
+    plain = as_sets(frame, features=[*NUMBERS, "carrier", "leaves"])
+    np.testing.assert_allclose(model.predict_proba(plain), model.predict_proba(frame))

@@ -13,13 +13,8 @@ from tripchoice.choice.within import Groups
 from tripchoice.errors import InputError, NotApplicableError, suggest
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import LogitSettings
-from tripchoice.models.logit.nest_base import GraphLogit, GraphParameter
-from tripchoice.models.logit.nest_columns import (
-    find_column,
-    likeliest_groupings,
-    nest_category,
-    nest_values,
-)
+from tripchoice.models.logit.nest_base import GraphLogit
+from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings
 from tripchoice.models.logit.nest_graph import (
     FLAT,
     Allocation,
@@ -27,6 +22,7 @@ from tripchoice.models.logit.nest_graph import (
     Level,
     successive_shares,
 )
+from tripchoice.models.logit.nest_search import GraphParameter
 from tripchoice.models.logit.newton import diagonal_blocks
 
 _Members = Annotated[list[str | bool | int | float], Field(min_length=1)]
@@ -96,7 +92,7 @@ class CrossNestedLogit(GraphLogit):
         return parameters
 
     def _find_members(self, sets: ChoiceSets, nests: dict[str, _Members]) -> None:
-        category = nest_category(sets, self.nest_columns_[0], self.day_length_)
+        category = as_category(self._nest_values(sets, self.nest_columns_[0]))
         present = [
             level for level, count in zip(category.levels, category.counts(), strict=True) if count
         ]
@@ -124,10 +120,9 @@ class CrossNestedLogit(GraphLogit):
         return diagonal_blocks(dissimilarities, *map(successive_shares, counts)).astype(np.int8)
 
     def _graph(self, sets: ChoiceSets) -> Graph:
+        columns = [self._nest_values(sets, column) for column in self.nest_columns_]
         if self.settings.nests:
-            member = nest_category(sets, self.nest_columns_[0], self.day_length_).recode(
-                self.members_
-            )
+            member = as_category(columns[0]).recode(self.members_)
         else:
             member = np.zeros(sets.n_offers, dtype=np.int64)
         leaves_of_members = Groups.from_sizes(np.append(self.membership_.sum(axis=1), 1))
@@ -135,13 +130,8 @@ class CrossNestedLogit(GraphLogit):
         nest = np.append(self.membership_.nonzero()[1], FLAT)[kind]
         label = nest
         if not self.settings.nests:
-            values = (
-                raw(nest_values(sets, column, self.day_length_)) for column in self.nest_columns_
-            )
-            codes = np.column_stack(
-                [np.unique(column, return_inverse=True)[1] for column in values]
-            )
-            label = codes.ravel() * len(self.nest_columns_) + nest
+            codes = [np.unique(raw(column), return_inverse=True)[1] for column in columns]
+            label = np.column_stack(codes).ravel() * len(columns) + nest
         slot = nest.clip(max=0) if self.settings.shared else nest
         return Graph([Level(label, slot)], leaves.index, self._allocation[:, kind])
 

@@ -6,19 +6,15 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tripchoice.choice.columns import raw
+from tripchoice.choice.columns import as_category, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import LogitSettings
-from tripchoice.models.logit.nest_base import GraphLogit, GraphParameter
-from tripchoice.models.logit.nest_columns import (
-    find_column,
-    likeliest_groupings,
-    nest_category,
-    nest_values,
-)
+from tripchoice.models.logit.nest_base import GraphLogit
+from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings
 from tripchoice.models.logit.nest_graph import FLAT, Graph, Level
+from tripchoice.models.logit.nest_search import GraphParameter
 
 
 class NestedSettings(LogitSettings):
@@ -77,7 +73,7 @@ class NestedLogit(GraphLogit):
         self.nest_levels_, self.nest_slots_ = [], []
         above = np.full(sets.n_offers, FLAT)
         for depth, (name, column) in enumerate(zip(names, self._columns, strict=True)):
-            category = nest_category(sets, column, self.day_length_)
+            category = as_category(self._nest_values(sets, column))
             occurs = np.zeros((len(parameters) + 1, len(category.levels) + 1), dtype=bool)
             occurs[above, category.codes] = True
             slots = np.full(occurs.shape, FLAT)
@@ -101,14 +97,14 @@ class NestedLogit(GraphLogit):
 
     def _graph(self, sets: ChoiceSets) -> Graph:
         if self.settings.shared:
-            labels = [raw(nest_values(sets, column, self.day_length_)) for column in self._columns]
+            labels = [raw(self._nest_values(sets, column)) for column in self._columns]
             return Graph([Level(label, slot) for slot, label in enumerate(labels)])
         levels = []
         above = np.full(sets.n_offers, FLAT)
         for column, known, slots in zip(
             self._columns, self.nest_levels_, self.nest_slots_, strict=True
         ):
-            category = nest_category(sets, column, self.day_length_)
+            category = as_category(self._nest_values(sets, column))
             own = slots[above, category.recode(known)]
             # A nest that training did not see adds no likeness.
             above = np.where(own == FLAT, above, own)

@@ -11,9 +11,10 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, NotApplicableError, examples
 from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import LogitSettings
-from tripchoice.models.logit.nest_base import GraphLogit, GraphParameter
-from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings, nest_category
+from tripchoice.models.logit.nest_base import GraphLogit
+from tripchoice.models.logit.nest_columns import find_column, likeliest_groupings
 from tripchoice.models.logit.nest_graph import FLAT, Graph, Level
+from tripchoice.models.logit.nest_search import GraphParameter
 
 _MINUTES_IN_A_DAY = 1_440
 _USUAL_PERIOD = 120  # minutes
@@ -68,7 +69,7 @@ class OrderedNestedLogit(GraphLogit):
         column, levels = sets.features[self.order_column_], self.settings.levels
         if not levels and not isinstance(column, Category):
             return column
-        category = nest_category(sets, self.order_column_)
+        category = as_category(column)
         if levels:
             in_order = as_category([*levels]).labels().tolist()
             places = Category(np.arange(len(category.levels)), category.levels).recode(in_order)

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category, raw
-from tripchoice.choice.operations import derive
+from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, suggest
-
-_DAY_PARTS = ["night", "morning", "midday", "afternoon"]
-_DAY_PART_STARTS = np.array([5, 10, 15, 19]) / 24  # the evening joins the night
 
 
 def find_column(sets: ChoiceSets, name: str) -> str:
@@ -42,17 +38,3 @@ def likeliest_groupings(sets: ChoiceSets) -> list[str]:
         key=lambda name: (counts[name] < 2, counts[name], [*counts].index(name)),
     )
     return categories + others
-
-
-def nest_values(sets: ChoiceSets, column: str, day_length: int) -> np.ndarray | Category:
-    """A column's values or, for the departure on a clock with this length of day, the parts of the day."""
-    if day_length and column == sets.layout.departure:
-        share_of_day = derive(sets, "day_share", column, day_length)
-        return Category(np.digitize(share_of_day, _DAY_PART_STARTS) % len(_DAY_PARTS), _DAY_PARTS)
-    return sets.features[column]
-
-
-def nest_category(sets: ChoiceSets, column: str, day_length: int = 0) -> Category:
-    """As `nest_values`, with numbers as levels too."""
-    values = nest_values(sets, column, day_length)
-    return values if isinstance(values, Category) else as_category(values)
