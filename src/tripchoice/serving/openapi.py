@@ -1,7 +1,7 @@
 """The OpenAPI document. It is made for the live model, since each model has its own columns."""
 
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 from weakref import WeakKeyDictionary
 
 from pydantic import Field, TypeAdapter
@@ -55,11 +55,17 @@ class Problem(TypedDict):
 
 class Health(TypedDict):
     status: Annotated[
-        Literal["ok", "stale"], Field(description="`stale` while the live version will not load.")
+        Literal["ok", "stale", "degraded"],
+        Field(
+            description="`stale` while the live version will not load, `degraded` while a worker is down."
+        ),
     ]
     model: str
     family: str
     registry_version: int | None
+    workers: NotRequired[
+        Annotated[int, Field(description="How many answer, if there are several.")]
+    ]
 
 
 def document_of(ranker: Ranker) -> dict[str, Any]:
