@@ -72,10 +72,7 @@ def attributes(
     )
     for column in sorted(columns, key=lambda name: [name != first for first in usual]):
         values = sets.features[column]
-        if (
-            column in (RESIDUAL, layout.arrival)
-            or not (groups.min(raw(values)) < groups.max(raw(values))).any()
-        ):
+        if column in (RESIDUAL, layout.arrival) or not groups.varies(raw(values)).any():
             continue
         if isinstance(values, Category):
             yield from _levels(column, values, raw(seen.features[column]), most_levels)

@@ -26,7 +26,7 @@ def segments_by(sets: ChoiceSets, column: str | None, table: Table) -> Category 
     values = sets.context.get(column)
     if values is None:
         of_offers = column_of(sets, column, table)
-        if (sets.groups.min(raw(of_offers)) < sets.groups.max(raw(of_offers))).any():
+        if sets.groups.varies(raw(of_offers)).any():
             return None
         values = of_offers[sets.groups.starts]
     if not isinstance(values, Category):

@@ -61,7 +61,7 @@ class Study:
         if not given.layout.no_purchase:
             return given.choice_weight
         weight = given.choice_weight if self.model.conversion_ is None else given.search_weight
-        booked = given.groups.sum(given.choices) * (1 if given.copies is None else given.copies)
+        booked = given.groups.sum(given.choices) * given.n_copies
         return weight * (booked.sum() / given.choice_weight.sum())
 
     @cached_property
@@ -127,9 +127,10 @@ class Study:
     def observed(self, group: Category) -> np.ndarray:
         """The bookings that the table has for each group of offers, before sampling weights."""
         given = self._given
-        copies = np.ones(len(given)) if given.copies is None else given.copies
         chosen = given.choices if self.has_choices else self.model.probabilities(self.sets)
-        return np.bincount(group.codes, chosen * given.groups.spread(copies), len(group.levels))
+        return np.bincount(
+            group.codes, chosen * given.groups.spread(given.n_copies), len(group.levels)
+        )
 
     def scarce_levels(self, column: str) -> dict[str, str]:
         """The levels of a feature that were booked too seldom to say anything of, each with a sentence."""

@@ -15,7 +15,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.families.latent_class import LatentClassLogit
 from tripchoice.models.logit.base import Logit
-from tripchoice.models.scoring import probabilities_and_ranks
+from tripchoice.models.scoring import ranking_columns
 
 ELASTICITIES = (
     "Price elasticities: the % change in a column's bookings when a row's prices rise by 1%"
@@ -115,7 +115,7 @@ def elasticity_tables(pairs: pd.DataFrame, grouped_by: str) -> Iterator[tuple[st
 
 def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
     """One session's offers, best first, each with its main reasons."""
-    probability, rank = probabilities_and_ranks(model, session)
+    ranked = ranking_columns(model, session)
     layout, columns = session.layout, {}
     named = [layout.carrier, role_column(session, "price"), layout.duration, layout.stops]
     for name in filter(None, named if layout.carrier else layout.offer_columns[:5]):
@@ -131,8 +131,8 @@ def ranking_table(model: ChoiceModel, session: ChoiceSets) -> pd.DataFrame:
         for offer in main_reasons(model, session)
     ]
     table = {
-        "probability": [f"{value:.1%}" for value in probability],
+        "probability": [f"{value:.1%}" for value in ranked["probability"]],
         **columns,
         "main reasons": reasons,
     }
-    return pd.DataFrame(table, pd.Index(rank, name="rank")).sort_index()
+    return pd.DataFrame(table, pd.Index(ranked["rank"], name="rank")).sort_index()

@@ -33,7 +33,7 @@ class Absence(Settings):
         blank = np.isnan(raw(sets.features[self.column]))
         if self.label is None or not blank.any():
             return blank
-        return blank & (_labels(sets, self.label).recode(self.levels) >= 0)
+        return blank & (as_category(sets.features[self.label]).recode(self.levels) >= 0)
 
 
 def find_absences(sets: ChoiceSets) -> list[Absence]:
@@ -48,7 +48,7 @@ def find_absences(sets: ChoiceSets) -> list[Absence]:
         ):
             continue
         blank = np.isnan(column)
-        blanks = sets.groups.sum(blank.astype(np.int64))
+        blanks = sets.groups.sum(blank)
         if np.count_nonzero((blanks > 0) & (blanks < sets.groups.sizes)) < _FEWEST_SESSIONS:
             continue
         absence = _by_label(sets, name, blank)
@@ -66,7 +66,7 @@ def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
     for label, column in sets.features.items():
         if not isinstance(column, Category) and not _is_indicator(column):
             continue
-        labels = _labels(sets, label)
+        labels = as_category(column)
         counts = labels.counts()
         blanks = np.bincount(labels.codes[blank], minlength=len(counts))
         always_blank = (blanks == counts) & (counts >= _FEWEST_SESSIONS)
@@ -82,11 +82,6 @@ def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
 
 def _is_indicator(values: np.ndarray) -> bool:
     return bool(((values == 0) | (values == 1)).all())
-
-
-def _labels(sets: ChoiceSets, name: str) -> Category:
-    column = sets.features[name]
-    return column if isinstance(column, Category) else as_category(column)
 
 
 def fill_absences(sets: ChoiceSets, absences: Sequence[Absence]) -> ChoiceSets:

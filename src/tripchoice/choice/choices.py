@@ -108,7 +108,7 @@ def _other_coding(
     values = np.unique(counts[~blank])
     if len(values) == 2 and values[0] > 0 and blank.mean() < 1 - _MOST:
         return f"is coded {values[0]:g} and {values[1]:g}"
-    offers_chosen = groups.sum((counts > 0).astype(np.int64))
+    offers_chosen = groups.sum(counts > 0)
     if highest.max() == 1 and mostly(offers_chosen == groups.sizes - 1):
         return "is 1 for all the offers of a session but one"
     if mostly(groups.by_pieces(_are_ranks, counts)) and np.mean(offers_chosen[telling] > 1) > 0.5:
@@ -127,7 +127,7 @@ def _other_coding(
 def _are_ranks(groups: Groups, counts: np.ndarray) -> np.ndarray:
     """For each session, whether its values above 0 are 1, 2, 3 and so on, once each."""
     lower, _ = groups.lower_and_tied(-counts)
-    rank = groups.spread(groups.sum((counts > 0).astype(np.int64))) - lower
+    rank = groups.spread(groups.sum(counts > 0)) - lower
     return groups.min((counts == 0) | (counts == rank))
 
 

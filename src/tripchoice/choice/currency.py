@@ -48,7 +48,7 @@ def session_currencies(
     converted = [str(layout.priced_in) if level in rates else level for level in quoted.levels]
     currency = Category.from_labels(codes, converted)
     if len(currency.levels) > 1:
-        mixed = groups.min(currency.codes) < groups.max(currency.codes)
+        mixed = groups.varies(currency.codes)
         if mixed.any():
             raise CurrencyError(
                 f"The offers of session {examples(ids[mixed])} are priced in several currencies, so they cannot be "

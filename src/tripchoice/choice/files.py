@@ -12,7 +12,7 @@ from tripchoice.choice.sets import ChoiceSets, Layout
 from tripchoice.errors import naming_file
 from tripchoice.tables import read_table
 
-_FILE = " file"  # no header keeps its padding, so no column of the user's has this name
+FILE = " file"  # no header keeps its padding, so no column of the user's has this name
 
 
 def read_sessions(
@@ -34,12 +34,12 @@ def read_sessions(
         path,
         required,
         optional=optional,
-        file_names=_FILE,
+        file_names=FILE,
         encoding=layout.encoding,
         spill=spill,
         **column_types(layout),
     )
-    files = frame.pop(_FILE)
+    files = frame.pop(FILE)
     if files.nunique() <= 1:
         return frame
     with naming_file(path):

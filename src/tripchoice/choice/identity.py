@@ -119,9 +119,9 @@ class Parts:
         judged[np.flatnonzero(scattered)[:: min(step, 1 + len(self.ids) // _FEWEST_JUDGED)]] = True
         self.rows = np.flatnonzero(judged[sessions.codes])
         self.session = pd.factorize(sessions.codes[self.rows])[0]
-        self.part = pd.factorize(place[self.rows].astype(np.int64) * len(self.ids) + self.session)[
-            0
-        ]
+        self.part, _ = pd.factorize(
+            place[self.rows].astype(np.int64) * len(self.ids) + self.session
+        )
         self.sizes = np.bincount(self.part)
         self.session_of_part = np.zeros(len(self.sizes), dtype=np.int64)
         self.session_of_part[self.part] = self.session
@@ -230,10 +230,8 @@ def keep_files_apart(
     if not file_number.any():
         return frame
     sessions, _ = number_sessions(frame, layout)
-    if (
-        sessions.codes[1:] >= sessions.codes[:-1]
-    ).all():  # at most, a file goes on where the last one stopped
-        return frame
+    if (sessions.codes[1:] >= sessions.codes[:-1]).all():
+        return frame  # at most, a file goes on where the last one stopped
     parts = Parts(sessions, file_number)
     apart = parts.are_sessions(frame, layout, chosen) if len(parts.ids) else False
     if apart is None:

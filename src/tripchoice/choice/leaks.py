@@ -85,17 +85,15 @@ def _stands_out(chosen_marked: np.ndarray, rival_marked: np.ndarray) -> np.ndarr
 def _gives_away(sets: ChoiceSets, marked: np.ndarray) -> bool:
     """Whether, beyond chance, a session with a marked offer always chooses one, and few others are marked."""
     is_chosen = sets.choices > 0
-    marks = sets.groups.sum(marked.astype(np.int64))
-    hits = sets.groups.sum((marked & is_chosen).astype(np.int64))
+    marks = sets.groups.sum(marked)
+    hits = sets.groups.sum(marked & is_chosen)
     has_mark = marks > 0
     if (hits[has_mark] == 0).any() or has_mark.mean() < _LEAST_MARKED_SHARE:
         return False
     if (marks - hits).sum() > _MOST_RIVALS_MARKED * hits.sum():
         return False
     # With passenger counts most offers are chosen, and so a marked one is likely to be among them.
-    chance_of_hit = 1 - (1 - marks / sets.groups.sizes) ** sets.groups.sum(
-        is_chosen.astype(np.int64)
-    )
+    chance_of_hit = 1 - (1 - marks / sets.groups.sizes) ** sets.groups.sum(is_chosen)
     return bool(np.log(chance_of_hit[has_mark]).sum() < _LOG_CHANCE)
 
 

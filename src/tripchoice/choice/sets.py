@@ -1,5 +1,6 @@
 """ChoiceSets, the offers of many sessions as flat arrays, and Layout, which reads a table into them."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from tripchoice.choice.columns import Category, Column, picked, raw
 from tripchoice.choice.history.record import Past
 from tripchoice.choice.schema import Schema
 from tripchoice.choice.within import Groups
-from tripchoice.errors import InputError, examples, warn_of_data
+from tripchoice.errors import DataWarning, InputError, examples
 from tripchoice.saveable import saveable
 
 _PER_OFFER = ("features", "rows", "chosen", "position", "clicks")
@@ -353,10 +354,8 @@ class ChoiceSets:
         if kept.all():
             return self
         lack = "no weight" if self.layout.no_purchase else "no choice, or no weight,"
-        warn_of_data(
-            f"{(~kept).sum():,} of {len(self):,} sessions have {lack} and are left out: "
-            f"{examples(self.ids[~kept])}."
-        )
+        message = f"{(~kept).sum():,} of {len(self):,} sessions have {lack} and are left out"
+        warnings.warn(f"{message}: {examples(self.ids[~kept])}.", DataWarning, stacklevel=3)
         return self.take(kept)
 
     def with_choices(self) -> "ChoiceSets":

@@ -57,8 +57,8 @@ class FirstStage(Settings):
         )
         both = np.array([raw(sets.features[price]), raw(sets.features[instrument])])
         known = ~np.isnan(both).any(axis=0)
-        y = _centred(sets, np.where(known, both, np.nan))[:, known]
-        x = _centred(sets, np.where(known, design.matrix(sets), np.nan))[:, known]
+        y = sets.groups.centred(np.where(known, both, np.nan))[:, known]
+        x = sets.groups.centred(np.where(known, design.matrix(sets), np.nan))[:, known]
         scale = np.sqrt((x**2).sum(axis=1, keepdims=True)).clip(1e-9)
         x /= scale
         weights = (np.linalg.lstsq(x @ x.T, x @ y.T, rcond=1e-10)[0]).T
@@ -104,13 +104,11 @@ class FirstStage(Settings):
             sets.features.get(self.instrument, np.full(sets.n_offers, np.nan)),
         ]
         price, instrument = (
-            _centred(sets, raw(column) - self.design.utilities_in_chunks(sets, np.array(weights)))
+            sets.groups.centred(
+                raw(column) - self.design.utilities_in_chunks(sets, np.array(weights))
+            )
             for column, weights in zip(given, self.weights, strict=True)
         )
         expected = (1 - self.explained) * price
         residual = np.where(np.isnan(instrument), expected, price - self.slope * instrument)
         return replace(sets, features=sets.features | {RESIDUAL: np.nan_to_num(residual)})
-
-
-def _centred(sets: ChoiceSets, values: np.ndarray) -> np.ndarray:
-    return values - sets.groups.spread(sets.groups.mean(values))

@@ -26,9 +26,7 @@ _RIDGE = 4.0
 
 def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
     """The sessions with each split choice shared out by their tastes for the recipe's terms and the formula's."""
-    if sets.layout.fractions != "doubt":
-        return sets
-    if sets.doubtful().mean() < _NEGLIGIBLE_SHARE:
+    if sets.layout.fractions != "doubt" or sets.doubtful().mean() < _NEGLIGIBLE_SHARE:
         return sets
     sample = thin(sets, _MOST_SESSIONS)
     terms = plan_terms(
@@ -47,7 +45,7 @@ def resolve_doubt(sets: ChoiceSets, formula: str | None) -> ChoiceSets:
 
 def _fit_marginal_likelihood(sets: ChoiceSets, design: LinearDesign) -> np.ndarray:
     matrix = design.matrix(sets)
-    centred = matrix - sets.groups.spread(sets.groups.mean(matrix))
+    centred = sets.groups.centred(matrix)
     penalty = np.diag(_RIDGE * unit_sizes(design.parameters, centred.std(axis=1)) ** 2)
     as_split = LogitLikelihood(cut_blocks(sets, matrix))
     first = Estimator(as_split, penalty, tolerance=0.1).maximise(np.zeros(len(matrix)))

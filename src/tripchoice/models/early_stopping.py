@@ -8,9 +8,8 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.base import ChoiceModel
 from tripchoice.models.calibration import choice_unit, fit_weights
 
-_PRIOR_PRECISION = (
-    100.0  # the right scale is usually within 0.1 of 1, which matters where sessions are few
-)
+# The right scale is usually within 0.1 of 1, which matters where sessions are few.
+_PRIOR_PRECISION = 100.0
 _UNCALIBRATED_OPTIMISM = 0.05
 
 

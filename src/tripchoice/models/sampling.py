@@ -8,7 +8,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import sample_draws
 from tripchoice.errors import SampleWarning
 
-_FEWEST_RIVALS = 3
+FEWEST_RIVALS = 3
 
 
 def sample_within(searches: ChoiceSets, most_offers: float) -> ChoiceSets:
@@ -40,7 +40,7 @@ def sample_rivals(sets: ChoiceSets, most_offers: int) -> np.ndarray | None:
     if sets.n_offers <= most_offers:
         return None
     is_chosen = sets.choices > 0
-    rivals = max(most_offers / len(sets) - 1, _FEWEST_RIVALS)
+    rivals = max(most_offers / len(sets) - 1, FEWEST_RIVALS)
     has_one_choice = np.add.reduceat(is_chosen, sets.groups.starts, dtype=np.int32) == 1
     chance = np.where(has_one_choice, rivals / (sets.groups.sizes - 1).clip(1), 1).astype(
         np.float32

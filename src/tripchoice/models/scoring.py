@@ -18,13 +18,6 @@ from tripchoice.models.base import ChoiceModel, Table
 from tripchoice.models.conversion.conversion import expit, log_expit
 
 
-def probabilities_and_ranks(model: ChoiceModel, sets: ChoiceSets) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of the table, in its order. Rank 1 is the likeliest offer; tied offers keep their order."""
-    log_probabilities = model.log_probabilities(model.checked_sets(sets))
-    ranks = ranks_of(sets.groups, log_probabilities)
-    return sets.in_table_order(np.exp(log_probabilities)), sets.in_table_order(ranks)
-
-
 def conversion_column(
     model: ChoiceModel, searches: np.ndarray, probabilities: np.ndarray
 ) -> dict[str, np.ndarray]:
@@ -42,7 +35,9 @@ def conversion_column(
 
 def ranking_columns(model: ChoiceModel, sets: ChoiceSets) -> dict[str, np.ndarray]:
     """`probability`, `rank` and perhaps `conversion`, for each row of the table, in its order."""
-    probability, rank = probabilities_and_ranks(model, sets)
+    log_probabilities = model.log_probabilities(model.checked_sets(sets))
+    probability = sets.in_table_order(np.exp(log_probabilities))
+    rank = sets.in_table_order(ranks_of(sets.groups, log_probabilities))
     columns = {"probability": probability, "rank": rank}
     if model.conversion_ is None:
         return columns

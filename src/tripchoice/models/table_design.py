@@ -29,14 +29,9 @@ def frequent_levels(
     return [column.levels[code] for code in ranked if sessions[code] >= fewest_sessions]
 
 
-def term_category(term: Term, sets: ChoiceSets) -> Category:
-    """A categorical term's values, even where the table to score holds them as numbers."""
-    return as_category(term.values(sets))
-
-
 def level_codes(term: Term, sets: ChoiceSets, levels: list[str]) -> np.ndarray:
-    """Each offer's position in `levels`, or -1."""
-    return term_category(term, sets).recode(levels)
+    """Each offer's position in `levels`, or -1, even where the table to score holds the term as numbers."""
+    return as_category(term.values(sets)).recode(levels)
 
 
 @saveable("table_design")

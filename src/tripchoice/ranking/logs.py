@@ -80,10 +80,7 @@ def _layout(request: Request) -> LogLayout:
     if "offer_id" not in named:
         values["offer_id"] = ""
     # With no column to spare, these cannot be there under other names.
-    if set(header) <= {
-        *_KNOWN,
-        *extras,
-    }:
+    if set(header) <= {*_KNOWN, *extras}:
         columns |= {name: None for name in ("searched_at", "office") if name not in named}
     return layout.model_copy(
         update={"keep": keep | layout.keep, "values": values, "columns": columns}

@@ -184,10 +184,7 @@ def _unlike_their_search(
     if offers["search_id"].null_count < len(searches):
         checks.append((offers["search_id"].is_null(), "search_id is missing"))
     # Or the offer would be a search of its own, and come first in it.
-    for name in (
-        "searched_at",
-        "office",
-    ):
+    for name in ("searched_at", "office"):
         if 0 < offers[name].null_count < len(searches):
             ids, _ = dictionary_codes(offers["search_id"])
             checks.append((_lacks_what_others_have(offers[name], ids, sound), f"{name} is missing"))

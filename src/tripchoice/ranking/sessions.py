@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tripchoice.choice.choices import read_choices
-from tripchoice.choice.files import column_types
+from tripchoice.choice.files import FILE, column_types
 from tripchoice.choice.identity import keep_files_apart
 from tripchoice.errors import InputError
 from tripchoice.models.scoring import ranking_columns
@@ -21,7 +21,6 @@ from tripchoice.ranking.sources import Request
 from tripchoice.tables import iter_as_given
 from tripchoice.tables.files import find_files
 
-_FILE = " file"
 _SAMPLE_ROWS = 20_000
 
 
@@ -65,7 +64,7 @@ class SessionTable:
             optional=[
                 name for name in [*self.layout.columns, *self.evidence] if name not in required
             ],
-            file_names=_FILE,
+            file_names=FILE,
             encoding=self.request.encoding,
             batch_rows=rows,
             **types,
@@ -81,25 +80,24 @@ class SessionTable:
             ids = ids or self._id_columns(offers)
             keys = id_keys([offers[name] for name in ids if name in offers.column_names])
             if self.layout.earlier_choice in offers.column_names:
-                keys[:] = (
-                    0  # any session's choice may bear on any other, so all are scored together
-                )
+                # Any session's choice may bear on any other, so all are scored together.
+                keys[:] = 0
             yield Block(with_parsed(given, offers, self.parsed_columns), offers, keys)
 
     def _with_file_numbers(self, offers: pa.Table) -> pa.Table:
-        files = offers[_FILE].combine_chunks()
+        files = offers[FILE].combine_chunks()
         numbers = [
             self._numbers.setdefault(name, len(self._numbers))
             for name in files.dictionary.to_pylist()
         ]
-        return offers.drop_columns(_FILE).append_column(
-            _FILE, pa.array(numbers, pa.int32()).take(files.indices)
+        return offers.drop_columns(FILE).append_column(
+            FILE, pa.array(numbers, pa.int32()).take(files.indices)
         )
 
     def _id_columns(self, offers: pa.Table) -> list[str]:
         """The session's id always suffices. More columns keep the groups small where ids are much reused."""
         session, panel = self.layout.session, self.layout.panel
-        ids = [session, _FILE] if self.own_ids else [session]
+        ids = [session, FILE] if self.own_ids else [session]
         if panel and panel in offers.column_names:
             pairs = (
                 offers.select([session, panel]).drop_null().group_by([session, panel]).aggregate([])
@@ -111,7 +109,7 @@ class SessionTable:
     def score(self, offers: pa.Table) -> pa.Table:
         if self.own_ids:
             session = self.layout.session
-            ids = pc.binary_join_element_wise(offers[_FILE].cast(pa.string()), offers[session], ":")
+            ids = pc.binary_join_element_wise(offers[FILE].cast(pa.string()), offers[session], ":")
             offers = offers.drop_columns(session).append_column(session, ids)
         frame = offers.to_pandas(split_blocks=True, ignore_metadata=True)
         if len(self._numbers) > 1 and not self.own_ids:
@@ -121,7 +119,7 @@ class SessionTable:
     def _with_files_apart(self, frame: pd.DataFrame) -> pd.DataFrame:
         trained = self.model.layout_
         layout = self.layout.model_copy(update={"time": trained.time})
-        return keep_files_apart(frame, layout, frame[_FILE], _known_choices(frame, trained.choice))
+        return keep_files_apart(frame, layout, frame[FILE], _known_choices(frame, trained.choice))
 
 
 def _known_choices(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:

@@ -72,7 +72,7 @@ class Factor:
             values = derive(sets, "as_levels", self.operand).codes
         else:
             values = derive(sets, "amount", self.operand)
-        return bool((sets.groups.min(values) < sets.groups.max(values)).any())
+        return bool(sets.groups.varies(values).any())
 
     def columns(self, sets: ChoiceSets) -> dict[str, Operand]:
         """Its columns by name. Those of a category start with the reference level."""

@@ -79,8 +79,8 @@ class DemandGroups(Stored):
         places = self.find(sets)
         known = places >= 0
         # Sampling weights depend on the outcome, which a control must not.
-        copies = np.ones(len(sets)) if sets.copies is None else sets.copies
-        fits = [_shrunk_means(values[known], places[known], copies[known]) for values in measures]
+        copies = sets.n_copies[known]
+        fits = [_shrunk_means(values[known], places[known], copies) for values in measures]
         self.usual_ = np.array([means for means, _ in fits])
         self.trust_ = fits[0][1]
         self.effects_ = np.zeros(len(self.keys_))

@@ -16,7 +16,7 @@ from tripchoice.models.protocol import Model
 
 
 class BookingModel(Model):
-    """P(offer) = P(booking) * the softmax of the utilities. `ChoiceModel` adds the fitting and the checks of tables."""
+    """P(offer) = P(booking) * the softmax of the utilities."""
 
     scores_in_threads: ClassVar[bool] = False
     """Whether `_utilities` is plain NumPy, with no threads of its own."""
@@ -160,6 +160,6 @@ class BookingModel(Model):
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         """A utility for each offer, in the order of `sets`."""
 
+    @abstractmethod
     def _prepared(self, sets: ChoiceSets) -> ChoiceSets:
         """With what the model adds to a table before it derives its terms."""
-        return sets

@@ -21,8 +21,7 @@ def booking_rate(searches: ChoiceSets) -> tuple[float, float]:
     """The share of searches that were booked, and the sampling variance of its log-odds."""
     booked, searched = searches.choice_weight, searches.search_weight
     rate = float(booked.sum() / searched.sum())
-    copies = 1 if searches.copies is None else searches.copies
-    noise = ((booked - rate * searched) ** 2 / copies).sum()
+    noise = ((booked - rate * searched) ** 2 / searches.n_copies).sum()
     information = searched.sum() * rate * (1 - rate)
     return rate, float(noise / information**2) if rate < 1 else 0.0
 
@@ -41,7 +40,7 @@ class BookingRegression(Likelihood):
     ) -> None:
         self.columns, self.places = columns, places
         self.people = None if searches.panel is None else searches.people
-        self.copies = np.ones(len(searches)) if searches.copies is None else searches.copies
+        self.copies = searches.n_copies
         self.rate, variance = booking_rate(searches)
         # On this scale the information is the variance of the score, as penalties assume, whatever the sampling.
         information = searches.search_weight.sum() * self.rate * (1 - self.rate)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tripchoice.choice.alternatives import naming_column
-from tripchoice.choice.columns import Category
+from tripchoice.choice.columns import Category, as_category
 from tripchoice.choice.operations import Trait, derive
 from tripchoice.choice.possible import only_offers
 from tripchoice.choice.roles import effect_column, role_column
@@ -26,16 +26,12 @@ from tripchoice.models.linear_design import (
 from tripchoice.models.logit.shrinkage import unit_sizes
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.sampling import sample_rivals
-from tripchoice.models.table_design import term_category
 
 log = logging.getLogger(__name__)
 
 _THIN_TAIL = 0.05  # of the offers
 _CELLS_FOR_COEFFICIENTS = 15_000_000
 _MOST_OFFERS = 4_000_000
-
-Estimate = Callable[..., dict[str, np.ndarray]]
-"""The effects in some columns, by level, from the sessions that are `counted`."""
 
 
 def may_have_ids(sets: ChoiceSets) -> bool:
@@ -73,17 +69,17 @@ def learn_id_effects(sets: ChoiceSets, terms: list[Term]) -> Learnt:
         others = [term for term in terms if term not in of_offers]
         kept = sample_rivals(sets, _MOST_OFFERS)
         logit, strengths = _adjusted_logit(sets, ids, others, kept)
-        estimates: list[Estimate] = [lambda counted: logit.fit(strengths, None, counted).effects]
-        for who in of_context:
-            name = effect_column(who.name)
-            sources[name], ids[name] = [who], levels_of([who], sets)
-            estimates.append(_price_slopes(logit, name, _only(ids[name], kept)))
+        choosers = {effect_column(who.name): [who] for who in of_context}
+        sources |= choosers
+        ids |= {name: levels_of(who, sets) for name, who in choosers.items()}
+        slopes = _price_slopes(logit, {name: _only(ids[name], kept) for name in choosers})
 
         def learnt_from(counted: np.ndarray | bool) -> dict[str, IdEffect]:
+            effects = logit.fit(strengths, None, counted).effects
+            effects |= {name: fit(counted) for name, fit in slopes.items()}
             return {
                 name: IdEffect.of(name, sources[name], ids[name].keys, values)
-                for estimate in estimates
-                for name, values in estimate(counted).items()
+                for name, values in effects.items()
                 if values.any()
             }
 
@@ -132,7 +128,7 @@ def _id_terms(sets: ChoiceSets, terms: list[Term]) -> tuple[list[Term], list[Ter
 
 def _levels_that_matter(sets: ChoiceSets, term: Term) -> int:
     """Analysts read the carriers' own coefficients, which a thin tail of rare carriers must not take away."""
-    counts = np.sort(term_category(term, sets).counts())[::-1]
+    counts = np.sort(as_category(term.values(sets)).counts())[::-1]
     is_carrier = term.sources == (sets.layout.carrier,)
     if is_carrier and counts[MOST_SHRUNK_LEVELS:].sum() < _THIN_TAIL * sets.n_offers:
         counts = counts[:MOST_SHRUNK_LEVELS]
@@ -177,14 +173,17 @@ def _adjusted_logit(
     return logit, strengths
 
 
-def _price_slopes(logit: EffectsLogit, name: str, levels: Levels) -> Estimate:
-    """For a column of context: how much less than others each of its levels minds the price."""
+def _price_slopes(
+    logit: EffectsLogit, ids: Mapping[str, Levels]
+) -> dict[str, Callable[..., np.ndarray]]:
+    """For each column of context whose levels differ in how much they mind the price: `Slopes.fit`, given a mask."""
     price = role_column(logit.sets, "price")
-    if price is None:
-        return lambda counted: {}
+    if price is None or not ids:
+        return {}
     slopes = Slopes(logit, logit.shares({}), np.nan_to_num(derive(logit.sets, "log_rank", price)))
-    precision = slopes.precision(levels)
-    if precision is None:
-        return lambda counted: {}
-    fit = partial(slopes.fit, levels, precision)
-    return lambda counted: {name: fit(counted)}
+    precisions = {name: slopes.precision(levels) for name, levels in ids.items()}
+    return {
+        name: partial(slopes.fit, ids[name], precision)
+        for name, precision in precisions.items()
+        if precision is not None
+    }

@@ -131,9 +131,7 @@ class Logit(ChoiceModel):
 
     def _plan(self, sets: ChoiceSets) -> tuple[LinearDesign, float | Literal["auto"]]:
         """The design and the ridge, as set or else as the layout suggests. It also notes the signs and the sample."""
-        self.n_sessions_ = float(len(sets) if sets.copies is None else sets.copies.sum())
-        self.n_choices_ = float(sets.choice_weight.sum())
-        self.null_log_likelihood_ = float(-sets.choice_weight @ np.log(sets.groups.sizes))
+        self._count(sets, sets.choice_weight, sets.groups.sizes)
         settings = self.settings
         engineered, ridge = self._is_engineered(sets), self._ridge(sets)
         self.is_penalised_ = bool(ridge) or sets.clicked is not None
@@ -145,9 +143,8 @@ class Logit(ChoiceModel):
             held = [term for term in held if split.intersection(term.sources[:1])]
         if settings.monotone_price and held and not isinstance(settings.features, list):
             self.signs_ = {term.name: term.trend for term in held}
-        return LinearDesign.for_offers(
-            sets, terms, shrunk=ridge == "auto" or (bool(ridge) and engineered)
-        ), ridge
+        is_shrunk = ridge == "auto" or (bool(ridge) and engineered)
+        return LinearDesign.for_offers(sets, terms, shrunk=is_shrunk), ridge
 
     @property
     def _all_limits(self) -> Limits:
@@ -230,14 +227,14 @@ class Logit(ChoiceModel):
                 self.error_kind_ = "clustered_std_error"
 
     def _has_absolute_utilities(self) -> bool:
-        # A longer stay is the traveller's own wish, and no reason to think more of a session.
+        """Terms of history grow with its length, and a longer stay is the traveller's own wish."""
         parts = [*self.design_.parts, *(part for pair in self.design_.products for part in pair)]
-        stay = self.layout_.stay
-        if any(
-            part.term.has(Trait.HISTORY) for part in parts
-        ):  # they grow with the length of a history
-            return False
-        return all(part.term.is_absolute and stay not in part.term.sources for part in parts)
+        return all(
+            part.term.is_absolute
+            and not part.term.has(Trait.HISTORY)
+            and self.layout_.stay not in part.term.sources
+            for part in parts
+        )
 
     def _count_conversion(self, searches: ChoiceSets) -> None:
         """The fit's figures so far are of the booked sessions, with weights of mean 1 among them."""
@@ -257,11 +254,13 @@ class Logit(ChoiceModel):
 
     def _count_searches(self, searches: ChoiceSets) -> None:
         """In the null model, booking nothing is as likely as each offer."""
-        copies = searches.copies
-        self.n_sessions_ = float(len(searches) if copies is None else copies.sum())
-        self.n_choices_ = float(searches.search_weight.sum())
-        outcomes = searches.groups.sizes + 1
-        self.null_log_likelihood_ = float(-searches.search_weight @ np.log(outcomes))
+        self._count(searches, searches.search_weight, searches.groups.sizes + 1)
+
+    def _count(self, sets: ChoiceSets, choices: np.ndarray, outcomes: np.ndarray) -> None:
+        """Note the size of the sample, from each session's weighted choices and its number of outcomes."""
+        self.n_sessions_ = float(sets.n_copies.sum())
+        self.n_choices_ = float(choices.sum())
+        self.null_log_likelihood_ = float(-choices @ np.log(outcomes))
 
     @property
     def covariance(self) -> np.ndarray:
@@ -273,11 +272,8 @@ class Logit(ChoiceModel):
     def statistics(self) -> pd.Series:
         """The fit on the training data. The null model gives a session's offers equal chances."""
         self.require_fitted()
-        log_likelihood, null, parameters = (
-            self.log_likelihood_,
-            self.null_log_likelihood_,
-            self.n_parameters_,
-        )
+        log_likelihood, null = self.log_likelihood_, self.null_log_likelihood_
+        parameters = self.n_parameters_
         statistics = {
             "log_likelihood": log_likelihood,
             "null_log_likelihood": null,

@@ -12,9 +12,8 @@ from tripchoice.models.logit.newton import diagonal_blocks, invert
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.logit.shrinkage import evidence_ridge
 
-_CLASS_VARIANCE = (
-    0.5  # of a class's taste around the common one, as a share of the common one's own variance
-)
+# Of a class's taste around the common one, as a share of the common one's own variance.
+_CLASS_VARIANCE = 0.5
 _MEMBERSHIP_RIDGE = {"constant": 0.1, "number": 2.0, "level": 4.0}
 _FIRST_GUESS_COUNTS_AS = 4  # parameters, when the evidence revises the penalty
 _MAX_STEP = 2.0  # standard units

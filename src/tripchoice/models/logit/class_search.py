@@ -21,9 +21,8 @@ _SESSIONS_FOR_STARTS = 4_000
 _QUICK_STARTS = 2
 _FEWEST_STARTS = 3
 _STARTS_PER_CLASS = 10
-_CELLS_FOR_STARTS = (
-    15_000_000  # offers times tastes, summed over the starts that are made in any case
-)
+# Offers times tastes, summed over the starts that are made in any case.
+_CELLS_FOR_STARTS = 15_000_000
 _SAME_OPTIMUM = 0.5  # of log-likelihood
 
 
@@ -56,12 +55,8 @@ class ClassSearch:
         max_iterations: int = 100,
         curves: bool = False,
     ) -> None:
-        self.problem, self.n_starts, self.seed, self.max_iterations = (
-            problem,
-            starts,
-            seed,
-            max_iterations,
-        )
+        self.problem, self.max_iterations = problem, max_iterations
+        self.n_starts, self.seed = starts, seed
         self.pooled = problem.rough_multinomial()
         self.context = LinearDesign.for_context(
             problem.sets, shrunk=bool(problem.ridge), curves=curves
@@ -94,11 +89,8 @@ class ClassSearch:
 
     def _idle_context(self) -> list[int]:
         """The columns of membership that others determine."""
-        idle = (
-            []
-            if self.problem.ridge
-            else [*diagnosis.dependencies(self.whole.context @ self.whole.context.T)]
-        )
+        context = self.whole.context
+        idle = [] if self.problem.ridge else [*diagnosis.dependencies(context @ context.T)]
         if idle:
             names = diagnosis.quoted(["constant", *self.context.names], idle)
             diagnosis.warn(

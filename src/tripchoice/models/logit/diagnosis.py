@@ -129,10 +129,8 @@ def _unidentified(optimum: Optimum, covariance: np.ndarray) -> np.ndarray:
     if inflation.diagonal().max() < _SUSPECT_INFLATION:
         return np.zeros(len(scale), dtype=bool)
     variances, directions = np.linalg.eigh(inflation)
-    variances, directions = (
-        variances[variances > _SUSPECT_INFLATION],
-        directions[:, variances > _SUSPECT_INFLATION],
-    )
+    is_suspect = variances > _SUSPECT_INFLATION
+    variances, directions = variances[is_suspect], directions[:, is_suspect]
     scores = optimum.point.scores
     squares = scores @ scores.T / np.outer(scale, scale)
     is_penalised = (optimum.penalty.diagonal() > 1e-6 * information).any()

@@ -7,9 +7,8 @@ from tripchoice.models.logit.shrinkage import evidence_ridge
 FOLDS = 4
 _MARKETS_FOR_EVIDENCE = 100
 _TYPICAL_DEVIATION = 0.03
-_STANDARD_ERRORS = (
-    1.5  # where markets are alike the expected gain is below 0, which makes this stricter
-)
+# Where markets are alike the expected gain is below 0, which makes this stricter.
+_STANDARD_ERRORS = 1.5
 
 
 def prior_precision(

@@ -7,9 +7,8 @@ import numpy as np
 
 from tripchoice.models.logit.likelihood import Bounds
 
-_SAFE_PIVOT = (
-    1e-8  # the share of a parameter's information that earlier parameters leave unexplained
-)
+# The share of a parameter's information that earlier parameters leave unexplained.
+_SAFE_PIVOT = 1e-8
 _PIVOTS_PER_PARAMETER = 10
 
 
@@ -17,7 +16,7 @@ def with_eigenvalues(
     matrix: np.ndarray, change: Callable[[np.ndarray], np.ndarray], power: int = 1
 ) -> np.ndarray:
     """A symmetric matrix, or with power -1 its inverse, with the eigenvalues of its correlation form changed."""
-    scale = np.sqrt(np.abs(_diagonal(matrix)))
+    scale = np.sqrt(np.abs(np.linalg.diagonal(matrix)))
     scale[scale == 0] = 1
     scales = scale[..., None] * scale[..., None, :]
     values, vectors = np.linalg.eigh(matrix / scales)
@@ -29,8 +28,8 @@ def with_eigenvalues(
 def invert(information: np.ndarray) -> np.ndarray:
     """The inverse, with eigenvalues made positive: a step goes uphill even where the likelihood is not concave."""
     with suppress(np.linalg.LinAlgError):
-        pivots = _diagonal(np.linalg.cholesky(information)) ** 2
-        if (pivots > _SAFE_PIVOT * _diagonal(information)).all():
+        pivots = np.linalg.diagonal(np.linalg.cholesky(information)) ** 2
+        if (pivots > _SAFE_PIVOT * np.linalg.diagonal(information)).all():
             return np.linalg.inv(information)
     return with_eigenvalues(information, lambda values: np.maximum(np.abs(values), 1e-12), power=-1)
 
@@ -50,10 +49,6 @@ def diagonal_blocks(*blocks: np.ndarray) -> np.ndarray:
     for block, (top, left), (bottom, right) in zip(blocks, corners, corners[1:], strict=False):
         matrix[top:bottom, left:right] = block
     return matrix
-
-
-def _diagonal(matrices: np.ndarray) -> np.ndarray:
-    return matrices.diagonal(axis1=-2, axis2=-1)
 
 
 def newton_target(

@@ -129,9 +129,8 @@ class Encoder:
         market = np.full(len(sets), -1) if sets.market is None else sets.market.recode(self.markets)
         market = (market >= 0) * (1 + self.level_counts[self.context].sum() + market)
         sessions = {"context_numbers": context, "context_codes": np.column_stack([levels, market])}
-        return Sequences(
-            Groups(np.searchsorted(copies.offsets, sets.offsets)), offers, sessions
-        ), element
+        groups = Groups(np.searchsorted(copies.offsets, sets.offsets))
+        return Sequences(groups, offers, sessions), element
 
     def _read(self, matrix: np.ndarray, side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Numbers are standardised, with soft tails. Levels are numbered across columns; 0 is any unknown one."""
@@ -168,7 +167,4 @@ class Encoder:
         order = sets.groups.argsort(fingerprint)
         for term in self.sort_keys[::-1]:
             order = order[sets.groups.argsort(matrix[term, order])]
-        begins = np.ones(sets.n_offers + 1, dtype=bool)
-        begins[1:-1] = np.diff(fingerprint[order]) != 0
-        begins[sets.groups.starts] = True
-        return order, Groups(np.flatnonzero(begins))
+        return order, sets.groups.runs(fingerprint[order])

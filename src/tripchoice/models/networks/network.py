@@ -92,11 +92,8 @@ class Network(EarlyStopped):
             training = self.prepare_training(sets, validation)
             with _threads_for(sets.n_offers // len(training.batches)):
                 training.run()
-        self.weights_, self.history_, self.epoch_ = (
-            training.kept,
-            training.history,
-            training.kept_epoch,
-        )
+        self.weights_, self.epoch_ = training.kept, training.kept_epoch
+        self.history_ = training.history
         self._calibrate([(validation, self._utilities(validation))], scale)
 
     def prepare_training(self, sets: ChoiceSets, validation: ChoiceSets) -> "Training":
@@ -177,9 +174,8 @@ class Network(EarlyStopped):
         with torch.inference_mode():
             for sessions in Batches(sequences, _OFFERS_PER_SCORING_BATCH).members():
                 batch = Batch.of(sequences, sessions)
-                utilities[sequences.groups.rows_of(sessions)[0]] = module(batch).numpy()[
-                    batch.copies.numpy() > 0
-                ]
+                rows, _ = sequences.groups.rows_of(sessions)
+                utilities[rows] = module(batch).numpy()[batch.copies.numpy() > 0]
         return self._scaled(utilities[element])
 
 

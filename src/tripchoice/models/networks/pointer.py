@@ -16,9 +16,8 @@ class Pointer(Scorer):
         self.position = nn.Parameter(torch.zeros(()))
         with torch.no_grad():
             self.w2.bias.normal_()  # the decoder points somewhere before it has learnt to read e_J
-            self.encoder.get_parameter("bias_ih_l0")[width : 2 * width] -= (
-                2  # a state is at first about its own offer
-            )
+            # A state is at first about its own offer.
+            self.encoder.get_parameter("bias_ih_l0")[width : 2 * width] -= 2
 
     def forward(self, batch: Batch) -> Tensor:
         context = self.context(batch.context_numbers, batch.context_codes)

@@ -37,7 +37,7 @@ class Training(pl.LightningModule):
         self.kept_epoch = 0
 
     def configure_optimizers(self) -> Any:
-        settings, steps = self.settings, len(self.batches) * (self.settings.max_epochs)
+        settings, steps = self.settings, len(self.batches) * self.settings.max_epochs
         self.pairs = list(self.average.parameters()), list(self.network.parameters())
         self.blend = torch.optim.swa_utils.get_ema_multi_avg_fn(max(0, 1 - 12 / steps))
         optimizer = torch.optim.Adam(
