@@ -35,6 +35,21 @@ class Settings(BaseModel):
                 raise ValueError(f"unknown key '{key}'. {hint}")
         return values
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's copy, without what was cached from the old values.
+
+        Args:
+            update: new values, which are not checked.
+            deep: whether to copy the values too.
+
+        Returns:
+            The copy.
+        """
+        changed = super().model_copy(update=update, deep=deep)
+        for cached in vars(changed).keys() - type(self).model_fields.keys():
+            del vars(changed)[cached]
+        return changed
+
     @classmethod
     def parse(cls, values: Any, source: object) -> Self:
         """Check some values.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, Column, raw, spilled
+from tripchoice.choice.columns import Category, Column, has_missing, raw, spilled
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError
 
@@ -65,12 +65,12 @@ def operation(traits: Trait = Trait.NONE) -> Callable[[Callable[..., Any]], Call
 def derive(sets: ChoiceSets, name: str, *arguments: Any) -> Any:
     """An operation's value for each offer, computed once for these sets."""
     key = (name, *arguments)
-    if key not in sets.memo:
-        if sets.groups.is_large:
-            sets.memo[key] = sets.on_disk[key] = _derive_onto_disk(sets, name, arguments)
-        else:
-            sets.memo[key] = OPERATIONS[name](sets, *arguments)
-    return sets.memo[key]
+    values = sets.memo.get(key)
+    if values is None and sets.groups.is_large:
+        values = sets.memo[key] = sets.on_disk[key] = _derive_onto_disk(sets, name, arguments)
+    elif values is None:
+        values = sets.memo[key] = OPERATIONS[name](sets, *arguments)
+    return values
 
 
 def _derive_onto_disk(sets: ChoiceSets, name: str, arguments: tuple[Any, ...]) -> Column:
@@ -92,7 +92,8 @@ def _numbers(columns: dict[str, Column], name: str) -> np.ndarray:
 def _single(values: np.ndarray, source: np.ndarray) -> np.ndarray:
     """In single precision, and missing where the source is."""
     result = values.astype(np.float32)
-    result[np.isnan(source)] = np.nan
+    if has_missing(source):
+        result[np.isnan(source)] = np.nan
     return result
 
 

@@ -1,6 +1,7 @@
 """Which column of a table means what. `Layout`, beside `ChoiceSets`, adds the reading of a table."""
 
 from collections.abc import Container, Mapping
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -182,12 +183,12 @@ class Schema(Settings):
         """The `travel_date`, if it holds dates and not a count of days."""
         return None if self.travel_date in self.context else self.travel_date
 
-    @property
+    @cached_property
     def numeric_roles(self) -> list[str]:
         """The columns of the price, the duration and the other roles that are numbers."""
         return _named(*(getattr(self, role) for role in NUMERIC_ROLES))
 
-    @property
+    @cached_property
     def offer_columns(self) -> list[str]:
         """The columns that describe an offer."""
         return _named(*self.features, *self.numeric_roles, self.carrier, *self.labels)
@@ -204,7 +205,7 @@ class Schema(Settings):
         others = (*self.context, *self.offer_columns, *self.market)
         return [name for name in self.history if name not in others]
 
-    @property
+    @cached_property
     def text_columns(self) -> list[str]:
         """The columns that are read as text, whatever they look like."""
         return _named(*self.categorical, *self.market, self.carrier, self.currency, *self.choosers)
@@ -215,7 +216,7 @@ class Schema(Settings):
         named = _named(*self.context, *self.market, self.time)
         return [column for column in named if column not in self.offer_columns]
 
-    @property
+    @cached_property
     def required_columns(self) -> list[str]:
         """What a table needs in order to be scored."""
         named = _named(

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from tripchoice import scratch
+from tripchoice.choice.columns import has_missing
 
 _CELLS_PER_RECTANGLE = 400_000  # pairs of offers compared at once: stays in cache
 _SHORT = 6  # rows in a group: `reduceat` then spends most of its time on starting each
@@ -74,9 +75,9 @@ class Groups:
         return np.fmax.reduceat(values, self.starts, axis=-1)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        known = ~np.isnan(values)
-        if values.dtype.kind == "f" and known.all():
+        if values.dtype.kind == "f" and not has_missing(values):
             return self.sum(values) / self.sizes.astype(values.dtype)
+        known = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             return self.sum(np.where(known, values, 0)) / self.sum(known.astype(values.dtype))
 

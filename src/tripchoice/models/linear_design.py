@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.columns import Category, has_missing, raw
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
@@ -138,20 +138,20 @@ class Encoded(Settings):
         if self.levels is not None:
             return list(self._columns_by_code.take(self._codes(sets), axis=1))
         values = raw(self.term.values(sets))
-        missing = np.isnan(values)
-        if np.count_nonzero(missing):
+        flags = [np.isnan(values)] if self.flags_missing else []
+        if has_missing(values):
             # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
             fill = (
                 self.fill
                 if self.term.has(Trait.RELATIVE)
                 else sets.groups.spread(sets.groups.mean(values))
             )
-            values = np.where(missing, np.nan_to_num(fill, nan=self.fill), values)
+            values = np.where(np.isnan(values), np.nan_to_num(fill, nan=self.fill), values)
         if self.term.context:
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
         if self.ramp:
             values = np.clip(0.5 + self.ramp * values / _RAMP_WIDTH, 0, 1)
-        return [values, missing] if self.flags_missing else [values]
+        return [values, *flags]
 
     def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """coefficients @ columns, without making a column for each level."""
