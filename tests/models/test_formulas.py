@@ -199,6 +199,7 @@ def test_an_unseen_level_is_average_and_a_recoded_column_is_refused():
         ("C(carrier, 'LH')", "no such level"),
         ("log(stops)", "'log\\(stops\\)' has no finite value"),
         ("sqrt(100 - price)", "no finite value"),
+        ("I(sqrt(100 - price) > 1)", "no finite value"),
         ("log(carrier)", "holds text"),
         ("log(price, 2)", "takes 1 argument"),
         ("piecewise(price, [5000])", "must lie between"),

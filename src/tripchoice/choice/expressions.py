@@ -60,6 +60,8 @@ def apply(sets: ChoiceSets, function: str, *operands: Operand) -> np.ndarray:
     with np.errstate(all="ignore"):
         result = FUNCTIONS[function](*inputs).astype(np.float64, copy=False)
     result[np.isnan(result)] = np.inf
+    for values in inputs:  # or a comparison would hide it
+        result[values == np.inf] = np.inf
     for values in inputs:
         result[np.isnan(values)] = np.nan
     return result

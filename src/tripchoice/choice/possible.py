@@ -248,7 +248,7 @@ def ranks_of(groups: Groups, log_probabilities: np.ndarray) -> np.ndarray:
 
 def only_offers(sets: ChoiceSets, offers: np.ndarray) -> ChoiceSets:
     """The sessions with only the offers in a mask. A session that keeps none is left out."""
-    sizes = sets.groups.sum(offers.astype(np.int64))
+    sizes = sets.groups.sum(offers)
     sessions = np.flatnonzero(sizes)
     return sets._select(sessions, np.flatnonzero(offers), Groups.from_sizes(sizes[sessions]))
 

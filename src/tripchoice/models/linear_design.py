@@ -41,6 +41,10 @@ class Parameter(NamedTuple):
     is_indicator: bool
     trend: int = 0
     """The sign that its coefficient needs, if a dearer or longer trip is never to gain."""
+    known: float = 1
+    """The share of offers that have a value for it."""
+    has_unit: bool = False
+    """Whether its values are on a standard scale already, as those of an indicator times the context are."""
 
 
 class Variations(NamedTuple):
@@ -69,6 +73,8 @@ class Encoded(Settings):
     scale: float = 1
     """Context is centred on `fill` and divided by `scale`."""
     flags_missing: bool = False
+    known: float = 1
+    """The share of offers that had a value in training."""
     ramp: int = 0
     """1 for context that goes from 0 to 1 as it rises through its usual range, and -1 as it falls."""
 
@@ -92,14 +98,15 @@ class Encoded(Settings):
                 term=term, levels=levels, reference=values.levels[reference], unseen=shares.tolist()
             )
         mean = float(values.mean(dtype=np.float64))
-        missing = bool(np.isnan(mean))
+        missing, offers = bool(np.isnan(mean)), len(values)
         if missing:
             values = values[~np.isnan(values)]
             mean = float(values.mean(dtype=np.float64)) if len(values) else 0.0
         scale = float(values.std(dtype=np.float64)) if term.context and len(values) else 1.0
         # A derived term is missing where its source is, and one flag for that is enough.
         flags = missing and term.has(Trait.VERBATIM | Trait.SHIFTED) and len(values) > 0
-        return cls(term=term, fill=mean, scale=scale or 1.0, flags_missing=flags)
+        known = len(values) / offers if len(values) else 1.0
+        return cls(term=term, fill=mean, scale=scale or 1.0, flags_missing=flags, known=known)
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -115,14 +122,12 @@ class Encoded(Settings):
             else []
         )
         name = {0: term.name, 1: f"high {term.name}", -1: f"low {term.name}"}[self.ramp]
-        return [Parameter(name, term, term.group, False, term.trend), *flag]
+        return [Parameter(name, term, term.group, False, term.trend, self.known), *flag]
 
     def as_ramp(self, ramp: int) -> "Encoded":
         """The same numeric context, with another `ramp`. Its flag for missing values goes with the rising one."""
         flags = self.flags_missing and ramp >= 0
-        return Encoded(
-            term=self.term, fill=self.fill, scale=self.scale, flags_missing=flags, ramp=ramp
-        )
+        return self.model_copy(update={"flags_missing": flags, "ramp": ramp})
 
     @cached_property
     def _columns_by_code(self) -> np.ndarray:
@@ -292,9 +297,9 @@ class LinearDesign(Settings):
                 group = f"interactions with {right.term.name}"
                 keeps_sign = bool(right.ramp) or one.is_indicator or other.is_indicator
                 trend = (one.trend or other.trend) * keeps_sign
-                parameters.append(
-                    Parameter(f"{one.name} x {other.name}", one.term, group, False, trend)
-                )
+                name, known = f"{one.name} x {other.name}", one.known * other.known
+                has_unit = one.is_indicator and (other.is_indicator or other.term.context)
+                parameters.append(Parameter(name, one.term, group, False, trend, known, has_unit))
         return parameters
 
     @property

@@ -18,6 +18,7 @@ from tripchoice.models.early_stopping import EarlyStopped
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.planning import usual_depth
+from tripchoice.models.sampling import FEWEST_RIVALS
 from tripchoice.models.settings import Between, ModelSettings
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.base import TreeModel
@@ -27,7 +28,6 @@ from tripchoice.models.trees.start import BlendedLogit
 _SESSIONS_FOR_LOGIT = 12_000
 _ALL_OFFERS_BELOW = 100_000
 _RIVALS_SAMPLED = 10
-_FEWEST_RIVALS = 3
 _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
 _SESSIONS_FOR_LONG_STEPS = 200_000
@@ -77,7 +77,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
         per_session = sets.n_offers / len(sets)
         if sets.n_offers <= _MOST_ROWS or not _can_sample_rivals(sets):
             return _MOST_ROWS
-        return _MOST_ROWS * max(1, per_session / (1 + _FEWEST_RIVALS))
+        return _MOST_ROWS * max(1, per_session / (1 + FEWEST_RIVALS))
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
@@ -158,7 +158,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
         drawn = np.random.default_rng(self.settings.seed).random(sets.n_offers) < chance
         kept = drawn | (sets.choices > 0)
         sessions = Sessions(
-            groups=Groups.from_sizes(sets.groups.sum(kept.astype(np.int64))),
+            groups=Groups.from_sizes(sets.groups.sum(kept)),
             start=plan["start_share"] * start[kept] - np.log(chance[kept]),
             chosen=sets.weighted_choices[kept] / choice_unit([sets]),
         )
@@ -203,7 +203,7 @@ def _sampling_chance(sets: ChoiceSets, utilities: np.ndarray) -> np.ndarray:
         return np.ones(sets.n_offers)
     rivals = _RIVALS_SAMPLED
     if sets.n_offers > _MOST_ROWS:
-        rivals = np.clip(_MOST_ROWS / len(sets) - 1, _FEWEST_RIVALS, _RIVALS_SAMPLED)
+        rivals = np.clip(_MOST_ROWS / len(sets) - 1, FEWEST_RIVALS, _RIVALS_SAMPLED)
     return np.clip(rivals * sets.groups.softmax(0.6 * utilities), 0.02, 1)
 
 

@@ -1,4 +1,4 @@
-"""The model families, stacked on out-of-fold predictions."""
+"""A mixture of the model families, weighted on out-of-fold predictions."""
 
 import logging
 import warnings
@@ -8,11 +8,15 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.splits import thin
 from tripchoice.errors import InputError, TwinClassesWarning
 from tripchoice.models.base import ChoiceModel, make_model, validation_folds
-from tripchoice.models.calibration import choice_unit, fit_weights
+from tripchoice.models.calibration import choice_unit
 from tripchoice.models.catalogue import family, is_ours, register
+from tripchoice.models.linear_design import LinearDesign
+from tripchoice.models.logit.class_search import most_classes
 from tripchoice.models.settings import ModelSettings
+from tripchoice.models.softmax import log_softmax, log_sum_exp
 from tripchoice.models.variants import Variant
 
 log = logging.getLogger(__name__)
@@ -20,18 +24,18 @@ log = logging.getLogger(__name__)
 # The network keeps no signs, so the whole would gain nothing if the others kept theirs.
 _FREE: dict[str, object] = {"monotone_price": False}
 _CURVED_LOGIT = _FREE | {"ridge": "auto", "features": "curves"}
-_MAIN_MEMBERS: dict[str, dict[str, object]] = {
-    "lcm": _CURVED_LOGIT | {"n_classes": 3, "n_starts": 2},
-    "boosted": _FREE,
-    "attention": {},
-}
+_CLASSES = 3
+_SESSIONS_FOR_WIDTH = 2_000
+_MAIN_MEMBERS: dict[str, dict[str, object]] = {"boosted": _FREE, "attention": {}}
 # These steady a small table. On a large one they cost much and get no weight.
 _SMALL_TABLE_MEMBERS: dict[str, dict[str, object]] = {
     "mnl": _CURVED_LOGIT | {"interactions": True},
     "rf": _FREE | {"features": "rivals"},
 }
 _SMALL_TABLE = 60_000  # offers
-_EVENNESS = 25.0  # the precision of the prior that members weigh the same: it matters where sessions are few
+_MADE_UP_CHOICES = 1  # that each member explains, which steadies the weights where sessions are few
+_LEAST_WEIGHT = 0.05  # of the largest
+_EM_STEPS = 1_000
 
 
 class EnsembleSettings(ModelSettings):
@@ -43,12 +47,14 @@ class EnsembleSettings(ModelSettings):
 
 @register("ensemble")
 class Ensemble(ChoiceModel):
-    """Utility = sum_m w_m log P_m, with w >= 0 fitted on sessions that the members did not learn from.
+    """P(k) = sum_m w_m P_m(k), with weights fitted on sessions that the members did not learn from.
 
-    The weights need not sum to 1, which calibrates the result. Settings: see `EnsembleSettings`.
+    So one member that is sure and wrong does little harm. Settings: see `EnsembleSettings`.
     """
 
     settings: EnsembleSettings
+    mixes_probabilities_: bool = False
+    """If not, as in models of format 1, the weights are on the members' utilities."""
 
     def check_settings(self) -> None:
         super().check_settings()
@@ -63,10 +69,17 @@ class Ensemble(ChoiceModel):
     def _shrinks_ids(self, sets: ChoiceSets) -> bool:
         return True
 
+    def _usual_members(self, sets: ChoiceSets) -> dict[str, dict[str, Any]]:
+        sample = thin(sets, _SESSIONS_FOR_WIDTH)
+        design = LinearDesign.for_offers(sample, self.terms(sets, "given", sample), shrunk=True)
+        classes = min(_CLASSES, most_classes(design))
+        members = {"lcm": _CURVED_LOGIT | {"n_classes": classes, "n_starts": 2}} | _MAIN_MEMBERS
+        return members | (_SMALL_TABLE_MEMBERS if sets.n_offers < _SMALL_TABLE else {})
+
     def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
-        named = self.settings.members
-        if named is None:
-            named = _MAIN_MEMBERS | (_SMALL_TABLE_MEMBERS if sets.n_offers < _SMALL_TABLE else {})
+        named = (
+            self._usual_members(sets) if self.settings.members is None else self.settings.members
+        )
         if not named:
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []
@@ -96,10 +109,9 @@ class Ensemble(ChoiceModel):
             for member in members:
                 log.info("Ensemble, fold %d of %d: %s", number, len(folds), member.name)
                 member.fit(train, held)
-            held_out.append(
-                (held, np.array([member.utilities(held, as_displayed=True) for member in members]))
-            )
-        weights = _stack(held_out)
+            utilities = np.array([member.utilities(held, as_displayed=True) for member in members])
+            held_out.append((held, held.groups.log_softmax(utilities)))
+        weights = _mixing_weights(held_out)
         kept = np.flatnonzero(weights)
         if len(folds) > 1:
             log.info("Ensemble: fitting the members on all sessions")
@@ -109,25 +121,24 @@ class Ensemble(ChoiceModel):
             ]
         self.members_: list[ChoiceModel] = [members[at] for at in kept]
         self.weights_ = weights[kept]
+        self.mixes_probabilities_ = True
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self.weights_ @ np.array(
-            [member._utilities(sets) for member in self.members_], dtype=np.float64
-        )
+        utilities = np.array([member._utilities(sets) for member in self.members_], np.float64)
+        if not self.mixes_probabilities_:
+            return self.weights_ @ utilities
+        return log_sum_exp(sets.groups.log_softmax(utilities) + np.log(self.weights_)[:, None])
 
 
-def _stack(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
-    """Members whose weight comes out negative are dropped one at a time."""
-    weights = np.zeros(len(held_out[0][1]))
-    active = np.arange(len(weights))
-    while True:
-        size = len(active)
-        penalty = (_EVENNESS * (np.eye(size) - 1 / size) + 1) * choice_unit(
-            sets for sets, _ in held_out
-        )
-        folds = [(sets, scores[active]) for sets, scores in held_out]
-        fitted = fit_weights(folds, np.full(size, 1 / size), penalty).parameters
-        if fitted.min() > 0 or size == 1:
-            weights[active] = fitted.clip(1e-3)
-            return weights
-        active = np.delete(active, fitted.argmin())
+def _mixing_weights(held_out: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:
+    """By EM, from sessions and the members' log-probabilities there. A member that adds next to nothing gets 0."""
+    chosen = np.concatenate([sets.weighted_choices for sets, _ in held_out])
+    counts = chosen[chosen > 0] / choice_unit(sets for sets, _ in held_out)
+    scores = np.hstack([scores for _, scores in held_out])[:, chosen > 0]
+    likelihoods = np.exp(log_softmax(scores))
+    weights = np.ones(len(scores))
+    for _ in range(_EM_STEPS):
+        explained = weights * (likelihoods @ (counts / (weights @ likelihoods)))
+        weights = explained + _MADE_UP_CHOICES
+    weights[weights < _LEAST_WEIGHT * weights.max()] = 0
+    return weights / weights.sum()

@@ -15,14 +15,14 @@ from tripchoice.models.catalogue import register
 from tripchoice.models.logit.base import Logit, LogitSettings, Observations
 from tripchoice.models.logit.class_count import fewest_classes, try_class_counts, twin_classes
 from tripchoice.models.logit.class_parameters import class_bounds, to_own_units
-from tripchoice.models.logit.class_search import ClassSearch
+from tripchoice.models.logit.class_search import ClassSearch, most_classes
 from tripchoice.models.logit.estimator import Optimum
 from tripchoice.models.logit.likelihood import Bounds
 from tripchoice.models.logit.mixture import log_membership, membership_matrix
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import single_threaded_blas
 from tripchoice.models.settings import Between
-from tripchoice.models.softmax import log_softmax
+from tripchoice.models.softmax import log_softmax, log_sum_exp
 
 _SESSIONS_FOR_SELECTION = 30_000
 
@@ -30,7 +30,7 @@ _SESSIONS_FOR_SELECTION = 30_000
 class LatentClassSettings(LogitSettings):
     n_classes: PositiveInt | Literal["auto"] = "auto"
     max_classes: PositiveInt = 4
-    """The most that `auto` tries."""
+    """The most that `auto` tries. It also stops short of 800 tastes in all."""
     n_starts: PositiveInt | None = None
     """Unset: random starts go on until the best optimum has been reached twice."""
     seed: NonNegativeInt = 0
@@ -95,7 +95,7 @@ class LatentClassLogit(Logit):
             (search.on(thin(train, _SESSIONS_FOR_SELECTION)), held)
             for train, held in validation_folds(search.problem.sets, validation, folds=3, share=0.2)
         ]
-        trials = try_class_counts(folds, self.settings.max_classes)
+        trials = try_class_counts(folds, min(self.settings.max_classes, most_classes(self.design_)))
         self.selection_ = [
             {"classes": trial.classes, "nll": trial.nll, "top_1": trial.top_1} for trial in trials
         ]
@@ -174,7 +174,7 @@ class LatentClassLogit(Logit):
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
         within_class = sets.groups.log_softmax(self.design_.utilities(sets, self.coefficients_))
         joint = within_class + sets.groups.spread(self._log_membership(sets))
-        return (joint - log_softmax(joint)).mean(axis=0)
+        return log_sum_exp(joint)
 
 
 def _warn_of_twins(tastes: np.ndarray, optimum: Optimum) -> None:

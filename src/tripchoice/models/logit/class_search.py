@@ -23,7 +23,13 @@ _FEWEST_STARTS = 3
 _STARTS_PER_CLASS = 10
 # Offers times tastes, summed over the starts that are made in any case.
 _CELLS_FOR_STARTS = 15_000_000
+_MOST_TASTES = 800
 _SAME_OPTIMUM = 0.5  # of log-likelihood
+
+
+def most_classes(design: LinearDesign) -> int:
+    """How many classes to try at most, unasked. The work grows with the cube of all their tastes."""
+    return max(1, _MOST_TASTES // max(1, len(design.parameters)))
 
 
 class Candidate(NamedTuple):

@@ -10,10 +10,14 @@ _WEAKEST = 1e-6  # of the typical precision
 
 
 def unit_sizes(parameters: list[Parameter], spread: np.ndarray) -> np.ndarray:
-    """What one standard unit of each feature is. An indicator keeps 1, so that rare levels shrink most."""
-    return np.where(
-        [parameter.is_indicator for parameter in parameters] | (spread == 0), 1.0, spread
-    )
+    """What one standard unit of each feature is.
+
+    An indicator keeps 1, so that rare levels shrink most. Likewise a column that is mostly blank is measured where it
+    has values: its small spread over all offers would let it escape the penalty.
+    """
+    has_unit = np.array([column.is_indicator or column.has_unit for column in parameters], bool)
+    known = np.array([column.known for column in parameters])
+    return np.where(has_unit | (spread == 0), 1.0, spread / np.sqrt((2 * known).clip(max=1)))
 
 
 def penalty_groups(parameters: list[Parameter]) -> list[str]:

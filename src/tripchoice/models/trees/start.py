@@ -9,7 +9,7 @@ from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import FitWarning
 from tripchoice.models.calibration import fit_weights
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.logit.class_search import ClassSearch
+from tripchoice.models.logit.class_search import ClassSearch, most_classes
 from tripchoice.models.logit.mixture import log_membership
 from tripchoice.models.logit.problem import Problem
 from tripchoice.models.parallel import in_chunks, single_threaded_blas
@@ -31,7 +31,8 @@ class BlendedLogit(Stored):
         with single_threaded_blas(), warnings.catch_warnings(action="ignore", category=FitWarning):
             problem = Problem(sets, design, "auto")
             search = ClassSearch(problem, starts=1)
-            classes = 2 if search.context.parameters and not design.products else 1
+            can_slide = search.context.parameters and not design.products
+            classes = min(2, most_classes(design)) if can_slide else 1
             signs = np.array([monotone * parameter.trend for parameter in problem.parameters])
             tastes, self.membership_ = search.whole.unpack(
                 search.with_signs(search.explore(classes), signs)
