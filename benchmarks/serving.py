@@ -65,17 +65,18 @@ def server(model, workers):
     command = [sys.executable, "-m", "tripchoice", "serve", str(model), "--port", "0"]
     command += ["--workers", str(workers)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        echo = threading.Thread(target=shutil.copyfileobj, args=(process.stderr, sys.stderr))
         try:
             lines = []
             while "Listening" not in (line := process.stderr.readline()):
                 lines.append(line or sys.exit("".join(lines)))
-            threading.Thread(
-                target=shutil.copyfileobj, args=(process.stderr, sys.stderr), daemon=True
-            ).start()
+            echo.start()
             yield int(line.rpartition(":")[2]), psutil.Process(process.pid)
         finally:
             process.terminate()
             process.wait()
+            if echo.is_alive():
+                echo.join()
 
 
 def cpu_seconds(process):

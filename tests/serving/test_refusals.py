@@ -140,11 +140,18 @@ def test_slow_work_holds_up_neither_health_nor_ordinary_searches(client, offers,
         assert [response.status_code for response in [*others, large.result()]] == [200] * 3
 
 
-def test_a_failure_is_logged_without_the_body(client, offers, monkeypatch, caplog):
-    def failing(self, body, options):
-        raise KeyError(body["offers"][0]["office"])
+@pytest.mark.parametrize("depth", [300, 100_000])
+def test_deep_nesting_is_refused_even_in_a_column_that_is_not_read(client, offers, depth):
+    offers[0]["note"] = "deep"
+    body = json.dumps({"offers": offers}).replace('"deep"', "[" * depth + "]" * depth)
+    assert refusal(client.post("/rank", content=body)) == (400, "body")
 
-    monkeypatch.setattr(ChoiceRanker, "quick", failing)
+
+def test_a_failure_is_logged_without_the_body(client, offers, monkeypatch, caplog):
+    def failing(self, requests):
+        raise KeyError(offers[0]["office"])
+
+    monkeypatch.setattr(ChoiceRanker, "answer_together", failing)
     assert client.post("/rank", json={"offers": offers}).status_code == 500
     assert "KeyError" in caplog.text and offers[0]["office"] not in caplog.text
 

@@ -282,3 +282,12 @@ def test_searches_that_queue_share_a_model_call_and_nothing_else(served_models, 
         pd.testing.assert_frame_equal(
             pd.DataFrame(json.loads(answer)["offers"]), pd.DataFrame(expected), rtol=1e-9
         )
+
+
+@pytest.mark.parametrize("change", [{}, {"domestic": None}, {"airline": 7}, {"note": {"a": ["é"]}}])
+def test_a_plain_body_is_answered_as_one_that_needs_parsing(client, offers, change):
+    offers[3] |= change
+    plain = client.post("/rank", json={"offers": offers})
+    parsed = client.post("/rank", json={"offers": offers, "reasons": False})
+    assert plain.status_code == 200
+    assert plain.json() == parsed.json()

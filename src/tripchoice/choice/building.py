@@ -64,7 +64,7 @@ def read_arrays(table: pd.DataFrame | Mapping[str, Any], layout: Schema) -> dict
         "panel": reader.panel(),
         "time": time,
         "travel_date": reader.time(layout.date_column),
-        "market": reader.market() if layout.market else None,
+        "market": reader.market(context) if layout.market else None,
         "market_values": reader.market_values(),
         "copies": copies,
         "currency": currency,
@@ -294,10 +294,10 @@ class _Reader:
                 found[name] = _values_by_session(column, self.groups)
         return found
 
-    def market(self) -> Category:
+    def market(self, context: dict[str, Column]) -> Category:
         parts = [
             part.labels()
-            for part in map(self.context, self.layout.market)
+            for part in (context.get(name) or self.context(name) for name in self.layout.market)
             if isinstance(part, Category)
         ]
         return as_category(["-".join(labels) for labels in zip(*parts, strict=True)])

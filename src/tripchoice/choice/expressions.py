@@ -126,7 +126,7 @@ def spline(
 def session_rank(sets: ChoiceSets, operand: Operand) -> np.ndarray:
     """1 + the number of offers with a lower value."""
     values = number(sets, operand)
-    return np.where(np.isnan(values), np.nan, 1.0 + sets.groups.lower_and_tied(values)[0])
+    return np.where(np.isnan(values), np.nan, 1.0 + sets.groups.lower(values))
 
 
 @operation(Trait.READS_RIVALS)

@@ -19,7 +19,7 @@ _NORMAL_ABOVE = 100_000  # people
 
 def tie_keys(log_probabilities: np.ndarray) -> np.ndarray:
     """Scores for ordering, on which offers that differ by rounding error alone are tied."""
-    return np.round(log_probabilities, 6)
+    return log_probabilities.round(6)
 
 
 def nll(sets: ChoiceSets, utilities: np.ndarray) -> float:

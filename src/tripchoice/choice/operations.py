@@ -4,7 +4,7 @@ Those that read a price or a duration are monotone: when one offer's rises, its 
 rivals' values only the other way. That is what lets a model guarantee that neither ever helps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Flag, auto
 from functools import reduce
 from operator import and_
@@ -75,7 +75,9 @@ def derive(sets: ChoiceSets, name: str, *arguments: Any) -> Any:
 
 def _derive_onto_disk(sets: ChoiceSets, name: str, arguments: tuple[Any, ...]) -> Column:
     """A category is made at once, so that it has one list of levels."""
-    if TRAITS[name] & (Trait.CATEGORICAL | Trait.PASSES_ON):
+    if Trait.PASSES_ON in TRAITS[name]:
+        return OPERATIONS[name](sets, *arguments)
+    if Trait.CATEGORICAL in TRAITS[name]:
         return spilled(OPERATIONS[name](sets, *arguments))
     return sets.by_pieces(lambda piece: OPERATIONS[name](piece, *arguments))
 
@@ -141,8 +143,7 @@ def above_min(sets: ChoiceSets, column: str) -> np.ndarray:
 
 @operation(Trait.ROUNDS_BY_ORDER | Trait.READS_RIVALS)
 def above_mean(sets: ChoiceSets, column: str) -> np.ndarray:
-    values = number(sets, column)
-    return (values - sets.groups.spread(sets.groups.mean(values))).astype(np.float32)
+    return sets.groups.centred(number(sets, column)).astype(np.float32)
 
 
 @operation(Trait.RELATIVE | Trait.READS_RIVALS)
@@ -167,7 +168,7 @@ def saturated_over_min(sets: ChoiceSets, column: str, floor: float, width: float
 def log_rank(sets: ChoiceSets, column: str) -> np.ndarray:
     """log(1 + the number of offers with a lower value)."""
     values = number(sets, column)
-    return _single(np.log1p(sets.groups.lower_and_tied(values)[0], dtype=np.float32), values)
+    return _single(np.log1p(sets.groups.lower(values), dtype=np.float32), values)
 
 
 @operation(Trait.VERBATIM)
@@ -190,7 +191,7 @@ def log_position(sets: ChoiceSets) -> np.ndarray:
     """log(1 + offers displayed earlier). Without positions every offer stands fifth, as good a place as any."""
     if sets.position is None:
         return np.full(sets.n_offers, np.log(5), dtype=np.float32)
-    return _single(np.log1p(sets.groups.lower_and_tied(sets.position)[0]), sets.position)
+    return _single(np.log1p(sets.groups.lower(sets.position)), sets.position)
 
 
 @operation()
@@ -223,42 +224,44 @@ def is_peer_min(sets: ChoiceSets, column: str, floor: float, shared: str) -> np.
     return _single(ratio == 0, ratio)
 
 
-def _log_count_pairs(sets: ChoiceSets, related: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _pairs_of_offers(sets: ChoiceSets) -> Iterator[np.ndarray]:
+    """`Groups.rectangles`, once it is clear that no session has too many pairs."""
     if len(sets) and sets.groups.sizes.max() > MAX_RIVALS:
         session = sets.ids[sets.groups.sizes.argmax()]
         raise InputError(
             f"Session {session} has over {MAX_RIVALS:,} offers, the limit. Check the session column."
         )
-    counts = np.empty(sets.n_offers, dtype=np.float32)
-    for rows in sets.groups.rectangles():
-        counts[rows] = related(rows).sum(axis=1, dtype=np.int16)
-    return np.log1p(counts)
+    return sets.groups.rectangles()
 
 
-def _differences(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """[session, rival, offer]: the rival's value less the offer's."""
-    by_session = values[rows]
-    return by_session[:, :, None] - by_session[:, None, :]
+@operation(Trait.READS_RIVALS)
+def dominance_counts(sets: ChoiceSets, *columns: str) -> np.ndarray:
+    """(offers, 2): the rivals that are no higher on all the columns and lower on one, and the rivals so beaten."""
+    gaps = [derive(sets, "above_min", column) for column in columns]
+    counts = np.empty((sets.n_offers, 2), dtype=np.float32)
+    for rows in _pairs_of_offers(sets):
+        by_session = (gap[rows] for gap in gaps)
+        no_higher = reduce(and_, (gap[:, :, None] <= gap[:, None, :] for gap in by_session))
+        beats = no_higher > no_higher.transpose(0, 2, 1)  # [session, winner, loser]
+        counts[rows, 0] = beats.sum(axis=1, dtype=np.int16)
+        counts[rows, 1] = beats.sum(axis=2, dtype=np.int16)
+    return counts
 
 
 @operation(Trait.READS_RIVALS)
 def dominance(sets: ChoiceSets, sign: int, *columns: str) -> np.ndarray:
-    """log(1 + rivals that are no higher on all the columns and lower on one). With sign -1: rivals so beaten."""
-    gaps = [sign * derive(sets, "above_min", column) for column in columns]
-
-    def beats(rows: np.ndarray) -> np.ndarray:
-        by_session = (gap[rows] for gap in gaps)
-        no_higher = reduce(and_, (gap[:, :, None] <= gap[:, None, :] for gap in by_session))
-        return no_higher & ~no_higher.transpose(0, 2, 1)
-
-    return _log_count_pairs(sets, beats)
+    """log(1 + the rivals that beat an offer). With sign -1: those that it beats."""
+    return np.log1p(derive(sets, "dominance_counts", *columns)[:, int(sign < 0)])
 
 
 @operation(Trait.READS_RIVALS)
 def near_duplicates(sets: ChoiceSets, carrier: str, departure: str, day: int) -> np.ndarray:
     """log(1 + offers of the same carrier that leave within about an hour, itself included)."""
     # Carriers lie two days apart on one line, so a single distance tests both conditions.
-    line = raw(sets.features[carrier]) * 2.0 + derive(sets, "day_share", departure, day).astype(
-        np.float64
-    )
-    return _log_count_pairs(sets, lambda rows: np.abs(_differences(line, rows)) < 60.5 / 1_440)
+    line = raw(sets.features[carrier]) * 2.0 + derive(sets, "day_share", departure, day)
+    counts = np.empty(sets.n_offers, dtype=np.float32)
+    for rows in _pairs_of_offers(sets):
+        by_session = line[rows]
+        distances = np.abs(by_session[:, :, None] - by_session[:, None, :])
+        counts[rows] = (distances < 60.5 / 1_440).sum(axis=1, dtype=np.int16)
+    return np.log1p(counts)

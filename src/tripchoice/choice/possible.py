@@ -8,6 +8,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -45,8 +47,10 @@ class Rule:
 
     def broken_by(self, features: Mapping[str, Any]) -> np.ndarray:
         values = features[self.column]
-        broken = (values < self.lowest) | (values > self.highest)
-        if self.unless and broken.any():
+        broken = values < self.lowest
+        if self.highest < np.inf:
+            broken |= values > self.highest
+        if self.unless and np.count_nonzero(broken):
             broken &= ~_all_empty(features, self.unless)
         return broken
 
@@ -55,8 +59,8 @@ class _NoTrip(Rule):
     """The row for staying at home, as some tables have it: no price and no duration, and at least one of them 0."""
 
     def broken_by(self, features: Mapping[str, Any]) -> np.ndarray:
-        broken = np.logical_or.reduce([features[name] == 0 for name in self.unless])
-        return broken & _all_empty(features, self.unless) if broken.any() else broken
+        broken = reduce(or_, (features[name] == 0 for name in self.unless))
+        return broken & _all_empty(features, self.unless) if np.count_nonzero(broken) else broken
 
 
 def _all_empty(features: Mapping[str, Any], columns: Sequence[str]) -> np.ndarray:

@@ -28,17 +28,16 @@ class Groups:
 
     @classmethod
     def from_sizes(cls, sizes: np.ndarray) -> "Groups":
-        return cls(np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64))
+        offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
+        np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
+        return cls(offsets)
 
     @classmethod
     def from_runs(cls, keys: np.ndarray) -> "Groups":
         """A group for each run of equal keys."""
-        changes = np.flatnonzero(keys[1:] != keys[:-1]) + 1
-        return cls(
-            np.concatenate([[0], changes, [len(keys)]])
-            if len(keys)
-            else np.zeros(1, dtype=np.int64)
-        )
+        begins = np.ones(len(keys) + 1, dtype=bool)
+        begins[1:-1] = keys[1:] != keys[:-1]
+        return cls(begins.nonzero()[0])
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -182,6 +181,12 @@ class Groups:
         """One row for each value that a group has, in rising order of the values within each group."""
         order, alike = self.split_by(values)
         return order[alike.starts]
+
+    def lower(self, values: np.ndarray) -> np.ndarray:
+        """For each row with a value: how many in its group are lower."""
+        if len(self.sizes) == 1:
+            return np.sort(values).searchsorted(values)
+        return self.lower_and_tied(values)[0]
 
     def lower_and_tied(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row: how many in its group are lower, and how many are equal, itself included."""

@@ -92,6 +92,8 @@ class Likeness:
         known, summary = self.levels.get(name), self.summaries[name]
         if not known or name in self.layout.market or summary.get("rare", 1) > _MOST_RARE_SHARE:
             return
+        if level_key(column.levels[column.codes[0]]) in known:
+            return
         given = [
             column.levels[code] for code in np.flatnonzero(column.counts()) if column.levels[code]
         ]

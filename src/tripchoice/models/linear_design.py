@@ -139,11 +139,11 @@ class Encoded(Settings):
         reference = [] if self.reference is None else [self.reference]
         return level_codes(self.term, sets, [*(self.levels or ()), *reference])
 
-    def columns(self, sets: ChoiceSets) -> list[np.ndarray]:
+    def columns(self, sets: ChoiceSets) -> list[np.ndarray] | np.ndarray:
         if self.levels is not None:
-            return list(self._columns_by_code.take(self._codes(sets), axis=1))
+            return self._columns_by_code.take(self._codes(sets), axis=1)
         values = raw(self.term.values(sets))
-        flags = [np.isnan(values)] if self.flags_missing else []
+        missing = np.isnan(values) if self.flags_missing else None
         if has_missing(values):
             # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
             fill = (
@@ -156,7 +156,7 @@ class Encoded(Settings):
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
         if self.ramp:
             values = np.clip(0.5 + self.ramp * values / _RAMP_WIDTH, 0, 1)
-        return [values, *flags]
+        return values[None] if missing is None else [values, missing]
 
     def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """coefficients @ columns, without making a column for each level."""
@@ -343,9 +343,9 @@ class LinearDesign(Settings):
         Returns:
             An array of shape (parameters, offers).
         """
-        return np.array(self.columns(sets), dtype=np.float64).reshape(
-            len(self.parameters), sets.n_offers
-        )
+        blocks = [np.empty((0, sets.n_offers)), *(part.columns(sets) for part in self.parts)]
+        blocks += ([column] for column in self._product_columns(sets))
+        return np.concatenate(blocks, dtype=np.float64)
 
     def utilities(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """`coefficients @ matrix`, without making the matrix if it is large.

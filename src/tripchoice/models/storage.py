@@ -101,11 +101,7 @@ class Stored:
 
     def learnt_state(self) -> dict[str, Any]:
         """The attributes that are saved besides the settings."""
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if key.endswith("_") and not key.startswith("_")
-        }
+        return {key: value for key, value in vars(self).items() if _is_learnt(key)}
 
     def require_fitted(self) -> None:
         """Check that something has been learnt.
@@ -113,7 +109,7 @@ class Stored:
         Raises:
             TripchoiceError: the model is not fitted.
         """
-        if not self.learnt_state():
+        if not any(map(_is_learnt, vars(self))):
             raise TripchoiceError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def save(self, path: str | Path) -> None:
@@ -206,6 +202,10 @@ def _refuse_stray_state(model: Stored) -> None:
             f"{kind.__name__} keeps self.{stray}, which would not be saved. Call it self.{stray.strip('_')}_: "
             "what a model learns goes in attributes that end in _ and do not begin with one."
         )
+
+
+def _is_learnt(attribute: str) -> bool:
+    return attribute.endswith("_") and not attribute.startswith("_")
 
 
 def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -80,8 +80,8 @@ class TableDesign(Settings):
         with np.errstate(over="ignore"):
             for row, term in zip(matrix, self.terms, strict=True):
                 if term.name in self.levels:
-                    codes = level_codes(term, sets, self.levels[term.name])
-                    row[:] = np.where(codes < 0, np.nan, codes)
+                    row[:] = level_codes(term, sets, self.levels[term.name])
+                    row[row < 0] = np.nan
                 else:
                     row[:] = raw(term.values(sets))
         return matrix.clip(-_LARGEST, _LARGEST, out=matrix)

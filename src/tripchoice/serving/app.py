@@ -21,11 +21,12 @@ from tripchoice.serving.guard import Guard, Intake
 from tripchoice.serving.live import LiveModel
 from tripchoice.serving.metrics import Measured, Metrics
 from tripchoice.serving.openapi import document_of
-from tripchoice.serving.ranker import options_of
+from tripchoice.serving.ranker import Options, options_of
 from tripchoice.serving.settings import ServingSettings
 
 log = logging.getLogger(__name__)
 
+_NO_OPTIONS = Options()
 _PAGE = Path(__file__).with_name("page")
 _PAGE_POLICY = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"
@@ -65,7 +66,12 @@ def app_for(live: LiveModel, board: Board | None = None) -> FastAPI:
             with intake.holding() as sizes:
                 content = await intake.read(request, sizes)
                 ranker = live.ranker
-                answer = await dispatcher.answer(ranker, content, options_of(request.query_params))
+                options = (
+                    options_of(request.query_params)
+                    if request.scope["query_string"]
+                    else _NO_OPTIONS
+                )
+                answer = await dispatcher.answer(ranker, content, options)
                 return json_response(answer, headers={"X-Model-Version": ranker.version})
         except Refusal as refusal:
             return refusal.response()

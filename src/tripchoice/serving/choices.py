@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
@@ -19,6 +20,7 @@ from tripchoice.ranking.offers import Screened, is_search_log, rank_screened, re
 from tripchoice.serving import flights
 from tripchoice.serving.bodies import Refusal, listed
 from tripchoice.serving.examples import example_searches, made_up_search
+from tripchoice.serving.plain_rows import PlainRows
 from tripchoice.serving.prices import Prices
 from tripchoice.serving.ranker import Options, Ranker, Reasons, count_of_reasons
 from tripchoice.serving.rows import Offers, RowFormat
@@ -92,11 +94,18 @@ class ChoiceRanker(Ranker):
         super().__init__(model, number, settings)
         prices = Prices(model, settings)
         self.format = RowFormat(prices)
+        self._plain_rows = PlainRows(self.format, min(_QUICK_OFFERS, settings.max_offers))
         self.flight_format = flights.FlightFormat(prices)
         self.takes_flights = reads_our_sessions(model.scoring_layout)
         self.options = ("reasons", "show", "value")
         if self.takes_flights:
             self.options += ("office", "searched_at")
+
+    def plain(self, content: bytes, options: Options) -> Offers | None:
+        if options.reasons or options.show or len(content) > self.settings.max_values:
+            return None
+        columns = self._plain_rows.columns(content)
+        return None if columns is None else _if_in_order(self.format.offers(columns))
 
     def quick(self, body: Any, options: Options) -> Offers | None:
         if not isinstance(body, dict) or "offers" not in body or _reasons(body, options):
@@ -106,9 +115,7 @@ class ChoiceRanker(Ranker):
         rows = listed(body["offers"], "offers", self.settings.max_offers)
         if len(rows) > _QUICK_OFFERS or self._are_logged(rows):
             return None
-        offers = self.format.read(rows)
-        # Searches whose rows lie apart are checked for reused ids, and that must not depend on other requests.
-        return offers if (offers.searches[1:] >= offers.searches[:-1]).all() else None
+        return _if_in_order(self.format.read(rows))
 
     def answer_together(self, requests: list[Offers]) -> list[bytes]:
         if (
@@ -123,7 +130,7 @@ class ChoiceRanker(Ranker):
             self.model.checked_sets(sets if len(requests) == 1 else sets.span(first, last))
             first = last
         ranked = self._rank_rows(sets)
-        ends = np.cumsum([len(offers) for offers in requests]).tolist()
+        ends = accumulate(map(len, requests))
         return [
             self._ranking(ranked[end - len(offers) : end])
             for offers, end in zip(requests, ends, strict=True)
@@ -273,6 +280,11 @@ class ChoiceRanker(Ranker):
     @cached_property
     def examples(self) -> dict[str, Any]:
         return {"kind": "choice", **example_searches(self.model, self.format)}
+
+
+def _if_in_order(offers: Offers) -> Offers | None:
+    """Searches whose rows lie apart are checked for reused ids, and that must not depend on other requests."""
+    return offers if (offers.searches[1:] >= offers.searches[:-1]).all() else None
 
 
 def _search_of(name: str, row: Any, most: int) -> type[BaseModel]:

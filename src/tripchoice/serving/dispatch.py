@@ -38,8 +38,10 @@ class Dispatcher:
             return await self.in_thread(
                 lambda: ranker.answer(parse(content, self.settings), options), heavy=True
             )
-        body = parse(content, self.settings)
-        offers = ranker.quick(body, options)
+        offers = ranker.plain(content, options)
+        if offers is None:
+            body = parse(content, self.settings)
+            offers = ranker.quick(body, options)
         if offers is None:
             return await self.in_thread(
                 lambda: ranker.answer(body, options), heavy=content.count(b"{") > 2_000

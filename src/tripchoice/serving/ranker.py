@@ -76,6 +76,10 @@ class Ranker(ABC):
     def answer(self, body: Any, options: Options) -> bytes:
         """The JSON answer to any parsed body. Raises Refusal."""
 
+    def plain(self, content: bytes, options: Options) -> Any:
+        """As `quick`, for a body that is plain enough to need no parsing."""
+        return None
+
     def quick(self, body: Any, options: Options) -> Any:
         """The checked request if it is light enough for `answer_together`, or else None."""
         return None

@@ -16,7 +16,7 @@ from tripchoice.serving.bodies import Refusal, list_of, validated, without_blank
 from tripchoice.serving.prices import Prices
 from tripchoice.tables.formats import cell_text
 
-_LARGEST = 1e15
+LARGEST = 1e15
 _NEW_SEARCH = "(new search)"
 _ROLES = {
     "session": "Rows that share it are one search. Without it, the whole request is one search.",
@@ -42,7 +42,7 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-Price = Annotated[float, Field(ge=0, le=_LARGEST), BeforeValidator(_not_boolean)]
+Price = Annotated[float, Field(ge=0, le=LARGEST), BeforeValidator(_not_boolean)]
 Text = str | int | float | bool | None
 Columns = dict[str, list[Any]]
 
@@ -113,7 +113,10 @@ class RowFormat:
 
     def read(self, rows: list[Any], field: str = "offers") -> Offers:
         """Check the rows of a request. Raises Refusal."""
-        columns = self._checked(rows, field)
+        return self.offers(self._checked(rows, field), field)
+
+    def offers(self, columns: Columns, field: str = "offers") -> Offers:
+        """As `read`, from columns whose values have the right types."""
         numbers = self._numbers(columns, field)
         searches = self._number_searches(columns)
         if self.layout.history:
@@ -160,11 +163,11 @@ class RowFormat:
 
     def _numbers(self, columns: Columns, field: str) -> np.ndarray:
         numbers = np.array([columns[name] for name in self.numeric], dtype=np.float64)
-        extreme = np.abs(numbers) > _LARGEST
+        extreme = np.abs(numbers) > LARGEST
         if np.count_nonzero(extreme):
             column, row = np.argwhere(extreme)[0]
             raise Refusal(
-                f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{_LARGEST:g}."
+                f"{field}[{row}].{self.numeric[column]}", f"it must lie within ±{LARGEST:g}."
             )
         return numbers
 

@@ -21,6 +21,7 @@ from tripchoice.models.catalogue import register
 from tripchoice.models.parallel import in_threads
 from tripchoice.models.softmax import log_softmax
 from tripchoice.models.trees.library import xgboost
+from tripchoice.models.trees.serial import SerialTrees
 from tripchoice.models.trees.softmax import Sessions, SoftmaxBooster, boost_until_no_gain
 
 log = logging.getLogger(__name__)
@@ -240,9 +241,7 @@ class Boosted(HotelModel):
         )
         start, total = self._start(described)
         rows = described.features.reshape(-1, len(self.features_))
-        margins = self._booster.inplace_predict(
-            rows, predict_type="margin", validate_features=False
-        )
+        margins = self._trees.margins(rows)
         scores = self._log_popularity(described) + self.outside_shift_
         ranked = log_softmax(
             start + self._network_margins(described) + margins.reshape(start.shape), axis=1
@@ -255,9 +254,9 @@ class Boosted(HotelModel):
         return Describer(self.rates_, self.settings.candidates)
 
     @cached_property
-    def _booster(self) -> "xgboost.Booster":
+    def _trees(self) -> SerialTrees:
         """On one thread: many searches are shared out in chunks, and one search is too small to share."""
-        return xgboost.Booster({"nthread": 1}, model_file=bytearray(self.trees_))
+        return SerialTrees(self.trees_)
 
 
 def _logit(count: float, total: int) -> float:

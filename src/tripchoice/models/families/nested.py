@@ -51,7 +51,7 @@ class NestedLogit(GraphLogit):
         names = (
             [nest]
             if isinstance(nest, str)
-            else nest or [layout.carrier or likeliest_groupings(sets)[0]]
+            else nest or [layout.carrier or next(likeliest_groupings(sets))]
         )
         columns = [find_column(sets, name) for name in names]
         if len(set(columns)) < len(columns):

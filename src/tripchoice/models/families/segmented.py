@@ -1,6 +1,7 @@
 """A model for each market, shrunk toward a pooled model of any family."""
 
 import math
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -210,9 +211,14 @@ class Segmented(ChoiceModel):
             A value per offer.
         """
         deviations = self.session_deviations(sets)
-        if not deviations.any():
+        if not np.count_nonzero(deviations):
             return np.zeros(sets.n_offers)
         return np.einsum("kn,kn->n", sets.groups.spread(deviations.T), self.design_.matrix(sets))
 
     def _utilities(self, sets: ChoiceSets) -> np.ndarray:
-        return self.pooled_._utilities(sets) + self.market_utilities(sets)
+        pooled = self.pooled_._utilities(sets)
+        return pooled + self.market_utilities(sets) if self._has_deviations else pooled
+
+    @cached_property
+    def _has_deviations(self) -> bool:
+        return bool(self.deviations_.any())

@@ -18,7 +18,7 @@ from tripchoice.models.softmax import log_softmax
 def membership_matrix(design: LinearDesign, sets: ChoiceSets) -> np.ndarray:
     """(1 + context columns, sessions): a constant, and the standardised context."""
     if len(sets) == 1:  # its terms are then shared with the model's others
-        return np.append(1.0, design.matrix(sets)[:, 0])[:, None]
+        return np.concatenate([[[1.0]], design.matrix(sets)[:, :1]])
     return np.vstack([np.ones(len(sets)), design.matrix(sets.first_offers())])
 
 

@@ -1,5 +1,7 @@
 """The columns by which offers are nested."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tripchoice.choice.columns import Category, raw
@@ -25,16 +27,13 @@ def find_column(sets: ChoiceSets, name: str) -> str:
     return column
 
 
-def likeliest_groupings(sets: ChoiceSets) -> list[str]:
+def likeliest_groupings(sets: ChoiceSets) -> Iterator[str]:
     """The categories that vary, and then the other features, those with the fewest values first."""
-    counts = {name: len(np.unique(raw(column))) for name, column in sets.features.items()}
-    categories = [
-        name
-        for name, column in sets.features.items()
-        if isinstance(column, Category) and counts[name] > 1
-    ]
-    others = sorted(
-        counts.keys() - categories,
-        key=lambda name: (counts[name] < 2, counts[name], [*counts].index(name)),
-    )
-    return categories + others
+    others = {}
+    for name, column in sets.features.items():
+        if isinstance(column, Category) and np.count_nonzero(column.counts()) > 1:
+            yield name
+        else:
+            others[name] = column
+    counts = {name: len(np.unique(raw(column))) for name, column in others.items()}
+    yield from sorted(counts, key=lambda name: (counts[name] < 2, counts[name]))

@@ -15,6 +15,7 @@ from tripchoice.models.parallel import ROWS_PER_CHUNK, as_they_come
 from tripchoice.models.planning import rival_terms
 from tripchoice.models.table_design import TableDesign
 from tripchoice.models.trees.library import xgboost
+from tripchoice.models.trees.serial import SerialTrees
 
 _ONE_THREAD_BELOW = 2_000
 
@@ -59,25 +60,23 @@ class TreeModel(ChoiceModel):
     def _keep(self, booster: xgboost.Booster) -> None:
         self.trees_ = np.frombuffer(booster.save_raw("ubj"), dtype=np.uint8)
 
-    def _load(self, threads: int) -> xgboost.Booster:
-        return xgboost.Booster({"nthread": threads}, model_file=bytearray(self.trees_))
-
     @cached_property
     def booster(self) -> xgboost.Booster:
         """The fitted trees, as XGBoost has them."""
-        return self._load(threads=0)
+        return xgboost.Booster({"nthread": 0}, model_file=bytearray(self.trees_))
 
     @cached_property
-    def _serial_booster(self) -> xgboost.Booster:
-        """For one search, starting threads costs more than they save."""
-        return self._load(threads=1)
+    def _serial_trees(self) -> SerialTrees:
+        return SerialTrees(self.trees_)
 
     def _tree_output(self, sets: ChoiceSets) -> np.ndarray:
-        booster = self._serial_booster if sets.n_offers < _ONE_THREAD_BELOW else self.booster
         features = np.ascontiguousarray(self.design_.matrix(sets).T)
-        return booster.inplace_predict(
+        if sets.n_offers < _ONE_THREAD_BELOW:
+            return self._serial_trees.margins(features)
+        margins = self.booster.inplace_predict(
             features, predict_type="margin", validate_features=False
-        ).astype(np.float64)
+        )
+        return margins.astype(np.float64)
 
     def feature_importance(self) -> pd.Series:
         """Each term's share of the gain of splits, largest first. The set size ranks nothing, and is left out."""
