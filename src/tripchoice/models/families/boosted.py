@@ -32,6 +32,7 @@ _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
 _SESSIONS_FOR_LONG_STEPS = 200_000
 _CROSS_VALIDATE_NAMED_BELOW = 150_000  # offers: one fold weighs the logit and the trees too roughly
+_CHANCE_OF_TREND = 0.4
 _PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees keep their weights
 
 
@@ -140,7 +141,7 @@ class BoostedTrees(TreeModel, EarlyStopped):
             "learning_rate": pace * (0.12 if is_quick else 0.06 if is_named else 0.05),
             "max_depth": 7 if is_named else 4 + plenty,
             "feature_share": 0.25 if is_named else 0.4,
-            "offer_share": 0.6 if is_named else 0.7 if is_loose else 1,
+            "offer_share": 0.7 if is_loose else 1,
             "start_share": 0.35 if is_named else 0.5 if is_loose else 1,
             "patience": 40 if is_named else 15,
             "label": label,
@@ -163,10 +164,15 @@ class BoostedTrees(TreeModel, EarlyStopped):
             chosen=sets.weighted_choices[kept] / choice_unit([sets]),
         )
         data = self._training_matrix(self._features(sets, kept))
-        if plan["label"]:  # every split may ask which alternative it is
-            is_label = np.array(self.design_.names) == plan["label"]
-            data.set_info(feature_weights=np.where(is_label, 1_000.0, 1.0))
+        if plan["label"]:
+            data.set_info(feature_weights=self._chances_of_terms(plan["label"]))
         return SoftmaxBooster(data, sessions, self._parameters(plan))
+
+    def _chances_of_terms(self, label: str) -> np.ndarray:
+        """Every split may ask which alternative it is. Terms of price and duration are many, and drawn less often."""
+        chances = np.array([_CHANCE_OF_TREND if term.trend else 1.0 for term in self.design_.terms])
+        chances[np.array(self.design_.names) == label] = 1_000
+        return chances
 
     def _parameters(self, plan: dict[str, Any]) -> dict[str, object]:
         settings = self.settings
