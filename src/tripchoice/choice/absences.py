@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category, raw
+from tripchoice.choice.columns import Category, as_category, has_missing, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.config import Settings
 from tripchoice.saveable import saveable
@@ -44,7 +44,7 @@ def find_absences(sets: ChoiceSets) -> list[Absence]:
         if (
             isinstance(column, Category)
             or name == sets.layout.instrument
-            or not np.isnan(column.sum())
+            or not has_missing(column)
         ):
             continue
         blank = np.isnan(column)

@@ -129,7 +129,7 @@ def waived_rules(sets: ChoiceSets) -> list[str]:
     Raises:
         InputError: If departures are often outside a day, which means that the layout has the wrong unit.
     """
-    picked = np.flatnonzero(sets.choices)
+    picked = np.flatnonzero(sets.choices > 0)
     counts = sets.choices[picked]
     chosen = {
         name: raw(sets.features[name])[picked]

@@ -41,7 +41,7 @@ class Block:
     offers: slice
 
     def __post_init__(self) -> None:
-        picked = np.flatnonzero(self.chosen)
+        picked = np.flatnonzero(self.chosen > 0)
         first_picked = np.searchsorted(picked, self.groups.starts)
         self.n_choices = self.groups.sum(self.chosen)
         self.chosen_x = np.add.reduceat(
