@@ -111,6 +111,53 @@ def test_the_ensemble_leans_on_its_better_member():
     )
 
 
+def test_a_member_that_is_sure_and_wrong_does_the_ensemble_little_harm():
+    train = as_sets(logit_choices(400))
+    model = Ensemble(members={"mnl": {}, "cheapest": {}}, folds=2).fit(train)
+    odd = logit_choices(1).assign(price=lambda frame: 100 + frame.index)
+    odd.loc[0, "duration"] = 9_000  # which the logit rules out
+    sets = as_sets(odd)
+    of_members = [sets.groups.softmax(member.utilities(sets)) for member in model.members_]
+    assert of_members[0][0] < 1e-20
+    np.testing.assert_allclose(model.probabilities(sets), model.weights_ @ of_members)
+
+
+def test_trees_learn_from_a_few_markets_with_many_passengers_each():
+    def markets(seed):
+        frame = offers(600, seed).assign(session=lambda frame: frame.session // 10, income=50)
+        utility = -0.01 * frame.price + 1.5 * frame.duration.between(150, 220)
+        share = np.exp(utility) / np.exp(utility).groupby(frame.session).transform("sum")
+        return as_sets(frame.assign(chosen=np.random.default_rng(seed).poisson(500 * share))), share
+
+    (train, _), (test, truth) = markets(0), markets(1)
+    model = BoostedTrees(max_trees=60).fit(train)
+    assert evaluate(model, test)["nll"] < nll(test, np.log(truth.to_numpy())) + 0.03
+
+
+def test_a_column_that_is_mostly_blank_does_not_escape_the_ridge():
+    frame = logit_choices(300)
+    is_known = (frame.session.to_numpy()[:, None] + np.arange(20)) % 50 == 0
+    noise = np.where(is_known, np.random.default_rng(0).normal(size=is_known.shape), np.nan)
+    frame = frame.join(pd.DataFrame(noise).add_prefix("rare"))
+    rare = [name for name in frame if name.startswith("rare")]
+    model = MultinomialLogit(ridge=25).fit(as_sets(frame, features=["price", "duration", *rare]))
+    assert model.summary().estimate[rare].abs().max() < 0.5
+
+
+def test_a_very_wide_logit_is_not_split_into_classes_unasked():
+    frame = logit_choices(60)
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(frame), 410))).add_prefix("x")
+    model = make_model("lcm", ridge=25).fit(as_sets(frame.join(noise), features=[*noise]))
+    assert [trial["classes"] for trial in model.selection_] == [1]
+
+
+def test_one_search_gets_from_the_trees_what_it_gets_in_a_large_table():
+    sets = as_sets(bent_choices(600, 0))
+    model = BoostedTrees(max_trees=10).fit(sets)
+    first = sets.span(0, 1)
+    np.testing.assert_allclose(model.utilities(first), model.utilities(sets)[: first.n_offers])
+
+
 def market_choices(seed):
     frame = offers(6_010, seed)
     frame["market"] = np.where(
