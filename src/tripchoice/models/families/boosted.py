@@ -32,7 +32,7 @@ _MOST_ROWS = 4_200_000  # that the trees are grown on
 _SESSIONS_FOR_VALIDATION = 30_000
 _SESSIONS_FOR_LONG_STEPS = 200_000
 _CROSS_VALIDATE_NAMED_BELOW = 150_000  # offers: one fold weighs the logit and the trees too roughly
-_CHANCE_OF_TREND = 0.4
+_CHANCE_OF_TREND = 0.4  # against that of another term, to be tried at a split
 _PULL_TO_EVEN = 3.0  # the precision of the prior that the logit and the trees keep their weights
 
 
@@ -83,22 +83,9 @@ class BoostedTrees(TreeModel, EarlyStopped):
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, _SESSIONS_FOR_LOGIT)
         label = naming_column(sample)
-        terms = self.terms(sets, "rivals", sample)
-        design = LinearDesign.for_offers(sample, terms, shrunk=True)
-        if (
-            label and usual_depth(sample) == "given"
-        ):  # the rivals' own columns say more than ranks among them
-            terms = self.terms(sets, "given", sample)
-        self.design_ = TableDesign.fit(sample, self._with_rivals(sample, terms, label))
-        if label and not self.formula:
-            design = design.by_alternative(sample, label)
+        design = self._plan_designs(sets, sample, label)
         plan = self._plan(sets, label, len(design.parameters))
-        is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
-        share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
-        if label:
-            folds = validation_folds(sets, validation, 3, share, _CROSS_VALIDATE_NAMED_BELOW)
-        else:
-            folds = validation_folds(sets, validation, share=share)
+        folds = _folds(sets, validation, is_named=label is not None)
         boosters = []
         for train, held in folds:
             booster = self._start_boosting(train, design, plan)
@@ -124,11 +111,22 @@ class BoostedTrees(TreeModel, EarlyStopped):
             booster = self._start_boosting(sets, design, plan)
         self._keep(booster.grow_to(self.n_trees_))
 
+    def _plan_designs(
+        self, sets: ChoiceSets, sample: ChoiceSets, label: str | None
+    ) -> LinearDesign:
+        """Set the trees' `design_`, and give the logit's."""
+        terms = self.terms(sets, "rivals", sample)
+        design = LinearDesign.for_offers(sample, terms, shrunk=True)
+        if label and usual_depth(sample) == "given":
+            terms = self.terms(sets, "given", sample)  # rivals' columns say more than ranks do
+        self.design_ = TableDesign.fit(sample, self._with_rivals(sample, terms, label))
+        return design.by_alternative(sample, label) if label and not self.formula else design
+
     def _plan(self, sets: ChoiceSets, label: str | None, parameters: int) -> dict[str, Any]:
         """The settings, with the usual values for those that are unset.
 
         Each named alternative has a utility of its own to learn, which takes deeper trees. And since monotone trees
-        can only add to a dislike, they set out from half of the logit, which leaves them room to bend it. So they
+        can only add to a dislike, they set out from a part of the logit, which leaves them room to bend it. So they
         do where the table is too wide for its sessions, and the logit is mostly noise.
         """
         is_named = label is not None
@@ -192,6 +190,16 @@ class BoostedTrees(TreeModel, EarlyStopped):
         return self._scaled(
             of_logit * self.start_.utilities(sets) + of_trees * self._tree_output(sets)
         )
+
+
+def _folds(
+    sets: ChoiceSets, validation: ChoiceSets | None, is_named: bool
+) -> list[tuple[ChoiceSets, ChoiceSets]]:
+    is_plenty = len(sets) > 10 * _SESSIONS_FOR_VALIDATION
+    share = _SESSIONS_FOR_VALIDATION / len(sets) if is_plenty else None
+    if is_named:
+        return validation_folds(sets, validation, 3, share, _CROSS_VALIDATE_NAMED_BELOW)
+    return validation_folds(sets, validation, share=share)
 
 
 def _weigh(parts: list[tuple[ChoiceSets, np.ndarray]]) -> np.ndarray:

@@ -70,6 +70,7 @@ class Ensemble(ChoiceModel):
         return True
 
     def _usual_members(self, sets: ChoiceSets) -> dict[str, dict[str, Any]]:
+        """A wide table gets fewer latent classes."""
         sample = thin(sets, _SESSIONS_FOR_WIDTH)
         design = LinearDesign.for_offers(sample, self.terms(sets, "given", sample), shrunk=True)
         classes = min(_CLASSES, most_classes(design))
@@ -77,9 +78,9 @@ class Ensemble(ChoiceModel):
         return members | (_SMALL_TABLE_MEMBERS if sets.n_offers < _SMALL_TABLE else {})
 
     def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
-        named = (
-            self._usual_members(sets) if self.settings.members is None else self.settings.members
-        )
+        named = self.settings.members
+        if named is None:
+            named = self._usual_members(sets)
         if not named:
             raise InputError("An ensemble needs at least one member. List some under `members`.")
         members = []

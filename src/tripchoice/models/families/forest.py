@@ -63,9 +63,8 @@ class RandomForest(TreeModel):
 
     def _fit(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         sample = thin(sets, 20_000)
-        terms = self._with_rivals(
-            sample, self.terms(sets, "relative", sample), naming_column(sample)
-        )
+        terms = self.terms(sets, "relative", sample)
+        terms = self._with_rivals(sample, terms, naming_column(sample))
         self.design_ = TableDesign.fit(sample, terms)
         folds = validation_folds(sets, validation, folds=3)
         log.info("Growing %d trees on %s sessions", self.settings.trees, f"{len(sets):,}")
@@ -95,9 +94,7 @@ class RandomForest(TreeModel):
             (held, np.vstack([np.log(scores + self.floor_), design.matrix(held)]))
             for held, scores in held_out
         ]
-        centred = [
-            scores[1:] - held.groups.spread(held.groups.mean(scores[1:])) for held, scores in folds
-        ]
+        centred = [held.groups.centred(scores[1:]) for held, scores in folds]
         # A column that is constant within sessions leaves rounding error, which must not escape the penalty.
         units = unit_sizes(design.parameters, np.hstack(centred).std(axis=1).round(9))
         penalty = np.diag(np.append(1, (units / _TYPICAL_CORRECTION) ** 2))
