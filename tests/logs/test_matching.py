@@ -10,6 +10,7 @@ from tripchoice.flights.logs import (
     match_logs,
     score_matches,
 )
+from tripchoice.flights.logs.on_duckdb import duckdb_engine
 from tripchoice.flights.simulator.logs import simulate_logs
 from tripchoice.flights.simulator.sessions import simulate_sessions
 from tripchoice.flights.simulator.settings import SimulatorSettings
@@ -263,3 +264,16 @@ def test_nothing_to_match_gives_empty_tables(desk):
         path.write_text(path.read_text().splitlines()[0])
         assert desk.match() == ({"B1": "no_search"} if path == desk.searches else {})
         assert "trip_minutes" in pd.read_parquet(desk.out / "sessions.parquet")
+
+
+def test_rows_that_are_written_are_never_the_side_of_a_join_that_is_held_in_memory(tmp_path):
+    join = "SELECT o.range AS offer FROM range(10) o LEFT JOIN range(1000) l ON l.range = o.range"
+    with duckdb_engine(MatchSettings(), tmp_path) as engine:
+
+        def plan():
+            return engine.summary(f"EXPLAIN {join}")[0][1]
+
+        with engine._joins_as_written():
+            assert "RIGHT" not in plan()
+        engine.write(join, "offer", tmp_path / "offers.parquet")
+        assert "RIGHT" in plan()  # elsewhere DuckDB still picks the smaller side

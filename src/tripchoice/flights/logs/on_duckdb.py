@@ -134,11 +134,20 @@ class DuckDbEngine:
         return self.connection.execute(sql).fetchall()
 
     def write(self, sql: str, order: str, path: Path, finish: Finish | None = None) -> None:
-        reader = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}").to_arrow_reader(
-            ROW_GROUP // 4
-        )
-        if finish:
-            finished = map_ahead(finish, whole_groups(reader), self.threads)
-            write_parquet(finished, finish(reader.schema.empty_table()).schema, path)
-        else:
-            write_parquet(map(pa.table, reader), reader.schema, path)
+        with self._joins_as_written():
+            rows = self.connection.sql(f"SELECT * FROM ({sql}) ORDER BY {order}")
+            reader = rows.to_arrow_reader(ROW_GROUP // 4)
+            if finish:
+                finished = map_ahead(finish, whole_groups(reader), self.threads)
+                write_parquet(finished, finish(reader.schema.empty_table()).schema, path)
+            else:
+                write_parquet(map(pa.table, reader), reader.schema, path)
+
+    @contextmanager
+    def _joins_as_written(self) -> Iterator[None]:
+        """DuckDB can take a million offers for a few thousand, and then hashes them, which leaves the sort no room."""
+        self.connection.execute("SET disabled_optimizers = 'build_side_probe_side'")
+        try:
+            yield
+        finally:
+            self.connection.execute("RESET disabled_optimizers")
