@@ -56,7 +56,7 @@ class Category:
     @classmethod
     def from_labels(cls, codes: np.ndarray, labels: Sequence[str]) -> "Category":
         """From codes into labels that may repeat and be in any order."""
-        if len(labels) == 1:  # as the context of one search is
+        if len(labels) == 1:
             return cls(np.zeros(len(codes), np.int32), list(labels))
         spellings = {level_key(label): label for label in sorted(set(labels), reverse=True)}
         if len(spellings) < len(set(labels)):  # the commonest spelling names the level
@@ -120,6 +120,8 @@ def as_category(values: Any) -> Category:
     if isinstance(values, Category):
         return values
     if isinstance(values, list) and len(values) < _SHORT_LIST:
+        if values and values.count(values[0]) == len(values):  # as the context of one search is
+            return Category(np.zeros(len(values), np.int32), [label_of(values[0])])
         place = {value: number for number, value in enumerate(dict.fromkeys(values))}
         codes = np.fromiter(map(place.__getitem__, values), np.int32, len(values))
         return Category.from_labels(codes, [label_of(value) for value in place])

@@ -14,8 +14,7 @@ from tripchoice.errors import UnanswerableError
 from tripchoice.models.base import ChoiceModel
 from tripchoice.serving.bodies import Refusal
 from tripchoice.serving.ranker import Options
-
-_LARGEST = 1e15
+from tripchoice.serving.rows import LARGEST
 
 
 def mark_shown(
@@ -71,7 +70,7 @@ def _value(offer: dict[str, Any], name: str, path: str) -> float:
         value = float(offer[name])
     except (KeyError, TypeError, ValueError, OverflowError):
         value = math.nan
-    if not abs(value) <= _LARGEST:
+    if not abs(value) <= LARGEST:
         raise Refusal(
             f"{path}.{name}", "it must be a number. Give 0 for an offer that earns nothing."
         )
