@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from choice_data import as_sets, logit_choices
 
 from tripchoice import ChoiceSets, MultinomialLogit, find_layout, load_model, make_model
 from tripchoice.analysis.contributions import main_reasons
@@ -291,3 +292,15 @@ def test_a_plain_body_is_answered_as_one_that_needs_parsing(client, offers, chan
     parsed = client.post("/rank", json={"offers": offers, "reasons": False})
     assert plain.status_code == 200
     assert plain.json() == parsed.json()
+
+
+def test_a_column_may_have_any_name(client_of, tmp_path):
+    name = 'pitch (") \\ seat'
+    frame = logit_choices(100).rename(columns={"duration": name})
+    model = make_model("mnl").fit(as_sets(frame, features=["price", name], context=[]))
+    model.save(tmp_path / "model")
+    search = frame[frame.session == 0]
+    with client_of(tmp_path / "model") as client:
+        answer = client.post("/rank", json={"offers": search.to_dict("records")}).json()
+    probabilities = [offer["probability"] for offer in answer["offers"]]
+    assert probabilities == pytest.approx(model.predict_proba(search))
