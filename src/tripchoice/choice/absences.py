@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, as_category, has_missing, raw
+from tripchoice.choice.columns import Category, as_category, raw
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import has_missing
 from tripchoice.config import Settings
 from tripchoice.saveable import saveable
 

@@ -1,6 +1,5 @@
 """A column is either an array of floats, with NaN for missing, or a Category."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -89,11 +88,6 @@ Column = np.ndarray | Category
 def raw(column: Column) -> np.ndarray:
     """The numbers of a numeric column, or the codes of a category."""
     return column.codes if isinstance(column, Category) else column
-
-
-def has_missing(values: np.ndarray) -> bool:
-    """`argmax` stops at the first NaN, and makes no array as `isnan` would."""
-    return values.size > 0 and math.isnan(values.item(values.argmax()))
 
 
 def spilled(column: Column) -> Column:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, Column, has_missing, raw, spilled
+from tripchoice.choice.columns import Category, Column, raw, spilled
 from tripchoice.choice.sets import ChoiceSets
+from tripchoice.choice.within import has_missing
 from tripchoice.errors import InputError
 
 MAX_RIVALS = 10_000

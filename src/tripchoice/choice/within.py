@@ -1,5 +1,6 @@
 """Operations within each session, on flat arrays without padding."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -7,12 +8,16 @@ from itertools import pairwise
 import numpy as np
 
 from tripchoice import scratch
-from tripchoice.choice.columns import has_missing
 
 _CELLS_PER_RECTANGLE = 400_000  # pairs of offers compared at once: stays in cache
 _SHORT = 6  # rows in a group: `reduceat` then spends most of its time on starting each
 _MANY = 200  # groups
 _SAFE_EXPONENT = 30.0  # even in single precision
+
+
+def has_missing(values: np.ndarray) -> bool:
+    """`argmax` stops at the first NaN, and makes no array as `isnan` would."""
+    return values.size > 0 and math.isnan(values.item(values.argmax()))
 
 
 class Groups:

@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tripchoice.choice.columns import Category, has_missing, raw
+from tripchoice.choice.columns import Category, raw
 from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.splits import thin
 from tripchoice.choice.terms import Term
+from tripchoice.choice.within import has_missing
 from tripchoice.config import Settings
 from tripchoice.errors import InputError
 from tripchoice.models.parallel import ROWS_PER_CHUNK, in_chunks, in_threads
