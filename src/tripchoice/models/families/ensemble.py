@@ -77,12 +77,14 @@ class Ensemble(ChoiceModel):
         members = {"lcm": _CURVED_LOGIT | {"n_classes": classes, "n_starts": 2}} | _MAIN_MEMBERS
         return members | (_SMALL_TABLE_MEMBERS if sets.n_offers < _SMALL_TABLE else {})
 
-    def _new_members(self, sets: ChoiceSets) -> list[ChoiceModel]:
-        named = self.settings.members
-        if named is None:
-            named = self._usual_members(sets)
-        if not named:
+    def _named_members(self, sets: ChoiceSets) -> dict[str, dict[str, Any]]:
+        if self.settings.members is None:
+            return self._usual_members(sets)
+        if not self.settings.members:
             raise InputError("An ensemble needs at least one member. List some under `members`.")
+        return self.settings.members
+
+    def _new_members(self, named: dict[str, dict[str, Any]]) -> list[ChoiceModel]:
         members = []
         for name, entry in named.items():
             kind, settings = Variant.parse(name, entry)
@@ -104,9 +106,10 @@ class Ensemble(ChoiceModel):
 
     def _fit_members(self, sets: ChoiceSets, validation: ChoiceSets | None) -> None:
         folds = validation_folds(sets, validation, self.settings.folds)
+        named = self._named_members(sets)
         held_out = []
         for number, (train, held) in enumerate(folds, 1):
-            members = self._new_members(sets)
+            members = self._new_members(named)
             for member in members:
                 log.info("Ensemble, fold %d of %d: %s", number, len(folds), member.name)
                 member.fit(train, held)
@@ -118,7 +121,7 @@ class Ensemble(ChoiceModel):
             log.info("Ensemble: fitting the members on all sessions")
             members = [
                 member.fit(sets) if weights[at] else member
-                for at, member in enumerate(self._new_members(sets))
+                for at, member in enumerate(self._new_members(named))
             ]
         self.members_: list[ChoiceModel] = [members[at] for at in kept]
         self.weights_ = weights[kept]
