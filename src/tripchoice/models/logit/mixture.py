@@ -66,9 +66,7 @@ class Mixture(Likelihood):
         own_weight = sets.weight if sets.panel is None else sets.sampling_weight
         self.weight = self._by_member(own_weight) / self._members.sizes
         self._repeats = sets.weight / self.weight[self.member]
-        copies = (
-            np.ones(len(sets)) if sets.copies is None or sets.panel is not None else sets.copies
-        )
+        copies = sets.n_copies if sets.panel is None else np.ones(len(sets))
         self.copies = copies[self.first_sessions]
         self.context = context_of_sessions.take(self.first_sessions, axis=1)
         self.n_tastes = len(blocks[0].x)
