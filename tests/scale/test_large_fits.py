@@ -79,12 +79,28 @@ def test_the_logit_does_not_hold_its_design(as_if_large):
         MultinomialLogit().fit(sets.span(0, 300))  # imports are not to count
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(blocks, "_ROWS_PER_BLOCK", 500)
+            patch.setattr(blocks, "_ROWS_PER_BUILD", 1_500)
             patch.setattr("tripchoice.models.parallel.CORES", 1)
             tracemalloc.start()
             model = MultinomialLogit().fit(sets)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
     assert peak < 8 * len(model.coefficients_) * sets.n_offers / 4
+
+
+def test_the_logit_makes_no_pass_twice(as_if_large, monkeypatch):
+    monkeypatch.setattr(blocks, "_ROWS_PER_BLOCK", 400)
+    passes = []
+    gradient = blocks.Block.gradient
+
+    def noted(block, shares, weight):
+        passes.append((block.sessions.start, shares.tobytes()))
+        return gradient(block, shares, weight)
+
+    monkeypatch.setattr(blocks.Block, "gradient", noted)
+    with as_if_large():
+        MultinomialLogit(ridge="auto").fit(as_sets(logit_choices(1_500)))
+    assert len(set(passes)) == len(passes) > 0
 
 
 @pytest.mark.parametrize("family", ["boosted", "pointer"])

@@ -146,18 +146,20 @@ class Encoded(Settings):
         values = raw(self.term.values(sets))
         missing = np.isnan(values) if self.flags_missing else None
         if has_missing(values):
-            # A plain number is filled from the rest of its session: what is dear in one market is cheap in another.
-            fill = (
-                self.fill
-                if self.term.has(Trait.RELATIVE)
-                else sets.groups.spread(sets.groups.mean(values))
-            )
-            values = np.where(np.isnan(values), np.nan_to_num(fill, nan=self.fill), values)
+            values = np.where(np.isnan(values), self._fills(sets, values), values)
         if self.term.context:
             values = np.minimum(np.maximum((values - self.fill) / self.scale, -10), 10)
         if self.ramp:
             values = np.clip(0.5 + self.ramp * values / _RAMP_WIDTH, 0, 1)
         return values[None] if missing is None else [values, missing]
+
+    def _fills(self, sets: ChoiceSets, values: np.ndarray) -> np.ndarray | np.float64:
+        """A plain number is filled from the rest of its session: what is dear in one market is cheap in another."""
+        if self.term.has(Trait.RELATIVE):
+            return np.float64(self.fill)
+        means = sets.groups.mean(values)
+        means[np.isnan(means)] = self.fill
+        return sets.groups.spread(means)
 
     def combine(self, sets: ChoiceSets, coefficients: np.ndarray) -> np.ndarray:
         """coefficients @ columns, without making a column for each level."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
-from typing import TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,10 @@ _WIDE = 48  # parameters
 _MANY_SPARSE = 120  # parameters: with fewer, dense products are as quick
 _SPARSE_SHARE = 0.05
 _OFFERS_TO_JUDGE = 500
+
+Span: TypeAlias = tuple[int, int]
+"""The first of some adjacent sessions, and the one after their last."""
+Columns: TypeAlias = list[np.ndarray] | np.ndarray
 
 
 @dataclass
@@ -165,22 +169,27 @@ def make_blocks(sets: ChoiceSets, design: LinearDesign) -> KeptBlocks:
     """
     room.require_room(design.sources, sets)
     # One large allocation gets huge pages from the system, which are far cheaper to touch than many small ones.
-    memory = np.empty(len(design.parameters) * sets.n_offers)
+    width = len(design.parameters)
+    memory = np.empty(width * sets.n_offers)
 
-    def build(span: tuple[int, int]) -> list[Block]:
-        return cut_blocks(sets, design.columns(sets.span(*span)), span, memory)
+    def build(spans: list[Span]) -> list[Block]:
+        part = Part.covering(sets, spans)
+        room_for_part = memory[width * part.offers.start : width * part.offers.stop]
+        return part.blocks(design.columns(part.sets), room_for_part)
 
-    return KeptBlocks(chain.from_iterable(in_threads(build, _builds(sets, design))))
-
-
-def _builds(sets: ChoiceSets, design: LinearDesign) -> list[tuple[int, int]]:
-    """The ranges of sessions whose columns are made at once."""
-    return sets.groups.spans(
-        min(_ROWS_PER_BUILD, _CELLS_PER_BUILD // (len(design.parameters) or 1))
-    )
+    return KeptBlocks(chain.from_iterable(in_threads(build, _builds(sets, width))))
 
 
-def _block_spans(groups: Groups, width: int) -> list[tuple[int, int]]:
+def _builds(sets: ChoiceSets, width: int) -> list[list[Span]]:
+    """The sessions of each block, in runs of blocks whose columns are made at once."""
+    builds = []
+    for first, last in sets.groups.spans(min(_ROWS_PER_BUILD, _CELLS_PER_BUILD // (width or 1))):
+        _, groups = sets.groups.span(first, last)
+        builds.append([(first + start, first + stop) for start, stop in _spans(groups, width)])
+    return builds
+
+
+def _spans(groups: Groups, width: int) -> list[Span]:
     """With fewer rows than columns, a block's information would be larger than the block."""
     return groups.spans(max(_ROWS_PER_BLOCK // (1 + width // _WIDE), 2 * width))
 
@@ -199,8 +208,8 @@ class RebuiltBlocks:
 
     sets: ChoiceSets
     design: LinearDesign
-    spans: list[tuple[int, int]]
-    """The sessions of each block."""
+    builds: list[list[Span]]
+    """The sessions of each block, in runs that are made at once."""
     kept: np.ndarray
     """Which of the design's columns the blocks have."""
     are_rebuilt = True
@@ -208,24 +217,27 @@ class RebuiltBlocks:
     @classmethod
     def of(cls, sets: ChoiceSets, design: LinearDesign) -> "RebuiltBlocks":
         width = len(design.parameters)
-        spans = [
-            (first + start, first + stop)
-            for first, last in _builds(sets, design)
-            for start, stop in _block_spans(sets.groups.span(first, last)[1], width)
-        ]
-        return cls(sets, design, spans, np.arange(width))
+        return cls(sets, design, _builds(sets, width), np.arange(width))
+
+    @property
+    def spans(self) -> list[Span]:
+        return [*chain.from_iterable(self.builds)]
 
     def __len__(self) -> int:
         return len(self.spans)
 
-    def every(self, step: int) -> "RebuiltBlocks":
+    def every(self, step: int) -> Self:
         """A sample of them."""
-        return replace(self, spans=self.spans[::step])
+        return replace(self, builds=[[span] for span in self.spans[::step]])
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         """`work` on each block, in order."""
-        build = partial(build_block, self.design, self.kept)
-        return as_they_come(lambda span: work(build(*self.part(*span))), self.spans)
+
+        def of_build(spans: list[Span]) -> list[Result]:
+            blocks = Part.covering(self.sets, spans).built(self.design, self.kept)
+            return [work(block) for block in blocks]
+
+        return chain.from_iterable(as_they_come(of_build, self.builds))
 
     def narrowed(self, kept: np.ndarray) -> "RebuiltBlocks":
         """With only some of their columns."""
@@ -239,58 +251,66 @@ class RebuiltBlocks:
     def choice_weight(self) -> float:
         return float(sum(self.sets.choice_weight[start:stop].sum() for start, stop in self.spans))
 
-    def part(self, start: int, stop: int) -> tuple[ChoiceSets, slice, slice]:
-        """Some sessions, and where they and their offers lie in the whole."""
-        offers = slice(self.sets.offsets[start], self.sets.offsets[stop])
-        return self.sets.span(start, stop), slice(start, stop), offers
-
-
-def build_block(
-    design: LinearDesign, kept: np.ndarray, part: ChoiceSets, sessions: slice, offers: slice
-) -> Block:
-    """One block, with the `kept` columns of the design."""
-    columns = design.columns(part)
-    x = np.empty((len(kept), part.n_offers))
-    kind = _fill(x, [columns[column] for column in kept], part.groups)
-    return kind(x, part.groups, part.choices, part.weight, sessions, offers)
-
 
 Blocks: TypeAlias = KeptBlocks | RebuiltBlocks
 
 
-def cut_blocks(
-    sets: ChoiceSets,
-    columns: list[np.ndarray] | np.ndarray,
-    span: tuple[int, int] | None = None,
-    memory: np.ndarray | None = None,
-) -> KeptBlocks:
-    """Blocks from columns that cover the sessions in `span`, or else all. `memory` has room for all sessions."""
-    first, last = span or (0, len(sets))
-    width = len(columns)
-    memory = np.empty(width * sets.n_offers) if memory is None else memory
-    _, covered = sets.groups.span(first, last)
-    blocks = KeptBlocks()
-    for start, stop in _block_spans(covered, width):
-        rows, groups = covered.span(start, stop)
-        sessions = slice(first + start, first + stop)
-        offers = slice(sets.offsets[sessions.start], sets.offsets[sessions.stop])
-        x = memory[width * offers.start : width * offers.stop].reshape(width, groups.n_rows)
-        kind = _fill(x, [column[rows] for column in columns], groups)
-        blocks.append(
-            kind(x, groups, sets.choices[offers], sets.weight[sessions], sessions, offers)
-        )
-    return blocks
+class Part(NamedTuple):
+    """The sessions of some adjacent blocks, and where they lie in the whole."""
+
+    sets: ChoiceSets
+    spans: list[Span]
+    offers: slice
+
+    @classmethod
+    def covering(cls, whole: ChoiceSets, spans: list[Span]) -> "Part":
+        first, last = spans[0][0], spans[-1][1]
+        offers = slice(whole.offsets[first], whole.offsets[last])
+        return cls(whole.span(first, last), spans, offers)
+
+    def built(self, design: LinearDesign, kept: np.ndarray) -> list[Block]:
+        """Its blocks, with the `kept` columns of the design."""
+        columns = design.columns(self.sets)
+        return self.blocks([columns[column] for column in kept])
+
+    def blocks(self, columns: Columns, memory: np.ndarray | None = None) -> list[Block]:
+        """Its blocks, from columns that cover it. They are written to `memory`, if that is given."""
+        sets, groups = self.sets, self.sets.groups
+        shape = len(columns), sets.n_offers
+        x = np.empty(shape) if memory is None else memory.reshape(shape)
+        for row, column in zip(x, columns, strict=True):
+            np.subtract(column, groups.spread(column[groups.starts]), out=row, dtype=float)
+        first_session, first_offer = self.spans[0][0], self.offers.start
+        blocks = []
+        for start, stop in self.spans:
+            own = slice(start - first_session, stop - first_session)
+            rows, of_block = groups.span(own.start, own.stop)
+            offers = slice(first_offer + rows.start, first_offer + rows.stop)
+            kind = SparseBlock if _has_many_dummies(x[:, rows]) else Block
+            blocks.append(
+                kind(
+                    x[:, rows],
+                    of_block,
+                    sets.choices[rows],
+                    sets.weight[own],
+                    slice(start, stop),
+                    offers,
+                )
+            )
+        return blocks
 
 
-def _fill(x: np.ndarray, columns: list[np.ndarray], groups: Groups) -> type[Block]:
-    """Write the columns into `x`, less each session's first offer, and say which kind of block suits them."""
-    for row, column in zip(x, columns, strict=True):
-        np.subtract(column, groups.spread(column[groups.starts]), out=row, dtype=float)
+def cut_blocks(sets: ChoiceSets, columns: Columns) -> KeptBlocks:
+    """Blocks from columns that cover all the sessions."""
+    whole = Part(sets, _spans(sets.groups, len(columns)), slice(0, sets.n_offers))
+    return KeptBlocks(whole.blocks(columns))
+
+
+def _has_many_dummies(x: np.ndarray) -> bool:
     if len(x) < _MANY_SPARSE:
-        return Block
+        return False
     density = (x[:, :_OFFERS_TO_JUDGE] != 0).mean(axis=1)
-    has_many_dummies = (density < _SPARSE_SHARE).sum() >= max(_MANY_SPARSE, len(x) / 2)
-    return SparseBlock if has_many_dummies else Block
+    return bool((density < _SPARSE_SHARE).sum() >= max(_MANY_SPARSE, len(x) / 2))
 
 
 class LogitLikelihood(Likelihood):
@@ -299,6 +319,8 @@ class LogitLikelihood(Likelihood):
     def __init__(self, blocks: Blocks) -> None:
         self.blocks = blocks
         self.hessian_is_costly = blocks.width > _WIDE
+        self._latest: dict[bytes, tuple[float, np.ndarray]] = {}
+        """A search under a revised penalty starts where the last one ended."""
 
     def point(self, parameters: np.ndarray) -> Point:
         def of_block(block: Block) -> Point:
@@ -313,5 +335,9 @@ class LogitLikelihood(Likelihood):
             shares, values = block.likelihood(parameters)
             return values @ block.weight, block.gradient(shares, block.weight)
 
-        values, gradients = zip(*self.blocks.map(of_block), strict=True)
-        return float(sum(values)), reduce(np.add, gradients)
+        key = parameters.tobytes()
+        latest = self._latest
+        if key not in latest:
+            values, gradients = zip(*self.blocks.map(of_block), strict=True)
+            latest = self._latest = {key: (float(sum(values)), reduce(np.add, gradients))}
+        return latest[key]

@@ -16,7 +16,7 @@ import numpy as np
 
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.linear_design import LinearDesign
-from tripchoice.models.logit.blocks import Block, RebuiltBlocks, build_block
+from tripchoice.models.logit.blocks import Block, Part, RebuiltBlocks
 from tripchoice.spark.executors import Spread
 from tripchoice.threads import Result
 
@@ -85,16 +85,16 @@ class SparkBlocks(RebuiltBlocks):
         plan = RebuiltBlocks.of(sets, design)
 
         def builder(span: tuple[int, int]) -> Callable[[], Block]:
-            return partial(build_block, design, plan.kept, *plan.part(*span))
+            return partial(_only_block, Part.covering(sets, [span]), design, plan.kept)
 
         kept = OnExecutors.of(spark, sets, plan.spans, plan.width, builder)
-        return cls(sets, design, plan.spans, plan.kept, on_executors=kept)
+        return cls(sets, design, plan.builds, plan.kept, on_executors=kept)
 
     def every(self, step: int) -> "SparkBlocks":
         jobs = {
             first: job.every(step, offset=first) for first, job in self.on_executors.jobs.items()
         }
-        return replace(self, spans=self.spans[::step], on_executors=OnExecutors(jobs))
+        return replace(super().every(step), on_executors=OnExecutors(jobs))
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         return self.on_executors.map(work)
@@ -105,3 +105,8 @@ class SparkBlocks(RebuiltBlocks):
             for first, job in self.on_executors.jobs.items()
         }
         return replace(self, kept=self.kept[kept], on_executors=OnExecutors(jobs))
+
+
+def _only_block(part: Part, design: LinearDesign, kept: np.ndarray) -> Block:
+    (block,) = part.built(design, kept)
+    return block
