@@ -12,6 +12,7 @@ from tripchoice.ranking.cells import with_parsed
 from tripchoice.ranking.offers import extra_columns, rank_offers
 from tripchoice.ranking.sources import Request
 from tripchoice.tables import table_columns
+from tripchoice.tables.files import find_files
 from tripchoice.tables.source import Batch
 
 _KNOWN = COLUMNS["searches"]
@@ -25,8 +26,9 @@ class SearchLog:
         self.parsed_columns = (
             ["search_id", "offer_id", "office", "price"] if request.adds_types else []
         )
+        paths = find_files(request.path)
         tasks = plan_tasks(
-            request.path, "searches", _layout(request), request.date_order, request.encoding
+            paths, "searches", _layout(request), request.date_order, request.encoding
         )
         self.files = list(dict.fromkeys(task.file for task in tasks))
 

@@ -223,6 +223,8 @@ class Url:
     def open(self, mode: str = "rb", buffering: int = -1) -> IO[bytes]:
         """For reading only. Without `buffering`, no more is fetched than is asked for."""
         assert mode == "rb"
+        if self.protocol == "memory":  # its readers would all share one position in the file
+            return io.BytesIO(self.read_bytes())
         cache = "readahead" if buffering else "none"
         file = self._call("open", block_size=_READ_AHEAD_BYTES, cache_type=cache)
         return cast(IO[bytes], _Reader(self, file))

@@ -94,13 +94,10 @@ def _tables_under(folder: Path) -> Iterator[Path]:
             yield entry
 
 
-def partition_folders(path: Path) -> list[str]:
-    return [folder for folder in path.parent.parts if "=" in folder[1:]]
-
-
 def partition_values(path: Path) -> dict[str, str | None]:
     """What the folders of a path such as `office=007/day=2026-04-03/part-0.csv` say of the file's rows."""
-    folders = {unquote(folder.split("=")[0]): folder for folder in partition_folders(path)}
+    named = [folder for folder in path.parent.parts if "=" in folder[1:]]
+    folders = {unquote(folder.split("=")[0]): folder for folder in named}
     if not folders:
         return {}
     from pyarrow import dataset

@@ -16,7 +16,6 @@ from tripchoice.atomic import write_json, write_text
 from tripchoice.errors import InputError
 from tripchoice.flights.logs.settings import LogSettings
 from tripchoice.flights.simulator.settings import SimulatorSettings
-from tripchoice.remote import Url
 from tripchoice.simulated import MARK, is_simulated
 from tripchoice.versioned import read_versioned
 
@@ -98,8 +97,10 @@ def latest_days(days: int, until: date | None) -> Iterator[Path | None]:
     with reading_lock(Path()):
         last = str(until + timedelta(1)) if until else "9999"
         files = [file for file in sorted(SESSIONS.glob("*.parquet")) if file.stem <= last]
-        with _gathered(files[-days - 2 :]) as path:
-            yield path if files else None
+        with TemporaryDirectory() as folder:
+            for file in files[-days - 2 :]:
+                Path(folder, file.name).symlink_to(file.resolve())
+            yield Path(folder) if files else None
 
 
 @contextmanager
@@ -131,10 +132,11 @@ def _note(ledger: dict[str, Any], day: str, stamp: Any) -> None:
 
 
 def _ingest(day: str, delivery: _Delivery, settings: LogSettings) -> None:
-    from tripchoice.flights.logs.store import ingest_day
+    from tripchoice.flights.logs.store import ingest_files
 
-    with _gathered(delivery.searches) as searches, _gathered(delivery.bookings) as bookings:
-        ingest_day(searches, bookings, STORE, day, settings.extract, settings.match)
+    ingest_files(
+        {"searches": delivery.searches, "bookings": delivery.bookings}, STORE, day, settings
+    )
 
 
 def _deliveries(
@@ -174,19 +176,3 @@ def _day_in(path: Path) -> str | None:
         return str(date(*map(int, found.groups()))) if found else None
     except ValueError:
         return None
-
-
-@contextmanager
-def _gathered(files: list[Path]) -> Iterator[Path]:
-    """One path for a list of files, which keep the folders that hold their columns."""
-    from tripchoice.tables.files import partition_folders
-
-    with TemporaryDirectory() as folder:
-        for number, file in enumerate(files):
-            entry = Path(folder, *partition_folders(file), f"{number:04}-{file.name}")
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            if not isinstance(file, Url):
-                entry.symlink_to(file.resolve())
-            elif len(files) > 1:
-                file.download(entry)
-        yield files[0] if len(files) == 1 else Path(folder)

@@ -24,7 +24,7 @@ from tripchoice.flights.logs.queries import query
 from tripchoice.flights.logs.settings import EngineSettings, ExtractSettings
 from tripchoice.remote import as_path
 from tripchoice.tables import write_table
-from tripchoice.tables.files import arrow_file
+from tripchoice.tables.files import arrow_file, find_files
 from tripchoice.versioned import read_versioned
 
 FORMAT_VERSION = 2
@@ -139,14 +139,14 @@ def plan_extraction(
 ) -> dict[Table, list[Task]]:
     """Check every file's header, before an engine is started."""
     return {
-        "searches": plan_table(searches, "searches", settings),
-        "bookings": plan_table(bookings, "bookings", settings),
+        "searches": plan_table(find_files(searches), "searches", settings),
+        "bookings": plan_table(find_files(bookings), "bookings", settings),
     }
 
 
-def plan_table(path: str | Path, table: Table, settings: ExtractSettings) -> list[Task]:
+def plan_table(files: list[Path], table: Table, settings: ExtractSettings) -> list[Task]:
     layout = settings.search_layout if table == "searches" else settings.booking_layout
-    return plan_tasks(path, table, layout, settings.date_order, settings.encoding)
+    return plan_tasks(files, table, layout, settings.date_order, settings.encoding)
 
 
 def run_extraction(

@@ -26,7 +26,6 @@ from tripchoice.flights.logs.layouts import (
 from tripchoice.flights.logs.passengers import digests, passenger_columns, passenger_marks
 from tripchoice.flights.logs.routes import split_routes
 from tripchoice.flights.logs.typed import TYPES, typed_columns
-from tripchoice.tables.files import find_files
 from tripchoice.tables.formats import open_source
 from tripchoice.tables.habits import FileHabits
 from tripchoice.tables.header import locate
@@ -296,18 +295,17 @@ class EmptyTask(Task):
 
 
 def plan_tasks(
-    path: str | Path,
+    paths: list[Path],
     table: Table,
     layout: str | LogLayout,
     date_order: str | None,
     encoding: str | None = None,
 ) -> list[Task]:
-    """Check the header of each of a log's files, and cut the files into tasks.
+    """Check the header of each of a log's files, which are in name order, and cut the files into tasks.
 
     Raises:
-        InputError: There is no such file, or one lacks a column that the layout needs.
+        InputError: A file lacks a column that the layout needs.
     """
-    paths = find_files(path)
     chosen = (
         _recognise(paths[0], table, encoding) if layout == "auto" else find_layout(layout, table)
     )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tripchoice.atomic import scratch_folder, write_json, write_text
-from tripchoice.errors import InputError, warn_of_data
+from tripchoice.errors import InputError, examples, warn_of_data
 from tripchoice.flights.logs.coverage import offers_by_day
 from tripchoice.flights.logs.engine import Engine
 from tripchoice.flights.logs.extract import (
@@ -29,7 +29,7 @@ from tripchoice.flights.logs.layouts import TABLES, Table
 from tripchoice.flights.logs.match import CONVERSION, OUTPUTS, check_sessions
 from tripchoice.flights.logs.matcher import Matcher
 from tripchoice.flights.logs.output import MANIFEST, SIMULATED_NOTE, move_file
-from tripchoice.flights.logs.settings import ExtractSettings, MatchSettings
+from tripchoice.flights.logs.settings import ExtractSettings, LogSettings, MatchSettings
 from tripchoice.flights.logs.shopping_update import ShoppingUpdate
 from tripchoice.flights.logs.update import Update
 from tripchoice.outputs import guard_output
@@ -37,7 +37,7 @@ from tripchoice.remote import Url, as_path
 from tripchoice.remote.lease import Lock, lock_at
 from tripchoice.remote.switch import files_in, settle_around, switch
 from tripchoice.simulated import MARK, is_simulated
-from tripchoice.tables.files import files_if_any
+from tripchoice.tables.files import files_if_any, find_files
 
 STORE = "store.json"
 COMMITTED = ".committed"
@@ -75,9 +75,32 @@ def ingest_day(
     match = match or MatchSettings()
     store = as_path(store_dir)
     day = _as_day(day)
-    given = {"searches": searches, "bookings": bookings}
+    given: dict[Table, str | Path] = {"searches": searches, "bookings": bookings}
     paths = {table: str(path).replace("{day}", str(day)) for table, path in given.items()}
     plan = _plan_delivery(paths, store, day, extract)
+    sources = {table: [path] for table, path in paths.items()}
+    return _ingest(plan, sources, store, day, extract, match)
+
+
+def ingest_files(
+    files: dict[Table, list[Path]], store: Path, day: str, settings: LogSettings
+) -> dict[str, int]:
+    """As `ingest_day`, from each table's files in name order."""
+    plan = {table: plan_table(files[table], table, settings.extract) for table in TABLES}
+    sources = {table: [str(file) for file in files[table]] for table in TABLES}
+    return _ingest(plan, sources, store, _as_day(day), settings.extract, settings.match)
+
+
+def _ingest(
+    plan: dict[Table, list[Task]],
+    sources: dict[Table, list[str]],
+    store: Path,
+    day: date,
+    extract: ExtractSettings,
+    match: MatchSettings,
+) -> dict[str, int]:
+    """`sources` are the paths that each table was given by."""
+    paths = [*sources["searches"], *sources["bookings"]]
     if match.unbooked:
         mark_users(plan["searches"])
     _check_folder(store, day, paths, extract, match)
@@ -93,12 +116,9 @@ def ingest_day(
             delivery = run_extraction(
                 engine, plan, draft / "logs" / str(day), extract, partial(move_file, target=failed)
             )
-            _note_search_days(engine, delivery, paths["searches"], match)
+            _note_search_days(engine, delivery, examples(sources["searches"]), match)
             # The simulator's note lies beside its folders of days.
-            if is_simulated(
-                *paths.values(),
-                *(as_path(path).parent for path in paths.values() if str(day) in path),
-            ):
+            if is_simulated(*paths, *(as_path(path).parent for path in paths if str(day) in path)):
                 write_text(draft / MARK, SIMULATED_NOTE)
             lock = lock_at(store / ".locks" / "store")
             with lock:
@@ -154,7 +174,7 @@ def _commit(store: Path, draft: Path, lock: Lock) -> None:
 
 
 def _plan_delivery(
-    paths: dict[str, str], store: Path, day: date, settings: ExtractSettings
+    paths: dict[Table, str], store: Path, day: date, settings: ExtractSettings
 ) -> dict[Table, list[Task]]:
     """A day may lack one of its two logs. A path that finds nothing on any day is mistyped."""
     absent = [table for table in TABLES if not files_if_any(paths[table])]
@@ -164,7 +184,7 @@ def _plan_delivery(
             files_if_any(paths[table].replace(str(day), "????-??-??")) if absent == [table] else []
         )
         if not other_days:
-            plan[table] = plan_table(paths[table], table, settings)
+            plan[table] = plan_table(find_files(paths[table]), table, settings)
             continue
         earlier = store / "logs" / str(day)
         if earlier.exists() and Extracted.open(earlier).rows[table]["read"]:
@@ -175,12 +195,12 @@ def _plan_delivery(
         warn_of_data(
             f"{paths[table]} does not exist, so {day} has no {table}. If they come later, give the day again."
         )
-        plan[table] = [EmptyTask(0, plan_table(other_days[-1], table, settings)[0].file, None)]
+        plan[table] = [EmptyTask(0, plan_table(other_days[-1:], table, settings)[0].file, None)]
     return plan
 
 
 def _check_folder(
-    store: Path, day: date, paths: dict[str, str], settings: ExtractSettings, match: MatchSettings
+    store: Path, day: date, paths: list[str], settings: ExtractSettings, match: MatchSettings
 ) -> None:
     """Refuse a folder in which the store would replace the user's files, or the logs themselves."""
     folders = (*_FOLDERS, CONVERSION) if match.unbooked else _FOLDERS
@@ -192,11 +212,9 @@ def _check_folder(
         raise InputError(
             f"{store} is not a store, but has a '{taken[0]}' of its own. Choose another folder."
         )
-    guard_output(
-        store / "sessions" / f"{day}.parquet", tables=paths.values(), files=settings.layout_files
-    )
+    guard_output(store / "sessions" / f"{day}.parquet", tables=paths, files=settings.layout_files)
     ours = [(store / name).resolve() for name in folders]
-    for file in (file for path in paths.values() for file in files_if_any(path)):
+    for file in (file for path in paths for file in files_if_any(path)):
         if any(file.resolve().is_relative_to(folder) for folder in ours):
             raise InputError(
                 f"{file} lies among the store's own files, which this run replaces. Move it out of {store}."
