@@ -7,10 +7,14 @@ from typing import Annotated, Any
 
 import msgspec
 
-from tripchoice.serving.rows import LARGEST, Columns, RowFormat, Text
+from tripchoice.serving.rows import LARGEST, Columns, Number, Price, RowFormat, Text
 from tripchoice.serving.settings import MAX_NESTING
 
-_PRICE = Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
+_FOR_MSGSPEC: dict[Any, Any] = {
+    Price: Annotated[float, msgspec.Meta(ge=0, le=LARGEST)],
+    Number: float | bool | None,
+    Text: Text,
+}
 
 
 class PlainRows:
@@ -51,6 +55,4 @@ def _decoder_for(form: RowFormat, most: int) -> msgspec.json.Decoder[Any]:
 
 def _type_and_default(form: RowFormat, name: str) -> tuple[Any, Any]:
     default = msgspec.NODEFAULT if name in form.required else None
-    if name == form.layout.price and form.prices.are_required:
-        return _PRICE, default
-    return (float | bool | None if name in form.numeric else Text), default
+    return _FOR_MSGSPEC[form.kind_of(name)], default

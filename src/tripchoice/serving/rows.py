@@ -43,6 +43,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 Price = Annotated[float, Field(ge=0, le=LARGEST), BeforeValidator(_not_boolean)]
+Number = float | None
 Text = str | int | float | bool | None
 Columns = dict[str, list[Any]]
 
@@ -89,6 +90,12 @@ class RowFormat:
         if layout.rates and layout.currency and layout.currency not in self.text:
             self._carried = [*self._carried, layout.currency]
 
+    def kind_of(self, name: str) -> Any:
+        """The type of a column's values: `Price`, `Number` or `Text`."""
+        if name == self.layout.price and self.prices.are_required:
+            return Price
+        return Number if name in self.numeric else Text
+
     def _type(self, name: str) -> Any:
         layout = self.layout
         role = next((role for role in _ROLES if getattr(layout, role) == name), None)
@@ -104,9 +111,7 @@ class RowFormat:
                 if name in layout.offer_columns
                 else "Describes the search or traveller."
             )
-        kind: Any = float | None if name in self.numeric else Text
-        if role == "price" and self.prices.are_required:
-            kind = Price
+        kind = self.kind_of(name)
         if name in self.required:
             return Annotated[kind, Field(description=about)]
         return NotRequired[Annotated[kind, Field(None, description=about)]]
