@@ -223,6 +223,31 @@ def test_a_carrier_that_hides_its_fares_is_not_free():
     np.testing.assert_allclose(dearer[priced], model.predict_proba(hidden)[priced])
 
 
+def with_hotel_ids(frame):
+    """No session has one of the 100 hotels twice."""
+    place = frame.groupby("session").cumcount()
+    return frame.assign(hotel=((7 * frame.session + place) % 100).map("H{}".format))
+
+
+def test_a_hotel_that_hides_its_price_is_not_free():
+    frame = with_hotel_ids(FRAME)
+    hidden = frame.assign(price=frame.price.mask(frame.hotel.str.endswith("3")))
+    model = MultinomialLogit(ridge=1).fit(as_sets(hidden, features=[*NUMBERS, "hotel"]))
+    priced = hidden.groupby("session").price.transform("count") > 0
+    dearer = model.predict_proba(hidden.assign(price=hidden.price + 50))
+    np.testing.assert_allclose(dearer[priced], model.predict_proba(hidden)[priced])
+
+
+def test_a_none_row_among_many_ids_is_free():
+    frame = with_hotel_ids(with_none_row(500))
+    frame.loc[frame.carrier == "none", "hotel"] = "none"
+    frame["price"] = frame.price.mask(frame.hotel.isin(["none", "H3", "H4"]))
+    model = MultinomialLogit(ridge=1).fit(as_sets(frame, features=[*NUMBERS, "hotel"]))
+    assert [(absence.column, absence.levels) for absence in model.absences_] == [
+        ("price", ["none"])
+    ]
+
+
 def test_doubt_about_the_fare_booked_does_not_weaken_the_taste_for_price():
     frame = logit_choices(4000)
     alike = frame.groupby(["session", "carrier"]).chosen

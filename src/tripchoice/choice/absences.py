@@ -17,6 +17,7 @@ from tripchoice.saveable import saveable
 
 _FEWEST_SESSIONS = 10
 _NEARLY_ALL = 0.95
+_MOST_ALTERNATIVES = 60
 
 
 @saveable("absence")
@@ -63,7 +64,10 @@ def find_absences(sets: ChoiceSets) -> list[Absence]:
 
 
 def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
-    """An alternative is a level that a session has once at most. A carrier that hides its fares is none."""
+    """The first feature that names alternatives for which the number is always blank.
+
+    An alternative is a level that a session has once at most. A carrier that hides its fares is none.
+    """
     for label, column in sets.features.items():
         if not isinstance(column, Category) and not _is_indicator(column):
             continue
@@ -73,12 +77,17 @@ def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
         always_blank = (blanks == counts) & (counts >= _FEWEST_SESSIONS)
         levels = [
             labels.levels[code]
-            for code in np.flatnonzero(always_blank)
-            if len(np.unique(sets.groups.index[labels.codes == code])) == counts[code]
+            for code in np.flatnonzero(always_blank & _may_be_alternatives(counts, len(sets)))
+            if sets.groups.sum(labels.codes == code).max() == 1
         ]
         if levels:
             return Absence(column=name, label=label, levels=levels)
     return None
+
+
+def _may_be_alternatives(counts: np.ndarray, sessions: int) -> np.ndarray:
+    """Among thousands of hotels, one that hides its price is not free. A level that most sessions have is no id."""
+    return (np.count_nonzero(counts) <= _MOST_ALTERNATIVES) | (counts >= sessions / 2)
 
 
 def _is_indicator(values: np.ndarray) -> bool:
