@@ -10,6 +10,7 @@ import pytest
 from choice_data import COLUMNS, logit_choices
 
 from tripchoice import InputError, Layout, MultinomialLogit
+from tripchoice.choice import columns
 from tripchoice.choice.columns import Category
 from tripchoice.choice.files import read_sets
 from tripchoice.errors import TooLargeError
@@ -125,3 +126,14 @@ def test_the_stages_split_a_large_table_alike(flights, tmp_path, as_if_large, mo
         features(params)
     pd.testing.assert_frame_equal(pd.read_parquet("work/features/train.parquet"), in_memory)
     assert in_memory.session_id.nunique() == 240
+
+
+def test_the_pieces_of_a_table_share_the_work_on_its_levels(monkeypatch):
+    hotels = columns.as_category(np.arange(1_000).astype(str))
+    looked_up = []
+    monkeypatch.setattr(columns, "level_key", lambda level: looked_up.append(level) or level)
+    for start in range(0, 1_000, 100):
+        piece = columns.picked(hotels, slice(start, start + 100))
+        assert (piece.recode(["150"]) == 0).sum() == (start == 100)
+        piece.level_hashes()
+    assert looked_up.count("999") == 2

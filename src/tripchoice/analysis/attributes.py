@@ -134,7 +134,7 @@ def _levels(
     usual, *others = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))]
 
     def all_at(code: int) -> dict[str, Column]:
-        return {column: Category(np.full_like(values.codes, code), values.levels)}
+        return {column: values.with_codes(np.full_like(values.codes, code))}
 
     reference = all_at(usual)
     for code in others:

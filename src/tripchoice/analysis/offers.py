@@ -102,7 +102,7 @@ def with_features(sets: ChoiceSets, changed: Mapping[str, Column]) -> ChoiceSets
 
 def like(column: Column, values: np.ndarray) -> Column:
     """Other numbers, or other codes into the same levels."""
-    return Category(values, column.levels) if isinstance(column, Category) else values
+    return column.with_codes(values) if isinstance(column, Category) else values
 
 
 def repriced(sets: ChoiceSets, multiples: np.ndarray | float) -> ChoiceSets:

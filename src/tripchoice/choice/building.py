@@ -179,7 +179,7 @@ class _Reader:
                 DataWarning,
                 stacklevel=5,
             )
-        return Category(value, column.levels) if isinstance(column, Category) else value
+        return column.with_codes(value) if isinstance(column, Category) else value
 
     def chosen(self, features: dict[str, Column]) -> np.ndarray | None:
         name = str(self.layout.choice)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice import scratch
+from tripchoice.choice.keys import level_keys
 from tripchoice.errors import InputError
 
 _SHORT_LIST = (
@@ -45,9 +46,15 @@ class Category:
 
     codes: np.ndarray
     levels: list[str]
+    _of_levels: dict[Any, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+    """What has been worked out for each level. Parts share it, or each piece of a large table would repeat the work."""
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Category":
-        return Category(self.codes[rows], self.levels)
+        return self.with_codes(self.codes[rows])
+
+    def with_codes(self, codes: np.ndarray) -> "Category":
+        """Other values, with the same levels."""
+        return Category(codes, self.levels, self._of_levels)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -69,11 +76,18 @@ class Category:
 
     def recode(self, levels: Sequence[str]) -> np.ndarray:
         """Each value's position in `levels`, or -1."""
-        position = (_positions if len(levels) < _SHORT_LIST else _positions.__wrapped__)(
-            tuple(levels)
-        )
-        places = [position.get(level_key(level), -1) for level in self.levels]
-        return np.array(places, dtype=np.int32).take(self.codes)
+        wanted = tuple(levels)
+        if wanted not in self._of_levels:
+            position = (_positions if len(wanted) < _SHORT_LIST else _positions.__wrapped__)(wanted)
+            places = [position.get(level_key(level), -1) for level in self.levels]
+            self._of_levels[wanted] = np.array(places, dtype=np.int32)
+        return self._of_levels[wanted].take(self.codes)
+
+    def level_hashes(self) -> np.ndarray:
+        """64 bits for each level, whatever its spelling."""
+        if "hashes" not in self._of_levels:
+            self._of_levels["hashes"] = level_keys([level_key(level) for level in self.levels])
+        return self._of_levels["hashes"]
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.levels))
@@ -93,14 +107,14 @@ def raw(column: Column) -> np.ndarray:
 def spilled(column: Column) -> Column:
     """The same column, on disk if it is long."""
     if isinstance(column, Category):
-        return Category(scratch.spilled(column.codes), column.levels)
+        return column.with_codes(scratch.spilled(column.codes))
     return scratch.spilled(column)
 
 
 def picked(column: Any, rows: np.ndarray | slice) -> Any:
     """`column[rows]`, on disk if it is a column of numbers or a category, and the rows are many."""
     if isinstance(column, Category):
-        return Category(scratch.picked(column.codes, rows), column.levels)
+        return column.with_codes(scratch.picked(column.codes, rows))
     is_numbers = isinstance(column, np.ndarray) and not column.dtype.hasobject
     return scratch.picked(column, rows) if is_numbers else column[rows]
 

@@ -14,7 +14,6 @@ from tripchoice.choice.columns import (
     as_array,
     as_category,
     label_of,
-    level_key,
     raw,
 )
 from tripchoice.choice.keys import combined, level_keys
@@ -23,25 +22,24 @@ from tripchoice.errors import DataWarning, InputError, examples
 
 STRANGER = 0
 """The digest of a blank id."""
+_HASH_OF_BLANK = level_keys([""])[0]
 
 
-def digests(labels: Sequence[str]) -> np.ndarray:
-    """64 bits for each label, and 0 for a blank one. Saved models hold these, so they must never change."""
-    texts = np.array(labels, dtype=object)
-    return np.where(texts == "", np.uint64(STRANGER), level_keys(texts))
+def digests(hashes: np.ndarray) -> np.ndarray:
+    """Hashes of labels, with 0 for a blank one. Saved models hold these, so they must never change."""
+    return np.where(hashes == _HASH_OF_BLANK, np.uint64(STRANGER), hashes)
 
 
 def id_digests(values: Any) -> np.ndarray:
     """A digest of each id. `7`, `7.0` and `"7"` are one id, and letter case counts."""
     codes, distinct = pd.factorize(as_array(values), use_na_sentinel=False)
-    return digests([label_of(value) for value in distinct.tolist()])[codes]
+    return digests(level_keys([label_of(value) for value in distinct.tolist()]))[codes]
 
 
 def level_digests(column: Column) -> np.ndarray:
     """32 bits for each value of a category, whatever its spelling."""
     category = as_category(column)
-    of_levels = digests([level_key(level) for level in category.levels])
-    return of_levels.astype(np.uint32)[category.codes]
+    return digests(category.level_hashes()[category.codes]).astype(np.uint32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +163,7 @@ def _one_for_each_session(
 def _pick(column: Column, is_top: np.ndarray, groups: Groups) -> Column:
     """The value of the offer that was chosen most. Of several, the largest, which no row order changes."""
     if isinstance(column, Category):
-        return Category(groups.max(np.where(is_top, column.codes, 0)), column.levels)
+        return column.with_codes(groups.max(np.where(is_top, column.codes, 0)))
     return groups.max(np.where(is_top, column, np.nan))
 
 

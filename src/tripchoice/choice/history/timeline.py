@@ -46,8 +46,11 @@ class Timeline:
             places = np.arange(len(self.choices[name]), dtype=np.uint64)
             self._indexes[name] = np.sort(_above_places(self.choices[name]) | places)
         index, wanted = self._indexes[name], _above_places(levels)
-        first, last = (index.searchsorted(wanted | end.astype(np.uint64)) for end in (start, stop))
-        return (last - first) * (levels != 0)
+        first, last = (wanted | end.astype(np.uint64) for end in (start, stop))
+        order = first.argsort()  # a long index is searched several times as fast in order
+        counts = np.empty(len(order), np.int64)
+        counts[order] = index.searchsorted(last[order]) - index.searchsorted(first[order])
+        return counts * (levels != 0)
 
     def sum_and_count(
         self, signal: str, start: np.ndarray, stop: np.ndarray

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from tripchoice.choice.columns import Category, level_key, raw
-from tripchoice.choice.keys import combined, level_keys
+from tripchoice.choice.columns import Category, raw
+from tripchoice.choice.keys import combined
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.models.storage import Stored
 from tripchoice.saveable import saveable
@@ -145,7 +145,7 @@ def _read_keys(sets: ChoiceSets, name: str) -> np.ndarray:
         column = sets.market if name == MARKET else sets.context.get(name.removeprefix(_CONTEXT))
         if not isinstance(column, Category):
             return np.full(len(sets), _UNKNOWN)
-        return level_keys([level_key(level) for level in column.levels])[column.codes]
+        return column.level_hashes()[column.codes]
     if name == TRIP:
         return sets.groups.max(is_return_trip(sets)).astype(np.uint64) + np.uint64(1)
     days = _days(sets, _WEEKS.get(name, name))

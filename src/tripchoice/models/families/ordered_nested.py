@@ -72,7 +72,7 @@ class OrderedNestedLogit(GraphLogit):
         category = as_category(column)
         if levels:
             in_order = as_category([*levels]).labels().tolist()
-            places = Category(np.arange(len(category.levels)), category.levels).recode(in_order)
+            places = category.with_codes(np.arange(len(category.levels))).recode(in_order)
             numbers = np.where(places < 0, np.nan, places)
         else:
             numbers = pd.to_numeric(pd.Series(category.levels), errors="coerce").to_numpy(

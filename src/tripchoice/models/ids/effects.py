@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tripchoice import scratch
-from tripchoice.choice.columns import as_category, level_key, raw
-from tripchoice.choice.keys import level_keys
+from tripchoice.choice.columns import as_category, raw
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.choice.terms import Term
 from tripchoice.models.ids.estimation import Levels
@@ -20,7 +19,7 @@ from tripchoice.saveable import saveable
 def levels_of(terms: Sequence[Term], sets: ChoiceSets) -> Levels:
     """The levels of one categorical term, or the pairs of levels of two."""
     columns = [as_category(term.values(sets)) for term in terms]
-    hashes = [level_keys([level_key(level) for level in column.levels]) for column in columns]
+    hashes = [column.level_hashes() for column in columns]
     if len(columns) == 1:
         return Levels(columns[0].codes, hashes[0])
     width = len(hashes[1])
