@@ -87,6 +87,18 @@ def test_unseen_categories_are_named(plain):
     assert brand["unseen"] == pytest.approx(1 / 3, abs=0.02)
 
 
+def test_ids_too_many_to_remember_are_not_called_new():
+    frame = table(4000)
+    frame["hotel"] = [f"H{row % 8_000}" for row in frame.index]
+    sets = ChoiceSets.from_frame(frame, session="case", choice="chosen", features=["cost", "hotel"])
+    report = check_drift(MultinomialLogit(ridge=1).fit(sets), frame)
+    assert "unseen" not in report["inputs"]["hotel"]
+    rest = report["inputs"]["hotel"]["bins"][-1]
+    assert rest["before"] == pytest.approx(rest["now"], abs=0.01)
+    assert report["verdict"] == "stable"
+    assert "hotel" in as_text(report)
+
+
 @pytest.mark.parametrize("value", [np.nan, 0])
 def test_lost_fares_are_a_data_fault_and_no_reason_to_retrain(model, week, value):
     frame = week(1)

@@ -75,6 +75,11 @@ def of_levels(summary: dict[str, Any], figure: str, levels: Sequence[str]) -> np
     return np.array([known.get(key, np.nan) for key in level_keys(levels).tolist()])
 
 
+def may_lack_levels(summary: dict[str, Any]) -> bool:
+    """Whether a category had so many levels in training that its summary keeps only the commonest."""
+    return len(summary.get("levels", ())) == _MOST_LEVELS
+
+
 def _sample_offers(sets: ChoiceSets, sessions: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Equally many offers from each session, evenly spaced from a random start in an order set by their content."""
     rows, groups = sets.groups.rows_of(sessions)

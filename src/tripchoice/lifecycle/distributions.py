@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tripchoice.choice.columns import Category
-from tripchoice.choice.profile import of_levels
+from tripchoice.choice.profile import may_lack_levels, of_levels
 
 _MOST_BINS = 8
 
@@ -57,14 +57,19 @@ def category_bins(
         column: Its new values.
         shares: The share of each of their levels.
     """
-    before = np.nan_to_num(of_levels(summary, "shares", column.levels))
+    known = of_levels(summary, "shares", column.levels)
+    before = np.nan_to_num(known)
     present = np.flatnonzero(shares > 0)
-    ordered = present[np.argsort(-np.abs(shares - before)[present], kind="stable")]
+    # A level that a partial summary lacks may be neither new nor gone.
+    is_partial = may_lack_levels(summary)
+    change = np.nan_to_num(np.abs(shares - (known if is_partial else before)))
+    ordered = present[np.argsort(-change[present], kind="stable")]
     shown = ordered[: _MOST_BINS - 2]
     rest = ordered[_MOST_BINS - 2 :]
+    gone = 0 if is_partial else 1 - before[present].sum()
     bins = [_bin(column.levels[level], before[level], shares[level]) for level in shown]
-    bins.append(_bin(f"({len(rest):,} more)", before[rest].sum(), shares[rest].sum()))
-    bins.append(_bin("(no longer seen)", 1 - before[present].sum(), 0))
+    bins.append(_bin(f"({len(rest):,} more)", 1 - before[shown].sum() - gone, shares[rest].sum()))
+    bins.append(_bin("(no longer seen)", gone, 0))
     return [one for one in bins if one["before"] or one["now"]]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tripchoice import scratch
 from tripchoice.choice.columns import Category, Column, spilled
-from tripchoice.choice.profile import of_levels
+from tripchoice.choice.profile import may_lack_levels, of_levels
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.lifecycle.distributions import (
     category_bins,
@@ -44,9 +44,10 @@ def input_drift(profile: dict[str, Any], sets: ChoiceSets) -> dict[str, dict[str
         row["missing"] = session_shares(sets, blank).mean()
         row["missing_before"] = before["missing"]
         row = _judge(row, before.get("rare", 0), inverse_sizes) | row
-        report[name] = {
-            key: _rounded(value) for key, value in row.items() if key not in ("distance", "spread")
-        }
+        hidden = ["distance", "spread"]
+        if may_lack_levels(before):  # a level that the summary lacks need not be new
+            hidden += ["unseen", "unseen_examples"]
+        report[name] = {key: _rounded(value) for key, value in row.items() if key not in hidden}
     return report
 
 
