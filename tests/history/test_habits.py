@@ -76,6 +76,28 @@ def test_a_history_that_says_nothing_changes_nothing(trips, layout):
     assert_array_equal(*(model.predict_proba(frame.drop(columns="who")) for model in models))
 
 
+def test_a_few_repeats_that_nobody_chose_are_no_habit():
+    random = np.random.default_rng(0)
+    sessions, size, repeats = 1_000, 20, 20
+    hotel = np.arange(sessions * size).reshape(sessions, size)
+    cost = random.normal(size=hotel.shape)
+    taken = (random.gumbel(size=hotel.shape) - 0.3 * cost).argmax(axis=1)
+    for first in range(0, 2 * repeats, 2):  # of 20 offers, one choice was to be expected
+        hotel[first + 1, taken[first + 1] - 1] = hotel[first, taken[first]]
+    session = np.arange(sessions).repeat(size)
+    table = {"session": session, "who": session // 2, "hotel": hotel.ravel(), "cost": cost.ravel()}
+    table["chosen"] = (np.arange(size) == taken[:, None]).ravel()
+    sets = ChoiceSets.from_frame(
+        table,
+        session="session",
+        choice="chosen",
+        features=["cost", "hotel"],
+        categorical=["hotel"],
+        history=["who"],
+    )
+    assert MultinomialLogit(ridge="auto").fit(sets).memory_ is None
+
+
 def test_a_stranger_is_an_ordinary_traveller(model, trips, layout):
     plain = MultinomialLogit().fit(without_history(layout).sets(trips[trips.day < 9]))
     strangers = trips.assign(who=trips.session)

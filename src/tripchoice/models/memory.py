@@ -151,9 +151,13 @@ def _telling(sets: ChoiceSets, usual: list[Term], candidates: list[Term]) -> lis
             optimum = problem.fit_multinomial(max_iterations=30)
         except FitError:  # the model's own fit will say what is wrong
             return []
-    scores = optimum.point.scores
-    unexplained = scores - optimum.point.information @ optimum.covariance() @ scores
-    z = np.abs(unexplained.sum(axis=1)) / np.sqrt((unexplained**2).sum(axis=1) + 1e-12)
+    scores, information = optimum.point.scores, optimum.point.information
+    explained = information @ optimum.covariance()
+    unexplained = scores - explained @ scores
+    # A few repeats that nobody chose have scores too alike to show their own variance.
+    expected = (information - explained @ information).diagonal()
+    variance = np.maximum((unexplained**2).sum(axis=1), expected)
+    z = np.abs(unexplained.sum(axis=1)) / np.sqrt(variance + 1e-12)
     telling = {
         parameter.term.sources
         for parameter, value in zip(problem.parameters, z, strict=True)
