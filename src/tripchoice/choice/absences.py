@@ -18,6 +18,7 @@ from tripchoice.saveable import saveable
 _FEWEST_SESSIONS = 10
 _NEARLY_ALL = 0.95
 _MOST_ALTERNATIVES = 60
+_ROWS_AT_ONCE = 20_000
 
 
 @saveable("absence")
@@ -40,54 +41,67 @@ class Absence(Settings):
 
 def find_absences(sets: ChoiceSets) -> list[Absence]:
     """The columns that are always blank for one alternative, or else for exactly one offer in nearly every session."""
+    with_gaps = [name for name in sets.features if _has_gaps(sets, name)]
+    by_label = _by_label(sets, with_gaps) if with_gaps else {}
     absences = []
     flagged: list[np.ndarray] = []
-    for name, column in sets.features.items():
-        if (
-            isinstance(column, Category)
-            or name == sets.layout.instrument
-            or not has_missing(column)
-        ):
-            continue
-        blank = np.isnan(column)
-        blanks = sets.groups.sum(blank)
-        if np.count_nonzero((blanks > 0) & (blanks < sets.groups.sizes)) < _FEWEST_SESSIONS:
-            continue
-        absence = _by_label(sets, name, blank)
-        if absence is None and np.mean(blanks == 1) >= _NEARLY_ALL:
+    for name in with_gaps:
+        blank = np.isnan(raw(sets.features[name]))
+        if name in by_label:
+            absences.append(by_label[name])
+        elif np.mean(sets.groups.sum(blank) == 1) >= _NEARLY_ALL:
             is_new = not any(np.array_equal(blank, earlier) for earlier in flagged)
-            absence = Absence(column=name, flag=f"{name} (missing)" if is_new else None)
+            absences.append(Absence(column=name, flag=f"{name} (missing)" if is_new else None))
             flagged.append(blank)
-        if absence is not None:
-            absences.append(absence)
     return absences
 
 
-def _by_label(sets: ChoiceSets, name: str, blank: np.ndarray) -> Absence | None:
-    """The first feature that names alternatives for which the number is always blank.
+def _has_gaps(sets: ChoiceSets, name: str) -> bool:
+    """Whether a number is blank for some of the offers, and not all, in enough sessions."""
+    column = sets.features[name]
+    if isinstance(column, Category) or name == sets.layout.instrument or not has_missing(column):
+        return False
+    blanks = sets.groups.sum(np.isnan(column))
+    return bool(np.count_nonzero((blanks > 0) & (blanks < sets.groups.sizes)) >= _FEWEST_SESSIONS)
+
+
+def _by_label(sets: ChoiceSets, names: list[str]) -> dict[str, Absence]:
+    """For each of these numbers, the first feature that names alternatives for which it is always blank.
 
     An alternative is a level that a session has once at most. A carrier that hides its fares is none.
     """
+    found: dict[str, Absence] = {}
     for label, column in sets.features.items():
         if not isinstance(column, Category) and not _is_indicator(column):
             continue
         labels = as_category(column)
-        counts = labels.counts()
-        blanks = np.bincount(labels.codes[blank], minlength=len(counts))
-        always_blank = (blanks == counts) & (counts >= _FEWEST_SESSIONS)
-        levels = [
-            labels.levels[code]
-            for code in np.flatnonzero(always_blank & _may_be_alternatives(counts, len(sets)))
-            if sets.groups.sum(labels.codes == code).max() == 1
-        ]
-        if levels:
-            return Absence(column=name, label=label, levels=levels)
-    return None
+        candidates = _may_be_alternatives(labels.counts(), len(sets))
+        for name in set(names).difference(found):
+            levels = [
+                labels.levels[code]
+                for code in _always_blank(raw(sets.features[name]), labels.codes, candidates)
+                if sets.groups.sum(labels.codes == code).max() == 1
+            ]
+            if levels:
+                found[name] = Absence(column=name, label=label, levels=levels)
+    return found
 
 
 def _may_be_alternatives(counts: np.ndarray, sessions: int) -> np.ndarray:
     """Among thousands of hotels, one that hides its price is not free. A level that most sessions have is no id."""
-    return (np.count_nonzero(counts) <= _MOST_ALTERNATIVES) | (counts >= sessions / 2)
+    are_few = np.count_nonzero(counts) <= _MOST_ALTERNATIVES
+    return (counts >= _FEWEST_SESSIONS) & (are_few | (counts >= sessions / 2))
+
+
+def _always_blank(values: np.ndarray, codes: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """The codes of the candidate levels that never have a value. The first rows usually rule all of them out."""
+    left = candidates.copy()
+    for start in range(0, len(values), _ROWS_AT_ONCE):
+        if not left.any():
+            break
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        left[codes[rows][~np.isnan(values[rows])]] = False
+    return np.flatnonzero(left)
 
 
 def _is_indicator(values: np.ndarray) -> bool:
