@@ -34,6 +34,8 @@ def main():
     parser.add_argument("--models", default="mnl,boosted")
     parser.add_argument("--dir", type=Path, help="where scratch data goes")
     options = parser.parse_args()
+    if options.dir:
+        options.dir.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.dir) as folder:
         models = {name: {} for name in options.models.split(",")}
         workspace = small_workspace(Path(folder).resolve(), source={"kind": "logs"}, models=models)
