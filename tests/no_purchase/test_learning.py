@@ -291,6 +291,16 @@ def test_a_response_that_the_data_does_not_show_is_named(shop):
         MultinomialLogit().fit(shop.sets(shop.searches(1500, dissimilarity=0)))
 
 
+@pytest.mark.parametrize("settings", [{}, {"ridge": 1}], ids=["jointly", "in two steps"])
+def test_many_searches_do_not_make_the_floor_a_finding(shop, settings):
+    table = shop.searches(1500, dissimilarity=-0.3).assign(copies=2000)
+    with pytest.warns(FitWarning, match="does not show that worse offers are booked less"):
+        model = MultinomialLogit(**settings).fit(shop.sets(table, copies="copies"))
+    row = model.summary().loc["booking:dissimilarity"]
+    assert row.estimate == 0.01 > 2 * row.std_error
+    assert row[["z", "p_value"]].isna().all()
+
+
 @pytest.mark.parametrize("by_market", [False, True])
 def test_a_rate_and_an_elasticity_stand_in_for_unbooked_searches(shop, frame, by_market, tmp_path):
     table = booked_only(frame).assign(route=lambda rows: rows.search % 2)

@@ -102,6 +102,11 @@ class Conversion(Stored):
         return float(np.nan_to_num(self.errors_.get(self.error_kind_, [0.0])[0]) ** 2)
 
     @property
+    def is_on_floor(self) -> bool:
+        """Whether the data would take the dissimilarity below the least allowed, which is then no estimate."""
+        return self.dissimilarity_variance > 0 and self.dissimilarity <= LEAST_DISSIMILARITY
+
+    @property
     def appeal(self) -> Appeal | None:
         """The logit that gives the inclusive values, unless the model's own utilities do."""
         return self.appeal_

@@ -111,12 +111,13 @@ def booking_limits(limits: Limits, names: Sequence[str]) -> Limits:
 def doubt_about(conversion: Conversion) -> str:
     """Why the data says too little of how the offers decide who books, or else nothing."""
     error = np.sqrt(conversion.dissimilarity_variance)
-    if not error > _VAGUE_ERROR * conversion.dissimilarity:
+    if conversion.is_on_floor:
+        finding = f"is held at {conversion.dissimilarity:g}, the least allowed"
+    elif error > _VAGUE_ERROR * conversion.dissimilarity:
+        finding = f"is {conversion.dissimilarity:.2g}, with an error of {error:.2g}"
+    else:
         return ""
-    return (
-        "The data does not show that worse offers are booked less often: "
-        f"'{DISSIMILARITY}' is {conversion.dissimilarity:.2g}, with an error of {error:.2g}. {_CURE}"
-    )
+    return f"The data does not show that worse offers are booked less often: '{DISSIMILARITY}' {finding}. {_CURE}"
 
 
 def warn_of_doubt(conversion: Conversion) -> None:

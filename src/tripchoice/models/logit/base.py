@@ -13,7 +13,7 @@ from tripchoice.choice.operations import Trait
 from tripchoice.choice.sets import ChoiceSets
 from tripchoice.errors import InputError, suggest
 from tripchoice.models.base import ChoiceModel
-from tripchoice.models.conversion.conversion import PREFIX, log_expit
+from tripchoice.models.conversion.conversion import DISSIMILARITY, PREFIX, log_expit
 from tripchoice.models.linear_design import LinearDesign
 from tripchoice.models.logit import diagnosis
 from tripchoice.models.logit.estimator import Optimum
@@ -301,6 +301,8 @@ class Logit(ChoiceModel):
             of_booking = self.conversion_.summary(kinds=[*self.covariances_])
             names, figures = [*names, *of_booking.index], np.vstack([figures, of_booking])
         z = figures[:, 0] / figures[:, [*columns].index(self.error_kind_)]
+        if self.conversion_ is not None and self.conversion_.is_on_floor:
+            z[names.index(DISSIMILARITY)] = np.nan
         p_values = [math.erfc(abs(value) / math.sqrt(2)) for value in z]
         index = pd.Index(names, name="parameter")
         table = np.column_stack([figures, z, p_values])
