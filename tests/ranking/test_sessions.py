@@ -179,6 +179,14 @@ def test_daily_files_that_each_number_their_sessions_stay_apart(
     np.testing.assert_allclose(ranked.probability, expected)
 
 
+def test_a_day_without_choices_is_no_part_of_one_with_them(rank, model, expected, any_block_size):
+    Path("days").mkdir()
+    new = FRAME[FRAME.session >= 18]
+    TRAINING[TRAINING.session < 18].drop(columns="person").to_csv("days/1.csv", index=False)
+    new.assign(session=new.session - 18).to_csv("days/2.csv", index=False)
+    np.testing.assert_allclose(rank(model, "days").probability, expected)
+
+
 def test_partitions_that_share_out_a_session_stay_together(rank, model, expected, any_block_size):
     FRAME.assign(row=FRAME.index).to_parquet("parts", partition_cols=["carrier"], index=False)
     ranked = rank(model, "parts")

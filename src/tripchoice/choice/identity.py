@@ -4,7 +4,7 @@ Ids are compared exactly, letter case included. They are often reused: surveys n
 and daily exports number their sessions from 0.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,9 +119,8 @@ class Parts:
         judged[np.flatnonzero(scattered)[:: min(step, 1 + len(self.ids) // _FEWEST_JUDGED)]] = True
         self.rows = np.flatnonzero(judged[sessions.codes])
         self.session = pd.factorize(sessions.codes[self.rows])[0]
-        self.part, _ = pd.factorize(
-            place[self.rows].astype(np.int64) * len(self.ids) + self.session
-        )
+        self.place = place[self.rows].astype(np.int64)
+        self.part, _ = pd.factorize(self.place * len(self.ids) + self.session)
         self.sizes = np.bincount(self.part)
         self.session_of_part = np.zeros(len(self.sizes), dtype=np.int64)
         self.session_of_part[self.part] = self.session
@@ -130,20 +129,24 @@ class Parts:
     def of_stretches(cls, sessions: Numbered) -> "Parts":
         return cls(sessions, Groups.from_runs(sessions.codes).index)
 
-    def are_sessions(self, table: Any, layout: Schema, chosen: np.ndarray | None) -> bool | None:
+    def are_sessions(
+        self, table: Any, layout: Schema, chosen: np.ndarray | None, unlabelled: Sequence[int] = ()
+    ) -> bool | None:
         """Whether each part is a session of its own that reuses an id, or None where the table cannot tell.
 
         Args:
             table: whose context and time are the evidence.
             layout: of the table.
             chosen: for each row of the table, how often it was chosen, if that is known.
+            unlabelled: the places that have no choices at all, so that a part's lack of one says nothing.
         """
         if np.median(self.sizes) < 2:  # shuffled rows, or a table in the order of its alternatives
             return False
         if chosen is not None:
             offers_chosen = np.bincount(self.part, chosen[self.rows] > 0)
             parts_with_a_choice = np.bincount(self.session_of_part, offers_chosen > 0)
-            if np.mean(parts_with_a_choice == 1) > 0.9:
+            unknown_rows = np.bincount(self.session, np.isin(self.place, unlabelled))
+            if np.mean((parts_with_a_choice == 1) & (unknown_rows == 0)) > 0.9:
                 return False
             if np.mean(parts_with_a_choice > 1) > 0.5 and np.mean(offers_chosen > 1) < 0.1:
                 return True
@@ -233,7 +236,9 @@ def keep_files_apart(
     if (sessions.codes[1:] >= sessions.codes[:-1]).all():
         return frame  # at most, a file goes on where the last one stopped
     parts = Parts(sessions, file_number)
-    apart = parts.are_sessions(frame, layout, chosen) if len(parts.ids) else False
+    if not len(parts.ids):
+        return frame
+    apart = parts.are_sessions(frame, layout, chosen, _files_without_choices(file_number, chosen))
     if apart is None:
         raise InputError(
             f"Several files have the same ids in '{layout.session}', such as {examples(parts.ids)}, and nothing shows "
@@ -243,6 +248,14 @@ def keep_files_apart(
     if not apart:
         return frame
     return frame.assign(**{layout.session: _with_prefix(file_number, frame[layout.session])})
+
+
+def _files_without_choices(file_number: np.ndarray, chosen: np.ndarray | None) -> list[int]:
+    """Those whose choice column is absent or all blank, as that of searches still to be ranked is."""
+    if chosen is None:
+        return []
+    files = Groups.from_runs(file_number)
+    return file_number[files.starts][~files.max(~np.isnan(chosen))].tolist()
 
 
 def _with_prefix(file_number: np.ndarray, ids: pd.Series) -> Any:
