@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from choice_data import as_sets, logit_choices
+from choice_data import as_sets, choose, logit_choices
 from s3_server import free_ports
 from support import need_program
 from typer.testing import CliRunner
@@ -139,6 +139,23 @@ def test_ranks_are_those_of_one_machine(connect, s3, tmp_path, monkeypatch, both
         shuffled = pa.Table.from_pandas(frame.reset_index().sample(frac=1), preserve_index=False)
         ranked = rank_spark_frame(model, spark.createDataFrame(shuffled)).toArrow().sort_by("index")
     np.testing.assert_allclose(ranked["probability"], expected["probability"], rtol=1e-6)
+
+
+def test_a_chooser_named_on_one_row_keeps_the_session_whole(connect):
+    frame = logit_choices(300).assign(who=lambda rows: rows["session"] % 20)
+    frame["kind"] = frame.groupby("session").cumcount().astype(str)
+    frame = choose(frame, 4 * (frame["kind"] == (frame["who"] % 2).astype(str)))
+    sets = as_sets(
+        frame[frame["session"] < 200], features=["price", "kind"], context=[], history=["who"]
+    )
+    model = MultinomialLogit().fit(sets)
+    assert "kind_last_by_who" in model.design_.names
+    later = frame[frame["session"] >= 200].reset_index()
+    later["who"] = later["who"].where(later["chosen"] > 0)
+    with open_spark(SparkSettings(master=connect)) as spark:
+        offers = spark.createDataFrame(pa.Table.from_pandas(later, preserve_index=False))
+        ranked = rank_spark_frame(model, offers).toArrow().sort_by("index")
+    np.testing.assert_allclose(ranked["probability"], model.predict_proba(later), rtol=1e-6)
 
 
 def test_an_absent_connect_server_is_named_without_its_token():

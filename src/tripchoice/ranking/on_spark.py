@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tripchoice.choice.sets import Layout
 from tripchoice.errors import InputError, suggest
 from tripchoice.flights.logs.engine import whole_groups
 from tripchoice.models.base import ChoiceModel
@@ -65,9 +66,6 @@ def rank_spark_frame(
     fields = [StructField(free_name(name, frame.columns), kind) for name, kind in added.items()]
     names = [*frame.columns, *(field.name for field in fields)]
     read = [name for name in layout.columns if name in frame.columns]
-    # A chooser's earlier choices must be scored with their later sessions. Two kinds of chooser may link all.
-    choosers = [name for name in layout.history if {name, layout.earlier_choice} <= set(read)]
-    together = choosers[0] if choosers else layout.session
 
     def rank(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for rows in whole_groups(batches, BLOCK_ROWS):
@@ -76,9 +74,26 @@ def rank_spark_frame(
             scores["rank"] = scores["rank"].astype("int64")
             yield from pa.table([*rows.columns[2:], *scores.values()], names).to_batches()
 
-    quoted = "0" if len(choosers) > 1 else "`" + together.replace("`", "``") + "`"
-    keyed = frame.selectExpr(
-        f"xxhash64({quoted}) AS ` group`", "monotonically_increasing_id() AS ` row`", "*"
-    )
+    numbered = frame.selectExpr("monotonically_increasing_id() AS ` row`", "*")
+    keyed = numbered.selectExpr(f"xxhash64({_scored_together(layout, read)}) AS ` group`", "*")
     grouped = keyed.repartition("` group`").sortWithinPartitions("` group`", "` row`")
     return grouped.mapInArrow(rank, StructType([*frame.schema, *fields]))
+
+
+def _scored_together(layout: Layout, columns: list[str]) -> str:
+    """SQL whose value is equal for the rows of a session, and for a chooser's sessions where their choices count."""
+    session = _quoted(layout.session)
+    choosers = [name for name in layout.history if {name, layout.earlier_choice} <= set(columns)]
+    if not choosers:
+        return session
+    if len(choosers) > 1:  # two kinds of chooser may link all sessions
+        return "0"
+    chooser = f"nullif(nullif(trim(CAST({_quoted(choosers[0])} AS STRING)), ''), 'NaN')"
+    # An id on any row of a session names it, and a stranger's session needs no other.
+    keys = [f"{session}, {_quoted(layout.panel)}"] if layout.panel in columns else []
+    borrowed = [f"max({chooser}) OVER (PARTITION BY {key})" for key in [*keys, session]]
+    return f"coalesce({chooser}, {', '.join(borrowed)}, CAST({session} AS STRING))"
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
