@@ -31,6 +31,7 @@ from tripchoice.stages import evaluate as evaluation
 from tripchoice.stages import features, segment
 from tripchoice.stages import train as training
 from tripchoice.stages.common import FEATURES, read_params
+from tripchoice.tables import write_table
 from tripchoice.workspace import init_workspace
 
 
@@ -134,6 +135,22 @@ def test_the_commands_give_the_librarys_answers(trips, tmp_path, monkeypatch):
     rank_file(model, "test.csv", "ranked.csv")
     assert_allclose(pd.read_csv("ranked.csv").probability, model.predict_proba(test))
     assert_array_equal(rank_table(model, test).probability, model.predict_proba(test))
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet"])
+def test_a_file_without_choices_gains_from_one_with_them(
+    model, trips, tmp_path, monkeypatch, extension
+):
+    monkeypatch.setattr(sessions, "BLOCK_ROWS", 100)
+    monkeypatch.setattr("tripchoice.ranking.blocks.BLOCK_ROWS", 100)
+    booked, new = trips[trips.day.isin([9, 10])], trips[trips.day == 11].drop(columns="chosen")
+    expected = model.predict_proba(pd.concat([booked, new]).fillna({"chosen": 0}))
+    if model.layout_.time:  # which shows that a reused id is another search
+        new = new.assign(session=new.session - 100)
+    write_table(booked, tmp_path / f"days/1.{extension}")
+    write_table(new, tmp_path / f"days/2.{extension}")
+    rank_file(model, tmp_path / "days", tmp_path / "ranked.csv")
+    assert_allclose(pd.read_csv(tmp_path / "ranked.csv").probability, expected)
 
 
 def test_drift_and_prices_use_it(trips, untimed):

@@ -1,7 +1,7 @@
 """Scoring rows a block at a time, although the offers of one session must be scored together.
 
 Where the rows of each session are adjacent, blocks are cut between sessions and stream through. Otherwise they are
-put on disk, scored there by groups of whole sessions, and read back in their order.
+put on disk, scored there by groups of whole sessions or all at once, and read back in their order.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -58,7 +58,7 @@ class Block:
             raise NotStreamableError
         given = pa.concat_tables([self.given, other.given])
         return Block(
-            given, _joined([self.offers, other.offers]), np.concatenate([self.keys, other.keys])
+            given, joined([self.offers, other.offers]), np.concatenate([self.keys, other.keys])
         )
 
 
@@ -109,21 +109,49 @@ def _cut_between_sessions(blocks: Iterator[Block]) -> Iterator[Block]:
     yield held
 
 
-def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iterator[Scored]:
+class _WaitingCells:
+    """The user's cells, on disk until their scores are known."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self.starts = [0]
+
+    def keep(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """The same blocks, each after its cells are stored."""
+        for number, block in enumerate(blocks):
+            feather.write_feather(block.given, self.scratch / f"given-{number}", compression="lz4")
+            self.starts.append(self.starts[-1] + len(block))
+            yield block
+
+    def beside(self, scores: Callable[[int, int], pa.Table]) -> Iterator[Scored]:
+        """Each block's cells, and the `scores` from its first row up to the next block's."""
+        for number, (start, end) in enumerate(pairwise(self.starts)):
+            given = feather.read_table(self.scratch / f"given-{number}", memory_map=False)
+            yield given, scores(start, end)
+
+
+def score_at_once(
+    score: Callable[[Iterator[pa.Table]], pa.Table], blocks: Iterator[Block], scratch: Path
+) -> Iterator[Scored]:
+    """The user's cells and their scores, in order, where `score` needs the offers of all the blocks."""
+    cells = _WaitingCells(scratch)
+    scores = score(block.offers for block in cells.keep(blocks))
+    yield from cells.beside(lambda start, end: scores[start:end])
+
+
+def score_on_disk(score: Scorer, blocks: Iterator[Block], scratch: Path) -> Iterator[Scored]:
     """The user's cells and their scores, in order, wherever a session's rows lie. All blocks are read first."""
-    starts = [0]
-    for number, block in enumerate(_progress(blocks, "Reading")):
-        feather.write_feather(block.given, scratch / f"given-{number}", compression="lz4")
-        rows = np.arange(starts[-1], starts[-1] + len(block))
+    cells = _WaitingCells(scratch)
+    for number, block in enumerate(cells.keep(_progress(blocks, "Reading"))):
+        rows = np.arange(*cells.starts[-2:])
         keys = (block.keys % np.uint64(_KEYS)).astype(np.int64)
         offers = block.offers.append_column(_KEY, pa.array(keys)).append_column(
             _ROW, pa.array(rows)
         )
         _store(offers.take(np.argsort(keys, kind="stable")), scratch / f"offers-{number}")
-        starts.append(starts[-1] + len(block))
 
     by_key = sorted(scratch.glob("offers-*"))
-    bounds = np.linspace(0, _KEYS, starts[-1] // BLOCK_ROWS + 2).astype(np.int64)
+    bounds = np.linspace(0, _KEYS, cells.starts[-1] // BLOCK_ROWS + 2).astype(np.int64)
     groups = read_ahead(_rows_between(by_key, _KEY, low, high) for low, high in pairwise(bounds))
     filled = filter(len, _progress(groups, "Scoring"))
     pairs = ((offers.select([_ROW]), offers.drop_columns([_KEY, _ROW])) for offers in filled)
@@ -131,9 +159,9 @@ def score_on_disk(blocks: Iterator[Block], score: Scorer, scratch: Path) -> Iter
         _store(scores.append_column(_ROW, places[_ROW]), scratch / f"scores-{number}")
 
     by_row = sorted(scratch.glob("scores-*"))
-    for number, (start, end) in enumerate(pairwise(starts)):
-        given = feather.read_table(scratch / f"given-{number}", memory_map=False)
-        yield given, _rows_between(by_row, _ROW, start, end).drop_columns(_ROW)
+    yield from cells.beside(
+        lambda start, end: _rows_between(by_row, _ROW, start, end).drop_columns(_ROW)
+    )
 
 
 def _store(table: pa.Table, path: Path) -> None:
@@ -150,8 +178,9 @@ def _rows_between(files: list[Path], column: str, low: int, high: int) -> pa.Tab
         table = feather.read_table(path, memory_map=True)
         start, end = np.searchsorted(table[column].to_numpy(), [low, high])
         parts.append(table.take(np.arange(start, end)))
-    return _joined(parts).sort_by(_ROW)
+    return joined(parts).sort_by(_ROW)
 
 
-def _joined(tables: list[pa.Table]) -> pa.Table:
+def joined(tables: list[pa.Table]) -> pa.Table:
+    """The rows of all the tables, with blanks where one lacks a column."""
     return pa.concat_tables(tables, promote_options="permissive")

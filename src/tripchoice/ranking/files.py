@@ -1,7 +1,7 @@
 """Ranking the offers in a file, a folder or a glob."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from tripchoice.ranking.blocks import (
     Block,
     NotStreamableError,
     Scored,
+    score_at_once,
     score_here,
     score_on_disk,
     score_streaming,
@@ -80,6 +81,16 @@ def rank_file(
     def new_columns() -> Columns:
         return Columns(infer=adds_types, text=source.parsed_columns, unique=keeps_types(out))
 
+    def write_by_way_of_disk(score: Callable[[Iterator[Block], Path], Iterator[Scored]]) -> None:
+        columns = new_columns()
+        blocks = _shown_to(columns, _with_rows(source.blocks()))
+        with scratch_folder(out.parent, out.name) as scratch:
+            write_table(_output_rows(score(blocks, scratch), columns), out)
+
+    if isinstance(source, SessionTable) and source.has_history:
+        with naming_file(offers):
+            write_by_way_of_disk(partial(score_at_once, source.score_all))
+        return
     with open_spark(spark) if spark else nullcontext() as session, naming_file(offers):
         scorer = partial(score_on_spark, session) if spark else score_here
         score = partial(scorer, source.score)
@@ -87,10 +98,7 @@ def rank_file(
             with closing(score_streaming(_with_rows(source.blocks()), score)) as scored:
                 write_table(_output_rows(scored, new_columns()), out)
         except NotStreamableError:
-            columns = new_columns()
-            blocks = _shown_to(columns, _with_rows(source.blocks()))
-            with scratch_folder(out.parent, out.name) as scratch:
-                write_table(_output_rows(score_on_disk(blocks, score, scratch), columns), out)
+            write_by_way_of_disk(partial(score_on_disk, score))
 
 
 def _open(request: Request) -> SessionTable | SearchLog | Responses:

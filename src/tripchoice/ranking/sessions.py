@@ -14,12 +14,13 @@ from tripchoice.choice.files import FILE, column_types
 from tripchoice.choice.identity import keep_files_apart
 from tripchoice.errors import InputError
 from tripchoice.models.scoring import ranking_columns
-from tripchoice.ranking.blocks import BLOCK_ROWS, Block, id_keys
+from tripchoice.ranking.blocks import BLOCK_ROWS, Block, id_keys, joined
 from tripchoice.ranking.cells import with_parsed
 from tripchoice.ranking.offers import converting_layout
 from tripchoice.ranking.sources import Request
-from tripchoice.tables import iter_as_given
+from tripchoice.tables import iter_as_given, table_columns
 from tripchoice.tables.files import find_files
+from tripchoice.tables.large import frame_on_disk, tables_on_disk
 
 _SAMPLE_ROWS = 20_000
 
@@ -43,6 +44,14 @@ class SessionTable:
             telling = (self.model.layout_.choice, self.model.layout_.time)
             self.evidence = [name for name in telling if name and name not in self.layout.columns]
             self.own_ids = self._number_their_own(files[:2])
+        self.has_history = any(map(self._has_earlier_choices, files))
+        """Whether one session's choice may bear on any other session, so that all need `score_all`."""
+
+    def _has_earlier_choices(self, file: Path) -> bool:
+        choice = self.layout.earlier_choice
+        if choice is None:
+            return False
+        return choice in table_columns(file, self.layout.columns, encoding=self.request.encoding)
 
     def _number_their_own(self, files: list[Path]) -> bool:
         """Judged by the first rows, where such files share ids. Other cases are judged when their rows are scored."""
@@ -79,9 +88,6 @@ class SessionTable:
             offers = self._with_file_numbers(offers)
             ids = ids or self._id_columns(offers)
             keys = id_keys([offers[name] for name in ids if name in offers.column_names])
-            if self.layout.earlier_choice in offers.column_names:
-                # Any session's choice may bear on any other, so all are scored together.
-                keys[:] = 0
             yield Block(with_parsed(given, offers, self.parsed_columns), offers, keys)
 
     def _with_file_numbers(self, offers: pa.Table) -> pa.Table:
@@ -107,11 +113,23 @@ class SessionTable:
         return ids
 
     def score(self, offers: pa.Table) -> pa.Table:
-        if self.own_ids:
-            session = self.layout.session
-            ids = pc.binary_join_element_wise(offers[FILE].cast(pa.string()), offers[session], ":")
-            offers = offers.drop_columns(session).append_column(session, ids)
-        frame = offers.to_pandas(split_blocks=True, ignore_metadata=True)
+        """The results for the offers of some whole sessions."""
+        return self._score_frame(_as_frame([self._with_distinct_ids(offers)]))
+
+    def score_all(self, offers: Iterator[pa.Table]) -> pa.Table:
+        """The results for the whole input, which stays in temporary files."""
+        text = [*column_types(self.layout)["text"], str(self.layout.earlier_choice)]
+        stored = tables_on_disk(map(self._with_distinct_ids, offers), coded=text)
+        return self._score_frame(frame_on_disk(stored, _as_frame))
+
+    def _with_distinct_ids(self, offers: pa.Table) -> pa.Table:
+        if not self.own_ids:
+            return offers
+        session = self.layout.session
+        ids = pc.binary_join_element_wise(offers[FILE].cast(pa.string()), offers[session], ":")
+        return offers.drop_columns(session).append_column(session, ids)
+
+    def _score_frame(self, frame: pd.DataFrame) -> pa.Table:
         if len(self._numbers) > 1 and not self.own_ids:
             frame = self._with_files_apart(frame)
         return pa.table(ranking_columns(self.model, self.layout.sets(frame)))
@@ -120,6 +138,10 @@ class SessionTable:
         trained = self.model.layout_
         layout = self.layout.model_copy(update={"time": trained.time})
         return keep_files_apart(frame, layout, frame[FILE], _known_choices(frame, trained.choice))
+
+
+def _as_frame(tables: list[pa.Table]) -> pd.DataFrame:
+    return joined(tables).to_pandas(split_blocks=True, ignore_metadata=True)
 
 
 def _known_choices(frame: pd.DataFrame, name: str | None) -> np.ndarray | None:
