@@ -143,7 +143,8 @@ def score_on_disk(score: Scorer, blocks: Iterator[Block], scratch: Path) -> Iter
     """The user's cells and their scores, in order, wherever a session's rows lie. All blocks are read first."""
     cells = _WaitingCells(scratch)
     for number, block in enumerate(cells.keep(_progress(blocks, "Reading"))):
-        rows = np.arange(*cells.starts[-2:])
+        start = cells.starts[number]
+        rows = np.arange(start, start + len(block))
         keys = (block.keys % np.uint64(_KEYS)).astype(np.int64)
         offers = block.offers.append_column(_KEY, pa.array(keys)).append_column(
             _ROW, pa.array(rows)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,10 +64,13 @@ class SessionTable:
         except InputError:
             return False
 
-    def _tables(self, path: str | Path, rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
-        required = self.layout.required_columns
+    def _column_types(self) -> dict[str, Any]:
         types = column_types(self.layout)
         types["text"] += filter(None, [*self.evidence, self.layout.earlier_choice])
+        return types
+
+    def _tables(self, path: str | Path, rows: int) -> Iterator[tuple[pa.Table, pa.Table]]:
+        required = self.layout.required_columns
         return iter_as_given(
             path,
             required,
@@ -76,7 +80,7 @@ class SessionTable:
             file_names=FILE,
             encoding=self.request.encoding,
             batch_rows=rows,
-            **types,
+            **self._column_types(),
         )
 
     def blocks(self) -> Iterator[Block]:
@@ -118,7 +122,7 @@ class SessionTable:
 
     def score_all(self, offers: Iterator[pa.Table]) -> pa.Table:
         """The results for the whole input, which stays in temporary files."""
-        text = [*column_types(self.layout)["text"], str(self.layout.earlier_choice)]
+        text = self._column_types()["text"]
         stored = tables_on_disk(map(self._with_distinct_ids, offers), coded=text)
         return self._score_frame(frame_on_disk(stored, _as_frame))
 
